@@ -1,0 +1,110 @@
+# `make` builds into $(BUILD). Also: deps, demo, test, install, clean, and the targets of spec/*/*.mk.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+LUA ?= lua5.4
+LUADIR ?= $(PREFIX)/share/lua/5.4
+LIBDIR ?= $(PREFIX)/lib/lua/5.4
+BINDIR ?= $(PREFIX)/bin
+ARCH ?= $(shell uname -m)
+CLANG ?= clang
+ifeq ($(origin CC),default)
+CC = $(CLANG)
+endif
+
+CFLAGS ?= -O2 -g
+LUA_INCDIR ?= /usr/include/lua5.4
+WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
+PROF_CPPFLAGS = -std=c11 -D_GNU_SOURCE -Icsrc -Ibpf -isystem $(LUA_INCDIR) \
+	-DPROF_BPF_OBJECT='"$(BUILD)/bpf/sampler.bpf.o"'
+PROF_CFLAGS = $(PROF_CPPFLAGS) -fPIC -fvisibility=hidden -pthread -MMD -MP $(WARNINGS)
+LIBS = -lbpf -ldw -lelf -liberty -llzma -lz -lm -pthread
+BPF_CFLAGS = -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -ffreestanding -MMD -MP \
+	-D__$(ARCH)__ -Ibpf -idirafter /usr/include -idirafter /usr/include/$(shell uname -m)-linux-gnu
+
+BUILD_PACKAGES = make clang libc6-dev lua5.4 liblua5.4-dev libbpf-dev libelf-dev libdw-dev libiberty-dev \
+	liblzma-dev zlib1g-dev libpfm4-dev libdebuginfod-dev libcurl4-openssl-dev lua-argparse lua-cjson lua-zlib
+TEST_PACKAGES = lua-busted xz-utils gcc g++ binutils
+
+SOURCES = $(wildcard csrc/*/*.c)
+OBJECTS = $(SOURCES:%.c=$(BUILD)/%.o)
+ENGINE = $(filter-out $(BUILD)/csrc/bind/%,$(OBJECTS))
+MODULE = $(BUILD)/lib/prof/core.so
+DRIVERS = $(patsubst spec/drivers/%.c,$(BUILD)/drivers/%,$(wildcard spec/drivers/*.c))
+
+.PHONY: all deps demo drivers test install clean
+all: $(MODULE) $(BUILD)/bin/prof
+
+# Each part of the test suite brings its own targets and packages.
+include $(wildcard spec/*/*.mk)
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(PROF_CFLAGS) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_CFLAGS) -c $< -o $@
+
+$(BUILD)/csrc/sampler/bpf_object.o: $(BUILD)/bpf/sampler.bpf.o
+
+# nodelete: a host may close its Lua state while the C library still holds our thread's destructors.
+$(MODULE): $(OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,nodelete,--as-needed,--exclude-libs,ALL $^ $(LIBS) -o $@
+
+# $(call launcher,LUA_FOLDER,C_FOLDER) prints the command with its own modules first on the path.
+launcher = { echo '\#!/usr/bin/env $(LUA)'; \
+	echo 'package.path = [[$(1)/?.lua;$(1)/?/init.lua;]] .. package.path'; \
+	echo 'package.cpath = [[$(2)/?.so;]] .. package.cpath'; sed 1d lua/bin/prof; }
+
+$(BUILD)/bin/prof: lua/bin/prof
+	@mkdir -p $(@D)
+	@$(call launcher,$(abspath lua),$(abspath $(BUILD)/lib)) > $@
+	@chmod +x $@
+
+$(BUILD)/libprof.a: $(ENGINE)
+	@rm -f $@
+	$(AR) rcs $@ $^
+
+# Programs through which specs and benchmarks reach C code that has no Lua binding.
+drivers: $(DRIVERS)
+$(BUILD)/drivers/%: spec/drivers/%.c $(BUILD)/libprof.a
+	@mkdir -p $(@D)
+	$(CC) $(PROF_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $< $(BUILD)/libprof.a $(LIBS) -o $@
+
+# $(call apt_install,PACKAGES) installs the missing ones, so it needs no privileges when none is.
+apt_install = missing=$$(for name in $(sort $(1)); do \
+	dpkg-query -W -f '$${Status}\n' $$name 2>/dev/null | grep -q 'ok installed' || echo $$name; done); \
+	[ -z "$$missing" ] || { sudo=$$([ $$(id -u) = 0 ] || echo sudo); $$sudo apt-get update -qq && \
+	$$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing; }
+
+# The test suite's packages are large, so `make deps demo` leaves them out.
+deps:
+	@$(call apt_install,$(BUILD_PACKAGES) $(if $(filter-out deps,$(MAKECMDGOALS)),\
+		$(if $(filter test,$(MAKECMDGOALS)),$(TEST_PACKAGES),xz-utils),$(TEST_PACKAGES)))
+ifneq ($(filter deps,$(MAKECMDGOALS)),)
+$(OBJECTS) $(BUILD)/bpf/sampler.bpf.o: | deps
+endif
+
+demo: all
+	@mkdir -p $(BUILD)/demo
+	@cat /usr/bin/* 2>/dev/null | head -c 8000000 > $(BUILD)/demo/big
+	$(BUILD)/bin/prof record -o - --format text -o $(BUILD)/demo/xz.svg -- xz -9kf $(BUILD)/demo/big
+	@echo "Open the flame graph in a browser: $(abspath $(BUILD)/demo/xz.svg)"
+
+SPECS ?= spec/unit spec/live
+test: all drivers
+	PROF_BUILD=$(abspath $(BUILD)) $(TEST_ENV) $(LUA) /usr/bin/busted $(BUSTED_FLAGS) $(SPECS)
+
+install: all
+	install -D -m 755 $(MODULE) $(DESTDIR)$(LIBDIR)/prof/core.so
+	cd lua && find prof -type f -exec install -D -m 644 {} $(abspath $(DESTDIR)$(LUADIR))/{} \;
+	install -d $(DESTDIR)$(BINDIR)
+	$(call launcher,$(LUADIR),$(LIBDIR)) > $(DESTDIR)$(BINDIR)/prof
+	chmod 755 $(DESTDIR)$(BINDIR)/prof
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(OBJECTS:.o=.d) $(wildcard $(BUILD)/bpf/*.d $(BUILD)/drivers/*.d)

@@ -1,0 +1,119 @@
+#include "base/child.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+/* execvp would hand a file without an interpreter line to the shell. */
+static bool find_program(const char *name, char *path, size_t size)
+{
+    if (strchr(name, '/'))
+        return (size_t)snprintf(path, size, "%s", name) < size;
+    const char *folders = getenv("PATH");
+    for (const char *at = folders ? folders : "/usr/bin:/bin";; at++) {
+        int length = (int)strcspn(at, ":");
+        struct stat status;
+        if ((size_t)snprintf(path, size, "%.*s%s%s", length, at, length ? "/" : "", name) < size &&
+            stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0)
+            return true;
+        at += length;
+        if (!*at)
+            return false;
+    }
+}
+
+/* The host may have threads, so only async-signal-safe calls are made here. */
+static _Noreturn void run_held(int gate, const char *path, char *const argv[])
+{
+    char go = 0;
+    while (read(gate, &go, 1) < 0 && errno == EINTR) {
+    }
+    if (go) {
+        sigset_t none;
+        sigemptyset(&none);
+        sigprocmask(SIG_SETMASK, &none, NULL);
+        execv(path, argv);
+        int code = errno;
+        send(gate, &code, sizeof code, MSG_NOSIGNAL);
+    }
+    _exit(127);
+}
+
+int child_spawn(struct child *child, char *const argv[], struct error *error)
+{
+    *child = (struct child){.gate = -1, .parent = getpid()};
+    snprintf(child->name, sizeof child->name, "%s", argv[0]);
+    char path[PATH_MAX];
+    if (!find_program(argv[0], path, sizeof path))
+        return error_set(error, ENOENT, "cannot run %s: command not found", argv[0]);
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(error, "cannot run %s", argv[0]);
+    pid_t pid = fork();
+    if (pid == 0) {
+        close(ends[0]);
+        run_held(ends[1], path, argv);
+    }
+    file_close(&ends[1]);
+    if (pid < 0) {
+        file_close(&ends[0]);
+        return error_errno(error, "cannot run %s", argv[0]);
+    }
+    child->pid = pid;
+    child->gate = ends[0];
+    return 0;
+}
+
+int child_release(struct child *child, struct error *error)
+{
+    int code = 0;
+    child->released = true;
+    if (send(child->gate, "g", 1, MSG_NOSIGNAL) < 0)
+        code = errno;
+    while (!code && read(child->gate, &code, sizeof code) < 0 && errno == EINTR) {
+    }
+    file_close(&child->gate);
+    if (!code)
+        return 0;
+    child_wait(child, true);
+    errno = code;
+    return error_errno(error, "cannot run %s", child->name);
+}
+
+bool child_wait(struct child *child, bool block)
+{
+    while (!child->exited) {
+        int status = 0;
+        pid_t got = wait4(child->pid, &status, block ? 0 : WNOHANG, &child->usage);
+        if (got == 0)
+            break;
+        if (got < 0 && errno == EINTR)
+            continue;
+        child->exited = true;
+        /* A host that ignores SIGCHLD or reaps every child leaves no status to read. */
+        child->status = got < 0 ? -1 : WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    }
+    return child->exited;
+}
+
+void child_close(struct child *child)
+{
+    if (!child->pid)
+        return;
+    file_close(&child->gate);
+    if (child->parent == getpid()) {
+        if (!child->released && !child->exited)
+            kill(child->pid, SIGKILL);
+        child_wait(child, !child->released);
+    }
+    child->pid = 0;
+}

@@ -1,0 +1,16 @@
+/* The private module behind `require "prof"`. */
+#include "bind/bind.h"
+
+__attribute__((visibility("default"))) int luaopen_prof_core(lua_State *L);
+
+int luaopen_prof_core(lua_State *L)
+{
+    luaL_checkversion(L);
+    lua_newtable(L);
+    bind_open_system(L);
+    bind_open_child(L);
+    bind_open_files(L);
+    bind_open_counters(L);
+    bind_open_symbolizer(L);
+    return 1;
+}

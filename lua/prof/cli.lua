@@ -1,0 +1,126 @@
+-- What commands share: declared arguments, targets, and messages on standard error.
+
+local argparse = require "argparse"
+local printable = require "prof.printable"
+
+local cli = {}
+
+---Raised by cli.fail and cli.exit; the launcher turns it into a message and an exit status.
+---@class prof.Exit
+---@field status integer
+---@field message string?
+local Exit = {
+  __name = "prof.exit",
+  __tostring = function(exit)
+    return exit.message or ("exit status " .. exit.status)
+  end,
+}
+
+---Writes a line of prof's own to standard error.
+---@param message string a format, if more arguments follow
+---@param ... any
+function cli.say(message, ...)
+  message = select("#", ...) > 0 and message:format(...) or message
+  io.stderr:write("prof: ", (message:gsub("[^\n]+", printable)), "\n")
+end
+
+---Ends the command, closing its handles on the way.
+---@param status integer
+---@param message string?
+function cli.exit(status, message)
+  error(setmetatable({ status = status, message = message }, Exit))
+end
+
+---Ends the command with a message and status 1.
+---@param message string a format, if more arguments follow
+---@param ... any
+function cli.fail(message, ...)
+  cli.exit(1, select("#", ...) > 0 and message:format(...) or message)
+end
+
+---Like assert, for failures that are the user's to read rather than a fault of the script.
+---@generic T
+---@param result T?
+---@param ... any
+---@return T, any ...
+function cli.check(result, ...)
+  if not result then
+    local message = tostring((...))
+    -- The statuses that a shell gives to a command that is missing or cannot be run.
+    cli.exit(message:find "^cannot run " and (select(2, ...) == 2 and 127 or 126) or 1, message)
+  end
+  return result, ...
+end
+
+---@param value any
+---@return boolean
+function cli.is_exit(value)
+  return getmetatable(value) == Exit
+end
+
+---An argparse parser for `prof NAME`.
+---@param name string
+---@param description string
+---@return table
+function cli.parser(name, description)
+  local parser = argparse("prof " .. name, description):help_max_width(100):usage_max_width(100)
+  parser.error = function(_, message)
+    cli.exit(2, ("%s\nTry 'prof %s --help'."):format(message, name))
+  end
+  return parser
+end
+
+---An argparse converter for a positive number.
+---@param text string
+---@return number? value, string? message
+function cli.positive(text)
+  local value = tonumber(text)
+  if not value or value <= 0 or value == math.huge then
+    return nil, ("'%s' is not a positive number"):format(text)
+  end
+  return math.tointeger(value) or value
+end
+
+---@param args table
+---@param name string
+---@param text string
+local function append_ids(args, name, text)
+  args[name] = args[name] or {}
+  for word in (text .. ","):gmatch "([^,]*)," do
+    local id = word:find "^%s*%d+%s*$" and math.tointeger(tonumber(word))
+    if not id or id == 0 or id >= 1 << 31 then
+      cli.exit(2, ("'%s' is not a %s"):format(word, name))
+    end
+    table.insert(args[name], id)
+  end
+end
+
+---Declares TARGET: -p, -t, -G, -a, or a command after `--`.
+---@param parser table
+---@return table parser
+function cli.target_options(parser)
+  parser:option("-p --pid", "Running processes."):argname("PID,..."):count("*"):action(append_ids)
+  parser:option("-t --tid", "Running threads."):argname("TID,..."):count("*"):action(append_ids)
+  parser:option("-G --cgroup", "A cgroup and its descendants.")
+  parser:flag("-a --all", "The whole machine.")
+  parser:argument("command", "A command to launch, after --."):args "*"
+  return parser
+end
+
+---The target that cli.target_options declared, as options for a sampler or for counters.
+---@param args table
+---@return table
+function cli.target(args)
+  local target, count = {}, 0
+  for _, name in ipairs { "command", "pid", "tid", "cgroup", "all" } do
+    if args[name] and (type(args[name]) ~= "table" or #args[name] > 0) then
+      target[name], count = args[name], count + 1
+    end
+  end
+  if count ~= 1 then
+    cli.exit(2, "give exactly one target: -- COMMAND..., -p PID, -t TID, -G CGROUP or -a")
+  end
+  return target
+end
+
+return cli

@@ -1,0 +1,39 @@
+-- The public surface. Each part loads on first use, which keeps start-up short.
+
+---@class prof
+local prof = { version = "0.1.0" }
+
+---Each public name, as its module and (unless it is the module itself) the field of that module.
+---@type table<string, string[]>
+local parts = {
+  sampler = { "prof.sampler", "new" },
+  record = { "prof.record" },
+  filter = { "prof.filter" },
+  policy = { "prof.policy" },
+  aggregate = { "prof.aggregate" },
+  profile = { "prof.profile", "new" },
+  format = { "prof.format" },
+  load = { "prof.format", "load" },
+  diff = { "prof.diff" },
+  symbolizer = { "prof.symbolizer", "new" },
+  counters = { "prof.counters", "new" },
+  events = { "prof.events" },
+  bundle = { "prof.bundle" },
+  regions = { "prof.regions", "new" },
+  usage = { "prof.usage", "usage" },
+  times = { "prof.usage", "times" },
+  timer = { "prof.usage", "timer" },
+  callgrind = { "prof.callgrind" },
+  system = { "prof.system" },
+}
+
+return setmetatable(prof, {
+  __index = function(_, name)
+    local part = parts[name]
+    if part then
+      local module = require(part[1])
+      prof[name] = part[2] and module[part[2]] or module
+      return prof[name]
+    end
+  end,
+})

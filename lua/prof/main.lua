@@ -1,0 +1,69 @@
+-- The `prof` command: runs a recipe by name, or a user's script. Both are plain Lua files that read `arg`,
+-- and may return an exit status. A recipe's first line is a comment that says what it does.
+
+local cli = require "prof.cli"
+local core = require "prof.core"
+local options = require "prof.options"
+local scripts = require "prof.scripts"
+
+local function print_usage()
+  print "Usage: prof COMMAND [OPTION...] [TARGET]\n       prof SCRIPT.lua [ARGUMENT...]\n\nCommands:"
+  for _, recipe in ipairs(scripts.list "recipe") do
+    local file <close> = io.open(recipe.path)
+    print(("  %-10s %s"):format(recipe.name, (file and file:read() or ""):match "^%-%-%s*(.*)" or ""))
+  end
+  print "\nTry 'prof COMMAND --help', or start with 'prof record -- PROGRAM'."
+end
+
+---@param name string
+---@return string path
+local function find(name)
+  if name:find "%.lua$" or name:find "/" then
+    return name
+  end
+  local paths = {}
+  for _, recipe in ipairs(scripts.list "recipe") do
+    paths[recipe.name] = recipe.path
+  end
+  if not paths[name] then
+    cli.exit(2, ("unknown command '%s'%s\nRun 'prof' for the list."):format(name, options.hint(name, paths)))
+  end
+  return paths[name]
+end
+
+---@param argv string[]
+---@return any status
+local function run(argv)
+  local name = argv[1]
+  if not name or name == "help" or name == "--help" or name == "-h" then
+    return print_usage()
+  elseif name == "--version" then
+    return print("prof " .. require("prof").version)
+  end
+  local path = find(name)
+  local script = cli.check(loadfile(path, "t"))
+  _G.arg = table.move(argv, 2, #argv, 1, { [0] = path })
+  core.catch_signals()
+  return script(table.unpack(_G.arg))
+end
+
+---@param problem any
+---@return any
+local function explain(problem)
+  return os.getenv "PROF_DEBUG" and not cli.is_exit(problem) and debug.traceback(tostring(problem), 2) or problem
+end
+
+---@param argv string[]
+---@return integer status
+return function(argv)
+  local ok, result = xpcall(run, explain, argv)
+  if ok then
+    return math.type(result) == "integer" and result or 0
+  elseif not cli.is_exit(result) then
+    result = { status = 1, message = tostring(result) }
+  end
+  if result.message then
+    cli.say(result.message)
+  end
+  return result.status
+end

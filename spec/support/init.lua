@@ -1,0 +1,87 @@
+-- What specs share: running commands, scratch folders and compiled fixtures.
+
+local support = {}
+
+function support.quote(word)
+  return "'" .. tostring(word):gsub("'", "'\\''") .. "'"
+end
+
+function support.read(path)
+  local file <close> = assert(io.open(path, "rb"))
+  return file:read "a"
+end
+
+function support.write(path, text)
+  local file <close> = assert(io.open(path, "wb"))
+  assert(file:write(text))
+  return path
+end
+
+local function command_line(command)
+  if type(command) == "string" then
+    return command
+  end
+  local words = {}
+  for i, word in ipairs(command) do
+    words[i] = support.quote(word)
+  end
+  return table.concat(words, " ")
+end
+
+-- Runs a shell line or a list of words; returns its output, its error output and its status.
+function support.run(command)
+  local errors = os.tmpname()
+  local pipe = assert(io.popen(("{ %s\n} 2>%s </dev/null"):format(command_line(command), errors)))
+  local out = pipe:read "a"
+  local _, how, status = pipe:close()
+  local err = support.read(errors)
+  os.remove(errors)
+  return out, err, how == "signal" and 128 + status or status
+end
+
+-- Like run, for a command that must succeed.
+function support.must(command)
+  local out, err, status = support.run(command)
+  assert(status == 0, ("%s: status %d\n%s%s"):format(command_line(command), status, out:sub(-2000), err))
+  return out, err
+end
+
+support.root = support.must("pwd"):gsub("\n$", "")
+support.build = os.getenv "PROF_BUILD" or support.root .. "/build"
+support.prof = support.build .. "/bin/prof"
+
+function support.has(program)
+  return select(3, support.run("command -v " .. support.quote(program))) == 0
+end
+
+-- A scratch folder that goes with its variable: `local dir <close> = support.folder()`, then `dir / "name"`.
+function support.folder()
+  return setmetatable({ path = support.must("mktemp -d"):gsub("\n$", "") }, {
+    __div = function(folder, name)
+      return folder.path .. "/" .. name
+    end,
+    __close = function(folder)
+      support.must { "rm", "-rf", folder.path }
+    end,
+  })
+end
+
+-- Builds spec/fixtures/SOURCE unless that is done, and returns the path. The command, "gcc -O2" unless one is
+-- given, gets the source and the output at its end or in place of $IN and $OUT. Guests have no compiler and
+-- use what an earlier run left in the build folder.
+function support.fixture(source, command)
+  command = command or "gcc -O2"
+  local hash = 0
+  for i = 1, #command do
+    hash = (hash * 131 + command:byte(i)) & 0xffffffff
+  end
+  local input = support.root .. "/spec/fixtures/" .. source
+  local folder = ("%s/fixtures/%08x"):format(support.build, hash)
+  local output = folder .. "/" .. source:match "([^/]*)%.%w+$"
+  local line = command:find "%$OUT" and command or command .. ' "$IN" -o "$OUT"'
+  local script = 'IN=%s OUT=%s; [ -e "$OUT" ] && [ ! "$IN" -nt "$OUT" ] || { mkdir -p %s && %s; }'
+  support.must(script:format(support.quote(input), support.quote(output), support.quote(folder), line))
+  return output
+end
+
+return support
