@@ -1,0 +1,261 @@
+#include "object/sections.h"
+
+#include <dlfcn.h>
+#include <gelf.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <zlib.h>
+
+#include "base/file.h"
+
+#define MAX_SECTIONS 65536
+#define MAX_STRING_LENGTH (1 << 20)
+#define MAX_COMPRESSION_RATIO 1032 /* the most that zlib reaches */
+#define BLOCK 4096ULL
+#define INFLATE_STEP 32768
+#define COMPRESS_ZSTD 2 /* newer than glibc 2.36's elf.h */
+
+struct inflater {
+    z_stream stream;
+    uint64_t consumed;
+    uint8_t input[16384];
+};
+
+static uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Takes in the header of a compressed section: ELF's own, or the older GNU one of .zdebug_ sections. */
+static void read_compression(struct elf_section *section, const struct object *object)
+{
+    bool is_gnu = !(section->flags & SHF_COMPRESSED), is_wide = object->is_64_bit;
+    uint8_t bytes[sizeof(Elf64_Chdr)];
+    size_t length = is_gnu || !is_wide ? sizeof(Elf32_Chdr) : sizeof(Elf64_Chdr);
+    section->size = 0;
+    if (section->stored_size < length || !file_read_at(object->fd, bytes, length, section->offset))
+        return;
+    struct cursor header = cursor_over(bytes, length);
+    section->compression = (uint32_t)cursor_unsigned(&header, 4);
+    if (is_gnu) {
+        section->compression = ELFCOMPRESS_ZLIB;
+        section->size = __builtin_bswap64(cursor_unsigned(&header, 8));
+        memmove(section->name + 1, section->name + 2, sizeof section->name - 2);
+    } else {
+        cursor_take(&header, is_wide ? 4 : 0);
+        section->size = cursor_unsigned(&header, is_wide ? 8 : 4);
+    }
+    section->offset += length;
+    section->stored_size -= length;
+    if (!section->compression || section->size / MAX_COMPRESSION_RATIO > section->stored_size)
+        section->size = 0;
+}
+
+static struct elf_section describe(struct sections *file, const GElf_Shdr *header, const char *name)
+{
+    struct elf_section section = {
+        .type = header->sh_type,
+        .link = header->sh_link,
+        .flags = header->sh_flags,
+        .address = header->sh_addr,
+        .entry_size = header->sh_entsize,
+        .size = header->sh_size,
+        .file = file,
+        .offset = header->sh_offset,
+        .stored_size = header->sh_size,
+    };
+    snprintf(section.name, sizeof section.name, "%s", name ? name : "");
+    uint64_t file_size = file->object->identity.size;
+    if (section.type == SHT_NOBITS)
+        return section;
+    if (section.offset > file_size || section.size > file_size - section.offset)
+        section.size = 0;
+    else if (section.flags & SHF_COMPRESSED || strncmp(section.name, ".zdebug_", 8) == 0)
+        read_compression(&section, file->object);
+    if (section.size > MAX_SECTION_SIZE)
+        section.size = 0;
+    return section;
+}
+
+struct sections *sections_open(struct object *object)
+{
+    struct sections *file = calloc(1, sizeof *file);
+    if (!file)
+        return NULL;
+    file->object = object_ref(object);
+    Elf *elf = elf_begin(object->fd, ELF_C_READ, NULL);
+    size_t names;
+    GElf_Shdr header;
+    bool ok = elf && elf_getshdrstrndx(elf, &names) == 0;
+    for (size_t i = 0; ok && i < MAX_SECTIONS && gelf_getshdr(elf_getscn(elf, i), &header); i++)
+        ok = vector_push(&file->list, describe(file, &header, elf_strptr(elf, names, header.sh_name)));
+    elf_end(elf);
+    return file;
+}
+
+static void stop_inflating(struct elf_section *section)
+{
+    if (section->inflater)
+        inflateEnd(&section->inflater->stream);
+    free(section->inflater);
+    section->inflater = NULL;
+}
+
+void sections_close(struct sections *file)
+{
+    if (!file)
+        return;
+    for (size_t i = 0; i < file->list.count; i++) {
+        struct elf_section *section = &file->list.items[i];
+        stop_inflating(section);
+        free(section->has_block);
+        if (section->bytes)
+            munmap(section->bytes, section->size);
+    }
+    object_unref(file->object);
+    free(file->list.items);
+    free(file);
+}
+
+struct elf_section *sections_at(struct sections *file, uint64_t number)
+{
+    struct elf_section *section = file && number < file->list.count ? &file->list.items[number] : NULL;
+    return section && section->size && section->type != SHT_NOBITS ? section : NULL;
+}
+
+struct elf_section *sections_find(struct sections *file, const char *name)
+{
+    for (size_t i = 0; file && i < file->list.count; i++)
+        if (strcmp(file->list.items[i].name, name) == 0 && sections_at(file, i))
+            return &file->list.items[i];
+    return NULL;
+}
+
+/* Few files use zstd, so its library is loaded for them alone. */
+static void inflate_zstd(struct elf_section *section)
+{
+    void *library = dlopen("libzstd.so.1", RTLD_NOW);
+    if (!library)
+        return;
+    size_t (*decompress)(void *, size_t, const void *, size_t) = dlsym(library, "ZSTD_decompress");
+    void *stored = decompress ? malloc(section->stored_size + 1) : NULL;
+    if (stored && file_read_at(section->file->object->fd, stored, section->stored_size, section->offset) &&
+        decompress(section->bytes, section->size, stored, section->stored_size) == section->size)
+        section->inflated = section->size;
+    section->file->resident += section->inflated;
+    free(stored);
+    dlclose(library);
+}
+
+static bool inflate_step(struct elf_section *section)
+{
+    struct inflater *inflater = section->inflater;
+    z_stream *stream = &inflater->stream;
+    if (!stream->avail_in) {
+        size_t size = smaller(sizeof inflater->input, section->stored_size - inflater->consumed);
+        if (!file_read_at(section->file->object->fd, inflater->input, size,
+                          section->offset + inflater->consumed))
+            return false;
+        inflater->consumed += size;
+        stream->next_in = inflater->input;
+        stream->avail_in = (uInt)size;
+    }
+    uInt room = (uInt)smaller(INFLATE_STEP, section->size - section->inflated);
+    stream->next_out = section->bytes + section->inflated;
+    stream->avail_out = room;
+    int status = inflate(stream, Z_NO_FLUSH);
+    section->inflated += room - stream->avail_out;
+    section->file->resident += room - stream->avail_out;
+    return status == Z_OK && section->inflated < section->size;
+}
+
+static bool read_blocks(struct elf_section *section, uint64_t from, uint64_t to)
+{
+    for (uint64_t block = from / BLOCK; block * BLOCK < to; block++) {
+        uint64_t first = block;
+        while (block * BLOCK < to && !section->has_block[block])
+            block++;
+        if (block == first)
+            continue;
+        uint64_t start = first * BLOCK, size = smaller(block * BLOCK, section->size) - start;
+        if (!file_read_at(section->file->object->fd, section->bytes + start, size, section->offset + start))
+            return false;
+        memset(section->has_block + first, true, block - first);
+        section->file->resident += size;
+    }
+    return true;
+}
+
+/* Sets aside addresses for the whole section. Only the pages that get filled take memory. */
+static bool reserve(struct elf_section *section)
+{
+    void *bytes =
+        mmap(NULL, section->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (bytes == MAP_FAILED)
+        return false;
+    section->bytes = bytes;
+    if (!section->compression) {
+        madvise(bytes, section->size, MADV_NOHUGEPAGE);
+        section->has_block = calloc(section->size / BLOCK + 1, sizeof *section->has_block);
+    } else if (section->compression == COMPRESS_ZSTD) {
+        inflate_zstd(section);
+    } else if (section->compression == ELFCOMPRESS_ZLIB) {
+        section->inflater = calloc(1, sizeof *section->inflater);
+        if (section->inflater && inflateInit(&section->inflater->stream) != Z_OK)
+            stop_inflating(section);
+        /* The checksum comes at an end that is seldom reached. */
+        if (section->inflater)
+            inflateValidate(&section->inflater->stream, false);
+    }
+    return true;
+}
+
+static bool load(struct elf_section *section, uint64_t from, uint64_t to)
+{
+    if (!section->bytes && !reserve(section))
+        return false;
+    if (section->has_block)
+        return read_blocks(section, from, to);
+    while (section->inflater && section->inflated < to)
+        if (!inflate_step(section))
+            stop_inflating(section);
+    return section->inflated >= to;
+}
+
+struct cursor section_bytes(struct elf_section *section, uint64_t offset, uint64_t size)
+{
+    if (section && offset < section->size) {
+        size = smaller(size, section->size - offset);
+        if (load(section, offset, offset + size))
+            return cursor_over(section->bytes + offset, size);
+    }
+    struct cursor nothing = cursor_over("", 0);
+    nothing.failed = true;
+    return nothing;
+}
+
+const char *section_string(struct elf_section *section, uint64_t offset)
+{
+    for (uint64_t length = 0; length < MAX_STRING_LENGTH;) {
+        struct cursor part = section_bytes(section, offset + length, BLOCK - (offset + length) % BLOCK);
+        if (part.failed)
+            break;
+        if (memchr(part.at, 0, (size_t)(part.end - part.at)))
+            return (const char *)section->bytes + offset;
+        length += (uint64_t)(part.end - part.at);
+    }
+    return NULL;
+}
+
+bool section_copy(struct elf_section *section, uint64_t offset, void *buffer, size_t size)
+{
+    if (!section || offset > section->size || size > section->size - offset)
+        return false;
+    if (!section->compression)
+        return file_read_at(section->file->object->fd, buffer, size, section->offset + offset);
+    struct cursor bytes = section_bytes(section, offset, size);
+    if (!bytes.failed)
+        memcpy(buffer, bytes.at, size);
+    return !bytes.failed;
+}

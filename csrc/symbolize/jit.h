@@ -1,0 +1,16 @@
+/* The names that one process gives to the code it generates. Safe from any thread. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+struct jit_source;
+
+/* `pid` is in our namespace. NULL only when memory runs out; every function here takes NULL. */
+struct jit_source *jit_source_new(pid_t pid);
+struct jit_source *jit_source_ref(struct jit_source *source);
+void jit_source_unref(struct jit_source *source);
+/* The process has mapped a jitdump file. The path is as the process sees it. */
+void jit_source_add_dump(struct jit_source *source, const char *path);
+/* Tells apart the code that lived at one address at different times (CLOCK_MONOTONIC). */
+uint32_t jit_source_version(struct jit_source *source, uint64_t address, uint64_t time_ns);
