@@ -49,6 +49,8 @@ end
 support.root = support.must("pwd"):gsub("\n$", "")
 support.build = os.getenv "PROF_BUILD" or support.root .. "/build"
 support.prof = support.build .. "/bin/prof"
+-- The name of the QEMU guest that the specs are running in, if any.
+support.guest = os.getenv "PROF_GUEST"
 
 function support.has(program)
   return select(3, support.run("command -v " .. support.quote(program))) == 0
@@ -66,9 +68,16 @@ function support.folder()
   })
 end
 
+-- Guests have no compiler: spec/vm/run runs the script on the host, with the guest's cross compilers on PATH.
+local function run_on_host(script)
+  local request = "/run/host/fixture.request"
+  assert(os.rename(support.write("/run/host/draft", script), request))
+  support.must(("while [ -e %s ]; do sleep 0.05; done"):format(request))
+  assert(support.read(request .. ".status") == "0\n", script .. "\n" .. support.read(request .. ".log"))
+end
+
 -- Builds spec/fixtures/SOURCE unless that is done, and returns the path. The command, "gcc -O2" unless one is
--- given, gets the source and the output at its end or in place of $IN and $OUT. Guests have no compiler and
--- use what an earlier run left in the build folder.
+-- given, gets the source and the output at its end or in place of $IN and $OUT.
 function support.fixture(source, command)
   command = command or "gcc -O2"
   local hash = 0
@@ -80,7 +89,8 @@ function support.fixture(source, command)
   local output = folder .. "/" .. source:match "([^/]*)%.%w+$"
   local line = command:find "%$OUT" and command or command .. ' "$IN" -o "$OUT"'
   local script = 'IN=%s OUT=%s; [ -e "$OUT" ] && [ ! "$IN" -nt "$OUT" ] || { mkdir -p %s && %s; }'
-  support.must(script:format(support.quote(input), support.quote(output), support.quote(folder), line))
+  local run = support.guest and run_on_host or support.must
+  run(script:format(support.quote(input), support.quote(output), support.quote(folder), line))
   return output
 end
 

@@ -1,0 +1,28 @@
+# `make test-vm` runs spec/vm and spec/live in each of GUESTS; spec/vm/run runs any one command.
+
+GUESTS ?= x86_64 arm64 arm64-exact arm64-16k
+GUEST_SPECS = $(if $(filter command line,$(origin SPECS)),$(SPECS),spec/vm spec/live)
+
+# What the guests' root holds. It is also the sysroot of the cross build.
+GUEST_PACKAGES += $(filter-out make clang,$(BUILD_PACKAGES)) libstdc++-12-dev busybox-static base-passwd bash dash \
+	coreutils debianutils diffutils findutils grep sed mawk gzip tar xz-utils util-linux mount procps binutils \
+	lua-busted
+CROSS = $(if $(filter x86_64,$(shell uname -m)),aarch64,x86-64)-linux-gnu
+VM_PACKAGES = qemu-system-x86 qemu-system-arm cpio xz-utils gcc g++ gcc-$(CROSS) g++-$(CROSS)
+
+TAGS_x86_64 = --exclude-tags=host,arm64,pauth,exact
+TAGS_arm64 = --exclude-tags=host,x86_64,pauth,exact
+TAGS_arm64-pauth = --exclude-tags=host,x86_64,exact
+TAGS_arm64-16k = --exclude-tags=host,x86_64,exact --tags=pages,pauth
+TAGS_arm64-exact = --tags=exact
+
+.PHONY: deps-vm guest-packages test-vm
+deps-vm:
+	@$(call apt_install,$(BUILD_PACKAGES) $(VM_PACKAGES))
+
+guest-packages:
+	@echo $(GUEST_PACKAGES)
+
+test-vm: $(addprefix test-vm-,$(GUESTS))
+test-vm-%: deps-vm
+	spec/vm/run $* lua5.4 /usr/bin/busted $(TAGS_$*) $(BUSTED_FLAGS) $(GUEST_SPECS)
