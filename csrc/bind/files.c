@@ -1,6 +1,71 @@
+/* What prof.files needs beyond Lua's io library. */
+#include <errno.h>
+#include <iconv.h>
+#include <string.h>
+
+#include "base/output.h"
 #include "bind/bind.h"
+
+static const char *check_path(lua_State *L, int index)
+{
+    size_t length;
+    const char *path = luaL_checklstring(L, index, &length);
+    luaL_argcheck(L, strlen(path) == length, index, "the path holds a zero byte");
+    return path;
+}
+
+/* write_file(path, list of strings, private) -> true. Nothing raises while the file is open. */
+static int write_file(lua_State *L)
+{
+    const char *path = check_path(L, 1);
+    luaL_checktype(L, 2, LUA_TTABLE);
+    struct output output;
+    bool ok = output_open(&output, path, lua_toboolean(L, 3) ? OUTPUT_PRIVATE : OUTPUT_FOR_CALLER);
+    for (lua_Integer i = 1; ok && lua_rawgeti(L, 2, i) == LUA_TSTRING; i++) {
+        size_t size;
+        const char *part = lua_tolstring(L, -1, &size);
+        ok = fwrite(part, 1, size, output.file) == size;
+        lua_pop(L, 1);
+    }
+    ok = ok && output_commit(&output);
+    output_discard(&output);
+    return luaL_fileresult(L, ok, NULL);
+}
+
+static int can_write_file(lua_State *L)
+{
+    return luaL_fileresult(L, output_possible(check_path(L, 1)), NULL);
+}
+
+/* to_utf8(text, encoding) -> text; for UTF-16 and UTF-32, which grow by at most a half */
+static int to_utf8(lua_State *L)
+{
+    size_t left;
+    char *from = (char *)luaL_checklstring(L, 1, &left);
+    const char *encoding = luaL_checkstring(L, 2);
+    size_t size = left + left / 2 + 4, room = size;
+    luaL_Buffer buffer;
+    char *to = luaL_buffinitsize(L, &buffer, size);
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return luaL_fileresult(L, 0, NULL);
+    bool ok = iconv(converter, &from, &left, &to, &room) != (size_t)-1;
+    iconv_close(converter);
+    if (!ok) {
+        errno = EILSEQ;
+        return luaL_fileresult(L, 0, NULL);
+    }
+    luaL_pushresultsize(&buffer, size - room);
+    return 1;
+}
 
 void bind_open_files(lua_State *L)
 {
-    (void)L;
+    static const luaL_Reg functions[] = {
+        {"write_file", write_file},
+        {"can_write_file", can_write_file},
+        {"to_utf8", to_utf8},
+        {NULL, NULL},
+    };
+    luaL_setfuncs(L, functions, 0);
 }

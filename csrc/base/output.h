@@ -1,0 +1,26 @@
+/* A file that appears whole or not at all: it is written under another name, then renamed. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+enum output_access {
+    OUTPUT_FOR_CALLER, /* under sudo it belongs to the user who asked */
+    OUTPUT_PRIVATE,    /* only this user can read it, and it survives a power cut */
+};
+
+struct output {
+    FILE *file;
+    bool durable;
+    char path[PATH_MAX];
+    char temporary[PATH_MAX]; /* empty for a device or a pipe, which is written in place */
+};
+
+/* These are false on failure, with errno set and nothing left behind. */
+bool output_open(struct output *output, const char *path, enum output_access access);
+bool output_commit(struct output *output);
+/* Whether output_open would work. Opens no device, and does not wait for a pipe's reader. */
+bool output_possible(const char *path);
+/* Takes a zeroed or a committed output too, and keeps errno. */
+void output_discard(struct output *output);

@@ -1,0 +1,13 @@
+-- Text for XML and HTML.
+
+local printable = require "prof.printable"
+
+local ENTITIES = { ["&"] = "&amp;", ["<"] = "&lt;", [">"] = "&gt;", ['"'] = "&quot;", ["'"] = "&#39;" }
+
+---Escapes any bytes for an element or an attribute.
+---@param text string
+---@return string
+return function(text)
+  -- XML also forbids U+FFFE and U+FFFF.
+  return (printable(text):gsub("[&<>\"']", ENTITIES):gsub("\xef\xbf[\xbe\xbf]", "\u{fffd}"))
+end

@@ -1,0 +1,242 @@
+-- The registry of formats. Each other file of this folder, and of a user's format folder, registers one.
+
+local files = require "prof.files"
+local options = require "prof.options"
+
+local format = {}
+
+local EINVAL = 22
+
+---@class prof.WriteOptions
+---@field format string?
+---@field title string? for the formats that show one
+---@field limit integer? the rows of a table
+
+---@class prof.ReadOptions
+---@field format string? detected from the content unless it is given
+---@field event string? which one, of a file with several
+---@field unit string? what the weights are, of a file that does not say
+---@field notice fun(message: string)? is told of choices made and of input left out
+
+---@class prof.Output
+---@field write fun(self: prof.Output, ...: string|number): prof.Output
+
+---@class prof.Format
+---@field name string
+---@field extension string|string[]|nil
+---@field write fun(profile: prof.Profile, out: prof.Output, how: prof.WriteOptions)?
+---@field read (fun(content: string, how: prof.ReadOptions): prof.Profile?, string?, integer?)? or nil, why, line
+---@field detect (fun(start: string): any)? given the first 64 KiB
+---@field fallback boolean? its detect is loose, so the others are asked first
+---@field binary boolean? neither decoded as text nor written to a terminal
+---@field timeline boolean? makes use of the time of each sample
+---@field options table<string, prof.Expected>? further options of write
+
+---@type table<string, prof.Format>
+local registered = {}
+---@type table<string, string|true> for each script that has been run, its error if it had one
+local attempted = {}
+
+---@param definition prof.Format
+---@return prof.Format
+function format.register(definition)
+  options.check("prof.format.register", definition, {
+    name = "string",
+    extension = "string|table",
+    write = "callable",
+    read = "callable",
+    detect = "callable",
+    fallback = "boolean",
+    binary = "boolean",
+    timeline = "boolean",
+    options = "table",
+  })
+  options.argument("prof.format.register", "name", definition and definition.name, "string")
+  if not definition.write and not definition.read then
+    options.misuse "prof.format.register: a format needs 'write' or 'read'"
+  end
+  registered[definition.name] = definition
+  return definition
+end
+
+---Runs the script of one format, or of all. A broken one must not take the others with it.
+---@param only string?
+local function run_scripts(only)
+  for _, script in ipairs(require("prof.scripts").list "format") do
+    if (not only or script.name == only) and not attempted[script.name] and not registered[script.name] then
+      attempted[script.name] = true
+      local ok, problem = pcall(function()
+        assert(loadfile(script.path, "t"))()
+      end)
+      attempted[script.name] = ok or tostring(problem)
+    end
+  end
+end
+
+---Every format, by name.
+---@return prof.Format[]
+function format.list()
+  run_scripts()
+  local list = {}
+  for _, definition in pairs(registered) do
+    list[#list + 1] = definition
+  end
+  table.sort(list, function(a, b)
+    return a.name < b.name
+  end)
+  return list
+end
+
+---@param definition prof.Format
+---@return string[]
+local function extensions(definition)
+  local extension = definition.extension
+  return type(extension) == "table" and extension or { extension }
+end
+
+---The formats that can do something, for a message.
+---@param action "read"|"write"
+---@return string
+local function choices(action)
+  local words = {}
+  for _, definition in ipairs(format.list()) do
+    local extension = action == "write" and extensions(definition)[1]
+    words[#words + 1] = definition[action] and definition.name .. (extension and " (" .. extension .. ")" or "")
+  end
+  local text = table.concat(words, ", ")
+  for name, problem in pairs(attempted) do
+    text = problem == true and text or ("%s\nThe format '%s' did not load: %s"):format(text, name, problem)
+  end
+  return text
+end
+
+---@param name string
+---@param action "read"|"write"
+---@return prof.Format? definition, string? message, integer? errno
+function format.find(name, action)
+  run_scripts(name)
+  if not registered[name] then
+    run_scripts()
+  end
+  local definition = registered[name]
+  if definition and definition[action] then
+    return definition
+  end
+  local problem = definition and ("prof cannot %s the format '%s'"):format(action, name)
+    or ("unknown format '%s'%s"):format(name, options.hint(name, registered))
+  return nil, ("%s; it can %s %s"):format(problem, action, choices(action)), EINVAL
+end
+
+---Of the formats loaded so far, the one with the longest extension that ends the path.
+---@param path string
+---@return prof.Format?
+local function match_extension(path)
+  local best, longest = nil, 0
+  for name, definition in pairs(registered) do
+    for _, extension in ipairs(definition.write and extensions(definition) or {}) do
+      local better = #extension > longest or (#extension == longest and best and name < best.name)
+      if better and path:sub(-#extension) == extension:lower() then
+        best, longest = definition, #extension
+      end
+    end
+  end
+  return best
+end
+
+---@param path string
+---@return prof.Format? definition, string? message, integer? errno
+local function for_path(path)
+  if path == "-" then
+    return format.find("folded", "write")
+  end
+  local lower = path:lower()
+  local suffix = lower:match "%.(%w+)$" or ""
+  run_scripts(suffix) -- most formats are named after their extension, which saves loading the rest
+  if not registered[suffix] then
+    run_scripts()
+  end
+  local definition = match_extension(lower) or match_extension((lower:gsub("%.gz$", "")))
+  if not definition then
+    return nil, ("cannot tell a format from the name %s; choose from %s"):format(path, choices "write"), EINVAL
+  end
+  return definition
+end
+
+---The format that profile:write would use, provided that the path can be written.
+---@param path string
+---@param how prof.WriteOptions?
+---@return prof.Format? definition, string? message, integer? errno
+function format.check(path, how)
+  options.argument("profile:write", "path", path, "string")
+  how = options.argument("profile:write", "options", how, "table|nil") or {}
+  local definition, message, errno
+  if options.argument("profile:write", "format", how.format, "string|nil") then
+    definition, message, errno = format.find(how.format, "write")
+  else
+    definition, message, errno = for_path(path)
+  end
+  if not definition then
+    return nil, message, errno
+  end
+  local schema = { format = "string", title = "string", limit = options.range(1, math.maxinteger) }
+  for name, expected in pairs(definition.options or {}) do
+    schema[name] = expected
+  end
+  options.check("profile:write", how, schema)
+  if path == "-" and definition.binary and require("prof.system").terminal(1) then
+    return nil, ("%s is binary: send it to a file or a pipe, not a terminal"):format(definition.name), EINVAL
+  end
+  local ok, why, code = files.writable(path)
+  return ok and definition, why, code
+end
+
+---@param definition prof.Format
+---@param profile prof.Profile
+---@param how prof.WriteOptions
+---@return string[]
+local function render(definition, profile, how)
+  local parts, count, out = {}, 0, {}
+  function out.write(_, first, ...)
+    count = count + 1
+    parts[count] = type(first) == "string" and not ... and first or table.concat { first, ... }
+    return out
+  end
+  definition.write(profile, out, how)
+  return parts
+end
+
+---Does profile:write. A name that ends in .gz is compressed.
+---@param profile prof.Profile
+---@param path string
+---@param how prof.WriteOptions?
+---@return true? ok, string? message, integer? errno
+function format.write(profile, path, how)
+  local definition, message, errno = format.check(path, how)
+  if not definition then
+    return nil, message, errno
+  end
+  local parts = render(definition, profile, how or {})
+  if path:lower():find "%.gz$" and not (parts[1] or ""):find "^\x1f\x8b" then
+    return files.write(path, files.gzip(table.concat(parts)))
+  end
+  return files.write(path, parts)
+end
+
+---Does prof.load.
+---@param path string "-" is standard input
+---@param how prof.ReadOptions?
+---@return prof.Profile? profile, string? message, integer? errno
+function format.load(path, how)
+  options.argument("prof.load", "path", path, "string")
+  how = options.check("prof.load", how, { format = "string", event = "string", unit = "string", notice = "callable" })
+  local definition, message, errno
+  if how.format then
+    definition, message, errno = format.find(how.format, "read")
+    if not definition then
+      return nil, message, errno
+    end
+  end
+  return require "prof.load"(path, definition and { definition } or format.list(), how)
+end
+
+return format

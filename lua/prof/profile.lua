@@ -1,0 +1,277 @@
+-- A profile: weights by stack and labels, and optionally the time of each sample.
+
+local options = require "prof.options"
+
+---@class prof.Mapping
+---@field path string
+---@field build_id string?
+---@field start integer
+---@field limit integer
+---@field offset integer
+
+---@class prof.Frame
+---@field name string
+---@field short_name string? a shorter form, for graphs
+---@field kind "native"|"kernel"|"jit"|"lua"|nil
+---@field inlined boolean?
+---@field file string?
+---@field line integer?
+---@field start_line integer? where the function is defined
+---@field module string?
+---@field build_id string?
+---@field address integer? in the file
+---@field unknown string? why it has no real name
+---@field mapping prof.Mapping?
+
+---@alias prof.Stack prof.Frame[] root first
+---@alias prof.Labels table<string, string|number|boolean>
+
+---@class prof.Profile
+---@field unit string
+---@field event string?
+---@field period number?
+---@field start_time integer? nanoseconds since 1970
+---@field duration integer? nanoseconds
+---@field exit_status integer?
+---@field private _stats table?
+---@field private _entries { stack: prof.Stack[], labels: prof.Labels[], weight: number[], count: integer[] }
+---@field private _timeline { time: integer[], entry: integer[], weight: number[], cpu: (integer|false)[] }
+---@field private _index table<prof.Labels, table<prof.Stack, integer>>
+---@field private _frames table<string, prof.Frame> those given as names
+---@field private _named table<string, prof.Stack> those given as lists of names
+local Profile = {}
+
+local meta = { __name = "prof.profile" }
+
+function meta.__index(_, name)
+  local method = Profile[name]
+  if method or type(name) ~= "string" or not package.searchpath("prof.transform", package.path) then
+    return method
+  end
+  return require("prof.transform")[name]
+end
+
+---@param self prof.Profile
+function meta.__tostring(self)
+  return ("prof.profile: %d stacks, %s %s"):format(self:size(), self:total(), self.unit)
+end
+
+local profile = {}
+
+local NO_LABELS = {}
+
+local schema = {
+  unit = "string",
+  event = "string",
+  period = "number",
+  start_time = "integer",
+  duration = "number",
+  stats = "table",
+}
+
+---@param given table? unit, event, period, start_time, duration, stats
+---@return prof.Profile
+function profile.new(given)
+  given = options.check("prof.profile", given, schema)
+  return setmetatable({
+    unit = given.unit or "count",
+    event = given.event,
+    period = given.period,
+    start_time = given.start_time,
+    duration = given.duration,
+    _stats = given.stats,
+    _entries = { stack = {}, labels = {}, weight = {}, count = {} },
+    _timeline = { time = {}, entry = {}, weight = {}, cpu = {} },
+    _index = {},
+    _frames = {},
+    _named = {},
+  }, meta)
+end
+
+---As a prof.Expected: what was wanted, if the value is no profile.
+---@param value any
+---@return string?
+function profile.expected(value)
+  return getmetatable(value) ~= meta and "a profile" or nil
+end
+
+---A stack of frames is kept as it is. One with names in it is copied, so the caller may reuse its table.
+---@private
+---@param stack (string|prof.Frame)[]
+---@return prof.Stack
+function Profile:_shared(stack)
+  local depth, first_name = #stack, 1
+  while first_name <= depth and type(stack[first_name]) == "table" and stack[first_name].name do
+    first_name = first_name + 1
+  end
+  if first_name > depth then
+    return stack
+  end
+  local copy, ids = {}, {}
+  for i = 1, depth do
+    local frame = stack[i]
+    if type(frame) == "string" then
+      self._frames[frame] = self._frames[frame] or { name = frame, kind = "native" }
+      frame = self._frames[frame]
+    elseif type(frame) ~= "table" or not frame.name then
+      options.misuse("profile:add: frame %d must be a string, or a table with a name", i)
+    end
+    copy[i], ids[i] = frame, ("%p"):format(frame)
+  end
+  local key = table.concat(ids)
+  self._named[key] = self._named[key] or copy
+  return self._named[key]
+end
+
+---@param value any
+---@return string?
+local function finite(value)
+  return not (type(value) == "number" and value - value == 0) and "a finite number" or nil
+end
+
+---@private
+---@param stack (string|prof.Frame)[]
+---@param weight number
+---@param labels prof.Labels?
+---@param count integer
+---@return integer entry
+function Profile:_add(stack, weight, labels, count)
+  labels = labels or NO_LABELS
+  if type(stack) ~= "table" or type(labels) ~= "table" or finite(weight) or type(count) ~= "number" then
+    options.argument("profile:add", "stack", stack, "table")
+    options.argument("profile:add", "weight", weight, finite)
+    options.argument("profile:add", "labels", labels, "table")
+    options.argument("profile:add", "count", count, "integer")
+  end
+  local index, entries = self._index[labels], self._entries
+  if not index then
+    index = {}
+    self._index[labels] = index
+  end
+  stack = index[stack] and stack or Profile._shared(self, stack)
+  local at = index[stack]
+  if at then
+    entries.weight[at], entries.count[at] = entries.weight[at] + weight, entries.count[at] + count
+  else
+    at = #entries.stack + 1
+    index[stack] = at
+    entries.stack[at], entries.labels[at], entries.weight[at], entries.count[at] = stack, labels, weight, count
+  end
+  return at
+end
+
+---Adds weight to a stack. Frames, lists of frames and labels are kept, not copied: do not change them.
+---@param stack (string|prof.Frame)[] root first
+---@param weight number
+---@param labels prof.Labels?
+---@param count integer? the samples behind the weight, if that is known
+function Profile:add(stack, weight, labels, count)
+  self:_add(stack, weight, labels, count or 0)
+end
+
+---Adds one sample, to the totals and to the timeline.
+---@param time integer nanoseconds, CLOCK_MONOTONIC
+---@param stack (string|prof.Frame)[]
+---@param weight number
+---@param labels prof.Labels?
+---@param cpu integer?
+function Profile:add_sample(time, stack, weight, labels, cpu)
+  if type(time) ~= "number" then
+    options.argument("profile:add_sample", "time", time, "integer")
+  end
+  local timeline = self._timeline
+  local at = #timeline.time + 1
+  timeline.entry[at] = self:_add(stack, weight, labels, 1)
+  timeline.time[at], timeline.weight[at], timeline.cpu[at] = time, weight, cpu or false
+end
+
+---Yields stack, weight, labels, and the number of samples (0 if that is not known).
+---@return fun(): prof.Stack, number, prof.Labels, integer
+function Profile:stacks()
+  local entries, at = self._entries, 0
+  local stack, weight, labels, count = entries.stack, entries.weight, entries.labels, entries.count
+  return function()
+    at = at + 1
+    return stack[at], weight[at], labels[at], count[at]
+  end
+end
+
+---Yields the timeline in the order it was added, as add_sample takes it: time, stack, weight, labels, cpu.
+---@return fun(): integer, prof.Stack, number, prof.Labels, integer?
+function Profile:samples()
+  local entries, timeline, at = self._entries, self._timeline, 0
+  return function()
+    at = at + 1
+    local entry = timeline.entry[at]
+    return timeline.time[at], entries.stack[entry], timeline.weight[at], entries.labels[entry], timeline.cpu[at] or nil
+  end
+end
+
+---Whether every sample has a time, so that samples() tells all that stacks() does.
+---@return boolean
+function Profile:has_timeline()
+  local samples = 0
+  for _, count in ipairs(self._entries.count) do
+    samples = samples + (count > 0 and count or math.huge)
+  end
+  return samples > 0 and samples == #self._timeline.time
+end
+
+---How many entries stacks() yields.
+---@return integer
+function Profile:size()
+  return #self._entries.stack
+end
+
+---@return number
+function Profile:total()
+  local total = 0
+  for _, weight in ipairs(self._entries.weight) do
+    total = total + weight
+  end
+  return total
+end
+
+---The recording's statistics, or for any other profile what its entries tell.
+---@return table
+function Profile:stats()
+  if self._stats then
+    return self._stats
+  end
+  local stats = { samples = 0, lost = 0, lost_by = {}, status = {} }
+  for _, _, labels, count in self:stacks() do
+    local status = labels.status or "complete"
+    stats.samples, stats.status[status] = stats.samples + count, (stats.status[status] or 0) + count
+  end
+  return stats
+end
+
+---An empty profile of the same event and time span, and with the same statistics.
+---@return prof.Profile
+function Profile:blank()
+  local blank = profile.new { unit = self.unit, event = self.event, period = self.period, stats = self._stats }
+  blank.start_time, blank.duration, blank.exit_status = self.start_time, self.duration, self.exit_status
+  return blank
+end
+
+---Adds all of another profile to this one, and returns this one.
+---@param other prof.Profile
+---@return prof.Profile? self, string? message, integer? errno
+function Profile:merge(other)
+  return require "prof.merge"(self, options.argument("profile:merge", "other", other, profile.expected))
+end
+
+---@param stats table?
+function Profile:set_stats(stats)
+  self._stats = options.argument("profile:set_stats", "stats", stats, "table|nil")
+end
+
+---Writes a file whole or not at all; "-" is standard output.
+---@param path string
+---@param how prof.WriteOptions? the format is that of the extension unless one is given
+---@return true? ok, string? message, integer? errno
+function Profile:write(path, how)
+  return require("prof.format").write(self, path, how)
+end
+
+return profile

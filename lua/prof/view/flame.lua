@@ -1,0 +1,126 @@
+-- Draws a call tree as an SVG flame graph. It is whole as a picture; its script adds zoom and search.
+
+local files = require "prof.files"
+local markup = require "prof.encoding.markup"
+local names = require "prof.view.names"
+local printable = require "prof.printable"
+
+local flame = {}
+
+local WIDTH, MARGIN, ROW, HEADER, FOOTER = 1200, 12, 17, 62, 30
+local CHARACTER = 6.65 -- the width of one, in the style sheet's monospace font
+
+---Narrower frames than a tenth of a pixel are left out.
+flame.LEAST_SHARE = 0.1 / WIDTH
+
+---@class prof.FlameStyle
+---@field title string
+---@field subtitle string
+---@field paint fun(node: prof.TreeNode): string, string its colour, and what to say of it
+---@field legend fun(): { label: string, colour: string }[] is called after the painting
+
+---@param node prof.TreeNode
+---@return integer
+local function height_of(node)
+  local highest = 0
+  for _, callee in ipairs(node) do
+    highest = math.max(highest, height_of(callee))
+  end
+  return highest + 1
+end
+
+---@param text string valid UTF-8
+---@param width number
+---@return string
+local function fit(text, width)
+  local room = math.floor((width - 6) / CHARACTER)
+  if room < 3 then
+    return ""
+  end
+  return utf8.len(text) <= room and text or text:sub(1, utf8.offset(text, room) - 1) .. "…"
+end
+
+local BOX = '<g data-at="%.9g %.9g %d"%s><title>%s\n%s</title>'
+  .. '<rect x="%.2f" y="%d" width="%.2f" height="16" rx="2" fill="%s"/>%s</g>\n'
+
+---@param root prof.TreeNode
+---@param bottom integer
+---@param style prof.FlameStyle
+---@return string
+local function boxes(root, bottom, style)
+  local parts, scale = {}, (WIDTH - 2 * MARGIN) / root.total
+  local texts = names.memo(function(frame)
+    local full, short = names.full(frame), frame.short_name
+    local attribute = short and (' data-short="%s"'):format(markup(short)) or ""
+    return { full = markup(full), shown = printable(short or full), attribute = attribute }
+  end)
+  local function draw(node, offset, depth)
+    local x, y, width = MARGIN + offset * scale, bottom - (depth + 1) * ROW, node.total * scale
+    local text, colour, remark = texts[node.frame], style.paint(node)
+    local label = fit(text.shown, width)
+    label = label ~= "" and ('<text x="%.1f" y="%d">%s</text>'):format(x + 3, y + 12, markup(label)) or ""
+    local start, share = offset / root.total, node.total / root.total
+    local drawn = width > 2 and width - 0.6 or width
+    parts[#parts + 1] =
+      BOX:format(start, share, depth, text.attribute, text.full, markup(remark), x, y, drawn, colour, label)
+    for _, callee in ipairs(node) do
+      draw(callee, offset, depth + 1)
+      offset = offset + callee.total
+    end
+  end
+  draw(root, 0, 0)
+  return table.concat(parts)
+end
+
+---@param keys { label: string, colour: string }[]
+---@return string
+local function legend(keys)
+  local parts, x = {}, 0
+  for i = #keys, 1, -1 do
+    x = x - #keys[i].label * 7 - 26
+    local key = '<rect x="%d" y="37" width="11" height="11" rx="2" fill="%s"/><text x="%d" y="47">%s</text>'
+    parts[#parts + 1] = key:format(x + 10, keys[i].colour, x + 25, markup(keys[i].label))
+  end
+  return table.concat(parts)
+end
+
+local PAGE = [=[
+<?xml version="1.0" encoding="UTF-8"?>
+<svg xmlns="http://www.w3.org/2000/svg" width="$width" height="$height" viewBox="0 0 $width $height">
+<title>$title</title>
+<style>
+$style</style>
+<rect class="paper" width="100%" height="100%"/>
+<g id="frames">
+$boxes</g>
+<g id="header">
+<rect class="paper" width="100%" height="56"/>
+<text id="title" x="12" y="26">$title</text>
+<text id="subtitle" x="12" y="47">$subtitle</text>
+<g id="right" transform="translate($right)">$legend</g>
+</g>
+<script><![CDATA[
+$script]]></script>
+</svg>
+]=]
+
+---@param root prof.TreeNode
+---@param style prof.FlameStyle
+---@return string svg
+function flame.render(root, style)
+  local bottom = HEADER + height_of(root) * ROW
+  local drawn = root.total > 0 and boxes(root, bottom, style) or ""
+  return (PAGE:gsub("%$(%a+)", {
+    width = WIDTH,
+    height = bottom + FOOTER,
+    right = WIDTH - MARGIN,
+    title = markup(style.title),
+    subtitle = markup(style.subtitle),
+    legend = legend(style.legend()),
+    boxes = drawn,
+    style = files.asset "view/flame.css",
+    script = files.asset "view/flame.js",
+  }))
+end
+
+return flame

@@ -1,0 +1,94 @@
+-- How frames and labels are named wherever a profile is shown.
+
+local names = {}
+
+---What stands for a stack with no frames.
+names.NO_STACK = { name = "[no stack]", kind = "native", unknown = "no stack" }
+
+local SUFFIXES = { kernel = "_[k]", jit = "_[j]" }
+
+---A table that computes each value on first use.
+---@generic K, V
+---@param compute fun(key: K): V
+---@return table<K, V>
+function names.memo(compute)
+  return setmetatable({}, {
+    __index = function(known, key)
+      local value = compute(key)
+      known[key] = value
+      return value
+    end,
+  })
+end
+
+---The name of a frame's function. Lua's are not unique, so they also say where they are defined.
+---@param frame prof.Frame
+---@return string
+function names.full(frame)
+  if frame.kind == "lua" and frame.file then
+    return ("%s (%s:%d)"):format(frame.name, frame.file, frame.start_line or frame.line or 0)
+  end
+  return frame.name == "" and "[unknown]" or frame.name
+end
+
+---The full name with the mark of its kind, as in a folded stack. Graphs merge frames by it.
+---@param frame prof.Frame
+---@return string
+function names.marked(frame)
+  return names.full(frame) .. (SUFFIXES[frame.kind] or frame.inlined and "_[i]" or "")
+end
+
+---The frame that a marked name stands for.
+---@param text string
+---@return prof.Frame
+function names.parse(text)
+  local name, mark = text:match "^(.+)_%[([kij])%]$"
+  local frame = { name = name or text, kind = mark == "k" and "kernel" or mark == "j" and "jit" or "native" }
+  frame.inlined = mark == "i" or nil
+  if not mark and #text < 4096 and text:find ":%d+%)$" then
+    local bare, file, line = text:match "^(.-) %((.+):(%d%d?%d?%d?%d?%d?%d?%d?)%)$"
+    if bare and (file:find "%.lua$" or file:find '^%[string "') then
+      return { name = bare, kind = "lua", file = file, start_line = tonumber(line) }
+    end
+  elseif frame.name == "[unknown]" or frame.name:find "^0x%x+$" or frame.name:find "^[^ :]+%+0x%x+$" then
+    frame.unknown = "no_symbol"
+  end
+  return frame
+end
+
+---The frames that stand before a stack: its thread's name, and a warning if it is not whole.
+---@param labels prof.Labels
+---@return table[]
+function names.prefix(labels)
+  local prefix = {}
+  if labels.comm then
+    prefix[1] = { name = tostring(labels.comm), kind = "process" }
+  end
+  if labels.status and labels.status ~= "complete" then
+    prefix[#prefix + 1] = { name = ("[incomplete: %s]"):format(labels.status), kind = "incomplete" }
+  end
+  return prefix
+end
+
+---What decides a frame's colour.
+---@param frame prof.Frame
+---@return string
+function names.category(frame)
+  local kind = frame.kind or "native"
+  return kind == "native" and (frame.unknown and "unnamed" or frame.inlined and "inlined") or kind
+end
+
+---A table's keys in order, for output that does not change from run to run.
+---@generic K
+---@param map table<K, any>
+---@return K[]
+function names.sorted_keys(map)
+  local keys = {}
+  for key in pairs(map) do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys)
+  return keys
+end
+
+return names

@@ -1,0 +1,70 @@
+-- What a reader must know before trusting a profile: its size, and how much is lost, cut short or unnamed.
+
+local printable = require "prof.printable"
+local units = require "prof.view.units"
+
+local summary = {}
+
+---@class prof.Summary
+---@field total number
+---@field samples integer 0 if it is not known
+---@field lost integer samples
+---@field incomplete number weight
+---@field unnamed number the weight of stacks whose leaf has no name
+
+---@param profile prof.Profile
+---@return prof.Summary
+function summary.of(profile)
+  local sums = { total = 0, samples = 0, incomplete = 0, unnamed = 0, lost = profile:stats().lost or 0 }
+  local counted = true
+  for stack, weight, labels, count in profile:stacks() do
+    sums.total, sums.samples = sums.total + weight, sums.samples + count
+    counted = counted and (count > 0 or weight == 0)
+    if labels.status and labels.status ~= "complete" then
+      sums.incomplete = sums.incomplete + weight
+    end
+    if stack[1] and stack[#stack].unknown then
+      sums.unnamed = sums.unnamed + weight
+    end
+  end
+  sums.samples = counted and sums.samples or 0
+  return sums
+end
+
+---@param profile prof.Profile
+---@return string
+function summary.line(profile)
+  local sums = summary.of(profile)
+  local parts = { sums.total == 0 and "The profile is empty" or units.described(sums.total, profile) }
+  if sums.samples > 0 then
+    parts[#parts + 1] = units.grouped(sums.samples) .. (sums.samples == 1 and " sample" or " samples")
+  end
+  if sums.lost > 0 then
+    parts[#parts + 1] = units.grouped(sums.lost) .. " lost"
+  end
+  for _, fault in ipairs { "incomplete", "unnamed" } do
+    parts[#parts + 1] = sums[fault] > 0 and units.percent(sums[fault], sums.total) .. " " .. fault or nil
+  end
+  return printable(table.concat(parts, ", "))
+end
+
+---A title for a profile that was given none: its busiest threads.
+---@param profile prof.Profile
+---@return string
+function summary.title(profile)
+  local weights, comms = {}, {}
+  for _, weight, labels in profile:stacks() do
+    local comm = labels.comm and tostring(labels.comm)
+    if comm then
+      comms[#comms + 1] = not weights[comm] and comm or nil
+      weights[comm] = (weights[comm] or 0) + weight
+    end
+  end
+  table.sort(comms, function(a, b)
+    return weights[a] > weights[b] or (weights[a] == weights[b] and a < b)
+  end)
+  local more = #comms > 3 and (" and %d more"):format(#comms - 3) or ""
+  return #comms == 0 and "Profile" or table.concat(comms, ", ", 1, math.min(#comms, 3)) .. more
+end
+
+return summary
