@@ -15,7 +15,10 @@ describe("a guest", function()
   it("has two CPUs, cgroups, BTF and an unprivileged user who can run prof", function()
     assert.equal("2\n", (support.must "nproc"))
     support.must "test -e /sys/fs/cgroup/cgroup.procs -a -e /sys/kernel/btf/vmlinux"
-    assert.matches("^prof %d", (support.must "setpriv --reuid=65534 --regid=65534 --clear-groups prof --version"))
+    assert.matches(
+      "^prof %d",
+      (support.must "setpriv --reuid=65534 --regid=65534 --clear-groups prof --version")
+    )
   end)
 
   it("has the page size that its name says #pages", function()
