@@ -50,7 +50,8 @@ end
 ---@param problem any
 ---@return any
 local function explain(problem)
-  return os.getenv "PROF_DEBUG" and not cli.is_exit(problem) and debug.traceback(tostring(problem), 2) or problem
+  return os.getenv "PROF_DEBUG" and not cli.is_exit(problem) and debug.traceback(tostring(problem), 2)
+    or problem
 end
 
 ---@param argv string[]

@@ -14,7 +14,8 @@ local function distance(a, b)
   for i = 1, #a do
     local row = { [0] = i }
     for j = 1, #b do
-      row[j] = math.min(row[j - 1] + 1, previous[j] + 1, previous[j - 1] + (a:byte(i) == b:byte(j) and 0 or 1))
+      row[j] =
+        math.min(row[j - 1] + 1, previous[j] + 1, previous[j - 1] + (a:byte(i) == b:byte(j) and 0 or 1))
       if i > 1 and j > 1 and a:byte(i) == b:byte(j - 1) and a:byte(i - 1) == b:byte(j) then
         row[j] = math.min(row[j], older[j - 2] + 1)
       end
@@ -47,7 +48,11 @@ end
 function options.misuse(message, ...)
   local library = debug.getinfo(1, "S").source:match "^(.*/)" or "@"
   local level = 2
-  for info in function() return debug.getinfo(level, "S") end do
+  for info in
+    function()
+      return debug.getinfo(level, "S")
+    end
+  do
     if info.what ~= "C" and info.source:sub(1, #library) ~= library then
       break
     end

@@ -32,7 +32,8 @@ function scripts.list(kind)
       local name = file:match "^([%w_-]+)%.lua$"
       if name and not seen[name] then
         seen[name] = true
-        found[#found + 1] = { name = name, path = ("%s/%s/%s"):format(folder, kind, file), bundled = index == 1 }
+        found[#found + 1] =
+          { name = name, path = ("%s/%s/%s"):format(folder, kind, file), bundled = index == 1 }
       end
     end
   end
