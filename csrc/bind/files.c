@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <iconv.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/output.h"
 #include "bind/bind.h"
@@ -37,6 +38,21 @@ static int can_write_file(lua_State *L)
     return luaL_fileresult(L, output_possible(check_path(L, 1)), NULL);
 }
 
+/* file_status(path) -> { kind, size, owner, mode } */
+static int file_status(lua_State *L)
+{
+    const char *path = check_path(L, 1);
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return luaL_fileresult(L, 0, path);
+    lua_newtable(L);
+    bind_set_string(L, "kind", S_ISREG(status.st_mode) ? "file" : S_ISDIR(status.st_mode) ? "folder" : "other");
+    bind_set_integer(L, "size", status.st_size);
+    bind_set_integer(L, "owner", status.st_uid);
+    bind_set_integer(L, "mode", status.st_mode & 0777);
+    return 1;
+}
+
 /* to_utf8(text, encoding) -> text; for UTF-16 and UTF-32, which grow by at most a half */
 static int to_utf8(lua_State *L)
 {
@@ -64,6 +80,7 @@ void bind_open_files(lua_State *L)
     static const luaL_Reg functions[] = {
         {"write_file", write_file},
         {"can_write_file", can_write_file},
+        {"file_status", file_status},
         {"to_utf8", to_utf8},
         {NULL, NULL},
     };

@@ -57,6 +57,15 @@ function files.writable(path)
   return written(path, core.can_write_file(path))
 end
 
+---@class prof.FileStatus
+---@field kind "file"|"folder"|"other"
+---@field size integer
+---@field owner integer
+---@field mode integer
+
+---@type fun(path: string): prof.FileStatus?, string?, integer?
+files.status = core.file_status
+
 ---@param bytes string
 ---@return string
 function files.gzip(bytes)

@@ -1,5 +1,7 @@
 -- Adds one profile to another: profile:merge.
 
+local measure = require("prof.view.names").measure
+
 local EINVAL = 22
 
 ---@param a table<string, number>?
@@ -40,14 +42,6 @@ local function merge_span(into, other)
   else
     into.start_time, into.duration = nil, into.duration and other.duration and into.duration + other.duration
   end
-end
-
----Two names for time on a CPU, or for one event with other modifiers, still measure the same thing.
----@param event string
----@return string
-local function measure(event)
-  local name = event:gsub(":[ukhHGpP]+$", "")
-  return (name == "cpu-clock" or name == "task-clock") and "cpu" or name
 end
 
 ---@param into prof.Profile

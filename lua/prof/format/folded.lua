@@ -3,6 +3,7 @@
 local names = require "prof.view.names"
 local printable = require "prof.printable"
 local prof = require "prof"
+local reading = require "prof.encoding.reading"
 local units = require "prof.view.units"
 
 ---@param frame prof.Frame
@@ -33,4 +34,89 @@ local function write(profile, out)
   end
 end
 
-prof.format.register { name = "folded", extension = { ".folded", ".collapsed" }, write = write }
+---Austin's comments end in a number, as a stack's line does, so a comment is told by how it starts.
+---@param line string
+---@return boolean
+local function is_comment(line)
+  return line:find "^%s*$" ~= nil or (line:find "^%s*#" ~= nil and not line:find "^#%S[^;]*;.*%s[%d.]+%s*$")
+end
+
+---@param line string
+---@return string? stack, number|string weight or else what is wrong
+local function split(line)
+  local stack, word = line:match "^(.*%S)%s+(%S+)%s*$"
+  local weight = word and word:find "^%+?[%d.][%d.eE+-]*$" and tonumber(word)
+  if weight and weight < math.huge then
+    return stack:find "^%s" and stack:match "^%s*(.*)" or stack, math.tointeger(weight) or weight
+  elseif word and word:find "^%d[%d,.]*$" then
+    return nil, ("the weight '%s' is ambiguous: write it with no commas, and a point for a fraction"):format(word)
+  elseif word and word:find "^%-[%d.]+$" then
+    return nil, ("the weight %s is negative"):format(word)
+  end
+  return nil, "expected frames joined by ';', then a space and a weight"
+end
+
+---Only prof marks incomplete stacks, and its lines start with a thread's name. Others' need not.
+---@param text string
+---@return fun(stack: prof.Stack): prof.Labels? takes the labels off a stack
+local function label_taker(text)
+  local has_comm = text:find(";[incomplete: ", 1, true)
+  local labels = reading.shared_labels()
+  return function(stack)
+    local comm = has_comm and names.marked(table.remove(stack, 1)) or nil
+    local status = reading.take_status(stack)
+    return (comm or status) and labels { comm = comm, status = status } or nil
+  end
+end
+
+---@param text string
+---@return prof.Profile? profile, string? why, integer? line
+local function read(text)
+  local profile, frames, take_labels = prof.profile(), names.memo(names.parse), label_taker(text)
+  local find, sub = string.find, string.sub
+  for number, line in reading.lines(text) do
+    if not is_comment(line) then
+      local path, weight = split(line)
+      if not path then
+        return nil, tostring(weight), number
+      end
+      local stack, depth, from = {}, 0, 1
+      repeat
+        local stop = find(path, ";", from, true)
+        local name = sub(path, from, stop and stop - 1)
+        if name ~= "" then
+          depth = depth + 1
+          stack[depth] = frames[name]
+        end
+        from = stop and stop + 1 or 0
+      until not stop
+      profile:add(stack, weight --[[@as number]], depth > 0 and take_labels(stack) or nil)
+    end
+  end
+  return profile
+end
+
+---Any line of the right shape will do, so that a bad first line is reported like any other.
+---@param start string
+---@return boolean
+local function detect(start)
+  local empty = true
+  for line in start:gmatch "[^\n]+" do
+    if not is_comment(line) then
+      if line:find(";", 1, true) or line:find "%S%s+[%d.]+%s*$" then
+        return not start:find "^%s*{%s*\""
+      end
+      empty = false
+    end
+  end
+  return empty
+end
+
+prof.format.register {
+  name = "folded",
+  extension = { ".folded", ".collapsed" },
+  write = write,
+  read = read,
+  detect = detect,
+  fallback = true,
+}

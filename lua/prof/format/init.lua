@@ -222,6 +222,21 @@ function format.write(profile, path, how)
   return files.write(path, parts)
 end
 
+---Saves a profile that could not be written where it was wanted, as pprof in a temporary folder.
+---@param profile prof.Profile
+---@return string? path, string? message, integer? errno
+function format.rescue(profile)
+  local name = ("/prof-%s-%08x.pb.gz"):format(os.date "%Y%m%d-%H%M%S", math.random(0, 0xffffffff))
+  local ok, message, errno
+  for _, folder in ipairs { os.getenv "TMPDIR" or "/tmp", "/var/tmp", "/dev/shm" } do
+    ok, message, errno = format.write(profile, folder .. name)
+    if ok then
+      return folder .. name
+    end
+  end
+  return nil, message, errno
+end
+
 ---Does prof.load.
 ---@param path string "-" is standard input
 ---@param how prof.ReadOptions?

@@ -78,6 +78,21 @@ function names.category(frame)
   return kind == "native" and (frame.unknown and "unnamed" or frame.inlined and "inlined") or kind
 end
 
+---An event's name without modifiers such as :u.
+---@param event string
+---@return string
+function names.plain_event(event)
+  return (event:gsub(":[ukhIHGpPSDWeb]+$", ""))
+end
+
+---What an event measures, under the name that other tools know: the clocks are both "cpu".
+---@param event string
+---@return string
+function names.measure(event)
+  local name = names.plain_event(event)
+  return (name == "cpu-clock" or name == "task-clock") and "cpu" or name
+end
+
 ---A table's keys in order, for output that does not change from run to run.
 ---@generic K
 ---@param map table<K, any>

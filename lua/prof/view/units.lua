@@ -7,6 +7,23 @@ local SCALES = {
   bytes = { { 1 << 40, "TiB" }, { 1 << 30, "GiB" }, { 1 << 20, "MiB" }, { 1 << 10, "KiB" }, { 1, "B" } },
 }
 
+local NANOSECONDS = { ns = 1, us = 1000, ms = 1000000, s = 1000000000 }
+local SPELLINGS = { nanosecond = "ns", microsecond = "us", millisecond = "ms", second = "s" }
+
+---The unit that a profile keeps such weights in, and the factor that converts them.
+---@param unit string
+---@return string unit, integer factor
+function units.base(unit)
+  local factor = NANOSECONDS[SPELLINGS[unit:gsub("s$", "")] or unit]
+  return factor and "nanoseconds" or unit, factor or 1
+end
+
+---@param value number
+---@return integer
+function units.round(value)
+  return math.tointeger(value) or math.floor(value + 0.5)
+end
+
 ---A number with all its digits and no exponent.
 ---@param value number
 ---@return string

@@ -1,0 +1,133 @@
+-- What the readers of formats share.
+
+local names = require "prof.view.names"
+
+local reading = {}
+
+---Yields the number and the text of each line.
+---@param text string
+---@return fun(): integer?, string
+function reading.lines(text)
+  local from, number = 1, 0
+  return function()
+    if from > #text then
+      return nil, ""
+    end
+    local stop = text:find("\n", from, true) or #text + 1
+    local line = text:sub(from, stop - 1)
+    from, number = stop + 1, number + 1
+    return number, line
+  end
+end
+
+---@param text string
+---@param wanted integer
+---@return string?
+function reading.line(text, wanted)
+  for number, line in reading.lines(text) do
+    if number == wanted then
+      return line
+    end
+  end
+end
+
+---@param text string
+---@return string
+function reading.trim(text)
+  local from = text:find "%S"
+  return from and text:match(".*%S", from) or ""
+end
+
+---Ends the reading of a damaged file from any depth; prof.load adds the file's name.
+---@param message string a format
+---@param ... any
+function reading.reject(message, ...)
+  error(message:format(...), 0)
+end
+
+---A function that returns one table for all equal sets of labels, since a profile merges them by identity.
+---@return fun(labels: prof.Labels): prof.Labels
+function reading.shared_labels()
+  local known = {}
+  return function(labels)
+    local parts = names.sorted_keys(labels)
+    for i, name in ipairs(parts) do
+      parts[i] = ("%q%q"):format(name, labels[name])
+    end
+    local key = table.concat(parts)
+    known[key] = known[key] or labels
+    return known[key]
+  end
+end
+
+---Takes off a stack the root that says it is incomplete, and returns the reason.
+---@param stack prof.Stack
+---@return string? status
+function reading.take_status(stack)
+  local status = stack[1] and stack[1].name:match "^%[incomplete: (.*)%]$"
+  if status then
+    table.remove(stack, 1)
+  end
+  return status
+end
+
+---A product that does not wrap around, and is an integer where it can be.
+---@param weight number
+---@param factor integer
+---@return number
+function reading.scaled(weight, factor)
+  local product = factor == 1 and weight or weight * (factor + 0.0)
+  return math.tointeger(product) or product
+end
+
+---Of the events in a file, the one that was asked for, or else the default, with a notice of the others.
+---@param events string[]
+---@param how prof.ReadOptions
+---@param default string?
+---@return string?
+function reading.choose_event(events, how, default)
+  local list = table.concat(events, ", ")
+  if how.event and #events > 0 then
+    for _, event in ipairs(events) do
+      if event == how.event then
+        return event
+      end
+    end
+    reading.reject("there is no event '%s'; it has %s", how.event, list)
+  elseif #events > 1 then
+    how.notice(("reading %s, of %s; --event chooses another"):format(default or events[1], list))
+  end
+  return default or events[1]
+end
+
+---A frame as perf prints it, and bpftrace: `symbol+offset (path)`, where only the symbol is certain.
+---@param text string
+---@param address integer?
+---@return prof.Frame
+function reading.printed_frame(text, address)
+  local symbol, path = text:match "^(.*%S)%s+%((.* %(deleted%))%)$"
+  if not symbol then
+    symbol, path = text:match "^(.*%S)%s+%(([/[].*)%)$"
+  end
+  symbol = (symbol or text):gsub("%+0x%x+$", ""):gsub("%+%d+$", "")
+  path = path ~= "[unknown]" and path and path:gsub(" %(deleted%)$", "") or nil
+  local frame = { name = symbol, address = address, module = path and path:match "[^/]*$" }
+  frame.kind = (address or 0) >> 48 == 0xffff and "kernel" or reading.kind_of(path or "")
+  if symbol == "[unknown]" or symbol:find "^0x%x+$" then
+    frame.unknown = "no_symbol"
+    frame.name = symbol == "[unknown]" and frame.module and "[" .. frame.module:gsub("[][]", "") .. "]" or symbol
+  end
+  return frame
+end
+
+---What kind of code a file holds, by its path.
+---@param path string
+---@return "native"|"kernel"|"jit"
+function reading.kind_of(path)
+  if path:find "^%[kernel" or path:find "/vmlinux[^/]*$" or path:find "%.ko$" or path:find "%.ko%.%a+$" then
+    return "kernel"
+  end
+  return (path:find "/perf%-%d+%.map$" or path:find "/jitted%-[%d-]+%.so$") and "jit" or "native"
+end
+
+return reading

@@ -1,0 +1,92 @@
+-- The numbered tables in which formats keep each string, function or location once.
+
+local names = require "prof.view.names"
+
+local tables = {}
+
+---A list, and a table that gives each key its number, adding it to the list on first use.
+---@param first integer the number of the first
+---@param make (fun(key: any, number: integer): any)? what the list is to hold; the key, unless this is given
+---@return any[] list, table<any, integer> number_of
+function tables.numbered(first, make)
+  local list = {}
+  return list, names.memo(function(key)
+    local at = #list + 1
+    list[at] = make and make(key, first + at - 1) or key
+    return first + at - 1
+  end)
+end
+
+---A function from a stack to its locations, leaf first. A location is the frames of one address, outermost first.
+---@param number fun(frames: prof.Frame[]): integer is called once for each run of the same frame tables
+---@return fun(stack: prof.Stack): integer[]
+function tables.locations(number)
+  local known = {} -- a trie by frame, innermost first; [1] is the number of the location that ends there
+  return function(stack)
+    local numbers, count, last = {}, 0, #stack
+    local node = known
+    for depth = #stack, 1, -1 do
+      local frame, caller = stack[depth], stack[depth - 1]
+      local parent = node
+      node = parent[frame] or {}
+      parent[frame] = node
+      if not (frame.inlined and caller and caller.address == frame.address and caller.mapping == frame.mapping) then
+        node[1] = node[1] or number(table.move(stack, depth, last, 1, {}))
+        count = count + 1
+        numbers[count], node, last = node[1], known, depth - 1
+      end
+    end
+    return numbers
+  end
+end
+
+---@class prof.ThreadSamples
+---@field name string
+---@field pid integer?
+---@field tid integer?
+---@field total number
+---@field [integer] { time: integer?, stack: prof.Stack, weight: number, warning: table? }
+
+---A profile by thread, the heaviest first: its samples in order of time if it has them, or else its entries.
+---@param profile prof.Profile
+---@return prof.ThreadSamples[]
+function tables.threads(profile)
+  local threads, by_key = {}, {}
+  local places = names.memo(function(labels)
+    local key = ("%s/%s/%s"):format(labels.pid, labels.tid, labels.comm)
+    if not by_key[key] then
+      local pid, tid = math.tointeger(labels.pid), math.tointeger(labels.tid)
+      by_key[key] = { name = tostring(labels.comm or "all"), pid = pid, tid = tid, total = 0, key = key }
+      threads[#threads + 1] = by_key[key]
+    end
+    return { thread = by_key[key], warning = names.prefix({ status = labels.status })[1] }
+  end)
+  local function add(time, stack, weight, labels)
+    local thread, warning = places[labels].thread, places[labels].warning
+    if weight > 0 then
+      stack = stack[1] and stack or { names.NO_STACK }
+      thread[#thread + 1] = { time = time, stack = stack, weight = weight, warning = warning, order = #thread }
+      thread.total = thread.total + weight
+    end
+  end
+  if profile:has_timeline() then
+    for time, stack, weight, labels in profile:samples() do
+      add(time, stack, weight, labels)
+    end
+    for _, thread in ipairs(threads) do
+      table.sort(thread, function(a, b)
+        return a.time < b.time or (a.time == b.time and a.order < b.order)
+      end)
+    end
+  else
+    for stack, weight, labels in profile:stacks() do
+      add(nil, stack, weight, labels)
+    end
+  end
+  table.sort(threads, function(a, b)
+    return a.total > b.total or (a.total == b.total and a.key < b.key)
+  end)
+  return threads
+end
+
+return tables

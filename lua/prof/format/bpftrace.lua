@@ -1,0 +1,141 @@
+-- Reads the maps that bpftrace prints when their keys hold stacks, such as @[kstack, ustack, comm] = count().
+
+local names = require "prof.view.names"
+local prof = require "prof"
+local reading = require "prof.encoding.reading"
+
+-- The output does not say which stack is the kernel's, but these are where one starts.
+local KERNEL_ROOTS = {
+  "^entry_SYS",
+  "^asm_",
+  "^ret_from_",
+  "^secondary_startup",
+  "^__secondary_switched",
+  "^common_startup",
+  "^el[01]t?h?_",
+  "^0xffff%x%x%x%x%x%x%x%x%x%x%x%x$",
+}
+
+---@class prof.BpftraceEntry
+---@field keys (string|prof.Frame[])[] a stack is leaf first
+---@field weight number
+
+---@param line string `symbol+offset`, or in perf mode `address symbol+offset (path)`
+---@return prof.Frame
+local function parse_frame(line)
+  local text = reading.trim(line)
+  local address, rest = text:match "^(%x%x%x%x+) (.+)$"
+  return reading.printed_frame(rest or text, address and tonumber(address, 16))
+end
+
+---Adds the part of a key that is outside its stacks. Its first piece goes on with the key before it.
+---@param keys (string|prof.Frame[])[]
+---@param text string
+local function add_scalars(keys, text)
+  local first = true
+  for piece in (text .. ","):gmatch "([^,]*)," do
+    if not first or #keys == 0 then
+      keys[#keys + 1] = reading.trim(piece)
+    end
+    first = false
+  end
+end
+
+---@param text string
+---@param how prof.ReadOptions
+---@return table<string, prof.BpftraceEntry[]>? maps, string[]|string with_stacks or else why, integer? line
+local function scan(text, how)
+  local frames, maps, with_stacks = names.memo(parse_frame), {}, {}
+  local map, keys, opened, skipped = nil, {}, 0, nil
+  for number, line in reading.lines(text) do
+    local name, rest = line:match "^(@[%w_]*)%[(.*)"
+    if name and map then
+      break
+    elseif name then
+      maps[name] = maps[name] or { name = name }
+      map, keys, opened, line = maps[name], {}, number, rest
+    end
+    local inside, value = line:match "^(.*)%]:%s*(.-)%s*$"
+    if not map then
+      local expected = not line:find "%S" or line:find "^Attach" or line:find "^%^C" or line:find "^[#@]"
+      skipped = skipped or not expected and number
+    elseif inside then
+      local weight = value:find "^%d[%d.]*$" and tonumber(value)
+      if not weight and map.has_stacks then
+        return nil, "expected a count or a sum after ']:'", number
+      end
+      add_scalars(keys, inside)
+      map[#map + 1], map = weight and { keys = keys, weight = weight } or nil, nil
+    elseif name or line:find "^," then
+      add_scalars(keys, line)
+    elseif line:find "%S" then
+      keys[#keys] = type(keys[#keys]) == "table" and keys[#keys] or {}
+      table.insert(keys[#keys] --[[@as table]], frames[line])
+      with_stacks[#with_stacks + 1], map.has_stacks = not map.has_stacks and map.name or nil, true
+    end
+  end
+  if map then
+    return nil, "this entry does not end in ']: COUNT'", opened
+  elseif skipped then
+    how.notice(("left out line %d and any others that belong to no map"):format(skipped))
+  end
+  return maps, with_stacks
+end
+
+---The position in the key of the kernel's stack, if there is one.
+---@param entries prof.BpftraceEntry[]
+---@return integer?
+local function kernel_position(entries)
+  for _, entry in ipairs(entries) do
+    for position, key in ipairs(entry.keys) do
+      for _, pattern in ipairs(type(key) == "table" and KERNEL_ROOTS or {}) do
+        if key[#key].name:find(pattern) then
+          return position
+        end
+      end
+    end
+  end
+end
+
+---@param text string
+---@param how prof.ReadOptions
+---@return prof.Profile? profile, string? why, integer? line
+local function read(text, how)
+  local maps, with_stacks, line = scan(text, how)
+  if not maps or not with_stacks[1] then
+    return nil, maps and "no map has a stack in its key" or tostring(with_stacks), line
+  end
+  local entries = maps[reading.choose_event(with_stacks --[[@as table]], how)]
+  local profile, share, kernel = prof.profile(), reading.shared_labels(), kernel_position(entries)
+  local in_kernel = names.memo(function(frame)
+    return { name = frame.name, kind = "kernel", address = frame.address, unknown = frame.unknown }
+  end)
+  for _, entry in ipairs(entries) do
+    local stack, labels, keys = {}, {}, entry.keys
+    for position = #keys, 1, -1 do
+      local key = keys[position]
+      for i = type(key) == "table" and position ~= kernel and #key or 0, 1, -1 do
+        stack[#stack + 1] = key[i]
+      end
+    end
+    for position, key in ipairs(keys) do
+      if type(key) == "string" and key ~= "" then
+        local number = key:find "^%-?%d+$" and tonumber(key)
+        labels[not number and not labels.comm and "comm" or "key" .. position] = number or key
+      end
+      for i = type(key) == "table" and position == kernel and #key or 0, 1, -1 do
+        stack[#stack + 1] = in_kernel[key[i]]
+      end
+    end
+    profile:add(stack, entry.weight, share(labels))
+  end
+  return profile
+end
+
+prof.format.register {
+  name = "bpftrace",
+  read = read,
+  detect = function(start)
+    return start:find "%f[^\n\0]@[%w_]*%[[^\n;]*\n"
+  end,
+}

@@ -1,0 +1,149 @@
+-- Gecko's JSON, for the Firefox Profiler and Perfetto. Its samples have no weights, so a heavy one is repeated.
+
+local json = require "prof.encoding.json"
+local names = require "prof.view.names"
+local prof = require "prof"
+local tables = require "prof.encoding.tables"
+
+local VERSION = 27
+local MOST_REPEATED = 200000
+
+local CATEGORIES, CATEGORY_OF = {}, {}
+for i, category in ipairs {
+  { "other", "Other", "grey" },
+  { "native", "Native", "yellow" },
+  { "kernel", "Kernel", "purple" },
+  { "jit", "JIT", "green" },
+  { "lua", "Lua", "blue" },
+  { "incomplete", "Incomplete", "red" },
+} do
+  CATEGORIES[i] = { name = category[2], color = category[3], subcategories = { "Other" } }
+  CATEGORY_OF[category[1]] = i - 1
+end
+
+---@param rows string[]
+---@param ... string the columns
+---@return table
+local function schema_table(rows, ...)
+  local schema = {}
+  for i, column in ipairs { ... } do
+    schema[column] = i - 1
+  end
+  return { schema = schema, data = json.joined(rows) }
+end
+
+---The weight of one written sample: what divides all weights, unless that would make too many.
+---@param threads prof.ThreadSamples[]
+---@return number
+local function quantum_of(threads)
+  local divisor, total, count = 0, 0, 0
+  for _, thread in ipairs(threads) do
+    total, count = total + thread.total, count + #thread
+    for _, sample in ipairs(thread) do
+      local weight = math.tointeger(sample.weight)
+      while divisor and weight and weight > 0 do
+        divisor, weight = weight, divisor % weight
+      end
+      divisor = weight and divisor
+    end
+  end
+  if divisor and total <= divisor * math.max(MOST_REPEATED, 2.0 * count) then
+    return math.max(divisor, 1)
+  end
+  return total / math.max(MOST_REPEATED // 10, 2 * count)
+end
+
+---Gives a thread its tables of strings, frames and stacks, which fill as samples are looked up.
+---@return table written, fun(sample: table): integer stack_of, fun() finish
+local function thread_tables()
+  local strings, string_of = tables.numbered(0)
+  local frames, frame_of = tables.numbered(0)
+  local stacks, stack_of = tables.numbered(0, function(key)
+    return ("[%s,%d]"):format(key >> 32 == 0 and "null" or (key >> 32) - 1, key & 0xffffffff)
+  end)
+  local numbers = names.memo(function(frame)
+    local module = frame.kind ~= "lua" and frame.module and (" (in %s)"):format(frame.module:gsub("%)", "]"))
+    local location, category = string_of[names.full(frame) .. (module or "")], CATEGORY_OF[frame.kind or "native"]
+    return frame_of[("[%d,false,0,null,%s,null,%d,0]"):format(location, frame.line or "null", category or 0)]
+  end)
+  local written = { stringTable = json.array(strings) }
+  local function look_up(sample)
+    local stack = sample.warning and stack_of[numbers[sample.warning]] or -1
+    for _, frame in ipairs(sample.stack) do
+      stack = stack_of[(stack + 1) << 32 | numbers[frame]]
+    end
+    return stack
+  end
+  return written, look_up, function()
+    written.stackTable = schema_table(stacks, "prefix", "frame")
+    -- stylua: ignore
+    written.frameTable = schema_table(frames,
+      "location", "relevantForJS", "innerWindowID", "implementation", "line", "column", "category", "subcategory")
+  end
+end
+
+---@param thread prof.ThreadSamples
+---@param id integer for a thread that has none
+---@param scale { quantum: number, interval: number, origin: integer, step: number }
+---@return table
+local function encode_thread(thread, id, scale)
+  local written, stack_of, finish = thread_tables()
+  local rows, owed, time = {}, 0.5, -scale.interval
+  for _, sample in ipairs(thread) do
+    owed = owed + sample.weight / scale.quantum
+    local repeats = math.floor(owed)
+    local stack = repeats > 0 and stack_of(sample)
+    owed = owed - repeats
+    for left = repeats - 1, 0, -1 do
+      -- Time that was waited or spent lies before its sample.
+      time = sample.time and math.max(time, 0, (sample.time - scale.origin) / 1e6 - left * scale.step)
+        or time + scale.interval
+      rows[#rows + 1] = ("[%d,%.4f,0]"):format(stack, time)
+    end
+  end
+  finish()
+  written.name, written.processName, written.processType = thread.name, thread.name, "default"
+  written.pid, written.tid = thread.pid or thread.tid or id, thread.tid or thread.pid or id
+  written.registerTime, written.unregisterTime = 0, json.null
+  written.samples = schema_table(rows, "stack", "time", "eventDelay")
+  written.markers = schema_table({}, "name", "startTime", "endTime", "phase", "category", "data")
+  return written
+end
+
+---@param profile prof.Profile
+---@param out prof.Output
+---@param how prof.WriteOptions
+local function write(profile, out, how)
+  local threads, is_time = tables.threads(profile), profile.unit == "nanoseconds"
+  local scale = { quantum = quantum_of(threads), origin = math.maxinteger }
+  scale.interval = is_time and scale.quantum / 1e6 or 1
+  scale.step = is_time and scale.interval or 0
+  local written = json.array {}
+  for _, thread in ipairs(threads) do
+    local first = thread[1]
+    scale.origin = math.min(scale.origin, first and first.time and first.time - (is_time and first.weight or 0) or scale.origin)
+  end
+  for id, thread in ipairs(threads) do
+    written[id] = encode_thread(thread, id, scale)
+  end
+  local title = how.title or require("prof.view.summary").title(profile)
+  local meta = {
+    version = VERSION,
+    product = title .. (profile:has_timeline() and "" or " (the order is not that of time)"),
+    interval = scale.interval,
+    startTime = (profile.start_time or 0) / 1e6,
+    shutdownTime = json.null,
+    categories = CATEGORIES,
+    markerSchema = json.array {},
+    presymbolicated = true,
+    processType = 0,
+    stackwalk = 1,
+    debug = 0,
+    gcpoison = 0,
+    asyncstack = 0,
+  }
+  local none = json.array {}
+  out:write(json.encode { meta = meta, threads = written, libs = none, processes = none, pausedRanges = none }, "\n")
+end
+
+prof.format.register { name = "gecko", extension = ".gecko.json", timeline = true, write = write }

@@ -1,0 +1,47 @@
+-- JSON Lines: an object for each sample, or for each distinct stack if the profile has no timeline.
+
+local json = require "prof.encoding.json"
+local names = require "prof.view.names"
+local prof = require "prof"
+
+local FRAME_FIELDS = { "name", "kind", "module", "build_id", "file", "line", "start_line", "inlined", "unknown" }
+
+---@param frame prof.Frame
+---@return string
+local function encode_frame(frame)
+  -- Kernel addresses need all 64 bits, which most readers of JSON do not keep.
+  local object = { address = frame.address and ("0x%x"):format(frame.address) }
+  for _, field in ipairs(FRAME_FIELDS) do
+    object[field] = frame[field]
+  end
+  return json.encode(object)
+end
+
+---@param profile prof.Profile
+---@param out prof.Output
+local function write(profile, out)
+  local frames = names.memo(encode_frame)
+  local stacks = names.memo(function(stack)
+    local parts = {}
+    for depth, frame in ipairs(stack) do
+      parts[depth] = frames[frame]
+    end
+    return ',"stack":[' .. table.concat(parts, ",") .. "]}\n"
+  end)
+  local function line(object, stack)
+    object.unit = profile.unit
+    out:write(json.encode(object):sub(1, -2))
+    out:write(stacks[stack])
+  end
+  if profile:has_timeline() then
+    for time, stack, weight, labels, cpu in profile:samples() do
+      line({ time = time, cpu = cpu, weight = weight, count = 1, labels = labels }, stack)
+    end
+  else
+    for stack, weight, labels, count in profile:stacks() do
+      line({ weight = weight, count = count > 0 and count or nil, labels = labels }, stack)
+    end
+  end
+end
+
+prof.format.register { name = "jsonl", extension = { ".jsonl", ".ndjson" }, timeline = true, write = write }

@@ -1,0 +1,25 @@
+-- pprof: the format to keep, since it holds all that a profile does.
+
+local prof = require "prof"
+
+---A protocol buffer has no signature, but it starts with a known field and, unlike text, soon has the
+---byte that starts a first field.
+---@param start string
+---@return any
+local function detect(start)
+  local known_field = start:find "^[\x0a\x12\x1a\x22\x2a\x32\x38\x40\x48\x50\x5a\x60\x68\x6a\x70]"
+  return known_field and start:find "\x08" and not start:find "^PERFILE2"
+end
+
+prof.format.register {
+  name = "pprof",
+  extension = { ".pb.gz", ".pprof" },
+  binary = true,
+  detect = detect,
+  read = function(bytes, how)
+    return require "prof.encoding.pprof.decode"(bytes, how)
+  end,
+  write = function(profile, out)
+    out:write(require("prof.files").gzip(require "prof.encoding.pprof.encode"(profile)))
+  end,
+}

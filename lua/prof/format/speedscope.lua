@@ -1,0 +1,164 @@
+-- speedscope's JSON: a profile for each thread.
+
+local json = require "prof.encoding.json"
+local names = require "prof.view.names"
+local prof = require "prof"
+local reading = require "prof.encoding.reading"
+local tables = require "prof.encoding.tables"
+local units = require "prof.view.units"
+
+local SCHEMA = "https://www.speedscope.app/file-format-schema.json"
+
+---@param profile prof.Profile
+---@param out prof.Output
+---@param how prof.WriteOptions
+local function write(profile, out, how)
+  local frames, number_of = tables.numbered(0)
+  local numbers = names.memo(function(frame)
+    return number_of[json.encode { name = names.marked(frame), file = frame.file, line = frame.start_line }]
+  end)
+  local threads, profiles = tables.threads(profile), {}
+  for i, thread in ipairs(threads[1] and threads or { { name = "all", total = 0 } }) do
+    local stacks, weights = {}, json.array {}
+    for at, sample in ipairs(thread) do
+      local path = { sample.warning and numbers[sample.warning] }
+      for _, frame in ipairs(sample.stack) do
+        path[#path + 1] = numbers[frame]
+      end
+      stacks[at], weights[at] = "[" .. table.concat(path, ",") .. "]", sample.weight
+    end
+    profiles[i] = {
+      type = "sampled",
+      name = thread.name .. (thread.tid and (" (thread %d)"):format(thread.tid) or ""),
+      unit = (profile.unit == "nanoseconds" or profile.unit == "bytes") and profile.unit or "none",
+      startValue = 0,
+      endValue = thread.total,
+      samples = json.joined(stacks),
+      weights = weights,
+    }
+  end
+  local file = {
+    ["$schema"] = SCHEMA,
+    exporter = "prof@" .. prof.version,
+    name = how.title or require("prof.view.summary").title(profile),
+    shared = { frames = json.joined(frames) },
+    profiles = profiles,
+  }
+  out:write(json.encode(file), "\n")
+end
+
+---@param value any
+---@param what string
+---@return table
+local function list(value, what)
+  return type(value) == "table" and value or reading.reject("'%s' is missing, or is not a list", what)
+end
+
+---@param value any
+---@return number
+local function amount(value)
+  return type(value) == "number" and value >= 0 and value
+    or reading.reject("%s is not a weight or a step forward in time", json.encode(value))
+end
+
+---@alias prof.SpeedscopeAdd fun(path: integer[], weight: number)
+
+---@type table<string, fun(source: table, add: prof.SpeedscopeAdd)>
+local readers = {}
+
+function readers.sampled(source, add)
+  local samples, weights = list(source.samples, "samples"), list(source.weights, "weights")
+  if #samples ~= #weights then
+    reading.reject("a profile has %d samples but %d weights", #samples, #weights)
+  end
+  for i = 1, #samples do
+    add(list(samples[i], "samples"), amount(weights[i]))
+  end
+end
+
+function readers.evented(source, add)
+  local open, last = {}, nil
+  for i, event in ipairs(list(source.events, "events")) do
+    local at = tonumber(list(event, "events").at) or reading.reject("event %d has no time", i)
+    if open[1] and at ~= last then
+      add(open, amount(at - last))
+    end
+    last = at
+    if event.type == "O" then
+      open[#open + 1] = event.frame or -1
+    elseif event.type ~= "C" or table.remove(open) ~= event.frame then
+      reading.reject("event %d closes a frame that is not the innermost open one", i)
+    end
+  end
+  if open[1] and tonumber(source.endValue) then
+    add(open, amount(source.endValue - last))
+  end
+end
+
+---@param file table
+---@return table<integer, prof.Frame>
+local function frames_of(file)
+  local shared = list(list(file.shared, "shared").frames, "frames")
+  return names.memo(function(number)
+    local source = math.type(number) and shared[number + 1]
+    if type(source) ~= "table" then
+      reading.reject("it refers to frame %s, which it does not have", json.encode(number))
+    end
+    local frame = names.parse(tostring(source.name or ""))
+    frame.file = frame.file or type(source.file) == "string" and source.file or nil
+    frame.start_line = frame.start_line or math.tointeger(source.line)
+    return frame
+  end)
+end
+
+---@param source any
+---@return string unit, integer factor
+local function unit_of(source)
+  local unit = tostring(list(source, "profiles").unit or "none")
+  return units.base(unit == "none" and "count" or unit)
+end
+
+---@param text string
+---@param how prof.ReadOptions
+---@return prof.Profile? profile, string? why, integer? line
+local function read(text, how)
+  local file, why, line = json.decode(text)
+  if type(file) ~= "table" then
+    return nil, why or "expected a JSON object", line
+  end
+  local sources, frames, share = list(file.profiles, "profiles"), frames_of(file), reading.shared_labels()
+  local kinds, seen = tables.numbered(1)
+  for _, source in ipairs(sources) do
+    local _ = seen[unit_of(source)]
+  end
+  local profile = prof.profile { unit = reading.choose_event(kinds, #kinds > 1 and how or {}) }
+  for _, source in ipairs(sources) do
+    local unit, factor = unit_of(source)
+    local name = type(source.name) == "string" and source.name ~= "all" and source.name or nil
+    local comm, tid = (name or ""):match "^(.*) %(thread (%d+)%)$"
+    local reader = readers[source.type] or reading.reject("unknown type of profile %s", json.encode(source.type))
+    reader(source, function(path, weight)
+      local stack = {}
+      for depth, number in ipairs(path) do
+        stack[depth] = frames[number]
+      end
+      if unit == profile.unit then
+        local labels = { comm = comm or name, tid = tonumber(tid), status = reading.take_status(stack) }
+        profile:add(stack, reading.scaled(weight, factor), share(labels))
+      end
+    end)
+  end
+  return profile
+end
+
+prof.format.register {
+  name = "speedscope",
+  extension = ".speedscope.json",
+  timeline = true,
+  write = write,
+  read = read,
+  detect = function(start)
+    return start:find "^%s*{"
+      and (start:find "speedscope%.app" or start:find '"profiles"%s*:' or start:find '"shared"%s*:%s*{')
+  end,
+}
