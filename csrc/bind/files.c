@@ -46,7 +46,10 @@ static int file_status(lua_State *L)
     if (stat(path, &status) < 0)
         return luaL_fileresult(L, 0, path);
     lua_newtable(L);
-    bind_set_string(L, "kind", S_ISREG(status.st_mode) ? "file" : S_ISDIR(status.st_mode) ? "folder" : "other");
+    bind_set_string(L, "kind",
+                    S_ISREG(status.st_mode)   ? "file"
+                    : S_ISDIR(status.st_mode) ? "folder"
+                                              : "other");
     bind_set_integer(L, "size", status.st_size);
     bind_set_integer(L, "owner", status.st_uid);
     bind_set_integer(L, "mode", status.st_mode & 0777);

@@ -18,6 +18,14 @@ function inputs.options(parser)
   return parser
 end
 
+---An argparse converter for a number of rows.
+---@param text string
+---@return integer? rows, string? message
+function inputs.rows(text)
+  local rows = math.tointeger(tonumber(text))
+  return rows and rows > 0 and rows or nil, ("'%s' is not a number of rows"):format(text)
+end
+
 ---The files that an argument stands for.
 ---@param word string
 ---@return string[]
@@ -45,9 +53,14 @@ function inputs.load(words, args)
       profile = filter and profile:filter(filter) or profile
       if merged and merged:size() > 0 and profile:size() > 0 then
         local ok, why = merged:merge(profile)
-        local unstated = (profile.unit == "count" and not profile.event) or (merged.unit == "count" and not merged.event)
+        local unstated = not (profile:states_unit() and merged:states_unit())
         if not ok then
-          cli.fail("cannot merge %s: %s%s", path, why, unstated and "\nIf a file does not state its unit, --unit does." or "")
+          cli.fail(
+            "cannot merge %s: %s%s",
+            path,
+            why,
+            unstated and "\nIf a file does not state its unit, --unit does." or ""
+          )
         end
       elseif not merged or profile:size() > 0 then
         merged = profile

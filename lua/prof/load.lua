@@ -61,7 +61,12 @@ local function with_unit(profile, unit)
   local result, factor = profile:blank(), nil
   result.unit, factor = units.base(unit)
   for stack, weight, labels, count in profile:stacks() do
-    result:add(stack, reading.scaled(weight, factor), labels, unit == "samples" and units.round(weight) or count)
+    result:add(
+      stack,
+      reading.scaled(weight, factor),
+      labels,
+      unit == "samples" and units.round(weight) or count
+    )
   end
   return result
 end
@@ -81,7 +86,7 @@ local function parse(bytes, candidates, how)
   if not profile then
     local shown = line and text and reading.line(text, line)
     return nil, shown and ("%s\n  %s"):format(why, printable(shown:sub(1, 200))) or why, line
-  elseif how.unit and profile.unit == "count" and not profile.event then
+  elseif how.unit and not profile:states_unit() then
     profile = with_unit(profile, how.unit)
   end
   why = past_limits(profile)

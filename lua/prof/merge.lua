@@ -49,9 +49,9 @@ end
 ---@return prof.Profile? into, string? message, integer? errno
 return function(into, other)
   if into.unit ~= other.unit then
-    return nil, ("the units differ: %s cannot be added to %s"):format(other.unit, into.unit), EINVAL
+    return nil, ("the units differ: %s and %s"):format(into.unit, other.unit), EINVAL
   elseif into.event and other.event and measure(into.event) ~= measure(other.event) then
-    return nil, ("the events differ: %s cannot be added to %s"):format(other.event, into.event), EINVAL
+    return nil, ("the events differ: %s and %s"):format(into.event, other.event), EINVAL
   elseif into == other then
     other = assert(other:blank():merge(other))
     other:set_stats(into:stats())

@@ -155,7 +155,8 @@ function Profile:_add(stack, weight, labels, count)
   else
     at = #entries.stack + 1
     index[stack] = at
-    entries.stack[at], entries.labels[at], entries.weight[at], entries.count[at] = stack, labels, weight, count
+    entries.stack[at], entries.labels[at], entries.weight[at], entries.count[at] =
+      stack, labels, weight, count
   end
   return at
 end
@@ -203,7 +204,11 @@ function Profile:samples()
   return function()
     at = at + 1
     local entry = timeline.entry[at]
-    return timeline.time[at], entries.stack[entry], timeline.weight[at], entries.labels[entry], timeline.cpu[at] or nil
+    return timeline.time[at],
+      entries.stack[entry],
+      timeline.weight[at],
+      entries.labels[entry],
+      timeline.cpu[at] or nil
   end
 end
 
@@ -215,6 +220,12 @@ function Profile:has_timeline()
     samples = samples + (count > 0 and count or math.huge)
   end
   return samples > 0 and samples == #self._timeline.time
+end
+
+---False for bare numbers, as those of a folded file are.
+---@return boolean
+function Profile:states_unit()
+  return self.unit ~= "count" or self.event ~= nil
 end
 
 ---How many entries stacks() yields.
@@ -249,7 +260,8 @@ end
 ---An empty profile of the same event and time span, and with the same statistics.
 ---@return prof.Profile
 function Profile:blank()
-  local blank = profile.new { unit = self.unit, event = self.event, period = self.period, stats = self._stats }
+  local blank =
+    profile.new { unit = self.unit, event = self.event, period = self.period, stats = self._stats }
   blank.start_time, blank.duration, blank.exit_status = self.start_time, self.duration, self.exit_status
   return blank
 end

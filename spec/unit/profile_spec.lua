@@ -52,10 +52,16 @@ describe("a profile", function()
   end)
 
   it("merges weights, spans and losses", function()
-    local a =
-      prof.profile { start_time = 100, duration = 10, stats = { samples = 1, lost = 2, lost_by = { ring = 2 } } }
-    local b =
-      prof.profile { start_time = 120, duration = 5, stats = { samples = 3, lost = 1, lost_by = { ring = 1 } } }
+    local a = prof.profile {
+      start_time = 100,
+      duration = 10,
+      stats = { samples = 1, lost = 2, lost_by = { ring = 2 } },
+    }
+    local b = prof.profile {
+      start_time = 120,
+      duration = 5,
+      stats = { samples = 3, lost = 1, lost_by = { ring = 1 } },
+    }
     a:add({ "f" }, 1)
     b:add({ "f" }, 2)
     assert.equal(a, a:merge(b))
@@ -66,7 +72,7 @@ describe("a profile", function()
 
   it("refuses to merge what measures something else", function()
     local _, message = prof.profile({ unit = "bytes" }):merge(prof.profile { unit = "nanoseconds" })
-    assert.equal("the units differ: nanoseconds cannot be added to bytes", message)
+    assert.equal("the units differ: bytes and nanoseconds", message)
     _, message = prof.profile({ event = "cycles" }):merge(prof.profile { event = "page-faults" })
     assert.matches("the events differ", message)
   end)

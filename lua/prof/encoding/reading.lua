@@ -115,7 +115,8 @@ function reading.printed_frame(text, address)
   frame.kind = (address or 0) >> 48 == 0xffff and "kernel" or reading.kind_of(path or "")
   if symbol == "[unknown]" or symbol:find "^0x%x+$" then
     frame.unknown = "no_symbol"
-    frame.name = symbol == "[unknown]" and frame.module and "[" .. frame.module:gsub("[][]", "") .. "]" or symbol
+    frame.name = symbol == "[unknown]" and frame.module and "[" .. frame.module:gsub("[][]", "") .. "]"
+      or symbol
   end
   return frame
 end

@@ -10,11 +10,12 @@ local tables = {}
 ---@return any[] list, table<any, integer> number_of
 function tables.numbered(first, make)
   local list = {}
-  return list, names.memo(function(key)
-    local at = #list + 1
-    list[at] = make and make(key, first + at - 1) or key
-    return first + at - 1
-  end)
+  return list,
+    names.memo(function(key)
+      local at = #list + 1
+      list[at] = make and make(key, first + at - 1) or key
+      return first + at - 1
+    end)
 end
 
 ---A function from a stack to its locations, leaf first. A location is the frames of one address, outermost first.
@@ -30,7 +31,9 @@ function tables.locations(number)
       local parent = node
       node = parent[frame] or {}
       parent[frame] = node
-      if not (frame.inlined and caller and caller.address == frame.address and caller.mapping == frame.mapping) then
+      if
+        not (frame.inlined and caller and caller.address == frame.address and caller.mapping == frame.mapping)
+      then
         node[1] = node[1] or number(table.move(stack, depth, last, 1, {}))
         count = count + 1
         numbers[count], node, last = node[1], known, depth - 1
@@ -65,7 +68,8 @@ function tables.threads(profile)
     local thread, warning = places[labels].thread, places[labels].warning
     if weight > 0 then
       stack = stack[1] and stack or { names.NO_STACK }
-      thread[#thread + 1] = { time = time, stack = stack, weight = weight, warning = warning, order = #thread }
+      thread[#thread + 1] =
+        { time = time, stack = stack, weight = weight, warning = warning, order = #thread }
       thread.total = thread.total + weight
     end
   end

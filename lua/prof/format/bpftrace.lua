@@ -105,7 +105,9 @@ local function read(text, how)
   if not maps or not with_stacks[1] then
     return nil, maps and "no map has a stack in its key" or tostring(with_stacks), line
   end
-  local entries = maps[reading.choose_event(with_stacks --[[@as table]], how)]
+  local entries = maps[
+    reading.choose_event(with_stacks --[[@as table]], how)
+  ]
   local profile, share, kernel = prof.profile(), reading.shared_labels(), kernel_position(entries)
   local in_kernel = names.memo(function(frame)
     return { name = frame.name, kind = "kernel", address = frame.address, unknown = frame.unknown }

@@ -49,7 +49,8 @@ local function split(line)
   if weight and weight < math.huge then
     return stack:find "^%s" and stack:match "^%s*(.*)" or stack, math.tointeger(weight) or weight
   elseif word and word:find "^%d[%d,.]*$" then
-    return nil, ("the weight '%s' is ambiguous: write it with no commas, and a point for a fraction"):format(word)
+    return nil,
+      ("the weight '%s' is ambiguous: write it with no commas, and a point for a fraction"):format(word)
   elseif word and word:find "^%-[%d.]+$" then
     return nil, ("the weight %s is negative"):format(word)
   end
@@ -104,7 +105,7 @@ local function detect(start)
   for line in start:gmatch "[^\n]+" do
     if not is_comment(line) then
       if line:find(";", 1, true) or line:find "%S%s+[%d.]+%s*$" then
-        return not start:find "^%s*{%s*\""
+        return not start:find '^%s*{%s*"'
       end
       empty = false
     end

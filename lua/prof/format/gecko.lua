@@ -63,7 +63,8 @@ local function thread_tables()
   end)
   local numbers = names.memo(function(frame)
     local module = frame.kind ~= "lua" and frame.module and (" (in %s)"):format(frame.module:gsub("%)", "]"))
-    local location, category = string_of[names.full(frame) .. (module or "")], CATEGORY_OF[frame.kind or "native"]
+    local location, category =
+      string_of[names.full(frame) .. (module or "")], CATEGORY_OF[frame.kind or "native"]
     return frame_of[("[%d,false,0,null,%s,null,%d,0]"):format(location, frame.line or "null", category or 0)]
   end)
   local written = { stringTable = json.array(strings) }
@@ -74,12 +75,14 @@ local function thread_tables()
     end
     return stack
   end
-  return written, look_up, function()
-    written.stackTable = schema_table(stacks, "prefix", "frame")
+  return written,
+    look_up,
+    function()
+      written.stackTable = schema_table(stacks, "prefix", "frame")
     -- stylua: ignore
     written.frameTable = schema_table(frames,
       "location", "relevantForJS", "innerWindowID", "implementation", "line", "column", "category", "subcategory")
-  end
+    end
 end
 
 ---@param thread prof.ThreadSamples
@@ -121,7 +124,10 @@ local function write(profile, out, how)
   local written = json.array {}
   for _, thread in ipairs(threads) do
     local first = thread[1]
-    scale.origin = math.min(scale.origin, first and first.time and first.time - (is_time and first.weight or 0) or scale.origin)
+    scale.origin = math.min(
+      scale.origin,
+      first and first.time and first.time - (is_time and first.weight or 0) or scale.origin
+    )
   end
   for id, thread in ipairs(threads) do
     written[id] = encode_thread(thread, id, scale)
@@ -143,7 +149,10 @@ local function write(profile, out, how)
     asyncstack = 0,
   }
   local none = json.array {}
-  out:write(json.encode { meta = meta, threads = written, libs = none, processes = none, pausedRanges = none }, "\n")
+  out:write(
+    json.encode { meta = meta, threads = written, libs = none, processes = none, pausedRanges = none },
+    "\n"
+  )
 end
 
 prof.format.register { name = "gecko", extension = ".gecko.json", timeline = true, write = write }

@@ -101,7 +101,8 @@ local function choices(action)
   local words = {}
   for _, definition in ipairs(format.list()) do
     local extension = action == "write" and extensions(definition)[1]
-    words[#words + 1] = definition[action] and definition.name .. (extension and " (" .. extension .. ")" or "")
+    words[#words + 1] = definition[action]
+      and definition.name .. (extension and " (" .. extension .. ")" or "")
   end
   local text = table.concat(words, ", ")
   for name, problem in pairs(attempted) do
@@ -157,7 +158,9 @@ local function for_path(path)
   end
   local definition = match_extension(lower) or match_extension((lower:gsub("%.gz$", "")))
   if not definition then
-    return nil, ("cannot tell a format from the name %s; choose from %s"):format(path, choices "write"), EINVAL
+    return nil,
+      ("cannot tell a format from the name %s; choose from %s"):format(path, choices "write"),
+      EINVAL
   end
   return definition
 end
@@ -243,7 +246,11 @@ end
 ---@return prof.Profile? profile, string? message, integer? errno
 function format.load(path, how)
   options.argument("prof.load", "path", path, "string")
-  how = options.check("prof.load", how, { format = "string", event = "string", unit = "string", notice = "callable" })
+  how = options.check(
+    "prof.load",
+    how,
+    { format = "string", event = "string", unit = "string", notice = "callable" }
+  )
   local definition, message, errno
   if how.format then
     definition, message, errno = format.find(how.format, "read")

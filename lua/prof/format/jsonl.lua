@@ -4,7 +4,8 @@ local json = require "prof.encoding.json"
 local names = require "prof.view.names"
 local prof = require "prof"
 
-local FRAME_FIELDS = { "name", "kind", "module", "build_id", "file", "line", "start_line", "inlined", "unknown" }
+local FRAME_FIELDS =
+  { "name", "kind", "module", "build_id", "file", "line", "start_line", "inlined", "unknown" }
 
 ---@param frame prof.Frame
 ---@return string

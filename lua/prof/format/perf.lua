@@ -25,7 +25,13 @@ local function parse_task(task)
   local comm, ids = (" " .. (before_cpu or task)):match "^(.*)%s(%-?%d[%d/-]*)$"
   local pid, tid = (ids or ""):match "^(%-?%d+)/(%-?%d+)$"
   tid = math.tointeger(tonumber(tid or ids or ""))
-  return tid and { comm = reading.trim(comm), pid = math.tointeger(tonumber(pid)), tid = tid, cpu = math.tointeger(tonumber(cpu)) }
+  return tid
+    and {
+      comm = reading.trim(comm),
+      pid = math.tointeger(tonumber(pid)),
+      tid = tid,
+      cpu = math.tointeger(tonumber(cpu)),
+    }
 end
 
 ---@param line string `task [time:] [period] [event:] rest`
@@ -68,10 +74,31 @@ local function parse_frame(line)
   return frame
 end
 
+---The frames of one line, outermost first. Java's perf maps spell inlining as `outer->inner`.
+---@param line string
+---@return prof.Frame[]
+local function parse_frames(line)
+  local frame = parse_frame(line)
+  if frame.kind ~= "jit" or not frame.name:find "^L.*%->L" then
+    return { frame }
+  end
+  local frames = {}
+  for name in (frame.name .. "->"):gmatch "(.-)%->" do
+    frames[#frames + 1] = {
+      name = name,
+      kind = "jit",
+      module = frame.module,
+      address = frame.address,
+      inlined = #frames > 0 or nil,
+    }
+  end
+  return frames
+end
+
 ---A function from a sample to its stack, which is shared with equal ones.
 ---@return fun(sample: prof.PerfSample): prof.Stack
 local function stack_maker()
-  local frames, stacks = names.memo(parse_frame), {}
+  local frames, stacks = names.memo(parse_frames), {}
   return function(sample)
     -- With no call chain, the one frame is on the heading's line.
     sample[1] = sample[1] or (sample.rest .. " "):find "^%x+%s" and sample.rest or nil
@@ -79,7 +106,8 @@ local function stack_maker()
     if not stacks[key] then
       stacks[key] = {}
       for i = #sample, 1, -1 do
-        table.insert(stacks[key], frames[sample[i]])
+        local run = frames[sample[i]]
+        table.move(run, 1, #run, #stacks[key] + 1, stacks[key])
       end
     end
     return stacks[key]
@@ -92,7 +120,9 @@ end
 local function scan(text, take)
   local sample, is_frame = nil, {}
   for number, line in reading.lines(text) do
-    local heading = not is_frame[line] and not line:find "^#%s" and parse_heading(line, line:find "^[%s#]" ~= nil)
+    local heading = not is_frame[line]
+      and not line:find "^#%s"
+      and parse_heading(line, line:find "^[%s#]" ~= nil)
     if heading then
       if sample then
         take(sample)
@@ -132,7 +162,8 @@ local function read(text, how)
       events[#events + 1] = event
       profiles[event] = prof.profile { event = event, unit = is_time and "nanoseconds" or "count" }
     end
-    local labels = share { comm = sample.comm ~= "" and sample.comm or nil, pid = sample.pid, tid = sample.tid }
+    local labels =
+      share { comm = sample.comm ~= "" and sample.comm or nil, pid = sample.pid, tid = sample.tid }
     if sample.time then
       profiles[event]:add_sample(sample.time, stack_of(sample), sample.period or 1, labels, sample.cpu)
     else

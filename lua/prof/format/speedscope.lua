@@ -136,7 +136,8 @@ local function read(text, how)
     local unit, factor = unit_of(source)
     local name = type(source.name) == "string" and source.name ~= "all" and source.name or nil
     local comm, tid = (name or ""):match "^(.*) %(thread (%d+)%)$"
-    local reader = readers[source.type] or reading.reject("unknown type of profile %s", json.encode(source.type))
+    local reader = readers[source.type]
+      or reading.reject("unknown type of profile %s", json.encode(source.type))
     reader(source, function(path, weight)
       local stack = {}
       for depth, number in ipairs(path) do

@@ -20,7 +20,10 @@ local function write(profile, out, how)
     title = how.title or summary.title(profile),
     subtitle = summary.line(profile),
     paint = function(node)
-      local remark = ("%s, %.2f%%"):format(units.amount(node.total, profile.unit), 100 * node.total / root.total)
+      local remark = ("%s, %.2f%%"):format(
+        units.amount(node.total, profile.unit),
+        100 * node.total / root.total
+      )
       return colours[node.frame], node.frame.module and remark .. ", in " .. node.frame.module or remark
     end,
     legend = function()

@@ -16,7 +16,8 @@ local function write(profile, out, how)
       return a.total > b.total or (a.total == b.total and a.name < b.name)
     end)
   end
-  local lines, shown = { { "self%", "self", "total%", "total", "", "function" } }, math.min(#rows, how.limit or #rows)
+  local lines, shown =
+    { { "self%", "self", "total%", "total", "", "function" } }, math.min(#rows, how.limit or #rows)
   for i = 1, shown do
     local row = rows[i]
     lines[1][5] = row.module ~= "" and "module" or lines[1][5]
@@ -35,4 +36,9 @@ local function write(profile, out, how)
   end
 end
 
-prof.format.register { name = "text", extension = ".txt", write = write, options = { sort = { "self", "total" } } }
+prof.format.register {
+  name = "text",
+  extension = ".txt",
+  write = write,
+  options = { sort = { "self", "total" } },
+}

@@ -4,9 +4,12 @@ local cli = require "prof.cli"
 local inputs = require "prof.inputs"
 local prof = require "prof"
 
-local parser = cli.parser("convert", "Converts saved profiles to another format, merging them if there are several.")
+local parser =
+  cli.parser("convert", "Converts saved profiles to another format, merging them if there are several.")
 parser:argument("input", inputs.HELP):args "+"
-parser:option("-o --output", "A file to write, in the format of its extension; - is standard output."):count "+"
+parser
+  :option("-o --output", "A file to write, in the format of its extension; - is standard output.")
+  :count "+"
 parser:option("--format", "The format of the output, whatever its name.")
 parser:option("--title", "The title of a graph or a report.")
 local args = inputs.options(parser):parse(arg)

@@ -1,4 +1,5 @@
 // Zoom and search for the SVG flame graph. Each box says where it is: start, share and depth.
+/* global matcher */
 "use strict";
 (() => {
   const MARGIN = 12;
@@ -68,17 +69,6 @@
     }
     reset.hidden = zoomed === root;
     byId("right").setAttribute("transform", `translate(${width + MARGIN})`);
-  }
-
-  // What is typed matches as it stands, and as a regular expression if it is one.
-  function matcher(query) {
-    const plain = (name) => name.toLowerCase().includes(query.toLowerCase());
-    try {
-      const pattern = new RegExp(query, "i");
-      return (name) => plain(name) || pattern.test(name);
-    } catch {
-      return plain;
-    }
   }
 
   function find() {

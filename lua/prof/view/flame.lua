@@ -110,17 +110,19 @@ $script]]></script>
 function flame.render(root, style)
   local bottom = HEADER + height_of(root) * ROW
   local drawn = root.total > 0 and boxes(root, bottom, style) or ""
-  return (PAGE:gsub("%$(%a+)", {
-    width = WIDTH,
-    height = bottom + FOOTER,
-    right = WIDTH - MARGIN,
-    title = markup(style.title),
-    subtitle = markup(style.subtitle),
-    legend = legend(style.legend()),
-    boxes = drawn,
-    style = files.asset "view/flame.css",
-    script = files.asset "view/flame.js",
-  }))
+  return (
+    PAGE:gsub("%$(%a+)", {
+      width = WIDTH,
+      height = bottom + FOOTER,
+      right = WIDTH - MARGIN,
+      title = markup(style.title),
+      subtitle = markup(style.subtitle),
+      legend = legend(style.legend()),
+      boxes = drawn,
+      style = files.asset "view/flame.css",
+      script = files.asset "view/search.js" .. files.asset "view/flame.js",
+    })
+  )
 end
 
 return flame

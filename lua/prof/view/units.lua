@@ -40,7 +40,8 @@ end
 ---@param value number
 ---@return string
 function units.grouped(value)
-  local text = value % 1 == 0 and units.exact(value) or (math.abs(value) < 1 and "%.3g" or "%.2f"):format(value)
+  local text = value % 1 == 0 and units.exact(value)
+    or (math.abs(value) < 1 and "%.3g" or "%.2f"):format(value)
   local sign, digits, rest = text:match "^(-?)(%d*)(.*)$"
   return sign .. digits:reverse():gsub("%d%d%d", "%0,"):gsub(",$", ""):reverse() .. rest
 end

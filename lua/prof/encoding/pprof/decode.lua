@@ -212,7 +212,10 @@ return function(bytes, how)
     entries[i] = {
       stack = stack,
       labels = share(labels_of(sample, text)),
-      weight = reading.scaled(weights == #sample.value and sample.exact_weight or sample.value[weights], factor),
+      weight = reading.scaled(
+        weights == #sample.value and sample.exact_weight or sample.value[weights],
+        factor
+      ),
       count = counts and math.max(sample.value[counts], 0) or 0,
     }
   end

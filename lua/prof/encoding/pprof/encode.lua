@@ -98,7 +98,8 @@ local function timeline_of(profile)
       return nil
     end
     at, time = at + 1, units.round(time)
-    columns.sample_index[at], columns.time_step[at], previous = positions[labels][stack], time - previous, time
+    columns.sample_index[at], columns.time_step[at], previous =
+      positions[labels][stack], time - previous, time
     columns.weight[at], columns.cpu_plus_one[at] = math.tointeger(weight), (cpu or -1) + 1
   end
   return columns

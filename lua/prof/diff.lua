@@ -1,0 +1,172 @@
+-- Compares two profiles, and tells real change from the noise of sampling.
+
+local files = require "prof.files"
+local functions = require "prof.view.functions"
+local names = require "prof.view.names"
+local options = require "prof.options"
+local profiles = require "prof.profile"
+
+local EINVAL = 22
+
+---The chance that two runs of the same program show any significant change at all.
+local FALSE_ALARM = 0.01
+
+---@class prof.Change
+---@field before number weight
+---@field after number
+---@field points number the change, in percent of the total
+---@field significant boolean? nil if sample counts are not known
+
+---@class prof.DiffRow
+---@field name string
+---@field module string
+---@field self prof.Change
+---@field total prof.Change
+
+---@class prof.DiffSide
+---@field profile prof.Profile
+---@field total number
+---@field samples number? how many of equal weight would be as precise
+
+---@class prof.Diff
+---@field before prof.DiffSide
+---@field after prof.DiffSide
+---@field absolute boolean
+---@field counted boolean whether both have sample counts
+---@field rows prof.DiffRow[] the largest change of self first
+local Diff = {}
+local meta = { __index = Diff, __name = "prof.diff" }
+
+---Unequal weights make a profile less precise than its number of samples says (Kish's effective sample size).
+---@param profile prof.Profile
+---@return prof.DiffSide
+local function side_of(profile)
+  local total, squares = profile:total(), 0.0
+  for _, weight, _, count in profile:stacks() do
+    squares = weight == 0 and squares or squares + weight ^ 2 / count
+  end
+  return { profile = profile, total = total, samples = squares < math.huge and total ^ 2 / squares or nil }
+end
+
+---How one weight changed. Shares are compared as two proportions, and absolute weights as Poisson counts.
+---@param before number
+---@param after number
+---@param tests integer how many such questions are asked at once, since each could raise a false alarm
+---@return prof.Change
+function Diff:change(before, after, tests)
+  local old, new = self.before, self.after
+  local step = after / (self.absolute and old.total or new.total) - before / old.total
+  local change = { before = before, after = after, points = 100 * step }
+  if not self.counted then
+    return change
+  end
+  local variance
+  if self.absolute then
+    local mean = (before / 2 + after / 2) / old.total
+    variance = mean * (1 / old.samples + new.total / old.total / new.samples)
+  else
+    local pooled = (before / old.total * old.samples + after / new.total * new.samples)
+      / (old.samples + new.samples)
+    variance = pooled * (1 - pooled) * (1 / old.samples + 1 / new.samples)
+  end
+  -- Half a sample is taken off, for counts are whole; the tail of the normal curve is bounded by Mills' ratio.
+  local z = (math.abs(step) - (0.5 / old.samples + 0.5 / new.samples)) / math.sqrt(variance)
+  change.significant = variance > 0
+    and z > 1
+    and math.sqrt(2 / math.pi) * math.exp(-z * z / 2) / z < FALSE_ALARM / tests
+  return change
+end
+
+---@param diff prof.Diff
+---@return prof.DiffRow[]
+local function compare_functions(diff)
+  local none, old, new, either = { self = 0, total = 0 }, {}, {}, {}
+  for _, row in ipairs((functions(diff.before.profile))) do
+    old[row.name], either[row.name] = row, row
+  end
+  for _, row in ipairs((functions(diff.after.profile))) do
+    new[row.name], either[row.name] = row, row
+  end
+  local rows = names.sorted_keys(either)
+  for i, name in ipairs(rows) do
+    local before, after = old[name] or none, new[name] or none
+    rows[i] = {
+      name = name,
+      module = either[name].module,
+      self = diff:change(before.self, after.self, 2 * #rows),
+      total = diff:change(before.total, after.total, 2 * #rows),
+    }
+  end
+  table.sort(rows, function(a, b)
+    for _, measure in ipairs { "self", "total" } do
+      local first, second = math.abs(a[measure].points), math.abs(b[measure].points)
+      if first ~= second then
+        return first > second
+      end
+    end
+    return a.name < b.name
+  end)
+  return rows
+end
+
+---The functions whose self or total grew by more than some points, and by more than noise where that is known.
+---@param points number?
+---@return prof.DiffRow[]
+function Diff:regressions(points)
+  points = options.argument("diff:regressions", "points", points, "number|nil") or 0
+  local function grew(change)
+    return change.points > points + 1e-9 and change.significant ~= false
+  end
+  local found = {}
+  for _, row in ipairs(self.rows) do
+    found[#found + 1] = (grew(row.self) or grew(row.total)) and row or nil
+  end
+  return found
+end
+
+local FORMATS = { txt = "text", svg = "svg", json = "json" }
+
+---Writes a table (.txt, or "-"), a differential flame graph (.svg) or JSON (.json).
+---@param path string
+---@param how prof.WriteOptions?
+---@return true? ok, string? message, integer? errno
+function Diff:write(path, how)
+  options.argument("diff:write", "path", path, "string")
+  how = options.check(
+    "diff:write",
+    how,
+    { format = { "text", "svg", "json" }, title = "string", limit = "integer" }
+  )
+  local format = how.format or path == "-" and "text" or FORMATS[path:lower():match "%.(%w+)$"]
+  if not format then
+    return nil, ("cannot tell a format from the name %s; a diff is .txt, .svg or .json"):format(path), EINVAL
+  end
+  return files.write(path, require("prof.view.diff")[format](self, how))
+end
+
+---@param before prof.Profile
+---@param after prof.Profile
+---@param how? { absolute: boolean? } compare weights as they are, rather than as shares of their totals
+---@return prof.Diff? diff, string? message, integer? errno
+return function(before, after, how)
+  options.argument("prof.diff", "before", before, profiles.expected)
+  options.argument("prof.diff", "after", after, profiles.expected)
+  how = options.check("prof.diff", how, { absolute = "boolean" })
+  -- Shares can be compared whatever a file that states no unit has counted.
+  if how.absolute or (before:states_unit() and after:states_unit()) then
+    local alike, why = before:blank():merge(after:blank())
+    if not alike then
+      return nil, "cannot compare: " .. why, EINVAL
+    end
+  end
+  local diff =
+    setmetatable({ before = side_of(before), after = side_of(after), absolute = how.absolute or false }, meta)
+  if diff.before.total <= 0 or diff.after.total <= 0 then
+    return nil,
+      ("cannot compare: the %s profile is empty"):format(diff.before.total <= 0 and "first" or "second"),
+      EINVAL
+  end
+  diff.counted = diff.before.samples ~= nil and diff.after.samples ~= nil
+  diff.rows = compare_functions(diff)
+  return diff
+end

@@ -1,0 +1,114 @@
+-- An interactive report in one file that needs no network. Its page, style and scripts are in view/html.
+
+local files = require "prof.files"
+local json = require "prof.encoding.json"
+local markup = require "prof.encoding.markup"
+local names = require "prof.view.names"
+local palette = require "prof.view.palette"
+local printable = require "prof.printable"
+local prof = require "prof"
+local summary = require "prof.view.summary"
+local tables = require "prof.encoding.tables"
+
+local SCRIPTS = { "common", "model", "graph", "heat", "tables", "main" }
+
+---@param frame prof.Frame
+---@return string
+local function describe(frame)
+  local category, full = names.category(frame), names.full(frame)
+  return json.encode {
+    name = printable(full),
+    short = frame.short_name and printable(frame.short_name),
+    module = frame.module and printable(frame.module),
+    kind = category,
+    colour = palette.colour(category, frame.name),
+  }
+end
+
+---Each entry is a thread, a weight and a path of frames. The paths are one list, which loads far faster than many.
+---@param profile prof.Profile
+---@return table data, table<prof.Labels, table<prof.Stack, integer>> entry_of
+local function entries_of(profile)
+  local first_named, entry_of = {}, {}
+  local frames, number_of = tables.numbered(0, function(name)
+    return describe(first_named[name])
+  end)
+  local numbers = names.memo(function(frame)
+    local name = (frame.kind == "process" and "\0" or "") .. names.marked(frame)
+    first_named[name] = first_named[name] or frame
+    return tostring(number_of[name])
+  end)
+  local threads, thread_of = tables.numbered(0)
+  local places = names.memo(function(labels)
+    local comm = labels.comm and printable(tostring(labels.comm))
+    entry_of[labels] = {}
+    return { names.prefix(labels), thread_of[json.encode { pid = labels.pid, tid = labels.tid, comm = comm }] }
+  end)
+  local paths, depths, weights, owners, path = {}, {}, json.array {}, {}, {}
+  for stack, weight, labels in profile:stacks() do
+    local prefix, at, shown = places[labels][1], #paths + 1, stack[1] and stack or { names.NO_STACK }
+    local skip = #prefix
+    for i = 1, skip do
+      path[i] = numbers[prefix[i]]
+    end
+    for i = 1, #shown do
+      path[skip + i] = numbers[shown[i]]
+    end
+    depths[at], weights[at], owners[at] = skip + #shown, math.max(weight, 0), places[labels][2]
+    paths[at], entry_of[labels][stack] = table.concat(path, ",", 1, depths[at]), at - 1
+  end
+  local data = { frames = json.joined(frames), threads = json.joined(threads), weights = weights }
+  data.paths, data.depths, data.owners = json.joined(paths), json.joined(depths), json.joined(owners)
+  return data, entry_of
+end
+
+---@param profile prof.Profile
+---@param entry_of table<prof.Labels, table<prof.Stack, integer>>
+---@return table
+local function timeline_of(profile, entry_of)
+  local origin, microseconds, entries, weights = math.maxinteger, {}, {}, {}
+  for time in profile:samples() do
+    origin = math.min(origin, time)
+  end
+  for time, stack, weight, labels in profile:samples() do
+    local at = #entries + 1
+    microseconds[at], entries[at], weights[at] =
+      (time - origin) // 1000, entry_of[labels][stack], math.max(weight, 0)
+  end
+  return {
+    microseconds = json.joined(microseconds),
+    entries = json.joined(entries),
+    weights = json.joined(weights),
+  }
+end
+
+---@param profile prof.Profile
+---@param out prof.Output
+---@param how prof.WriteOptions
+local function write(profile, out, how)
+  local data, entry_of = entries_of(profile)
+  data.timeline = profile:has_timeline() and timeline_of(profile, entry_of) or nil
+  data.unit, data.summary, data.kinds = profile.unit, summary.of(profile), {}
+  data.event = profile.event and printable(profile.event)
+  data.started = profile.start_time and os.date("!%Y-%m-%d %H:%M:%S UTC", profile.start_time // 1000000000)
+  data.duration = profile.duration
+  for i, kind in ipairs(palette.kinds) do
+    data.kinds[i] = { key = kind.key, label = kind.label, colour = palette.blend(kind.from, kind.to, 0.5) }
+  end
+  local scripts = { files.asset "view/search.js" }
+  for i, name in ipairs(SCRIPTS) do
+    scripts[i + 1] = files.asset("view/html/" .. name .. ".js")
+  end
+  out:write(
+    (
+      files.asset("view/html/page.html"):gsub("{{(%a+)}}", {
+        title = markup(how.title or summary.title(profile)),
+        style = files.asset "view/html/style.css",
+        script = table.concat(scripts, "\n"),
+        data = json.encode(data):gsub("<", "\\u003c"), -- so that no name can end its element
+      })
+    )
+  )
+end
+
+prof.format.register { name = "html", extension = { ".html", ".htm" }, timeline = true, write = write }

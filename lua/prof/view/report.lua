@@ -1,0 +1,218 @@
+-- The views of `prof report` beyond the table: the call tree, a function's neighbours, and its source.
+
+local columns = require "prof.view.columns"
+local files = require "prof.files"
+local functions = require "prof.view.functions"
+local names = require "prof.view.names"
+local options = require "prof.options"
+local printable = require "prof.printable"
+local reading = require "prof.encoding.reading"
+local tree = require "prof.view.tree"
+local units = require "prof.view.units"
+
+local report = {}
+
+local CONTEXT_LINES = 2
+local MAX_SOURCE_BYTES = 32 << 20
+
+---A function that gives the first two cells of a row: a weight's share and its amount.
+---@param profile prof.Profile
+---@return fun(weight: number, ...: string): string[]
+local function row_maker(profile)
+  local total = profile:total()
+  return function(weight, ...)
+    return { units.percent(weight, total), units.amount(weight, profile.unit), ... }
+  end
+end
+
+---The call tree, the heaviest branch first.
+---@param profile prof.Profile
+---@param least_percent number
+---@return string
+function report.tree(profile, least_percent)
+  local lines, row = { { "total%", "total", "function" } }, row_maker(profile)
+  local function visit(node, indent)
+    table.sort(node, function(a, b)
+      return a.total > b.total or (a.total == b.total and a.name < b.name)
+    end)
+    -- Only a fork indents, or deep stacks would run off the screen.
+    local forks = #node > 1 or (node[1] and node[1].total < node.total * 0.95)
+    for i, callee in ipairs(node) do
+      lines[#lines + 1] =
+        row(callee.total, indent .. (not forks and "" or i < #node and "├─ " or "└─ ") .. callee.name)
+      visit(callee, indent .. (not forks and "" or i < #node and "│  " or "   "))
+    end
+  end
+  visit(tree(profile, least_percent / 100), "")
+  return columns("rrl", lines)
+end
+
+---The function of that name, or else the only one whose name contains it.
+---@param rows prof.FunctionRow[]
+---@param wanted string
+---@return prof.FunctionRow? row, string? message
+local function find(rows, wanted)
+  local partial, all = {}, {}
+  for _, row in ipairs(rows) do
+    if row.name == wanted then
+      return row
+    end
+    partial[#partial + 1] = row.name:find(wanted, 1, true) and row or nil
+    all[#all + 1] = #all < 2000 and #row.name < 100 and row.name or nil
+  end
+  if #partial == 0 then
+    return nil, ("no function is named '%s'%s"):format(wanted, options.hint(wanted, all))
+  elseif #partial == 1 then
+    return partial[1]
+  end
+  local lines = { ("%d functions have '%s' in their names, among them:"):format(#partial, wanted) }
+  for i = 1, math.min(#partial, 10) do
+    lines[i + 1] = "  " .. printable(partial[i].name)
+  end
+  return nil, table.concat(lines, "\n")
+end
+
+---Sums weights by a key of each place where a function is on a stack. A stack counts once for each key.
+---@param profile prof.Profile
+---@param is_wanted fun(frame: prof.Frame): boolean
+---@param key_of fun(stack: prof.Stack, depth: integer): any
+---@return table<any, number>
+local function sum_by(profile, is_wanted, key_of)
+  local sums = {}
+  for stack, weight in profile:stacks() do
+    local seen
+    for depth, frame in ipairs(stack) do
+      local key = is_wanted(frame) and key_of(stack, depth)
+      if key and not (seen and seen[key]) then
+        seen = seen or {}
+        sums[key], seen[key] = (sums[key] or 0) + weight, true
+      end
+    end
+  end
+  return sums
+end
+
+---Who calls a function, and what it calls.
+---@param profile prof.Profile
+---@param name string
+---@param limit integer
+---@return string? text, string? message
+function report.callers(profile, name, limit)
+  local rows, row_of = functions(profile)
+  local chosen, message = find(rows, name)
+  if not chosen then
+    return nil, message
+  end
+  local row = row_maker(profile)
+  local lines = { row(chosen.total, chosen.name) }
+  for _, part in ipairs { { -1, "called from", "[root]" }, { 1, "calls", "[self]" } } do
+    local sums = sum_by(profile, function(frame)
+      return row_of[frame] == chosen
+    end, function(stack, depth)
+      local other = stack[depth + part[1]]
+      return other and row_of[other].name or part[3]
+    end)
+    local keys = names.sorted_keys(sums)
+    table.sort(keys, function(a, b)
+      return sums[a] > sums[b] or (sums[a] == sums[b] and a < b)
+    end)
+    lines[#lines + 1] = { "", "", part[2] }
+    for i = 1, math.min(#keys, limit) do
+      lines[#lines + 1] = row(sums[keys[i]], "  " .. keys[i])
+    end
+    lines[#lines + 1] = #keys > limit and { "", "", ("  ... and %d more"):format(#keys - limit) } or nil
+  end
+  return columns("rrl", lines)
+end
+
+---A profile names its files, so only a regular one of a sane size is opened.
+---@param path string
+---@param folder string? where to look for ever shorter ends of the path
+---@return string[]? lines
+local function source_lines(path, folder)
+  local candidates = {}
+  for start in (folder and "/" .. path or ""):gmatch "()/" do
+    candidates[#candidates + 1] = folder .. ("/" .. path):sub(start)
+  end
+  candidates[#candidates + 1] = path
+  for _, candidate in ipairs(candidates) do
+    local status = not candidate:find("\0", 1, true) and candidate ~= "-" and files.status(candidate)
+    if status and status.kind == "file" and status.size > 0 and status.size <= MAX_SOURCE_BYTES then
+      local lines = {}
+      for number, line in reading.lines(files.text(files.read(candidate) or "") or "") do
+        lines[number] = line:gsub("\t", "    ")
+      end
+      return lines
+    end
+  end
+end
+
+---@param profile prof.Profile
+---@param is_wanted fun(frame: prof.Frame): boolean
+---@param source string[]
+---@return string
+local function annotate(profile, is_wanted, source)
+  local totals = sum_by(profile, is_wanted, function(stack, depth)
+    return stack[depth].line
+  end)
+  local selves = sum_by(profile, is_wanted, function(stack, depth)
+    return depth == #stack and stack[depth].line
+  end)
+  local shown, whole = {}, profile:total()
+  for line in pairs(totals) do
+    for near = line - CONTEXT_LINES, line + CONTEXT_LINES do
+      shown[near] = (near == line or source[near]) and true or shown[near]
+    end
+  end
+  local lines, previous = { { "self%", "total%", "line", "" } }, nil
+  for _, line in ipairs(names.sorted_keys(shown)) do
+    lines[#lines + 1] = previous and line > previous + 1 and { "", "", "..." } or nil
+    lines[#lines + 1] = {
+      selves[line] and units.percent(selves[line], whole) or "",
+      totals[line] and units.percent(totals[line], whole) or "",
+      tostring(line),
+      source[line] or "",
+    }
+    previous = line
+  end
+  return columns("rrrl", lines)
+end
+
+---A function's sampled lines, with their text where the file can be found.
+---@param profile prof.Profile
+---@param name string
+---@param folder string?
+---@return string? text, string? message
+function report.source(profile, name, folder)
+  local rows, row_of = functions(profile)
+  local chosen, message = find(rows, name)
+  if not chosen then
+    return nil, message
+  end
+  local paths, parts = {}, {}
+  for frame, row in pairs(row_of) do
+    if row == chosen and frame.file and frame.line then
+      paths[frame.file] = true
+    end
+  end
+  for _, path in ipairs(names.sorted_keys(paths)) do
+    local source = source_lines(path, folder)
+    local heading = ("%s in %s%s"):format(
+      chosen.name,
+      path,
+      source and "" or " (not found; try --source-dir)"
+    )
+    parts[#parts + 1] = printable(heading)
+      .. "\n"
+      .. annotate(profile, function(frame)
+        return row_of[frame] == chosen and frame.file == path
+      end, source or {})
+  end
+  if #parts == 0 then
+    return nil,
+      ("the profile has no lines for %s: that takes debug information, and a .pb.gz file"):format(chosen.name)
+  end
+  return table.concat(parts, "\n")
+end
+
+return report
