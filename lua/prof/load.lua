@@ -58,8 +58,9 @@ end
 ---@param unit string
 ---@return prof.Profile
 local function with_unit(profile, unit)
-  local result, factor = profile:blank(), nil
-  result.unit, factor = units.base(unit)
+  local base, factor = units.base(unit)
+  local result = profile:blank()
+  result.unit = base
   for stack, weight, labels, count in profile:stacks() do
     result:add(
       stack,

@@ -75,9 +75,9 @@ end
 ---@param keys { label: string, colour: string }[]
 ---@return string
 local function legend(keys)
-  local parts, x = {}, 0
+  local parts, x = {}, -2
   for i = #keys, 1, -1 do
-    x = x - #keys[i].label * 7 - 26
+    x = x - #keys[i].label * 7 - 29
     local key = '<rect x="%d" y="37" width="11" height="11" rx="2" fill="%s"/><text x="%d" y="47">%s</text>'
     parts[#parts + 1] = key:format(x + 10, keys[i].colour, x + 25, markup(keys[i].label))
   end

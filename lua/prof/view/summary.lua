@@ -10,6 +10,7 @@ local summary = {}
 ---@field samples integer 0 if it is not known
 ---@field lost integer samples
 ---@field incomplete number weight
+---@field has_status boolean? whether it tells whole stacks from others
 ---@field unnamed number the weight of stacks whose leaf has no name
 
 ---@param profile prof.Profile
@@ -20,6 +21,7 @@ function summary.of(profile)
   for stack, weight, labels, count in profile:stacks() do
     sums.total, sums.samples = sums.total + weight, sums.samples + count
     counted = counted and (count > 0 or weight == 0)
+    sums.has_status = sums.has_status or labels.status ~= nil
     if labels.status and labels.status ~= "complete" then
       sums.incomplete = sums.incomplete + weight
     end

@@ -18,11 +18,12 @@ function showFacts() {
   const fact = (label, value, title, alarm) =>
     element("div", { title, className: alarm ? "alarm" : "" }, element("dt", {}, label), element("dd", {}, value));
   const lostShare = samples ? percent(lost, samples + lost) : lost ? amount(lost) : "?";
+  const cutShare = model.summary.has_status ? percent(incomplete, total) : "?";
   byId("facts").append(
     fact(model.event ?? (model.unit === "count" ? "total" : model.unit), amount(total, model.unit), "The total"),
     fact("samples", samples ? amount(samples) : "?", "How many samples are behind the weights"),
     fact("lost", lostShare, `${amount(lost)} samples were taken but are missing here`, lost > 0),
-    fact("incomplete", percent(incomplete, total), "Stacks that do not reach their root", incomplete > total / 100),
+    fact("incomplete", cutShare, "Stacks that do not reach their root", incomplete > total / 100),
     fact("unnamed", percent(unnamed, total), "Stacks that end in code with no symbol", unnamed > total / 10),
   );
   const length = model.duration && `for ${amount(model.duration, "nanoseconds")}`;

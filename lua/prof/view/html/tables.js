@@ -26,7 +26,7 @@ class Tables {
   weightCell(weight) {
     const { unit, total } = this.model;
     const cell = element("td", { className: "number" });
-    cell.append(element("span", { className: "amount" }, amount(weight, unit)), percent(weight, total));
+    cell.append(amount(weight, unit), element("span", { className: "share" }, percent(weight, total)));
     cell.style.setProperty("--share", `${(100 * weight) / total}%`);
     return cell;
   }
