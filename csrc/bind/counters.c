@@ -1,6 +1,6 @@
-#include "bind/bind.h"
+#include "bind/event.h"
 
 void bind_open_counters(lua_State *L)
 {
-    (void)L;
+    bind_open_events(L);
 }
