@@ -7,6 +7,7 @@
 
 #define MAX_SYMBOLS (1 << 25)
 #define MAX_ALIASES 64
+#define VERSION_HIDDEN 0x8000
 #define BATCH 1024
 
 static size_t entry_size(const struct elf_section *table)
@@ -64,6 +65,7 @@ void symbols_load(struct symbols *symbols, struct elf_section *table)
     if (!table)
         return;
     symbols->names = sections_at(table->file, table->link);
+    symbols->versions = table->type == SHT_DYNSYM ? sections_find(table->file, ".gnu.version") : NULL;
     size_t size = entry_size(table), count = table->size / size;
     uint8_t batch[BATCH * sizeof(Elf64_Sym)];
     bool ok = count <= MAX_SYMBOLS;
@@ -92,16 +94,22 @@ bool symbols_get(struct symbols *symbols, size_t position, struct symbol *symbol
     if (!read_entry(symbols->table, span->value, &entry))
         return false;
     const char *name = section_string(symbols->names, entry.st_name);
-    *symbol = (struct symbol){name, span->start, span->size, ELF64_ST_BIND(entry.st_info)};
-    return name && name[0];
+    if (!name || !name[0])
+        return false;
+    /* .dynsym marks such a version in a table of its own, .symtab with one @ rather than two. */
+    struct cursor version = section_bytes(symbols->versions, 2ULL * span->value, 2);
+    const char *at = strchr(name, '@');
+    bool is_retired = cursor_unsigned(&version, 2) & VERSION_HIDDEN || (at && at[1] != '@');
+    *symbol = (struct symbol){name, span->start, span->size, ELF64_ST_BIND(entry.st_info), is_retired};
+    return true;
 }
 
 /* Lower for the name that callers write: `read` before `__read`, `free` before the retired `cfree`. */
 static size_t obscurity(const struct symbol *symbol)
 {
-    size_t length = strcspn(symbol->name, "@");
+    size_t length = strcspn(symbol->name, "@") & 0xffffff;
     size_t is_local = symbol->binding == STB_LOCAL, underscores = strspn(symbol->name, "_");
-    size_t is_retired = symbol->name[length] && symbol->name[length + 1] != '@';
+    size_t is_retired = symbol->is_retired;
     return is_local << 30 | is_retired << 29 | (underscores < 3 ? underscores : 3) << 24 | length;
 }
 

@@ -8,10 +8,11 @@ struct symbol {
     const char *name; /* may end in @VERSION */
     uint64_t start, size;
     uint8_t binding; /* STB_... */
+    bool is_retired; /* a version kept only for programs that were linked long ago */
 };
 
 struct symbols {
-    struct elf_section *table, *names;
+    struct elf_section *table, *names, *versions;
     span_list spans; /* each value is a symbol's number */
 };
 
