@@ -112,7 +112,7 @@ void bind_push_native_frames(lua_State *L, struct symbolizer *symbolizer, struct
 void bind_push_kernel_frames(lua_State *L, struct symbolizer *symbolizer, uint64_t address)
 {
     struct answer answer;
-    symbolizer_name_kernel(symbolizer, address, &answer);
+    kernel_names_find(&symbolizer->kernel, address, &answer);
     push_frames(L, &(struct origin){"kernel", address, NULL, true}, &answer);
 }
 

@@ -1,66 +1,233 @@
-/* core.namer{ options }, and core.elf(path), a file for it to name. */
+/* core.namer{ options }, and what it names: core.elf(path), and core.jit(pid). */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/clock.h"
+#include "base/file.h"
 #include "bind/frames.h"
 
 #define NAMER "prof.namer"
 #define ELF_FILE "prof.elf"
+#define JIT_SOURCE "prof.jit"
+#define DEFAULT_TIMEOUT_SECONDS 30
 
-struct symbolizer *bind_check_namer(lua_State *L, int index)
+static void *check_open(lua_State *L, int index, const char *type)
 {
-    struct symbolizer **handle = luaL_checkudata(L, index, NAMER);
+    void **handle = luaL_checkudata(L, index, type);
     luaL_argcheck(L, *handle, index, "the symbolizer is closed");
     return *handle;
 }
 
+/* Empties the handle in the first argument, and returns what it held. */
+static void *take(lua_State *L, const char *type)
+{
+    void **handle = luaL_checkudata(L, 1, type), *held = *handle;
+    *handle = NULL;
+    return held;
+}
+
+struct symbolizer *bind_check_namer(lua_State *L, int index)
+{
+    return check_open(L, index, NAMER);
+}
+
+static uint64_t check_address(lua_State *L, int index)
+{
+    return (uint64_t)luaL_checkinteger(L, index);
+}
+
+static bool is_turned_off(lua_State *L, const char *option)
+{
+    bool is_off = lua_getfield(L, 1, option) == LUA_TBOOLEAN && !lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    return is_off;
+}
+
+static void set_search(lua_State *L, struct debug_search *search)
+{
+    double seconds =
+        lua_getfield(L, 1, "debuginfod") == LUA_TNUMBER ? lua_tonumber(L, -1) : DEFAULT_TIMEOUT_SECONDS;
+    if (seconds > 0 && !is_turned_off(L, "debuginfod"))
+        search->servers.timeout_ns = (uint64_t)((seconds < 1e6 ? seconds : 1e6) * NS_PER_SECOND);
+    if (lua_getfield(L, 1, "debug_dirs") == LUA_TTABLE) {
+        for (lua_Integer i = 1; lua_geti(L, -1, i) != LUA_TNIL; lua_pop(L, 1), i++)
+            if (!debug_folders_add(&search->folders, luaL_checkstring(L, -1)))
+                luaL_error(L, "not enough memory");
+        lua_pop(L, 1);
+    }
+    lua_pop(L, 2);
+}
+
+/* core.namer{ symbols, lines, debug_dirs, debuginfod, kallsyms }; prof.symbolizer checks the options. */
 static int new_namer(lua_State *L)
 {
+    luaL_checktype(L, 1, LUA_TTABLE);
+    const char *kallsyms = lua_getfield(L, 1, "kallsyms") == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
     struct symbolizer **handle = bind_new(L, NAMER, sizeof(void *), 0);
-    *handle = symbolizer_new();
-    return *handle ? 1 : luaL_error(L, "not enough memory");
+    *handle = symbolizer_new(is_turned_off(L, "symbols") ? DETAIL_ADDRESSES
+                             : is_turned_off(L, "lines") ? DETAIL_FUNCTIONS
+                                                         : DETAIL_LINES);
+    if (!*handle)
+        return luaL_error(L, "not enough memory");
+    set_search(L, &(*handle)->search);
+    if (!kallsyms || kernel_names_use_file(&(*handle)->kernel, kallsyms))
+        return 1;
+    struct error error;
+    error_errno(&error, "cannot read %s", kallsyms);
+    return bind_fail(L, &error);
 }
 
 static int close_namer(lua_State *L)
 {
-    struct symbolizer **handle = luaL_checkudata(L, 1, NAMER);
-    symbolizer_free(*handle);
-    *handle = NULL;
-    return 0;
-}
-
-static int open_elf(lua_State *L)
-{
-    const char *path = luaL_checkstring(L, 1);
-    struct object **handle = bind_new(L, ELF_FILE, sizeof(void *), 0);
-    struct error error;
-    *handle = object_open(path, &error);
-    return *handle ? 1 : bind_fail(L, &error);
-}
-
-static int close_elf(lua_State *L)
-{
-    struct object **handle = luaL_checkudata(L, 1, ELF_FILE);
-    object_unref(*handle);
-    *handle = NULL;
+    symbolizer_free(take(L, NAMER));
     return 0;
 }
 
 static int name_native(lua_State *L)
 {
-    struct object **handle = luaL_checkudata(L, 2, ELF_FILE);
-    luaL_argcheck(L, *handle, 2, "the file is closed");
-    bind_push_native_frames(L, bind_check_namer(L, 1), *handle, (uint64_t)luaL_checkinteger(L, 3));
+    bind_push_native_frames(L, bind_check_namer(L, 1), check_open(L, 2, ELF_FILE), check_address(L, 3));
     return 1;
 }
 
 static int name_kernel(lua_State *L)
 {
-    bind_push_kernel_frames(L, bind_check_namer(L, 1), (uint64_t)luaL_checkinteger(L, 2));
+    bind_push_kernel_frames(L, bind_check_namer(L, 1), check_address(L, 2));
+    return 1;
+}
+
+static int name_jit(lua_State *L)
+{
+    bind_push_jit_frames(L, bind_check_namer(L, 1), check_open(L, 2, JIT_SOURCE), check_address(L, 3),
+                         (uint32_t)luaL_optinteger(L, 4, JIT_LATEST));
+    return 1;
+}
+
+/* namer:address_of(name, elf), or without a file in the kernel; nothing if there is no such function */
+static int address_of(lua_State *L)
+{
+    struct symbolizer *symbolizer = bind_check_namer(L, 1);
+    const char *name = luaL_checkstring(L, 2);
+    uint64_t address = 0;
+    bool found = lua_isnoneornil(L, 3)
+                     ? (address = kernel_names_address_of(&symbolizer->kernel, name)) != 0
+                     : symbolizer_address_of(symbolizer, check_open(L, 3, ELF_FILE), name, &address);
+    lua_pushinteger(L, (lua_Integer)address);
+    return found;
+}
+
+static int resident(lua_State *L)
+{
+    lua_pushinteger(L, (lua_Integer)symbolizer_resident(bind_check_namer(L, 1)));
+    return 1;
+}
+
+/* namer:elf(build_id) -> its debug file, or nothing */
+static int find_elf(lua_State *L)
+{
+    const char *build_id = luaL_checkstring(L, 2);
+    struct object **handle = bind_new(L, ELF_FILE, sizeof(void *), 0);
+    struct sections *file = debug_file_by_id(&bind_check_namer(L, 1)->search, -1, build_id);
+    *handle = file ? object_ref(file->object) : NULL;
+    sections_close(file);
+    return *handle != NULL;
+}
+
+static struct object *open_mapped(const char *path, const char *root_path, const char *link,
+                                  struct error *error)
+{
+    int root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int fd = root < 0 ? -1 : file_open_regular(-1, link);
+    if (root >= 0 && fd < 0)
+        fd = file_open_regular(root, path);
+    if (fd >= 0)
+        return object_from_fd(fd, root, path, error);
+    error_errno(error, "cannot open %s", path);
+    file_close(&root);
+    return NULL;
+}
+
+/* core.elf(path), core.elf(path, "/proc/PID/root", "/proc/PID/map_files/RANGE"), or core.elf() for the vDSO
+ */
+static int open_elf(lua_State *L)
+{
+    const char *path = luaL_optstring(L, 1, NULL), *root = luaL_optstring(L, 2, NULL);
+    const char *link = root ? luaL_checkstring(L, 3) : NULL;
+    struct object **handle = bind_new(L, ELF_FILE, sizeof(void *), 0);
+    struct error error;
+    *handle = !path  ? object_open_vdso(&error)
+              : root ? open_mapped(path, root, link, &error)
+                     : object_open(path, &error);
+    return *handle ? 1 : bind_fail(L, &error);
+}
+
+static int close_elf(lua_State *L)
+{
+    object_unref(take(L, ELF_FILE));
+    return 0;
+}
+
+/* elf:describe() -> { build_id, inode, segments = the executable ones, each { address, offset, size } } */
+static int describe_elf(lua_State *L)
+{
+    const struct object *object = check_open(L, 1, ELF_FILE);
+    lua_createtable(L, 0, 3);
+    bind_set_string(L, "build_id", object->build_id[0] ? object->build_id : NULL);
+    bind_set_integer(L, "inode", (lua_Integer)object->identity.inode);
+    lua_newtable(L);
+    for (size_t i = 0; i < object->segments.count; i++) {
+        const struct segment *segment = &object->segments.items[i];
+        if (!segment->executable)
+            continue;
+        lua_createtable(L, 0, 3);
+        bind_set_integer(L, "address", (lua_Integer)segment->address);
+        bind_set_integer(L, "offset", (lua_Integer)segment->offset);
+        bind_set_integer(L, "size", (lua_Integer)segment->size);
+        lua_rawseti(L, -2, luaL_len(L, -2) + 1);
+    }
+    lua_setfield(L, -2, "segments");
+    return 1;
+}
+
+static int open_jit(lua_State *L)
+{
+    pid_t pid = (pid_t)luaL_checkinteger(L, 1);
+    struct jit_source **handle = bind_new(L, JIT_SOURCE, sizeof(void *), 0);
+    *handle = jit_source_new(pid);
+    return *handle ? 1 : luaL_error(L, "not enough memory");
+}
+
+static int close_jit(lua_State *L)
+{
+    jit_source_unref(take(L, JIT_SOURCE));
+    return 0;
+}
+
+static int add_dump(lua_State *L)
+{
+    jit_source_add_dump(check_open(L, 1, JIT_SOURCE), luaL_checkstring(L, 2));
+    return 0;
+}
+
+/* jit:version(address, time) */
+static int jit_version(lua_State *L)
+{
+    lua_pushinteger(
+        L, jit_source_version(check_open(L, 1, JIT_SOURCE), check_address(L, 2), check_address(L, 3)));
     return 1;
 }
 
 void bind_open_symbolizer(lua_State *L)
 {
-    bind_class(L, NAMER, (const luaL_Reg[]){{"native", name_native}, {"kernel", name_kernel}, {NULL, NULL}},
-               close_namer);
-    bind_class(L, ELF_FILE, (const luaL_Reg[]){{NULL, NULL}}, close_elf);
-    luaL_setfuncs(L, (const luaL_Reg[]){{"namer", new_namer}, {"elf", open_elf}, {NULL, NULL}}, 0);
+    static const luaL_Reg namer[] = {
+        {"native", name_native},    {"kernel", name_kernel}, {"jit", name_jit}, {"elf", find_elf},
+        {"address_of", address_of}, {"resident", resident},  {NULL, NULL},
+    };
+    static const luaL_Reg elf[] = {{"describe", describe_elf}, {NULL, NULL}};
+    static const luaL_Reg jit[] = {{"add_dump", add_dump}, {"version", jit_version}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"namer", new_namer}, {"elf", open_elf}, {"jit", open_jit}, {NULL, NULL}};
+    bind_class(L, NAMER, namer, close_namer);
+    bind_class(L, ELF_FILE, elf, close_elf);
+    bind_class(L, JIT_SOURCE, jit, close_jit);
+    luaL_setfuncs(L, functions, 0);
 }

@@ -3,10 +3,13 @@
 #include <ctype.h>
 #include <setjmp.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
+
+#define HASH_LENGTH 13
 
 typedef int (*demangler)(const char *, int, demangle_callbackref, void *);
 
@@ -35,18 +38,31 @@ static bool run(demangler function, const char *symbol, int options, char *text)
     return function(symbol, options, append, &output) && output.length;
 }
 
-/* libiberty counts through the lifetimes of a Rust binder even where it prints nothing, however many. */
-static bool has_huge_binder(const char *symbol)
+static size_t count_digits(const char *text)
 {
-    for (const char *at = symbol; (at = strchr(at + 1, 'G'));) {
-        size_t digits = 0;
-        while (isalnum((unsigned char)at[1 + digits]))
-            digits++;
-        if ((at[-1] == 'F' || at[-1] == 'D') && digits > 3 && digits < 12 && at[1 + digits] == '_' &&
-            memmem(symbol, (size_t)(at - symbol), "Cs", 2) == NULL)
-            return true;
+    size_t count = 0;
+    while (isalnum((unsigned char)text[count]))
+        count++;
+    return count;
+}
+
+/*
+ * libiberty counts through the lifetimes of a Rust binder (F or D, G, a number in base 62, _) even where it
+ * prints nothing, however many they are. A crate's hash can look like one, and is then passed as zeros:
+ * hashes are not printed.
+ */
+static bool defuse_binders(char *symbol)
+{
+    for (char *at = symbol; (at = strchr(at + 1, 'G'));) {
+        size_t digits = count_digits(at + 1);
+        if ((at[-1] != 'F' && at[-1] != 'D') || digits < 3 || at[1 + digits] != '_')
+            continue;
+        const char *start = at - symbol > HASH_LENGTH ? at - HASH_LENGTH : symbol;
+        if (digits > HASH_LENGTH || !memmem(start, (size_t)(at - start), "Cs", 2))
+            return false;
+        memset(at + 1, '0', digits);
     }
-    return false;
+    return true;
 }
 
 static bool ends_with(const char *text, size_t length, const char *suffix)
@@ -90,28 +106,46 @@ static void drop_arguments(char *text)
     text[length] = '\0';
 }
 
+static bool demangle_plain(char *symbol, struct readable_name *name)
+{
+    if (symbol[0] != '_' || (symbol[1] != 'Z' && (symbol[1] != 'R' || !defuse_binders(symbol))))
+        return false;
+    if (run(rust_demangle_callback, symbol, 0, name->full))
+        memcpy(name->brief, name->full, strlen(name->full) + 1);
+    else if (!run(cplus_demangle_v3_callback, symbol, 0, name->brief))
+        return false;
+    else if (!run(cplus_demangle_v3_callback, symbol, DMGL_PARAMS | DMGL_ANSI, name->full))
+        memcpy(name->full, name->brief, strlen(name->brief) + 1);
+    drop_arguments(name->brief);
+    return true;
+}
+
+static void append_suffix(char *text, const char *suffix)
+{
+    size_t length = strlen(text);
+    snprintf(text + length, MAX_NAME_SIZE - length, "%s", suffix);
+}
+
 void demangle(const char *symbol, struct readable_name *name)
 {
     char plain[MAX_NAME_SIZE];
-    const char *version = strchr(symbol, '@');
-    /* Only an upper-case tail is a version: Go's names, and ours for PLT stubs, hold an @ too. */
-    bool has_version = version && (version[1] == '@' || isupper((unsigned char)version[1]));
-    size_t length = has_version ? (size_t)(version - symbol) : strlen(symbol);
-    length = length < sizeof plain ? length : sizeof plain - 1;
+    const char *tail = strchrnul(symbol, '@');
+    /* Go's names can hold an @ too, but not before a capital. */
+    bool is_stub = strcmp(tail, "@plt") == 0;
+    if (tail[0] && !is_stub && tail[1] != '@' && !isupper((unsigned char)tail[1]))
+        tail += strlen(tail);
+    size_t length = (size_t)(tail - symbol) < sizeof plain ? (size_t)(tail - symbol) : sizeof plain - 1;
     memcpy(plain, symbol, length);
     plain[length] = '\0';
-
-    bool is_mangled = plain[0] == '_' && (plain[1] == 'Z' || (plain[1] == 'R' && !has_huge_binder(plain)));
-    if (is_mangled && run(rust_demangle_callback, plain, 0, name->full)) {
-        memcpy(name->brief, name->full, strlen(name->full) + 1);
-    } else if (is_mangled && run(cplus_demangle_v3_callback, plain, 0, name->brief)) {
-        if (!run(cplus_demangle_v3_callback, plain, DMGL_PARAMS | DMGL_ANSI, name->full))
-            memcpy(name->full, name->brief, strlen(name->brief) + 1);
-    } else {
-        memcpy(name->full, plain, length + 1);
+    if (!demangle_plain(plain, name)) {
+        memcpy(name->full, symbol, length);
+        name->full[length] = '\0';
         name->brief[0] = '\0';
     }
-    drop_arguments(name->brief);
     if (strcmp(name->brief, name->full) == 0)
         name->brief[0] = '\0';
+    if (is_stub)
+        append_suffix(name->full, tail);
+    if (is_stub && name->brief[0])
+        append_suffix(name->brief, tail);
 }

@@ -1,19 +1,100 @@
 #include "symbolize/jit.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "symbolize/jit_file.h"
+
+/* A version is one of these kinds, and a number: of an entry in a file, or of a moment. */
+enum version_kind { LATEST, IN_MAP, IN_DUMP, AT_MOMENT };
+#define KIND_SHIFT 30
+#define NUMBER_MASK ((1U << KIND_SHIFT) - 1)
+/* Moment 0 is before everything, so it finds the first code to be announced at an address. */
+#define FIRST_TO_APPEAR ((uint32_t)AT_MOMENT << KIND_SHIFT)
+
+#define MIN_MOMENT_NS (20 * NS_PER_MS)
+#define MAX_MOMENTS (1 << 20)
+#define REOPEN_NS (10 * NS_PER_MS)
+#define CLOCK_SLACK_NS NS_PER_SECOND /* file times and start times are both coarse */
 
 struct jit_source {
     atomic_int references;
-    pid_t pid;
+    pthread_mutex_t lock;
+    int root, tmp; /* both held: a container's /tmp leaves its root when its last process exits */
+    pid_t own_pid; /* in its own namespace */
+    uid_t user;
+    uint64_t started_ns; /* CLOCK_REALTIME */
+    struct jit_file map, dump;
+    uint64_t read_at_ns, opened_at_ns;
+    bool refused_map;
+    VECTOR(uint64_t) moments;
 };
+
+static char *read_proc(pid_t pid, const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    return file_read_all(path, 1 << 20, NULL);
+}
+
+/* The last number on a line of /proc/PID/status. */
+static long last_number(const char *status, const char *label, long absent)
+{
+    const char *line = status ? strstr(status, label) : NULL;
+    const char *end = line ? strchr(line + 1, '\n') : NULL;
+    const char *tab = end ? memrchr(line, '\t', (size_t)(end - line)) : NULL;
+    return tab ? strtol(tab, NULL, 10) : absent;
+}
+
+static uint64_t start_time(pid_t pid)
+{
+    char *stat = read_proc(pid, "stat"), *field = stat ? strrchr(stat, ')') : NULL;
+    for (int number = 2; field && number < 22; number++)
+        field = strchr(field + 1, ' ');
+    uint64_t now = clock_ns(CLOCK_BOOTTIME);
+    uint64_t started =
+        field ? strtoull(field, NULL, 10) * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK)) : now;
+    free(stat);
+    return clock_ns(CLOCK_REALTIME) - (now - started);
+}
 
 struct jit_source *jit_source_new(pid_t pid)
 {
-    struct jit_source *source = calloc(1, sizeof *source);
-    if (source) {
-        source->references = 1;
-        source->pid = pid;
+    struct jit_source *source = malloc(sizeof *source);
+    if (!source)
+        return NULL;
+    char *status = read_proc(pid, "status"), path[64];
+    snprintf(path, sizeof path, "/proc/%d/root", pid);
+    *source = (struct jit_source){
+        .references = 1,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .own_pid = (pid_t)last_number(status, "\nNSpid:", pid),
+        .user = (uid_t)last_number(status, "\nUid:", geteuid()),
+        .started_ns = start_time(pid),
+        .map.fd = -1,
+        .dump.fd = -1,
+    };
+    free(status);
+    source->root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (source->root >= 0) {
+        struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+                               .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+        source->tmp = (int)syscall(SYS_openat2, source->root, "/tmp", &how, sizeof how);
+    } else {
+        /* It has gone already. If it shared our /tmp, a map there is fresh and has its pid. */
+        source->own_pid = pid;
+        source->tmp = open("/tmp", O_PATH | O_DIRECTORY | O_CLOEXEC);
     }
     return source;
 }
@@ -27,17 +108,170 @@ struct jit_source *jit_source_ref(struct jit_source *source)
 
 void jit_source_unref(struct jit_source *source)
 {
-    if (source && atomic_fetch_sub(&source->references, 1) == 1)
-        free(source);
+    if (!source || atomic_fetch_sub(&source->references, 1) > 1)
+        return;
+    jit_file_close(&source->map);
+    jit_file_close(&source->dump);
+    file_close(&source->root);
+    file_close(&source->tmp);
+    free(source->moments.items);
+    free(source);
+}
+
+static bool is_same_file(int fd, const struct stat *other)
+{
+    struct stat status;
+    return fd >= 0 && fstat(fd, &status) == 0 && status.st_dev == other->st_dev &&
+           status.st_ino == other->st_ino;
+}
+
+/* Makes `file` follow the descriptor, unless it does already. Entries stay, since versions refer to them. */
+static void follow(struct jit_file *file, int fd, const struct stat *status)
+{
+    if (is_same_file(file->fd, status)) {
+        file_close(&fd);
+        return;
+    }
+    file_close(&file->fd);
+    *file = (struct jit_file){.fd = fd, .code = file->code};
+}
+
+/* Anyone can write to /tmp, and an earlier process with the same pid may have left a map there. */
+static void open_map(struct jit_source *source)
+{
+    char name[32];
+    snprintf(name, sizeof name, "perf-%d.map", source->own_pid);
+    int fd = source->tmp < 0 ? -1 : file_open_regular(source->tmp, name);
+    struct stat status;
+    if (fd >= 0 && fstat(fd, &status) == 0) {
+        uint64_t written_ns =
+            (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
+        source->refused_map = (status.st_uid != source->user && status.st_uid != 0) ||
+                              written_ns + CLOCK_SLACK_NS < source->started_ns;
+        if (!source->refused_map) {
+            follow(&source->map, fd, &status);
+            return;
+        }
+    }
+    file_close(&fd);
 }
 
 void jit_source_add_dump(struct jit_source *source, const char *path)
 {
-    (void)source, (void)path;
+    int fd = source && source->root >= 0 ? file_open_regular(source->root, path) : -1;
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0) {
+        file_close(&fd);
+        return;
+    }
+    pthread_mutex_lock(&source->lock);
+    follow(&source->dump, fd, &status);
+    pthread_mutex_unlock(&source->lock);
+}
+
+/* Reads some of what has been written since the last time, and returns true if more is waiting. */
+static bool read_more(struct jit_source *source)
+{
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    if (now - source->opened_at_ns >= REOPEN_NS) {
+        source->opened_at_ns = now;
+        open_map(source);
+    }
+    bool more = jit_file_read_map(&source->map, source->read_at_ns);
+    more |= jit_file_read_dump(&source->dump, source->read_at_ns);
+    if (!more)
+        source->read_at_ns = now;
+    return more;
+}
+
+/* A writer that buffers, as V8 does, leaves its file empty or cut in mid-record, and far behind. */
+static bool dump_lags(const struct jit_source *source, uint64_t time_ns)
+{
+    const struct jit_file *dump = &source->dump;
+    return dump->fd >= 0 && !dump->is_broken && !dump->code.is_full && time_ns > dump->last_ns &&
+           (!dump->offset || (dump->has_times && dump->offset != dump->size));
+}
+
+/* Puts off the look-up by keeping the time. Moments lengthen while nothing is written, so that they stay few.
+ */
+static uint32_t moment_of(struct jit_source *source, uint64_t time_ns)
+{
+    size_t count = source->moments.count;
+    uint64_t quiet_since = source->dump.last_ns ? source->dump.last_ns
+                           : count              ? source->moments.items[0]
+                                                : time_ns;
+    uint64_t length = MIN_MOMENT_NS + (time_ns > quiet_since ? (time_ns - quiet_since) / 32 : 0);
+    if (count < MAX_MOMENTS && (!count || time_ns > source->moments.items[count - 1] + length))
+        (void)vector_push(&source->moments, time_ns);
+    return FIRST_TO_APPEAR | (uint32_t)source->moments.count;
+}
+
+static uint32_t version_at(const struct jit_source *source, uint64_t address, uint64_t time_ns)
+{
+    uint32_t number = jit_code_find(&source->dump.code, address, time_ns);
+    if (number)
+        return (uint32_t)IN_DUMP << KIND_SHIFT | number;
+    number = jit_code_find(&source->map.code, address, time_ns);
+    return number ? (uint32_t)IN_MAP << KIND_SHIFT | number : FIRST_TO_APPEAR;
 }
 
 uint32_t jit_source_version(struct jit_source *source, uint64_t address, uint64_t time_ns)
 {
-    (void)source, (void)address, (void)time_ns;
-    return 0;
+    if (!source)
+        return JIT_LATEST;
+    pthread_mutex_lock(&source->lock);
+    /* Samples come in batches, and the first of a batch reads for all. */
+    bool is_behind = time_ns >= source->read_at_ns && read_more(source);
+    uint32_t version = dump_lags(source, time_ns) ? moment_of(source, time_ns)
+                       : is_behind                ? JIT_LATEST
+                                                  : version_at(source, address, time_ns);
+    pthread_mutex_unlock(&source->lock);
+    return version;
+}
+
+static bool names_entry(uint32_t version)
+{
+    return version >> KIND_SHIFT == IN_MAP || version >> KIND_SHIFT == IN_DUMP;
+}
+
+/* Lets go of the lock between steps, so that a large file does not hold up the drain thread. */
+static uint32_t settle(struct jit_source *source, uint64_t address, uint32_t version)
+{
+    for (source->opened_at_ns = 0; read_more(source);) {
+        pthread_mutex_unlock(&source->lock);
+        sched_yield();
+        pthread_mutex_lock(&source->lock);
+    }
+    uint32_t moment = version & NUMBER_MASK;
+    uint64_t time_ns = moment && moment <= source->moments.count ? source->moments.items[moment - 1] : 0;
+    return version_at(source, address, version == JIT_LATEST ? UINT64_MAX : time_ns);
+}
+
+static const char *why_unknown(const struct jit_source *source)
+{
+    if (source->map.code.is_full || source->dump.code.is_full)
+        return "JIT map too large";
+    if (source->map.fd >= 0 || source->dump.fd >= 0)
+        return "not in the JIT map";
+    return source->refused_map ? "JIT map of another process" : "no JIT map";
+}
+
+void jit_source_name(struct jit_source *source, uint64_t address, uint32_t version, struct answer *answer,
+                     char *name, size_t size)
+{
+    answer_reset(answer, "[jit]", address, "no JIT map");
+    if (!source)
+        return;
+    pthread_mutex_lock(&source->lock);
+    if (!names_entry(version))
+        version = settle(source, address, version);
+    const struct jit_code *code = version >> KIND_SHIFT == IN_DUMP ? &source->dump.code : &source->map.code;
+    uint32_t position = (version & NUMBER_MASK) - 1;
+    if (names_entry(version) && position < code->entries.count) {
+        snprintf(name, size, "%s", code->names.items + code->entries.items[position].name);
+        answer_name(answer, name, code->entries.items[position].start);
+    } else {
+        answer->unknown = why_unknown(source);
+    }
+    pthread_mutex_unlock(&source->lock);
 }

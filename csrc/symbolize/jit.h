@@ -4,6 +4,11 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "symbolize/answer.h"
+
+/* As a version: whatever is at the address now. */
+#define JIT_LATEST 0
+
 struct jit_source;
 
 /* `pid` is in our namespace. NULL only when memory runs out; every function here takes NULL. */
@@ -14,3 +19,6 @@ void jit_source_unref(struct jit_source *source);
 void jit_source_add_dump(struct jit_source *source, const char *path);
 /* Tells apart the code that lived at one address at different times (CLOCK_MONOTONIC). */
 uint32_t jit_source_version(struct jit_source *source, uint64_t address, uint64_t time_ns);
+/* Resets and fills in the answer, whose name is put in `name`. */
+void jit_source_name(struct jit_source *source, uint64_t address, uint32_t version, struct answer *answer,
+                     char *name, size_t size);

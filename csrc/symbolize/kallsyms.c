@@ -34,16 +34,16 @@ static bool add_line(void *context, char *line)
     uint64_t address;
     if (!lines_hex(&line, &address) || !line[0] || line[1] != ' ')
         return true;
-    table->is_hidden = !address && !table->spans.count;
+
     const char *name = line + 2;
     size_t length = strcspn(name, "\t ");
     if (!address || !length || strncmp(name, "__pfx_", 6) == 0 || name[0] == '$')
         return true;
     uint32_t value = NOT_A_FUNCTION;
     if (strchr("tTwW", line[0]) && !marks_end_of_text(name, length)) {
-        const char *module = name + length + strspn(name + length, "\t [");
+        const char *module = name + length + strspn(name + length, "\t ");
         value = (uint32_t)table->names.count;
-        if (!add_name(table, name, length) || !add_name(table, module, strcspn(module, "]")))
+        if (!add_name(table, name, length) || !add_name(table, module, strlen(module)))
             return false;
     }
     return table->spans.count < MAX_SYMBOLS && spans_add(&table->spans, address, 0, value);
@@ -69,6 +69,11 @@ static const char *name_of(const struct kallsyms *table, const struct span *span
     return span->value == NOT_A_FUNCTION ? NULL : table->names.items + span->value;
 }
 
+static const char *module_of(const char *name)
+{
+    return name + strlen(name) + 1;
+}
+
 bool kallsyms_find(const struct kallsyms *table, uint64_t address, struct answer *answer)
 {
     size_t rank = spans_rank(&table->spans, address);
@@ -81,10 +86,15 @@ bool kallsyms_find(const struct kallsyms *table, uint64_t address, struct answer
         if (alias && (!best || strspn(alias, "_") <= strspn(best, "_")))
             best = alias;
     }
-    bool has_next = rank < table->spans.count && table->spans.items[rank].start - start <= MAX_FUNCTION_SIZE;
-    if (!best || (!has_next && address - start >= MODULE_PAGE))
+    if (!best)
         return false;
-    const char *module = best + strlen(best) + 1;
+    const char *module = module_of(best);
+    const struct span *next = rank < table->spans.count ? &table->spans.items[rank] : NULL;
+    const char *next_name = next ? name_of(table, next) : NULL;
+    bool reaches_next = next && next->start - start <= MAX_FUNCTION_SIZE &&
+                        strcmp(module, next_name ? module_of(next_name) : "") == 0;
+    if (!reaches_next && address - start >= MODULE_PAGE)
+        return false;
     answer_name(answer, best, start);
     if (module[0])
         answer->module = module;

@@ -7,10 +7,9 @@
 struct kallsyms {
     span_list spans;    /* each value is an offset in `names` */
     VECTOR(char) names; /* for each function: its name, then its module's, both ended by a NUL */
-    bool is_hidden;     /* every address was zero */
 };
 
-/* Reads to the end of the descriptor. Lines need not be sorted. */
+/* Reads to the end of the descriptor. Lines need not be sorted. Hidden addresses leave the table empty. */
 void kallsyms_load(struct kallsyms *table, int fd);
 void kallsyms_free(struct kallsyms *table);
 bool kallsyms_find(const struct kallsyms *table, uint64_t address, struct answer *answer);

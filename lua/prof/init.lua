@@ -16,6 +16,7 @@ local parts = {
   load = { "prof.format", "load" },
   diff = { "prof.diff" },
   symbolizer = { "prof.symbolizer", "new" },
+  symbolize = { "prof.symbolizer", "rename" },
   counters = { "prof.counters", "new" },
   events = { "prof.events" },
   bundle = { "prof.bundle" },

@@ -1,0 +1,98 @@
+#include "symbolize/kernel.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+
+#define KERNEL_MODULE "[kernel]"
+#define BPF_MODULE "[bpf]"
+#define TABLE_LIFE_NS (10 * NS_PER_SECOND)
+
+static bool read_table(struct kernel_names *names, const char *path)
+{
+    int fd = file_open_regular(-1, path);
+    if (fd < 0)
+        return false;
+    kallsyms_free(&names->table);
+    kallsyms_load(&names->table, fd);
+    file_close(&fd);
+    return true;
+}
+
+bool kernel_names_use_file(struct kernel_names *names, const char *path)
+{
+    names->is_saved = true;
+    return read_table(names, path);
+}
+
+void kernel_names_free(struct kernel_names *names)
+{
+    if (names->tried_lookup)
+        kernel_lookup_close(&names->lookup);
+    kernel_log_unref(names->log);
+    kallsyms_free(&names->table);
+}
+
+/* Modules and BPF programs come and go. True if the table was read anew. */
+static bool refresh_table(struct kernel_names *names)
+{
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    if (names->is_saved || (names->read_at_ns && now - names->read_at_ns < TABLE_LIFE_NS))
+        return false;
+    names->read_at_ns = now;
+    return read_table(names, "/proc/kallsyms");
+}
+
+/* Only kallsyms says that a symbol is a BPF program's; elsewhere its name does, by the program's tag. */
+static bool is_bpf_program(const char *name)
+{
+    return strncmp(name, "bpf_prog_", 9) == 0 && strspn(name + 9, "0123456789abcdef") == 16;
+}
+
+static bool ask_kernel(struct kernel_names *names, uint64_t address, struct answer *answer)
+{
+    if (!names->tried_lookup)
+        kernel_lookup_open(&names->lookup);
+    names->tried_lookup = true;
+    if (!kernel_lookup_run(&names->lookup, address, names->text))
+        return false;
+    char *offset = strchr(names->text, '+');
+    if (offset) {
+        *offset++ = '\0';
+        answer_name(answer, names->text, address - strtoull(offset, NULL, 16));
+        answer->module = strchr(offset, '[') ? strchr(offset, '[') : KERNEL_MODULE;
+    }
+    return true;
+}
+
+static void search_table(struct kernel_names *names, uint64_t address, struct answer *answer)
+{
+    bool is_in_image =
+        kallsyms_find(&names->table, address, answer) && strcmp(answer->module, KERNEL_MODULE) == 0;
+    if (!is_in_image && refresh_table(names)) {
+        answer_reset(answer, KERNEL_MODULE, address, "outside every symbol");
+        kallsyms_find(&names->table, address, answer);
+    }
+    if (!names->table.spans.count)
+        answer->unknown = "kernel symbols hidden";
+}
+
+void kernel_names_find(struct kernel_names *names, uint64_t address, struct answer *answer)
+{
+    uint64_t start;
+    answer_reset(answer, KERNEL_MODULE, address, "outside every symbol");
+    if (kernel_log_find(names->log, address, &start, names->text, sizeof names->text))
+        answer_name(answer, names->text, start);
+    else if (names->is_saved || !ask_kernel(names, address, answer))
+        search_table(names, address, answer);
+    if (!answer->unknown && is_bpf_program(answer->frames.items[0].name))
+        answer->module = BPF_MODULE;
+}
+
+uint64_t kernel_names_address_of(struct kernel_names *names, const char *name)
+{
+    refresh_table(names);
+    return kallsyms_address_of(&names->table, name);
+}

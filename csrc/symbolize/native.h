@@ -1,0 +1,20 @@
+/* Everything that names the code of one ELF file, each source read when it is first needed. */
+#pragma once
+
+#include "object/debug_file.h"
+#include "symbolize/answer.h"
+
+struct native_file;
+
+/* `search` must outlive the result. NULL when memory runs out. */
+struct native_file *native_file_open(struct object *object, struct debug_search *search, bool lines);
+void native_file_close(struct native_file *file);
+struct object *native_file_object(const struct native_file *file);
+/* Whether no one else holds its object, so that no process that is being sampled maps it. */
+bool native_file_is_orphan(const struct native_file *file);
+/* The bytes that it holds in memory. */
+uint64_t native_file_resident(const struct native_file *file);
+/* Fills in an answer that has been reset. */
+void native_file_name(struct native_file *file, uint64_t address, struct answer *answer);
+/* The address of a function, by its symbol or its demangled name. */
+bool native_file_address_of(struct native_file *file, const char *name, uint64_t *address);

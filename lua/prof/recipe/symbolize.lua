@@ -1,0 +1,41 @@
+-- Name addresses, or the frames of a saved profile
+
+local arguments = require "prof.symbolizer.arguments"
+local cli = require "prof.cli"
+local listing = require "prof.symbolizer.listing"
+local prof = require "prof"
+
+local parser =
+  cli.parser("symbolize", "Names the hexadecimal addresses on standard input, or with -o a profile.")
+parser:argument("file", "An ELF file, whose own addresses are given; with -o, a saved profile."):args "?"
+parser:option("-p --pid", "Name the addresses of a running process."):convert(cli.positive)
+parser:flag("-k --kernel", "Name the addresses of the running kernel.")
+parser:flag("--json", "Print a line for each address: an array of {name, file, line}, outermost first.")
+parser:option("-o --output", "Write the profile, named by its build ids, to this file."):count "*"
+local args = arguments.declare(parser):parse(arg)
+if
+  (args.file and 1 or 0) + (args.pid and 1 or 0) + (args.kernel and 1 or 0) ~= 1
+  or args.output[1] and not args.file
+then
+  parser:error "give exactly one of ELF, -p PID, --kernel, and PROFILE -o OUT"
+end
+
+if args.output[1] then
+  local profile = cli.check(prof.load(args.file))
+  local named = cli.check(prof.symbolize(profile, arguments.apply(args, {})))
+  for _, path in ipairs(args.output) do
+    cli.check(named:write(path))
+  end
+  for _, line in ipairs(require("prof.symbolizer").advice(named)) do
+    cli.say(line)
+  end
+  return
+end
+
+local target = arguments.apply(args, { path = args.file, pid = args.pid, kernel = args.kernel })
+local symbolizer <close> = cli.check(prof.symbolizer(target))
+local show = args.json and listing.json or listing.text
+for address in listing.addresses(io.stdin, io.stdout) do
+  cli.check(io.stdout:write(show(symbolizer:lookup(address), address)))
+end
+cli.check(io.stdout:flush())

@@ -1,0 +1,79 @@
+-- Which modules of a profile lack names, and what to do about it.
+
+local MIN_SHARE = 0.02
+local MAX_MODULES = 4
+
+local DEBUG_FILES = "install debug packages (-dbgsym, -debuginfo), set DEBUGINFOD_URLS, or give --debug-dir"
+local JIT_MAPS = "run node with --perf-basic-prof, java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, "
+  .. "python with -X perf"
+
+---For each reason that the user can mend: how to say it, and the remedy.
+---@type table<string, string[]>
+local remedies = {
+  ["no symbols"] = { "no symbols", DEBUG_FILES },
+  ["not looked up"] = { "no names yet", "run 'prof symbolize PROFILE -o OUT --debug-dir FOLDER'" },
+  ["debug file of another build"] = { "a debug file of another build", "get the one that was built with it" },
+  ["file changed"] = { "the file changed before it was read", "record again, and leave it in place" },
+  ["kernel symbols hidden"] = { "hidden symbols", "run as root, or set kernel.kptr_restrict=0" },
+  ["no JIT map"] = { "no map of generated code", JIT_MAPS },
+  ["not in the JIT map"] = { "code that its map leaves out", "have the runtime write its map again, later" },
+  ["JIT map of another process"] = {
+    "a map left by another process or user",
+    "remove the old /tmp/perf-PID.map",
+  },
+  ["JIT map too large"] = { "a map that is too large", "record a younger process" },
+}
+remedies.no_symbol = remedies["no symbols"] -- as read from another tool's file
+
+---The weight of the stacks that have unnamed frames, by reason and module. Nearly every stack starts with a
+---few that matter to no one, so only those near the leaf count.
+---@param profile prof.Profile
+---@return table<string[], table<string, number>>
+local function weigh(profile)
+  local weights = {}
+  for stack, weight in profile:stacks() do
+    local leaf, seen = #stack, nil
+    while leaf > 1 and stack[leaf].kind == "kernel" and not stack[leaf].unknown do
+      leaf = leaf - 1
+    end
+    for depth = leaf, math.max(leaf - 1, 1), -1 do
+      local remedy, module = remedies[stack[depth].unknown], stack[depth].module
+      if remedy and module and module ~= seen and module ~= "[vdso]" then
+        weights[remedy], seen = weights[remedy] or {}, module
+        weights[remedy][module] = (weights[remedy][module] or 0) + weight
+      end
+    end
+  end
+  return weights
+end
+
+---@param weights table<string, number>
+---@param total number
+---@return string?
+local function list_modules(weights, total)
+  local modules = {}
+  for module, weight in pairs(weights) do
+    modules[#modules + 1] = weight > 0 and weight >= total * MIN_SHARE and module or nil
+  end
+  table.sort(modules, function(a, b)
+    return weights[a] > weights[b] or (weights[a] == weights[b] and a < b)
+  end)
+  local words = {}
+  for i = 1, math.min(#modules, MAX_MODULES) do
+    words[i] = ("%s (%.0f%%)"):format(modules[i], 100 * weights[modules[i]] / total)
+  end
+  local others = #modules > MAX_MODULES and (" and %d more"):format(#modules - MAX_MODULES) or ""
+  return words[1] and table.concat(words, ", ") .. others
+end
+
+---@param profile prof.Profile
+---@return string[]
+return function(profile)
+  local lines, total = {}, profile:total()
+  for remedy, weights in pairs(weigh(profile)) do
+    local modules = list_modules(weights, total)
+    lines[#lines + 1] = modules and ("%s: %s; %s"):format(modules, remedy[1], remedy[2])
+  end
+  table.sort(lines)
+  return lines
+end

@@ -1,0 +1,224 @@
+-- Names for the addresses of a file, a live process or the kernel.
+
+local core = require "prof.core"
+local options = require "prof.options"
+
+local symbolizer = {}
+
+---@class prof.NamingOptions
+---@field lines boolean? files, lines and inlined calls too; true by default
+---@field debug_dirs string[]? folders of debug files or unstripped programs
+---@field debuginfod number|boolean|nil the seconds to wait for a file from $DEBUGINFOD_URLS; false asks no server
+
+---@param value any
+---@return string?
+local function list_of_paths(value)
+  local wanted = "a list of paths"
+  if type(value) ~= "table" then
+    return wanted
+  end
+  for key, path in pairs(value) do
+    if math.type(key) ~= "integer" or type(path) ~= "string" then
+      return wanted
+    end
+  end
+end
+
+---The options of everything that names addresses, as a schema for prof.options.
+---@type table<string, prof.Expected>
+symbolizer.schema = { lines = "boolean", debug_dirs = list_of_paths, debuginfod = "number|boolean" }
+
+local schema = { path = "string", pid = options.range(1, (1 << 31) - 1), kernel = "boolean|string" }
+for name, expected in pairs(symbolizer.schema) do
+  schema[name] = expected
+end
+
+---The C side's handle, for checked options.
+---@param given table
+---@return any? namer, string? message, integer? errno
+function symbolizer.namer(given)
+  for _, folder in ipairs(given.debug_dirs or {}) do
+    local listed, message, errno = core.list(folder)
+    if not listed then
+      return nil, message, errno
+    end
+  end
+  return core.namer {
+    symbols = given.symbols,
+    lines = given.lines,
+    debug_dirs = given.debug_dirs,
+    debuginfod = given.debuginfod,
+    kallsyms = given.kernel,
+  }
+end
+
+---What a symbolizer names.
+---@class prof.SymbolSource
+---@field name string
+---@field frames fun(address: integer): prof.Frame[]
+---@field address_of fun(name: string): integer?
+---@field refresh fun()?
+---@field close fun()?
+
+---@param namer any
+---@param path string
+---@return prof.SymbolSource? source, string? message, integer? errno
+local function file_source(namer, path)
+  local elf, message, errno = core.elf(path)
+  if not elf then
+    return nil, message, errno
+  end
+  return {
+    name = path,
+    frames = function(address)
+      return namer:native(elf, address)
+    end,
+    address_of = function(name)
+      return namer:address_of(name, elf)
+    end,
+    close = function()
+      elf:close()
+    end,
+  }
+end
+
+---@param namer any
+---@return prof.SymbolSource
+local function kernel_source(namer)
+  return {
+    name = "the kernel",
+    frames = function(address)
+      return namer:kernel(address)
+    end,
+    address_of = function(name)
+      return namer:address_of(name)
+    end,
+  }
+end
+
+---@class prof.Symbolizer
+---@field private _namer any
+---@field private _source prof.SymbolSource? nil once it is closed
+local Symbolizer = {}
+
+local meta = { __name = "prof.symbolizer", __index = Symbolizer }
+
+---Give exactly one of `path`, `pid` and `kernel` (true, or the path of a saved kallsyms).
+---@param given string|table a path, or the options
+---@return prof.Symbolizer? symbolizer, string? message, integer? errno
+function symbolizer.new(given)
+  given = options.check("prof.symbolizer", type(given) == "string" and { path = given } or given, schema)
+  if (given.path and 1 or 0) + (given.pid and 1 or 0) + (given.kernel and 1 or 0) ~= 1 then
+    options.misuse "prof.symbolizer: give exactly one of 'path', 'pid' and 'kernel'"
+  end
+  local namer, message, errno = symbolizer.namer(given)
+  if not namer then
+    return nil, message, errno
+  end
+  local source
+  if given.path then
+    source, message, errno = file_source(namer, given.path)
+  elseif given.pid then
+    source, message, errno = require "prof.symbolizer.process"(namer, math.tointeger(given.pid))
+  else
+    source = kernel_source(namer)
+  end
+  if not source then
+    namer:close()
+    return nil, message, errno
+  end
+  return setmetatable({ _namer = namer, _source = source }, meta)
+end
+
+---@private
+---@param where string
+---@return prof.SymbolSource
+function Symbolizer:_open(where)
+  local source = getmetatable(self) == meta and self._source
+  if not source then
+    options.misuse("%s: the symbolizer is closed", where)
+  end
+  ---@cast source prof.SymbolSource
+  if source.refresh then
+    source.refresh()
+  end
+  return source
+end
+
+---The frames at an address, outermost first; or, for a list of addresses, a list of such lists.
+---@param address integer|integer[]
+---@return prof.Frame[]|prof.Frame[][]
+function Symbolizer:lookup(address)
+  local frames_at = Symbolizer._open(self, "symbolizer:lookup").frames
+  if math.type(address) ~= "integer" then
+    options.argument("symbolizer:lookup", "address", address, "integer|table")
+  end
+  if type(address) ~= "table" then
+    return frames_at(address)
+  end
+  local results = {}
+  for i, each in ipairs(address) do
+    results[i] = frames_at(options.argument("symbolizer:lookup", "address", each, "integer"))
+  end
+  return results
+end
+
+---Where a function starts, by its symbol or by its demangled name, full or short.
+---@param name string
+---@return integer? address, string? message, integer? errno
+function Symbolizer:address_of(name)
+  local source = Symbolizer._open(self, "symbolizer:address_of")
+  local address = source.address_of(options.argument("symbolizer:address_of", "name", name, "string"))
+  if not address then
+    return nil, ("no function '%s' is among the symbols of %s"):format(name, source.name), 2
+  end
+  return address
+end
+
+---The bytes of symbols and debug information that it holds.
+---@return integer
+function Symbolizer:memory()
+  Symbolizer._open(self, "symbolizer:memory")
+  return self._namer:resident()
+end
+
+function Symbolizer:close()
+  if self._source and self._source.close then
+    self._source.close()
+  end
+  self._source = nil
+  self._namer:close()
+end
+
+meta.__close, meta.__gc = Symbolizer.close, Symbolizer.close
+
+---@private
+---@return string
+function Symbolizer:_describe()
+  return ("prof.symbolizer (%s)"):format(self._source and self._source.name or "closed")
+end
+
+meta.__tostring = Symbolizer._describe
+
+---Short lines that name the modules which lack symbols, and say how to get them.
+---@param profile prof.Profile
+---@return string[]
+function symbolizer.advice(profile)
+  return require "prof.symbolizer.advice"(profile)
+end
+
+---A copy of a profile whose native frames are named anew, from the debug files of their build ids.
+---@param profile prof.Profile
+---@param given prof.NamingOptions?
+---@return prof.Profile? named, string? message, integer? errno
+function symbolizer.rename(profile, given)
+  options.argument("prof.symbolize", "profile", profile, require("prof.profile").expected)
+  local namer <close>, message, errno =
+    symbolizer.namer(options.check("prof.symbolize", given, symbolizer.schema))
+  if not namer then
+    return nil, message, errno
+  end
+  return require "prof.symbolizer.rename"(namer, profile)
+end
+
+return symbolizer

@@ -1,0 +1,171 @@
+-- The addresses of a live process, as it has them mapped at each call.
+
+local core = require "prof.core"
+local system = require "prof.system"
+
+local ENOENT, ESRCH = 2, 3
+
+---@class prof.MappedCode
+---@field start integer
+---@field limit integer
+---@field offset integer
+---@field path string
+---@field key string tells its file from any other
+---@field inode integer
+
+---@param text string
+---@return prof.MappedCode[] code, string? jitdump
+local function parse_maps(text)
+  local code, jitdump = {}, nil
+  for start, limit, access, offset, device, inode, path in
+    text:gmatch "(%x+)%-(%x+) (%S+) (%x+) (%S+) (%d+) *([^\n]*)"
+  do
+    if path:find "/jit%-%d+%.dump$" then
+      jitdump = path
+    elseif access:find "x" then
+      code[#code + 1] = {
+        start = tonumber(start, 16),
+        limit = tonumber(limit, 16),
+        offset = tonumber(offset, 16),
+        path = path:gsub(" %(deleted%)$", ""),
+        key = device .. " " .. inode .. " " .. path,
+        inode = tonumber(inode),
+      }
+    end
+  end
+  return code, jitdump
+end
+
+---@param pid integer
+---@param mapped prof.MappedCode
+---@return table? file its handle and segments, if it is an ELF file
+local function open_mapped(pid, mapped)
+  local elf
+  if mapped.path == "[vdso]" then
+    elf = core.elf()
+  elseif mapped.path:find "^/" then
+    local link = ("/proc/%d/map_files/%x-%x"):format(pid, mapped.start, mapped.limit)
+    elf = core.elf(mapped.path, ("/proc/%d/root"):format(pid), link)
+  end
+  local file = elf and elf:describe()
+  -- Without privileges the file is opened by its path, where another may have taken its place.
+  if file and mapped.inode ~= 0 and file.inode ~= mapped.inode then
+    return elf:close()
+  elseif file then
+    file.elf = elf
+  end
+  return file
+end
+
+---What to add to a file address to get the process's, by the segment that holds a position in the file.
+---@param file table
+---@param mapped prof.MappedCode
+---@return integer?
+local function bias_of(file, mapped)
+  for _, segment in ipairs(file.segments) do
+    if
+      segment.offset < mapped.offset + (mapped.limit - mapped.start)
+      and mapped.offset < segment.offset + segment.size
+    then
+      return mapped.start - mapped.offset + segment.offset - segment.address
+    end
+  end
+end
+
+---@param address integer
+---@param why string
+---@param module string?
+---@return prof.Frame[]
+local function unknown(address, why, module)
+  local name = ("%s0x%x"):format(module and module .. "+" or "", address)
+  return { { name = name, kind = "native", address = address, module = module, unknown = why } }
+end
+
+---@param namer any
+---@param pid integer
+---@return prof.SymbolSource? source, string? message, integer? errno
+return function(namer, pid)
+  local maps_path = ("/proc/%d/maps"):format(pid)
+  local readable, message, errno = system.read(maps_path)
+  if errno == ENOENT then
+    return nil, ("there is no process %d"):format(pid), ESRCH
+  elseif not readable then
+    return nil, message .. "; run as the process's user, or as root", errno
+  end
+  local source, jit = { name = "process " .. pid }, core.jit(pid)
+  local maps, code, files = "", {}, {}
+
+  ---@param mapped prof.MappedCode
+  ---@return any? elf, integer? bias
+  local function file_of(mapped)
+    if files[mapped.key] == nil then
+      files[mapped.key] = open_mapped(pid, mapped) or false
+    end
+    local file = files[mapped.key]
+    return file and file.elf, file and bias_of(file, mapped)
+  end
+
+  ---@param kept table<string, table|false>
+  local function close_files_except(kept)
+    for key, file in pairs(files) do
+      if file and not kept[key] then
+        file.elf:close()
+      end
+    end
+    files = kept
+  end
+
+  -- A process that has exited keeps its last mappings.
+  function source.refresh()
+    local text = system.read(maps_path)
+    if not text or text == "" or text == maps then
+      return
+    end
+    local kept = {}
+    local jitdump
+    maps, code, jitdump = text, parse_maps(text)
+    for _, mapped in ipairs(code) do
+      kept[mapped.key] = files[mapped.key]
+    end
+    close_files_except(kept)
+    if jitdump then
+      jit:add_dump(jitdump)
+    end
+  end
+
+  function source.frames(address)
+    for _, mapped in ipairs(code) do
+      if address >= mapped.start and address < mapped.limit then
+        local elf, bias = file_of(mapped)
+        if bias then
+          return namer:native(elf, address - bias)
+        end
+        local frames = namer:jit(jit, address)
+        local is_anonymous = mapped.inode == 0 or mapped.path:find "^/memfd:" or mapped.path:find "^/dev/zero"
+        if is_anonymous or not frames[1].unknown then
+          return frames
+        end
+        return unknown(address - mapped.start + mapped.offset, "unreadable file", mapped.path:match "[^/]*$")
+      end
+    end
+    return unknown(address, "no mapping")
+  end
+
+  function source.address_of(name)
+    for _, mapped in ipairs(code) do
+      local elf, bias = file_of(mapped)
+      local address = bias and namer:address_of(name, elf)
+      if address then
+        return address + bias
+      end
+    end
+  end
+
+  function source.close()
+    close_files_except {}
+    jit:close()
+  end
+
+  source.refresh()
+  return source
+end
