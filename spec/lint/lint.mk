@@ -2,9 +2,10 @@
 
 PROF_CACHE ?= $(abspath build/cache)
 LINT_PACKAGES = clang-format clang-tidy lua-check $(if $(shell command -v npm),,npm)
+# conda-forge's StyLua parses only Lua 5.1, so this is its authors' own build.
 STYLUA_VERSION = 2.5.2
-STYLUA_HOME = $(PROF_CACHE)/stylua-$(STYLUA_VERSION)
-STYLUA = NODE_PATH=$(STYLUA_HOME)/node_modules node spec/lint/stylua.cjs
+STYLUA_HOME = $(PROF_CACHE)/stylua-bin-$(STYLUA_VERSION)
+STYLUA = $(STYLUA_HOME)/node_modules/.bin/stylua
 LUALS_VERSION = 3.17.1
 LUALS_HOME = $(PROF_CACHE)/lua-language-server-$(LUALS_VERSION)
 
@@ -21,18 +22,18 @@ deps-lint:
 	@$(call apt_install,$(BUILD_PACKAGES) $(LINT_PACKAGES))
 
 $(STYLUA_HOME)/node_modules: | deps-lint
-	npm install --silent --ignore-scripts --prefix $(STYLUA_HOME) @johnnymorganz/stylua@$(STYLUA_VERSION)
+	npm install --silent --ignore-scripts --prefix $(STYLUA_HOME) @johnnymorganz/stylua-bin@$(STYLUA_VERSION)
 
 $(LUALS_HOME)/bin/lua-language-server:
 	micromamba create --quiet --yes --prefix $(LUALS_HOME) -c conda-forge lua-language-server=$(LUALS_VERSION)
 
 format: | $(STYLUA_HOME)/node_modules
 	@$(if $(C_FILES),clang-format -i $(C_FILES))
-	@$(STYLUA) $(LUA_FILES)
+	@$(if $(LUA_FILES),$(STYLUA) $(LUA_FILES))
 
 lint-format: | $(STYLUA_HOME)/node_modules
 	@status=0; $(if $(C_FILES),clang-format --dry-run --Werror $(C_FILES) || status=1;) \
-		$(STYLUA) --check $(LUA_FILES) && exit $$status
+		$(if $(LUA_FILES),$(STYLUA) --check $(LUA_FILES) &&) exit $$status
 
 lint-luacheck: deps-lint
 	@$(if $(LUA_FILES),luacheck --quiet --no-color $(LUA_FILES))

@@ -51,6 +51,8 @@ support.build = os.getenv "PROF_BUILD" or support.root .. "/build"
 support.prof = support.build .. "/bin/prof"
 -- The name of the QEMU guest that the specs are running in, if any.
 support.guest = os.getenv "PROF_GUEST"
+-- An interpreter that can load the module under test; a sanitized module needs a sanitized one.
+support.lua = os.getenv "PROF_LUA" or "lua5.4"
 
 function support.has(program)
   return select(3, support.run("command -v " .. support.quote(program))) == 0

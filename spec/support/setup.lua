@@ -2,3 +2,25 @@
 package.cpath = (os.getenv "PROF_BUILD" or "build") .. "/lib/?.so;" .. package.cpath
 -- Busted forgets modules between files, and the C module's metatables belong to the whole Lua state.
 require "prof.core"
+
+local busted = require "busted"
+local resources = require "spec.support.resources"
+
+local held
+busted.before_each(function()
+  held = resources.held()
+end)
+busted.after_each(function()
+  local leaked = resources.leaked_since(held)
+  assert(#leaked == 0, "the spec leaked " .. table.concat(leaked, ", "))
+end)
+
+-- A machine that cannot run the BPF specs must not pass CI by skipping them.
+busted.subscribe({ "pending" }, function(element, parent, message, trace)
+  local words = ("%s %s %s"):format(parent.name, element.name, message)
+  if os.getenv "CI" and words:lower():find "bpf" then
+    local skip = { descriptor = "skip", name = element.name, trace = element.trace }
+    busted.publish({ "error", "skip" }, skip, parent, "a BPF spec may not be skipped in CI: " .. words, trace)
+  end
+  return nil, true
+end)
