@@ -26,7 +26,9 @@ local FALSE_ALARM = 0.01
 ---@class prof.DiffSide
 ---@field profile prof.Profile
 ---@field total number
----@field samples number? how many of equal weight would be as precise
+---@field squares number? the sum of the squares of its samples' weights, if they are counted
+
+---@alias prof.DiffPart { weight: number, squares: number }
 
 ---@class prof.Diff
 ---@field before prof.DiffSide
@@ -37,50 +39,72 @@ local FALSE_ALARM = 0.01
 local Diff = {}
 local meta = { __index = Diff, __name = "prof.diff" }
 
----Unequal weights make a profile less precise than its number of samples says (Kish's effective sample size).
 ---@param profile prof.Profile
 ---@return prof.DiffSide
 local function side_of(profile)
-  local total, squares = profile:total(), 0.0
+  local squares = 0.0
   for _, weight, _, count in profile:stacks() do
     squares = weight == 0 and squares or squares + weight ^ 2 / count
   end
-  return { profile = profile, total = total, samples = squares < math.huge and total ^ 2 / squares or nil }
+  return { profile = profile, total = profile:total(), squares = squares < math.huge and squares or nil }
 end
 
----How one weight changed. Shares are compared as two proportions, and absolute weights as Poisson counts.
----@param before number
----@param after number
+---The variance of a change: what it would be if nothing had changed, or what the samples themselves show if that
+---is more, as it is when a few heavy ones make the difference.
+---@param diff prof.Diff
+---@param before prof.DiffPart
+---@param after prof.DiffPart
+---@return number
+local function variance_of(diff, before, after)
+  local old, new = diff.before, diff.after
+  if diff.absolute then -- Poisson counts
+    local mean = before.weight / 2 + after.weight / 2
+    local expected = mean * (old.squares / old.total + new.squares / new.total)
+    return math.max(expected, before.squares + after.squares) / old.total ^ 2
+  end
+  local pooled, observed, precision = 0, 0, 0 -- two proportions
+  for side, part in pairs { [old] = before, [new] = after } do
+    local share, samples = part.weight / side.total, side.total ^ 2 / side.squares
+    pooled, precision = pooled + share * samples, precision + samples
+    observed = observed
+      + ((1 - share) ^ 2 * part.squares + share ^ 2 * (side.squares - part.squares)) / side.total ^ 2
+  end
+  pooled = pooled / precision
+  return math.max(
+    pooled * (1 - pooled) * (old.squares / old.total ^ 2 + new.squares / new.total ^ 2),
+    observed
+  )
+end
+
+---How one part of the profile changed.
+---@param before prof.DiffPart
+---@param after prof.DiffPart
 ---@param tests integer how many such questions are asked at once, since each could raise a false alarm
 ---@return prof.Change
 function Diff:change(before, after, tests)
   local old, new = self.before, self.after
-  local step = after / (self.absolute and old.total or new.total) - before / old.total
-  local change = { before = before, after = after, points = 100 * step }
-  if not self.counted then
-    return change
+  local step = after.weight / (self.absolute and old.total or new.total) - before.weight / old.total
+  local change = { before = before.weight, after = after.weight, points = 100 * step }
+  if self.counted then
+    -- Half a sample is taken off, for counts are whole. Mills' ratio bounds the tail of the normal curve.
+    local half_sample = (old.squares / old.total ^ 2 + new.squares / new.total ^ 2) / 2
+    local z = (math.abs(step) - half_sample) / math.sqrt(variance_of(self, before, after))
+    change.significant = z > 1 and math.sqrt(2 / math.pi) * math.exp(-z * z / 2) / z < FALSE_ALARM / tests
   end
-  local variance
-  if self.absolute then
-    local mean = (before / 2 + after / 2) / old.total
-    variance = mean * (1 / old.samples + new.total / old.total / new.samples)
-  else
-    local pooled = (before / old.total * old.samples + after / new.total * new.samples)
-      / (old.samples + new.samples)
-    variance = pooled * (1 - pooled) * (1 / old.samples + 1 / new.samples)
-  end
-  -- Half a sample is taken off, for counts are whole; the tail of the normal curve is bounded by Mills' ratio.
-  local z = (math.abs(step) - (0.5 / old.samples + 0.5 / new.samples)) / math.sqrt(variance)
-  change.significant = variance > 0
-    and z > 1
-    and math.sqrt(2 / math.pi) * math.exp(-z * z / 2) / z < FALSE_ALARM / tests
   return change
+end
+
+---@param row prof.FunctionRow?
+---@param measure "self"|"total"
+---@return prof.DiffPart
+local function part_of(row, measure)
+  return { weight = row and row[measure] or 0, squares = row and row[measure .. "_squares"] or 0 }
 end
 
 ---@param diff prof.Diff
 ---@return prof.DiffRow[]
 local function compare_functions(diff)
-  local none, old, new, either = { self = 0, total = 0 }, {}, {}, {}
+  local old, new, either = {}, {}, {}
   for _, row in ipairs((functions(diff.before.profile))) do
     old[row.name], either[row.name] = row, row
   end
@@ -89,12 +113,11 @@ local function compare_functions(diff)
   end
   local rows = names.sorted_keys(either)
   for i, name in ipairs(rows) do
-    local before, after = old[name] or none, new[name] or none
     rows[i] = {
       name = name,
       module = either[name].module,
-      self = diff:change(before.self, after.self, 2 * #rows),
-      total = diff:change(before.total, after.total, 2 * #rows),
+      self = diff:change(part_of(old[name], "self"), part_of(new[name], "self"), 2 * #rows),
+      total = diff:change(part_of(old[name], "total"), part_of(new[name], "total"), 2 * #rows),
     }
   end
   table.sort(rows, function(a, b)
@@ -166,7 +189,7 @@ return function(before, after, how)
       ("cannot compare: the %s profile is empty"):format(diff.before.total <= 0 and "first" or "second"),
       EINVAL
   end
-  diff.counted = diff.before.samples ~= nil and diff.after.samples ~= nil
+  diff.counted = diff.before.squares ~= nil and diff.after.squares ~= nil
   diff.rows = compare_functions(diff)
   return diff
 end

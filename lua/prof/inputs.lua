@@ -67,6 +67,9 @@ function inputs.load(words, args)
       end
     end
   end
+  if filter and merged:size() == 0 then
+    cli.say "nothing matches the filter"
+  end
   return merged
 end
 

@@ -18,8 +18,8 @@ local function detect(candidates, bytes, text)
   for _, fallback in ipairs { false, true } do
     for _, definition in ipairs(candidates) do
       local start = definition.binary and raw or not (decoded or "\0"):find("\0", 1, true) and decoded
-      local asked = start and definition.read and (definition.fallback or false) == fallback
-      if asked and definition.detect and definition.detect(start) then
+      local asked = definition.read and (definition.fallback or false) == fallback
+      if start and asked and definition.detect and definition.detect(start) then
         return definition
       end
     end
@@ -116,6 +116,8 @@ return function(path, candidates, how)
   end
   if not profile then
     return nil, ("%s%s: %s"):format(name, line and ":" .. line or "", why), EINVAL
+  elseif profile:size() == 0 then
+    notice "it holds no samples"
   end
   return profile
 end

@@ -73,6 +73,7 @@ function protobuf.encode(fields, message)
   return table.concat(parts)
 end
 
+---@return any nothing, since it raises
 local function damaged()
   error("the protocol buffer is damaged or cut short", 0)
 end

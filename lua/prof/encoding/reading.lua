@@ -41,12 +41,13 @@ end
 ---Ends the reading of a damaged file from any depth; prof.load adds the file's name.
 ---@param message string a format
 ---@param ... any
+---@return any nothing, since it raises
 function reading.reject(message, ...)
   error(message:format(...), 0)
 end
 
 ---A function that returns one table for all equal sets of labels, since a profile merges them by identity.
----@return fun(labels: prof.Labels): prof.Labels
+---@return fun(labels: table): prof.Labels
 function reading.shared_labels()
   local known = {}
   return function(labels)
@@ -115,7 +116,9 @@ function reading.printed_frame(text, address)
   frame.kind = (address or 0) >> 48 == 0xffff and "kernel" or reading.kind_of(path or "")
   if symbol == "[unknown]" or symbol:find "^0x%x+$" then
     frame.unknown = "no_symbol"
-    frame.name = symbol == "[unknown]" and frame.module and "[" .. frame.module:gsub("[][]", "") .. "]"
+    frame.name = symbol == "[unknown]"
+        and frame.module
+        and "[" .. string.gsub(frame.module, "[][]", "") .. "]"
       or symbol
   end
   return frame

@@ -43,7 +43,9 @@ end
 
 ---@param text string
 ---@param how prof.ReadOptions
----@return table<string, prof.BpftraceEntry[]>? maps, string[]|string with_stacks or else why, integer? line
+---@return table<string, prof.BpftraceEntry[]>? maps
+---@return string[]|string with_stacks or else what is wrong
+---@return integer? line
 local function scan(text, how)
   local frames, maps, with_stacks = names.memo(parse_frame), {}, {}
   local map, keys, opened, skipped = nil, {}, 0, nil

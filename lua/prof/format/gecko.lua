@@ -36,7 +36,8 @@ end
 ---@param threads prof.ThreadSamples[]
 ---@return number
 local function quantum_of(threads)
-  local divisor, total, count = 0, 0, 0
+  local total, count = 0, 0
+  local divisor = 0 ---@type integer?
   for _, thread in ipairs(threads) do
     total, count = total + thread.total, count + #thread
     for _, sample in ipairs(thread) do

@@ -19,9 +19,6 @@ for _, path in ipairs(args.output) do
   cli.check(prof.format.check(path, how))
 end
 local profile = inputs.load(args.input, args)
-if profile:size() == 0 then
-  cli.say(args.where and "nothing matches the filter" or "the profile is empty")
-end
 for _, path in ipairs(args.output) do
   cli.check(profile:write(path, how))
 end

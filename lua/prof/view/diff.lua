@@ -93,7 +93,7 @@ end
 
 ---Both profiles in one, each at the same scale: so what vanished still has a width.
 ---@param diff prof.Diff
----@return prof.Profile both, { side: prof.DiffSide, weight: number }[] origins of its entries
+---@return prof.Profile both, { side: prof.DiffSide, weight: number, squares: number }[] origins of its entries
 local function overlay(diff)
   local both, origins = prof.profile(), {}
   -- Two builds of a program often have different names, which must not part their stacks.
@@ -102,9 +102,9 @@ local function overlay(diff)
     local own_labels = names.memo(function(labels)
       return { comm = not without_comm and labels.comm or nil, status = labels.status }
     end)
-    for stack, weight, labels in side.profile:stacks() do
+    for stack, weight, labels, count in side.profile:stacks() do
       both:add(stack, diff.absolute and weight or weight / side.total, own_labels[labels])
-      origins[#origins + 1] = { side = side, weight = weight }
+      origins[#origins + 1] = { side = side, weight = weight, squares = weight ^ 2 / math.max(count, 1) }
     end
   end
   return both, origins
@@ -151,10 +151,11 @@ function view.svg(diff, how)
       units.described(new.total, new.profile)
     ),
     paint = function(node)
-      local sums = { [old] = 0, [new] = 0 }
+      local sums = { [old] = { weight = 0, squares = 0 }, [new] = { weight = 0, squares = 0 } }
       for _, entry in ipairs(node.entries) do
         local origin = origins[entry]
-        sums[origin.side] = sums[origin.side] + origin.weight
+        local sum = sums[origin.side]
+        sum.weight, sum.squares = sum.weight + origin.weight, sum.squares + origin.squares
       end
       local change = diff:change(sums[old], sums[new], tests)
       local colour, remark = judge(change, diff)

@@ -7,8 +7,8 @@ local names = require "prof.view.names"
 ---@field module string
 ---@field self number
 ---@field total number each stack counts once, however often the function recurs in it
----@field self_count integer samples
----@field total_count integer
+---@field self_squares number the sum of the squares of the samples' weights, which tells how noisy self is
+---@field total_squares number
 ---@field last integer the entry that was last added to the total
 
 ---Inlined and called copies of a function share a row. A kernel function has its own, for libc has its names too.
@@ -21,7 +21,8 @@ return function(profile)
     local name = frame.kind == "kernel" and names.marked(frame) or names.full(frame)
     local row, module = by_name[name], frame.module or ""
     if not row then
-      row = { name = name, module = module, self = 0, total = 0, self_count = 0, total_count = 0, last = 0 }
+      row =
+        { name = name, module = module, self = 0, total = 0, self_squares = 0, total_squares = 0, last = 0 }
       rows[#rows + 1], by_name[name] = row, row
     elseif row.module ~= module then
       row.module = "(several)"
@@ -31,14 +32,15 @@ return function(profile)
   local entry = 0
   for stack, weight, _, count in profile:stacks() do
     entry, stack = entry + 1, stack[1] and stack or { names.NO_STACK }
+    local squares = count > 0 and weight ^ 2 / count or 0
     for depth = 1, #stack do
       local row = row_of[stack[depth]]
       if row.last ~= entry then
-        row.last, row.total, row.total_count = entry, row.total + weight, row.total_count + count
+        row.last, row.total, row.total_squares = entry, row.total + weight, row.total_squares + squares
       end
     end
     local leaf = row_of[stack[#stack]]
-    leaf.self, leaf.self_count = leaf.self + weight, leaf.self_count + count
+    leaf.self, leaf.self_squares = leaf.self + weight, leaf.self_squares + squares
   end
   table.sort(rows, function(a, b)
     if a.self ~= b.self then

@@ -131,8 +131,9 @@ end
 ---@return string[]? lines
 local function source_lines(path, folder)
   local candidates = {}
-  for start in (folder and "/" .. path or ""):gmatch "()/" do
-    candidates[#candidates + 1] = folder .. ("/" .. path):sub(start)
+  local rest = folder and path
+  while rest do
+    candidates[#candidates + 1], rest = folder .. "/" .. rest, rest:match "/(.*)"
   end
   candidates[#candidates + 1] = path
   for _, candidate in ipairs(candidates) do

@@ -33,7 +33,12 @@ function units.exact(value)
     return tostring(whole)
   end
   local text = ("%.15g"):format(value)
-  return text:find "e" and (("%.30f"):format(value):gsub("%.?0+$", "")) or text
+  local exponent = tonumber(text:match "e(.*)")
+  if not exponent then
+    return text
+  end
+  local decimals = math.min(math.max(14 - exponent, 1), 99)
+  return (("%." .. decimals .. "f"):format(value):gsub("%.?0+$", ""))
 end
 
 ---A number with its thousands set apart.

@@ -114,7 +114,8 @@ end
 local function labels_of(sample, text)
   local labels = {}
   for _, label in ipairs(sample.label) do
-    local key, value = text(label.key) or "", text(label.str) or label.num or (label.str and "" or 0)
+    local key = text(label.key) or ""
+    local value = text(label.str) or label.num or (label.str and "" or 0) ---@type any
     if label.is_json then
       value = value == "true" or (value ~= "false" and (tonumber(value) or value))
     end

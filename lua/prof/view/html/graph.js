@@ -21,7 +21,9 @@ class Graph {
   // Starts from the model anew, and stays zoomed as far as the same path still exists.
   rebuild(inverted) {
     const path = [];
-    for (let node = this.zoomed; node?.parent && node.inverted === inverted; node = node.parent) path.unshift(node.frame);
+    for (let node = this.zoomed; node?.parent && node.inverted === inverted; node = node.parent) {
+      path.unshift(node.frame);
+    }
     let node = (this.root = this.model.root(inverted));
     for (const frame of path) {
       const next = this.model.children(node).find((child) => child.frame === frame);
@@ -48,10 +50,11 @@ class Graph {
     const { zoomed, scroller } = this;
     const width = scroller.clientWidth;
     const scale = width / zoomed.total;
+    const place = (node) => ({ node, x: (node.offset - zoomed.offset) * scale, width: node.total * scale });
     this.rows = [];
     for (let node = zoomed.parent; node; node = node.parent) this.rows[node.depth] = [{ node, x: 0, width }];
     for (let level = zoomed.total ? [zoomed] : []; level.length; ) {
-      this.rows.push(level.map((node) => ({ node, x: (node.offset - zoomed.offset) * scale, width: node.total * scale })));
+      this.rows.push(level.map(place));
       level = level.flatMap((node) => this.model.children(node).filter((child) => child.total * scale >= NARROWEST));
     }
     const fromBottom = this.height - scroller.scrollTop - this.visibleHeight || 0;
@@ -91,7 +94,8 @@ class Graph {
         const label = frame.short ?? frame.name;
         const room = Math.floor((width - 7) / character);
         context.fillStyle = "#1d2330";
-        if (room >= 3) context.fillText(label.length > room ? `${label.slice(0, room - 1)}…` : label, x + 4, y + ROW / 2);
+        if (room < 3) continue;
+        context.fillText(label.length > room ? `${label.slice(0, room - 1)}…` : label, x + 4, y + ROW / 2);
       }
     });
   }

@@ -2,10 +2,10 @@
 /* global Model, Graph, HeatMap, Tables, matcher, amount, percent, byId, element, swatch */
 "use strict";
 
-const model = new Model(JSON.parse(byId("data").textContent));
-const tables = new Tables(model);
-const graph = new Graph(model, (frame) => tables.choose(model.functions[model.functionOf[frame]]));
-const heat = model.timeline && new HeatMap(model, narrow);
+const profile = new Model(JSON.parse(byId("data").textContent));
+const tables = new Tables(profile);
+const graph = new Graph(profile, (frame) => tables.choose(profile.functions[profile.functionOf[frame]]));
+const heat = profile.timeline && new HeatMap(profile, narrow);
 let inverted = false;
 
 const processOf = (thread) => String(thread.pid ?? thread.comm ?? "");
@@ -14,22 +14,23 @@ const inProcess = (thread) => !byId("process").value || processOf(thread) === by
 const inThread = (thread) => !byId("thread").value || threadOf(thread) === byId("thread").value;
 
 function showFacts() {
-  const { total, samples, lost, incomplete, unnamed } = model.summary;
+  const { total, samples, lost, incomplete, unnamed } = profile.summary;
   const fact = (label, value, title, alarm) =>
     element("div", { title, className: alarm ? "alarm" : "" }, element("dt", {}, label), element("dd", {}, value));
   const lostShare = samples ? percent(lost, samples + lost) : lost ? amount(lost) : "?";
-  const cutShare = model.summary.has_status ? percent(incomplete, total) : "?";
+  const cutShare = profile.summary.has_status ? percent(incomplete, total) : "?";
+  const measure = profile.event ?? (profile.unit === "count" ? "total" : profile.unit);
   byId("facts").append(
-    fact(model.event ?? (model.unit === "count" ? "total" : model.unit), amount(total, model.unit), "The total"),
+    fact(measure, amount(total, profile.unit), "The total"),
     fact("samples", samples ? amount(samples) : "?", "How many samples are behind the weights"),
     fact("lost", lostShare, `${amount(lost)} samples were taken but are missing here`, lost > 0),
     fact("incomplete", cutShare, "Stacks that do not reach their root", incomplete > total / 100),
     fact("unnamed", percent(unnamed, total), "Stacks that end in code with no symbol", unnamed > total / 10),
   );
-  const length = model.duration && `for ${amount(model.duration, "nanoseconds")}`;
-  byId("about").textContent = [model.started, length].filter(Boolean).join(", ");
-  const present = new Set(model.frames.map((frame) => frame.kind));
-  for (const kind of model.kinds.filter(({ key }) => present.has(key) && key !== "process")) {
+  const length = profile.duration && `for ${amount(profile.duration, "nanoseconds")}`;
+  byId("about").textContent = [profile.started, length].filter(Boolean).join(", ");
+  const present = new Set(profile.frames.map((frame) => frame.kind));
+  for (const kind of profile.kinds.filter(({ key }) => present.has(key) && key !== "process")) {
     byId("legend").append(element("span", {}, swatch(kind.colour), kind.label));
   }
 }
@@ -37,18 +38,18 @@ function showFacts() {
 // Lists processes or threads, the heaviest first.
 function offer(id, everything, keyOf, keeps) {
   const choices = new Map();
-  model.owners.forEach((owner, entry) => {
-    const thread = model.threads[owner];
+  profile.owners.forEach((owner, entry) => {
+    const thread = profile.threads[owner];
     const key = keyOf(thread);
     if (!key || !keeps(thread)) return;
     if (!choices.has(key)) choices.set(key, { key, weight: 0, comm: thread.comm });
     if (thread.pid === thread.tid) choices.get(key).comm = thread.comm;
-    choices.get(key).weight += model.weights[entry];
+    choices.get(key).weight += profile.weights[entry];
   });
   byId(id).replaceChildren(new Option(everything, ""));
   for (const { key, weight, comm } of [...choices.values()].sort((a, b) => b.weight - a.weight)) {
     const name = comm && comm !== key ? `${comm} (${key})` : key;
-    byId(id).add(new Option(`${name} · ${percent(weight, model.summary.total)}`, key));
+    byId(id).add(new Option(`${name} · ${percent(weight, profile.summary.total)}`, key));
   }
   byId(id).hidden = !choices.size;
 }
@@ -56,14 +57,14 @@ function offer(id, everything, keyOf, keeps) {
 function search() {
   const query = byId("search").value;
   tables.matches = query ? matcher(query) : null;
-  graph.hits = query ? Uint8Array.from(model.frames, (frame) => tables.matches(frame.name)) : null;
-  byId("matched").textContent = query && `${percent(model.weightThrough(graph.hits), model.total)} matched`;
+  graph.hits = query ? Uint8Array.from(profile.frames, (frame) => tables.matches(frame.name)) : null;
+  byId("matched").textContent = query && `${percent(profile.weightThrough(graph.hits), profile.total)} matched`;
   graph.draw();
   tables.rebuild();
 }
 
 function narrow() {
-  model.narrow((thread) => inProcess(thread) && inThread(thread), heat?.range);
+  profile.narrow((thread) => inProcess(thread) && inThread(thread), heat?.range);
   heat?.rebuild();
   graph.rebuild(inverted);
   search();

@@ -53,7 +53,8 @@ class Tables {
   rebuild() {
     const { key, model } = this;
     const isFunction = (row) => row.kind !== "process" && row.kind !== "incomplete";
-    const rows = model.functions.filter((row) => row.total > 0 && isFunction(row) && (this.matches?.(row.name) ?? true));
+    const isWanted = (row) => row.total > 0 && (this.matches?.(row.name) ?? true);
+    const rows = model.functions.filter(isFunction).filter(isWanted);
     const sign = this.descending ? -1 : 1;
     rows.sort((a, b) => {
       const [left, right] = [a[key] ?? "", b[key] ?? ""];

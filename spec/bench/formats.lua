@@ -1,0 +1,73 @@
+-- Large profiles: the flame graph against flamegraph.pl and inferno, growth with size, and the HTML report.
+
+package.path = "./?.lua;./?/init.lua;" .. package.path
+local profiles = require "spec.support.profiles"
+local support = require "spec.support"
+local web = require "spec.support.web"
+
+local RUNS = 3
+local FLAMEGRAPH_PL = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
+
+local function median(measure)
+  local values = {}
+  for i = 1, RUNS do
+    values[i] = measure(i)
+  end
+  table.sort(values)
+  return values[RUNS // 2 + 1]
+end
+
+local function cpu_seconds(command)
+  return median(function()
+    local _, times =
+      support.must { "bash", "-c", "TIMEFORMAT='%3U %3S'; time " .. command .. " >/dev/null 2>&1" }
+    local user, kernel = times:match "(%S+) (%S+)\n$"
+    return user + kernel
+  end)
+end
+
+local dir <close> = support.folder()
+local small, large = dir / "small.folded", dir / "large.folded"
+assert(profiles.large(10000):write(small))
+assert(profiles.large(100000):write(large))
+
+local function convert(input, format)
+  return cpu_seconds(("%s convert %s --format %s -o -"):format(support.prof, input, format))
+end
+
+local ours = convert(large, "svg")
+print(
+  ("100,000 distinct stacks (%d MB) to SVG, CPU time, median of %d:"):format(
+    #support.read(large) // 1000000,
+    RUNS
+  )
+)
+print(("  prof           %5.2f s"):format(ours))
+for _, peer in ipairs { { "flamegraph.pl", FLAMEGRAPH_PL }, { "inferno", "inferno-flamegraph" } } do
+  if support.has(peer[2]) then
+    local theirs = cpu_seconds(peer[2] .. " " .. large)
+    print(("  %-14s %5.2f s, %.2f times prof's"):format(peer[1], theirs, theirs / ours))
+  else
+    print(("  %-14s is not installed"):format(peer[1]))
+  end
+end
+
+local growth = #support.read(large) / #support.read(small)
+print(("Ten times the stacks (%.1f times the bytes) cost:"):format(growth))
+for _, format in ipairs { "svg", "html", "pprof" } do
+  local seconds = format == "svg" and ours or convert(large, format)
+  print(("  %-14s %5.2f s, %.1f times as much"):format(format, seconds, seconds / convert(small, format)))
+end
+
+support.must { support.prof, "convert", large, "-o", dir / "large.html" }
+local runs = {}
+for i = 1, RUNS do
+  runs[i] = web.browse("timing", dir / "large.html")
+end
+print "The HTML report of 100,000 stacks in Chromium, wall time until painted:"
+for _, step in ipairs { "open", "zoom", "invert", "search" } do
+  local milliseconds = median(function(i)
+    return runs[i][step]
+  end)
+  print(("  %-14s %5.0f ms"):format(step, milliseconds))
+end

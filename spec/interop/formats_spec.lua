@@ -1,0 +1,146 @@
+-- Each output, opened by the program that it is for.
+
+local cjson = require "cjson"
+local prof = require "prof"
+local profiles = require "spec.support.profiles"
+local support = require "spec.support"
+local web = require "spec.support.web"
+
+local function browse(scenario, profile, name)
+  local dir <close> = support.folder()
+  assert(profile:write(dir / name))
+  local seen = web.browse(scenario, dir / name)
+  assert.same({}, seen.problems)
+  return seen
+end
+
+describe("go tool pprof", function()
+  local function pprof(profile, ...)
+    local dir <close> = support.folder()
+    assert(profile:write(dir / "p.pb.gz"))
+    local words = { "go", "tool", "pprof", "-symbolize=none", ... }
+    words[#words + 1] = dir / "p.pb.gz"
+    return (support.must(words))
+  end
+
+  it("finds the weights, inlines, lines, labels and mappings", function()
+    local top = pprof(profiles.example(), "-top", "-lines")
+    assert.matches("Build ID: abcd12\nType: cpu\n.*Duration: 1s, Total samples = 100ms", top)
+    assert.matches("40ms 40.00%%[^\n]* peek app.c:21 %(inline%)", top)
+    assert.matches("15ms 15.00%%[^\n]* 35ms 35.00%%  handler %(site.lua:7%)", top)
+    assert.matches(
+      "accounting for 20, 20.00%% of 100",
+      pprof(profiles.example(), "-top", "-sample_index=samples", "-tagfocus=comm=worker")
+    )
+    assert.matches(
+      "Period: 1000000\n.*0x1000/0x9000/0x1000 /srv/app abcd12",
+      pprof(profiles.example(), "-raw")
+    )
+    assert.matches("onerror", pprof(profiles.hostile(), "-top"))
+  end)
+
+  it("writes files that prof reads", function()
+    local rewritten = assert(profiles.load(pprof(profiles.example(), "-proto")))
+    assert.same({ 100000000, 100 }, { rewritten:total(), rewritten:stats().samples })
+    assert.matches("app;main;parse%(char const%*%);peek_%[i%] 40000000", profiles.render(rewritten, "folded"))
+  end)
+end)
+
+describe("callgrind_annotate", function()
+  it("finds self and inclusive costs, with recursion counted once", function()
+    local dir <close> = support.folder()
+    assert(profiles.example():write(dir / "p.callgrind"))
+    local own, warnings =
+      support.must { "callgrind_annotate", "--auto=no", "--threshold=100", dir / "p.callgrind" }
+    assert.equal("", warnings)
+    assert.matches("100,000,000 %(100.0%%%)  PROGRAM TOTALS", own)
+    assert.matches("10,000,000 %(10.00%%%)  app.c:parse%(char const%*%) %[/srv/app%]", own)
+    local inclusive =
+      support.must { "callgrind_annotate", "--auto=no", "--inclusive=yes", dir / "p.callgrind" }
+    assert.matches("90,000,000 %(90.00%%%)  app.c:main", inclusive)
+    assert.matches("35,000,000 %(35.00%%%)  site.lua:handler %(site.lua:7%) ", inclusive)
+  end)
+end)
+
+describe("speedscope", function()
+  it("shows the busiest thread's totals", function()
+    local rows = table.concat(browse("speedscope", profiles.example(), "p.speedscope.json").rows, "\n")
+    assert.matches("50.00ms %(71%%%) 10.00ms %(14%%%) parse%(char const%*%)", rows)
+    assert.matches("20.00ms %(29%%%) 20.00ms %(29%%%) vfs_read_%[k%]", rows)
+  end)
+end)
+
+describe("the Firefox Profiler's loader", function()
+  it("finds the threads, their times and their functions", function()
+    local dir <close> = support.folder()
+    local function ask(...)
+      local settings = { "PROFILER_CLI_SESSION_DIR=" .. dir.path, "PROFILER_CLI_NO_SYMBOLICATE=1" }
+      return (support.must { "env", settings[1], settings[2], web.modules .. "/.bin/profiler-cli", ... })
+    end
+    assert(profiles.example():write(dir / "p.gecko.json"))
+    ask("load", dir / "p.gecko.json")
+    local _ <close> = setmetatable({}, {
+      __close = function()
+        ask "stop"
+      end,
+    })
+    local threads, functions = {}, {}
+    for _, thread in ipairs(cjson.decode(ask("thread", "list", "--json")).threads) do
+      threads[thread.name] = { tonumber(thread.pid), thread.tid }
+    end
+    assert.same({ app = { 10, 10 }, ["worker 1"] = { 10, 11 }, java = { 20, 20 } }, threads)
+    ask("thread", "select", "t-0")
+    local answer = cjson.decode(ask("thread", "functions", "--json"))
+    for _, row in ipairs(answer.functions) do
+      functions[row.nameWithLibrary] = { row.selfSamples, row.totalSamples }
+    end
+    assert.same({ 10, 50 }, functions["app!parse(char const*)"])
+    assert.same({ 20, 20 }, functions["kernel!vfs_read"])
+    assert.near(991, answer.context.rootRange["end"] - answer.context.rootRange.start, 1)
+  end)
+end)
+
+describe("Chromium", function()
+  it("zooms and searches the SVG", function()
+    local seen = browse("svg", profiles.example(), "p.svg")
+    assert.near(0.4, seen.before, 0.01)
+    assert.near(0.8, seen.zoomed, 0.01)
+    assert.near(0.4, seen.reset, 0.01)
+    assert.is_false(seen.othersShown)
+    assert.equal("35.0% matched", seen.matched)
+  end)
+
+  it("clicks and types its way through the HTML report", function()
+    assert.same({
+      problems = {},
+      facts = { "cpu-clock 100 ms", "samples 100", "lost 20.0%", "incomplete 10.0%", "unnamed 5.0%" },
+      bySelf = "40.0 ms40.0% 40.0 ms40.0% peek app",
+      byTotal = "00.0% 90.0 ms90.0% main app",
+      clicked = "handler (site.lua:7): 20.0 ms, 20.0%",
+      neighbours = {
+        "35.0 ms35.0% main",
+        "15.0 ms15.0% handler (site.lua:7)",
+        "20.0 ms20.0% vfs_read",
+        "15.0 ms15.0% handler (site.lua:7)",
+      },
+      zoomed = "vfs_read: 20.0 ms, 20.0%, in kernel",
+      keys = "java: 10.0 ms, 10.0%",
+      inverted = "peek: 40.0 ms, 40.0%, inlined, in app",
+      matched = "50.0% matched",
+      process = "all: 90.0 ms, 100.0%",
+      thread = "all: 20.0 ms, 100.0%",
+      range = { "500 ms to 700 ms", "all: 20.0 ms, 100.0%" },
+      light = "rgb(243, 244, 247)",
+      dark = "rgb(15, 18, 24)",
+    }, browse("html", profiles.example(), "p.html"))
+  end)
+
+  for _, name in ipairs { "p.svg", "p.html" } do
+    it("shows a hostile name as text, and an empty profile, in " .. name, function()
+      local seen = browse("text", profiles.hostile(), name)
+      assert.equal(0, seen.elements)
+      assert.matches("</script><img src=x onerror=alert(1)>]]>&\"';\\x0a\\x1b[31m", seen.text, 1, true)
+      assert.equal(0, browse("text", prof.profile(), name).elements)
+    end)
+  end
+end)
