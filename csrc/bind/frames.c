@@ -4,17 +4,9 @@
 #include <stdio.h>
 
 #include "base/hash.h"
-#include "symbolize/demangle.h"
+#include "bind/naming.h"
 
 #define MAPPINGS "prof.mappings"
-
-/* Where a frame comes from, which all the frames of one address share. */
-struct origin {
-    const char *kind;
-    uint64_t address;
-    const struct object *object;
-    bool is_mangled;
-};
 
 static void push_mappings(lua_State *L)
 {
@@ -50,33 +42,36 @@ static void push_mapping(lua_State *L, const struct object *object, uint64_t add
     lua_remove(L, -2);
 }
 
-static void set_name(lua_State *L, const struct origin *origin, const struct answer *answer, const char *name)
+void bind_frame_name(const struct named_address *named, size_t depth, struct readable_name *name)
 {
-    struct readable_name readable;
-    if (!name) {
-        snprintf(readable.full, sizeof readable.full, "%s+0x%" PRIx64, answer->module, answer->start);
-        bind_set_string(L, "name", readable.full);
-        bind_set_string(L, "unknown", answer->unknown ? answer->unknown : "no name");
-    } else if (origin->is_mangled) {
-        demangle(name, &readable);
-        bind_set_string(L, "name", readable.full);
-        if (readable.brief[0])
-            bind_set_string(L, "short_name", readable.brief);
-    } else {
-        bind_set_string(L, "name", name);
-    }
+    const struct answer *answer = &named->answer;
+    const char *symbol = answer->frames.items[depth].name;
+    name->brief[0] = '\0';
+    if (!symbol)
+        snprintf(name->full, sizeof name->full, "%s%s0x%" PRIx64, answer->module ? answer->module : "",
+                 answer->module ? "+" : "", answer->start);
+    else if (strcmp(named->kind, "jit") == 0)
+        snprintf(name->full, sizeof name->full, "%s", symbol);
+    else
+        demangle(symbol, name);
 }
 
-static void push_frame(lua_State *L, const struct origin *origin, const struct answer *answer, size_t depth)
+static void push_frame(lua_State *L, const struct named_address *named, size_t depth)
 {
-    const struct source_frame *frame = &answer->frames.items[depth];
+    const struct source_frame *frame = &named->answer.frames.items[depth];
+    struct readable_name name;
+    bind_frame_name(named, depth, &name);
     lua_createtable(L, 0, frame->file ? 16 : 8);
-    set_name(L, origin, answer, frame->name);
-    bind_set_string(L, "kind", origin->kind);
-    bind_set_string(L, "module", answer->module);
-    bind_set_integer(L, "address", (lua_Integer)origin->address);
-    if (origin->object && origin->object->build_id[0])
-        bind_set_string(L, "build_id", origin->object->build_id);
+    bind_set_string(L, "name", name.full);
+    bind_set_string(L, "kind", named->kind);
+    bind_set_string(L, "module", named->answer.module);
+    bind_set_integer(L, "address", (lua_Integer)named->address);
+    if (name.brief[0])
+        bind_set_string(L, "short_name", name.brief);
+    if (!frame->name)
+        bind_set_string(L, "unknown", named->answer.unknown ? named->answer.unknown : "no name");
+    if (named->object && named->object->build_id[0])
+        bind_set_string(L, "build_id", named->object->build_id);
     if (frame->file)
         bind_set_string(L, "file", frame->file);
     if (frame->line)
@@ -87,13 +82,13 @@ static void push_frame(lua_State *L, const struct origin *origin, const struct a
         bind_set_boolean(L, "inlined", true);
 }
 
-static void push_frames(lua_State *L, const struct origin *origin, const struct answer *answer)
+void bind_push_frames(lua_State *L, const struct named_address *named)
 {
     luaL_checkstack(L, 8, NULL);
-    lua_createtable(L, (int)answer->frames.count, 0);
-    push_mapping(L, origin->object, origin->address);
-    for (size_t depth = 0; depth < answer->frames.count; depth++) {
-        push_frame(L, origin, answer, depth);
+    lua_createtable(L, (int)named->answer.frames.count, 0);
+    push_mapping(L, named->object, named->address);
+    for (size_t depth = 0; depth < named->answer.frames.count; depth++) {
+        push_frame(L, named, depth);
         lua_pushvalue(L, -2);
         lua_setfield(L, -2, "mapping");
         lua_rawseti(L, -3, (lua_Integer)depth + 1);
@@ -104,22 +99,22 @@ static void push_frames(lua_State *L, const struct origin *origin, const struct 
 void bind_push_native_frames(lua_State *L, struct symbolizer *symbolizer, struct object *object,
                              uint64_t address)
 {
-    struct answer answer;
-    symbolizer_name_native(symbolizer, object, address, &answer);
-    push_frames(L, &(struct origin){"native", address, object, true}, &answer);
+    struct named_address named;
+    symbolizer_name_native(symbolizer, object, address, bind_begin(&named, "native", address, object));
+    bind_push_frames(L, &named);
 }
 
 void bind_push_kernel_frames(lua_State *L, struct symbolizer *symbolizer, uint64_t address)
 {
-    struct answer answer;
-    kernel_names_find(&symbolizer->kernel, address, &answer);
-    push_frames(L, &(struct origin){"kernel", address, NULL, true}, &answer);
+    struct named_address named;
+    kernel_names_find(&symbolizer->kernel, address, bind_begin(&named, "kernel", address, NULL));
+    bind_push_frames(L, &named);
 }
 
 void bind_push_jit_frames(lua_State *L, struct symbolizer *symbolizer, struct jit_source *source,
                           uint64_t address, uint32_t version)
 {
-    struct answer answer;
-    symbolizer_name_jit(symbolizer, source, address, version, &answer);
-    push_frames(L, &(struct origin){"jit", address, NULL, false}, &answer);
+    struct named_address named;
+    symbolizer_name_jit(symbolizer, source, address, version, bind_begin(&named, "jit", address, NULL));
+    bind_push_frames(L, &named);
 }

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "bind/frames.h"
+#include "bind/naming.h"
 
 #define NAMER "prof.namer"
 #define ELF_FILE "prof.elf"
@@ -83,22 +83,36 @@ static int close_namer(lua_State *L)
     return 0;
 }
 
-static int name_native(lua_State *L)
+void bind_name_address(lua_State *L, struct symbolizer *symbolizer, int index, uint64_t address,
+                       struct named_address *named)
 {
-    bind_push_native_frames(L, bind_check_namer(L, 1), check_open(L, 2, ELF_FILE), check_address(L, 3));
+    if (lua_isboolean(L, index)) {
+        kernel_names_find(&symbolizer->kernel, address, bind_begin(named, "kernel", address, NULL));
+    } else if (lua_isstring(L, index)) {
+        answer_reset(bind_begin(named, "native", address, NULL), NULL, address, lua_tostring(L, index));
+    } else if (luaL_testudata(L, index, JIT_SOURCE)) {
+        symbolizer_name_jit(symbolizer, check_open(L, index, JIT_SOURCE), address, JIT_LATEST,
+                            bind_begin(named, "jit", address, NULL));
+    } else {
+        struct object *object = check_open(L, index, ELF_FILE);
+        symbolizer_name_native(symbolizer, object, address, bind_begin(named, "native", address, object));
+    }
+}
+
+/* namer:frames(target, address) */
+static int frames(lua_State *L)
+{
+    struct named_address named;
+    bind_name_address(L, bind_check_namer(L, 1), 2, check_address(L, 3), &named);
+    bind_push_frames(L, &named);
     return 1;
 }
 
-static int name_kernel(lua_State *L)
-{
-    bind_push_kernel_frames(L, bind_check_namer(L, 1), check_address(L, 2));
-    return 1;
-}
-
-static int name_jit(lua_State *L)
+/* namer:jit(source, address, version) */
+static int jit_frames(lua_State *L)
 {
     bind_push_jit_frames(L, bind_check_namer(L, 1), check_open(L, 2, JIT_SOURCE), check_address(L, 3),
-                         (uint32_t)luaL_optinteger(L, 4, JIT_LATEST));
+                         (uint32_t)luaL_checkinteger(L, 4));
     return 1;
 }
 
@@ -219,13 +233,19 @@ static int jit_version(lua_State *L)
 void bind_open_symbolizer(lua_State *L)
 {
     static const luaL_Reg namer[] = {
-        {"native", name_native},    {"kernel", name_kernel}, {"jit", name_jit}, {"elf", find_elf},
-        {"address_of", address_of}, {"resident", resident},  {NULL, NULL},
+        {"frames", frames},         {"listing", bind_listing}, {"jit", jit_frames}, {"elf", find_elf},
+        {"address_of", address_of}, {"resident", resident},    {NULL, NULL},
     };
     static const luaL_Reg elf[] = {{"describe", describe_elf}, {NULL, NULL}};
     static const luaL_Reg jit[] = {{"add_dump", add_dump}, {"version", jit_version}, {NULL, NULL}};
     static const luaL_Reg functions[] = {
-        {"namer", new_namer}, {"elf", open_elf}, {"jit", open_jit}, {NULL, NULL}};
+        {"namer", new_namer},
+        {"elf", open_elf},
+        {"jit", open_jit},
+        {"addresses", bind_parse_addresses},
+        {"read_input", bind_read_input},
+        {NULL, NULL},
+    };
     bind_class(L, NAMER, namer, close_namer);
     bind_class(L, ELF_FILE, elf, close_elf);
     bind_class(L, JIT_SOURCE, jit, close_jit);

@@ -238,14 +238,11 @@ bool debug_lines_find(struct debug_lines *lines, uint64_t address, struct source
     const struct span *sequence = spans_find(&lines->sequences, address);
     if (!sequence)
         return false;
-    size_t low = lines->first_rows.items[sequence->value],
-           high = lines->first_rows.items[sequence->value + 1];
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        if (lines->rows.items[middle].offset <= address - sequence->start)
-            low = middle;
-        else
-            high = middle;
+    size_t low = lines->first_rows.items[sequence->value];
+    for (size_t count = lines->first_rows.items[sequence->value + 1] - low; count > 1; count -= count / 2) {
+        __builtin_prefetch(&lines->rows.items[low + count / 4]);
+        __builtin_prefetch(&lines->rows.items[low + count / 2 + count / 4]);
+        low += count / 2 & -(size_t)(lines->rows.items[low + count / 2].offset <= address - sequence->start);
     }
     frame->file = debug_lines_file(lines, lines->rows.items[low].file);
     frame->line = lines->rows.items[low].line;

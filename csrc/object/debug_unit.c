@@ -16,7 +16,9 @@ struct abbreviation {
     uint32_t attributes; /* the offset of its list of attributes and forms, from the start of its table */
     uint16_t tag;
     bool has_children;
-    uint8_t size; /* of an entry's values, or VARIES */
+    uint8_t size;         /* of an entry's values, or VARIES */
+    uint8_t before_block; /* or VARIES; else all that varies is a last value, an expression, after this many
+                             bytes */
 };
 
 struct abbreviations {
@@ -80,7 +82,7 @@ bool debug_sections_spend(struct debug_sections *file, uint64_t bytes)
 static bool read_abbreviation(const struct debug_unit *unit, struct abbreviations *table,
                               struct cursor *cursor, uint64_t code)
 {
-    struct abbreviation entry = {.tag = (uint16_t)cursor_uleb(cursor)};
+    struct abbreviation entry = {.tag = (uint16_t)cursor_uleb(cursor), .before_block = VARIES};
     entry.has_children = cursor_unsigned(cursor, 1);
     entry.attributes = (uint32_t)(cursor->at - table->bytes.at);
     int size = 0;
@@ -92,6 +94,7 @@ static bool read_abbreviation(const struct debug_unit *unit, struct abbreviation
             cursor_sleb(cursor);
         if (count == MAX_ATTRIBUTES)
             return false;
+        entry.before_block = form == DW_FORM_exprloc && size < VARIES ? (uint8_t)size : VARIES;
         int length = debug_form_size(unit, form);
         size += length < 0 ? VARIES : length;
     }
@@ -201,6 +204,10 @@ bool debug_entry_next(struct debug_unit *unit, struct cursor *cursor, struct deb
     bool keep = is_wanted(entry->tag);
     if (!keep && abbreviation.size != VARIES)
         return !cursor_take(cursor, abbreviation.size).failed;
+    if (!keep && abbreviation.before_block != VARIES) {
+        cursor_take(cursor, abbreviation.before_block);
+        return !cursor_take(cursor, cursor_uleb(cursor)).failed;
+    }
     struct cursor list = {table->bytes.at + abbreviation.attributes, table->bytes.end, false};
     for (;;) {
         uint64_t attribute = cursor_uleb(&list), form = cursor_uleb(&list);

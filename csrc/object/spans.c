@@ -51,17 +51,16 @@ bool spans_sort(span_list *spans)
     return true;
 }
 
+/* Without a branch to mispredict, and with both of the next probes on their way from memory. */
 size_t spans_rank(const span_list *spans, uint64_t address)
 {
-    size_t low = 0, high = spans->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (spans->items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
+    size_t low = 0;
+    for (size_t count = spans->count; count > 1; count -= count / 2) {
+        __builtin_prefetch(&spans->items[low + count / 4]);
+        __builtin_prefetch(&spans->items[low + count / 2 + count / 4]);
+        low += count / 2 & -(size_t)(spans->items[low + count / 2].start <= address);
     }
-    return low;
+    return spans->count ? low + (spans->items[low].start <= address) : 0;
 }
 
 const struct span *spans_find(const span_list *spans, uint64_t address)

@@ -39,11 +39,11 @@ static uint64_t tail_hash(const struct jit_file *file)
 }
 
 /* "START SIZE name" */
-static bool add_line(void *context, char *line)
+static bool add_line(void *context, const char *line)
 {
     struct map_reading *reading = context;
     uint64_t start, size;
-    if (lines_hex(&line, &start) && lines_hex(&line, &size) && line[0])
+    if (lines_field(&line, &start) && lines_field(&line, &size) && line[0])
         jit_code_add(&reading->file->code, start, size, reading->since_ns, line);
     return reading->file->offset < reading->stop;
 }

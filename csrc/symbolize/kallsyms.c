@@ -28,11 +28,11 @@ static bool marks_end_of_text(const char *name, size_t length)
 }
 
 /* A line is "ADDRESS TYPE NAME", then "\t[MODULE]" outside the kernel's own image. */
-static bool add_line(void *context, char *line)
+static bool add_line(void *context, const char *line)
 {
     struct kallsyms *table = context;
     uint64_t address;
-    if (!lines_hex(&line, &address) || !line[0] || line[1] != ' ')
+    if (!lines_field(&line, &address) || !line[0] || line[1] != ' ')
         return true;
 
     const char *name = line + 2;

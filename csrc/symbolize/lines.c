@@ -6,7 +6,7 @@
 
 #define MAX_LINE 16384
 
-void lines_read(int fd, uint64_t *offset, uint64_t limit, bool (*visit)(void *context, char *line),
+void lines_read(int fd, uint64_t *offset, uint64_t limit, bool (*visit)(void *context, const char *line),
                 void *context)
 {
     char buffer[2 * MAX_LINE];
@@ -40,11 +40,22 @@ static int hex_digit(char digit)
     return (digit | 0x20) >= 'a' && (digit | 0x20) <= 'f' ? (digit | 0x20) - 'a' + 10 : -1;
 }
 
-bool lines_hex(char **text, uint64_t *value)
+const char *lines_hex(const char *text, uint64_t *value)
 {
-    char *at = *text + (strncmp(*text, "0x", 2) == 0 ? 2 : 0), *first = at;
-    for (*value = 0; hex_digit(*at) >= 0; at++)
+    const char *first = text + (text[0] == '0' && (text[1] | 0x20) == 'x' ? 2 : 0), *at = first;
+    for (*value = 0; hex_digit(*at) >= 0; at++) {
+        if (*value >> 60)
+            return NULL;
         *value = *value << 4 | (uint64_t)hex_digit(*at);
-    *text = at + strspn(at, " \t");
-    return at > first && at - first <= 16 && *text > at;
+    }
+    return at > first ? at : NULL;
+}
+
+bool lines_field(const char **text, uint64_t *value)
+{
+    const char *end = lines_hex(*text, value);
+    if (!end)
+        return false;
+    *text = end + strspn(end, " \t");
+    return *text > end;
 }

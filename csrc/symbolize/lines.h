@@ -9,7 +9,9 @@
  * is reached. *offset ends up after the last line, so a file that grows can be resumed. Lines longer than
  * 16 KiB are cut short.
  */
-void lines_read(int fd, uint64_t *offset, uint64_t limit, bool (*visit)(void *context, char *line),
+void lines_read(int fd, uint64_t *offset, uint64_t limit, bool (*visit)(void *context, const char *line),
                 void *context);
-/* Steps over a hexadecimal number, with or without 0x, and the spaces after it. */
-bool lines_hex(char **text, uint64_t *value);
+/* Reads a hexadecimal number, with or without 0x, and returns its end; NULL if there is none. */
+const char *lines_hex(const char *text, uint64_t *value);
+/* Steps over such a number and the spaces that must follow it. */
+bool lines_field(const char **text, uint64_t *value);

@@ -181,26 +181,23 @@ static void leave_unnamed(struct native_file *file, uint64_t address, struct ans
 }
 
 /* `cp` over a program that has exited changes the very file that is held open. `touch` only seems to. */
-static bool is_intact(struct native_file *file)
+void native_file_check(struct native_file *file)
 {
     const struct object *object = file->code->object;
     struct file_identity now;
-    if (!file_identity_of(object->fd, &now))
-        return false;
-    if (memcmp(&now, &file->checked, sizeof now) == 0)
-        return !file->has_changed;
+    if (!file_identity_of(object->fd, &now) || memcmp(&now, &file->checked, sizeof now) == 0)
+        return;
     file->checked = now;
     int fd =
         object->build_id[0] && now.size == object->identity.size ? fcntl(object->fd, F_DUPFD_CLOEXEC, 0) : -1;
     struct object *again = fd < 0 ? NULL : object_from_fd(fd, -1, object->path, NULL);
     file->has_changed |= !again || strcmp(again->build_id, object->build_id) != 0;
     object_unref(again);
-    return !file->has_changed;
 }
 
 void native_file_name(struct native_file *file, uint64_t address, struct answer *answer)
 {
-    if (!is_intact(file)) {
+    if (file->has_changed) {
         answer->unknown = "file changed";
         return;
     }
@@ -261,7 +258,7 @@ static bool search_symbols(struct symbols *symbols, const char *name, uint64_t *
 
 bool native_file_address_of(struct native_file *file, const char *name, uint64_t *address)
 {
-    if (!is_intact(file))
+    if (file->has_changed)
         return false;
     struct go_function function;
     for (uint64_t i = 0; file->go && go_table_get(file->go, i, &function); i++) {

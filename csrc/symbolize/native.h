@@ -14,6 +14,8 @@ struct object *native_file_object(const struct native_file *file);
 bool native_file_is_orphan(const struct native_file *file);
 /* The bytes that it holds in memory. */
 uint64_t native_file_resident(const struct native_file *file);
+/* Looks whether the file has been overwritten; from then on it names nothing. */
+void native_file_check(struct native_file *file);
 /* Fills in an answer that has been reset. */
 void native_file_name(struct native_file *file, uint64_t address, struct answer *answer);
 /* The address of a function, by its symbol or its demangled name. */

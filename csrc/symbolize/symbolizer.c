@@ -9,10 +9,11 @@
 #define MAX_RESIDENT (256 << 20)
 /* A file in use stays whatever its size: to drop it would be to inflate it again for the next address. */
 #define IN_USE_NS (5 * NS_PER_SECOND)
+#define CHECK_NS (NS_PER_MS / 4)
 
 struct cached_file {
     struct native_file *file;
-    uint64_t used_at_ns;
+    uint64_t used_at_ns; /* to within CHECK_NS */
 };
 
 struct symbolizer *symbolizer_new(enum detail detail)
@@ -90,11 +91,16 @@ static struct native_file *file_of(struct symbolizer *symbolizer, struct object 
             return NULL;
         }
     }
-    struct cached_file *files = symbolizer->files.items, cached = {files[at].file, clock_ns(CLOCK_MONOTONIC)};
+    struct cached_file *files = symbolizer->files.items, cached = files[at];
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    if (now - cached.used_at_ns > CHECK_NS) {
+        native_file_check(cached.file);
+        cached.used_at_ns = now;
+    }
     memmove(files + 1, files, at * sizeof *files);
     files[0] = cached;
-    if (cached.used_at_ns - symbolizer->tidied_at_ns > NS_PER_SECOND)
-        tidy(symbolizer, cached.used_at_ns);
+    if (now - symbolizer->tidied_at_ns > NS_PER_SECOND)
+        tidy(symbolizer, now);
     return cached.file;
 }
 

@@ -2,7 +2,7 @@
 
 local arguments = require "prof.symbolizer.arguments"
 local cli = require "prof.cli"
-local listing = require "prof.symbolizer.listing"
+local input = require "prof.symbolizer.input"
 local prof = require "prof"
 
 local parser =
@@ -34,8 +34,7 @@ end
 
 local target = arguments.apply(args, { path = args.file, pid = args.pid, kernel = args.kernel })
 local symbolizer <close> = cli.check(prof.symbolizer(target))
-local show = args.json and listing.json or listing.text
-for address in listing.addresses(io.stdin, io.stdout) do
-  cli.check(io.stdout:write(show(symbolizer:lookup(address), address)))
+for addresses in input() do
+  cli.check(io.stdout:write(symbolizer:listing(addresses, args.json and "json" or "text")))
+  cli.check(io.stdout:flush())
 end
-cli.check(io.stdout:flush())

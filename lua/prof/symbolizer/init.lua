@@ -2,6 +2,7 @@
 
 local core = require "prof.core"
 local options = require "prof.options"
+local printable = require "prof.printable"
 
 local symbolizer = {}
 
@@ -55,7 +56,7 @@ end
 ---What a symbolizer names.
 ---@class prof.SymbolSource
 ---@field name string
----@field frames fun(address: integer): prof.Frame[]
+---@field target any as the C side takes it, or a function from an address to such a target and the address in it
 ---@field address_of fun(name: string): integer?
 ---@field refresh fun()?
 ---@field close fun()?
@@ -70,9 +71,7 @@ local function file_source(namer, path)
   end
   return {
     name = path,
-    frames = function(address)
-      return namer:native(elf, address)
-    end,
+    target = elf,
     address_of = function(name)
       return namer:address_of(name, elf)
     end,
@@ -87,9 +86,7 @@ end
 local function kernel_source(namer)
   return {
     name = "the kernel",
-    frames = function(address)
-      return namer:kernel(address)
-    end,
+    target = true,
     address_of = function(name)
       return namer:address_of(name)
     end,
@@ -145,22 +142,51 @@ function Symbolizer:_open(where)
   return source
 end
 
+---@private
+---@param address any
+---@return prof.Frame[]
+function Symbolizer:_frames(address)
+  local target = self._source.target
+  if math.type(address) ~= "integer" then
+    address = math.tointeger(options.argument("symbolizer:lookup", "address", address, "integer"))
+  end
+  if type(target) == "function" then
+    return self._namer:frames(target(address))
+  end
+  return self._namer:frames(target, address)
+end
+
 ---The frames at an address, outermost first; or, for a list of addresses, a list of such lists.
 ---@param address integer|integer[]
 ---@return prof.Frame[]|prof.Frame[][]
 function Symbolizer:lookup(address)
-  local frames_at = Symbolizer._open(self, "symbolizer:lookup").frames
-  if math.type(address) ~= "integer" then
-    options.argument("symbolizer:lookup", "address", address, "integer|table")
-  end
+  Symbolizer._open(self, "symbolizer:lookup")
   if type(address) ~= "table" then
-    return frames_at(address)
+    return self:_frames(address)
   end
   local results = {}
   for i, each in ipairs(address) do
-    results[i] = frames_at(options.argument("symbolizer:lookup", "address", each, "integer"))
+    results[i] = self:_frames(each)
   end
   return results
+end
+
+---@param text string
+---@return string
+local function json_characters(text)
+  return require("prof.encoding.json").encode(text):sub(2, -2)
+end
+
+---What `prof symbolize` prints: a line for each frame, or as JSON a line for each address.
+---@param addresses integer[]
+---@param format "text"|"json"|nil
+---@return string
+function Symbolizer:listing(addresses, format)
+  local target = Symbolizer._open(self, "symbolizer:listing").target
+  options.argument("symbolizer:listing", "addresses", addresses, "table")
+  local as_json = options.argument("symbolizer:listing", "format", format or "text", { "text", "json" })
+    == "json"
+  return self._namer:listing(target, addresses, as_json, as_json and json_characters or printable)
 end
 
 ---Where a function starts, by its symbol or by its demangled name, full or short.

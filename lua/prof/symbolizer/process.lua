@@ -72,15 +72,6 @@ local function bias_of(file, mapped)
   end
 end
 
----@param address integer
----@param why string
----@param module string?
----@return prof.Frame[]
-local function unknown(address, why, module)
-  local name = ("%s0x%x"):format(module and module .. "+" or "", address)
-  return { { name = name, kind = "native", address = address, module = module, unknown = why } }
-end
-
 ---@param namer any
 ---@param pid integer
 ---@return prof.SymbolSource? source, string? message, integer? errno
@@ -133,22 +124,19 @@ return function(namer, pid)
     end
   end
 
-  function source.frames(address)
+  function source.target(address)
     for _, mapped in ipairs(code) do
       if address >= mapped.start and address < mapped.limit then
         local elf, bias = file_of(mapped)
         if bias then
-          return namer:native(elf, address - bias)
+          return elf, address - bias
         end
-        local frames = namer:jit(jit, address)
         local is_anonymous = mapped.inode == 0 or mapped.path:find "^/memfd:" or mapped.path:find "^/dev/zero"
-        if is_anonymous or not frames[1].unknown then
-          return frames
-        end
-        return unknown(address - mapped.start + mapped.offset, "unreadable file", mapped.path:match "[^/]*$")
+        return (is_anonymous or not namer:frames(jit, address)[1].unknown) and jit or "unreadable file",
+          address
       end
     end
-    return unknown(address, "no mapping")
+    return "no mapping", address
   end
 
   function source.address_of(name)

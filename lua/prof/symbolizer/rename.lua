@@ -55,7 +55,7 @@ return function(namer, profile)
     end
     local file = files[frame.build_id]
     local address = file and file_address(frame, file.segments)
-    local found = address and namer:native(file.elf, address)
+    local found = address and namer:frames(file.elf, address)
     -- What was recorded stays unless this tells more.
     if not found or (not frame.unknown and (found[1].unknown or frame.file or not found[1].file)) then
       return false
