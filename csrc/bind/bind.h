@@ -23,5 +23,6 @@ int bind_get_boolean(lua_State *L, int index, const char *key);
 void bind_open_system(lua_State *L);
 void bind_open_child(lua_State *L);
 void bind_open_files(lua_State *L);
+void bind_open_text(lua_State *L);
 void bind_open_counters(lua_State *L);
 void bind_open_symbolizer(lua_State *L);

@@ -10,6 +10,7 @@ int luaopen_prof_core(lua_State *L)
     bind_open_system(L);
     bind_open_child(L);
     bind_open_files(L);
+    bind_open_text(L);
     bind_open_counters(L);
     bind_open_symbolizer(L);
     return 1;

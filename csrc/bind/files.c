@@ -1,6 +1,5 @@
 /* What prof.files needs beyond Lua's io library. */
 #include <errno.h>
-#include <iconv.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -56,35 +55,12 @@ static int file_status(lua_State *L)
     return 1;
 }
 
-/* to_utf8(text, encoding) -> text; for UTF-16 and UTF-32, which grow by at most a half */
-static int to_utf8(lua_State *L)
-{
-    size_t left;
-    char *from = (char *)luaL_checklstring(L, 1, &left);
-    const char *encoding = luaL_checkstring(L, 2);
-    size_t size = left + left / 2 + 4, room = size;
-    luaL_Buffer buffer;
-    char *to = luaL_buffinitsize(L, &buffer, size);
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)converter == -1)
-        return luaL_fileresult(L, 0, NULL);
-    bool ok = iconv(converter, &from, &left, &to, &room) != (size_t)-1;
-    iconv_close(converter);
-    if (!ok) {
-        errno = EILSEQ;
-        return luaL_fileresult(L, 0, NULL);
-    }
-    luaL_pushresultsize(&buffer, size - room);
-    return 1;
-}
-
 void bind_open_files(lua_State *L)
 {
     static const luaL_Reg functions[] = {
         {"write_file", write_file},
         {"can_write_file", can_write_file},
         {"file_status", file_status},
-        {"to_utf8", to_utf8},
         {NULL, NULL},
     };
     luaL_setfuncs(L, functions, 0);

@@ -120,13 +120,14 @@ local function read_bounded(file)
   local too_large = ("it is larger than the limit of %d MiB"):format(files.MAX_BYTES >> 20)
   local parts, size, start = {}, 0, file:seek()
   local last = start and file:seek "end"
-  if last and file:seek("set", start) and file:read(0) and last - start > files.MAX_BYTES then
+  local expected = last and file:seek("set", start) and file:read(0) and last > start and last - start
+  if expected and expected > files.MAX_BYTES then
     return nil, too_large, EFBIG
   end
   while size <= files.MAX_BYTES do
-    local part, why, errno = file:read(1 << 20)
+    local part, why, errno = file:read(size == 0 and expected or 1 << 20)
     if not part then
-      return not why and table.concat(parts) or nil, why, errno
+      return not why and (#parts == 1 and parts[1] or table.concat(parts)) or nil, why, errno
     end
     parts[#parts + 1], size = part, size + #part
   end

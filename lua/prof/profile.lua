@@ -37,6 +37,7 @@ local options = require "prof.options"
 ---@field private _entries { stack: prof.Stack[], labels: prof.Labels[], weight: number[], count: integer[] }
 ---@field private _timeline { time: integer[], entry: integer[], weight: number[], cpu: (integer|false)[] }
 ---@field private _index table<prof.Labels, table<prof.Stack, integer>>
+---@field private _known table<prof.Frame, true>
 ---@field private _frames table<string, prof.Frame> those given as names
 ---@field private _named table<string, prof.Stack> those given as lists of names
 local Profile = {}
@@ -83,6 +84,7 @@ function profile.new(given)
     _entries = { stack = {}, labels = {}, weight = {}, count = {} },
     _timeline = { time = {}, entry = {}, weight = {}, cpu = {} },
     _index = {},
+    _known = {},
     _frames = {},
     _named = {},
   }, meta)
@@ -95,20 +97,32 @@ function profile.expected(value)
   return getmetatable(value) ~= meta and "a profile" or nil
 end
 
+---@param stack table
+---@param known table<prof.Frame, true> saves looking into each frame again, which is most of the cost of adding
+---@return boolean
+local function has_only_frames(stack, known)
+  for depth = 1, #stack do
+    local frame = stack[depth]
+    if not known[frame] then
+      if type(frame) ~= "table" or not frame.name then
+        return false
+      end
+      known[frame] = true
+    end
+  end
+  return true
+end
+
 ---A stack of frames is kept as it is. One with names in it is copied, so the caller may reuse its table.
 ---@private
 ---@param stack (string|prof.Frame)[]
 ---@return prof.Stack
 function Profile:_shared(stack)
-  local depth, first_name = #stack, 1
-  while first_name <= depth and type(stack[first_name]) == "table" and stack[first_name].name do
-    first_name = first_name + 1
-  end
-  if first_name > depth then
+  if has_only_frames(stack, self._known) then
     return stack
   end
   local copy, ids = {}, {}
-  for i = 1, depth do
+  for i = 1, #stack do
     local frame = stack[i]
     if type(frame) == "string" then
       self._frames[frame] = self._frames[frame] or { name = frame, kind = "native" }

@@ -4,6 +4,10 @@ local names = require "prof.view.names"
 
 local reading = {}
 
+---The list of map[piece] for the pieces of a text, leaving out empty ones.
+---@type fun(text: string, separator: string, map: table): table
+reading.split = require("prof.core").split
+
 ---Yields the number and the text of each line.
 ---@param text string
 ---@return fun(): integer?, string

@@ -6,6 +6,9 @@ local prof = require "prof"
 local reading = require "prof.encoding.reading"
 local units = require "prof.view.units"
 
+-- Only the end of a line is searched for its weight, which is much faster.
+local LONGEST_ENDING = 200
+
 ---@param frame prof.Frame
 ---@return string
 local function field(frame)
@@ -44,10 +47,10 @@ end
 ---@param line string
 ---@return string? stack, number|string weight or else what is wrong
 local function split(line)
-  local stack, word = line:match "^(.*%S)%s+(%S+)%s*$"
+  local ending, word = line:sub(-LONGEST_ENDING):match "^.*%S(%s+(%S+)%s*)$"
   local weight = word and word:find "^%+?[%d.][%d.eE+-]*$" and tonumber(word)
   if weight and weight < math.huge then
-    return stack:find "^%s" and stack:match "^%s*(.*)" or stack, math.tointeger(weight) or weight
+    return line:sub(line:find "%S" or 1, -#ending - 1), math.tointeger(weight) or weight
   elseif word and word:find "^%d[%d,.]*$" then
     return nil,
       ("the weight '%s' is ambiguous: write it with no commas, and a point for a fraction"):format(word)
@@ -74,24 +77,14 @@ end
 ---@return prof.Profile? profile, string? why, integer? line
 local function read(text)
   local profile, frames, take_labels = prof.profile(), names.memo(names.parse), label_taker(text)
-  local find, sub = string.find, string.sub
   for number, line in reading.lines(text) do
     if not is_comment(line) then
       local path, weight = split(line)
       if not path then
         return nil, tostring(weight), number
       end
-      local stack, depth, from = {}, 0, 1
-      repeat
-        local stop = find(path, ";", from, true)
-        local name = sub(path, from, stop and stop - 1)
-        if name ~= "" then
-          depth = depth + 1
-          stack[depth] = frames[name]
-        end
-        from = stop and stop + 1 or 0
-      until not stop
-      profile:add(stack, weight --[[@as number]], depth > 0 and take_labels(stack) or nil)
+      local stack = reading.split(path, ";", frames)
+      profile:add(stack, weight --[[@as number]], stack[1] and take_labels(stack) or nil)
     end
   end
   return profile

@@ -152,10 +152,12 @@ function view.svg(diff, how)
     ),
     paint = function(node)
       local sums = { [old] = { weight = 0, squares = 0 }, [new] = { weight = 0, squares = 0 } }
-      for _, entry in ipairs(node.entries) do
-        local origin = origins[entry]
-        local sum = sums[origin.side]
-        sum.weight, sum.squares = sum.weight + origin.weight, sum.squares + origin.squares
+      for i = 1, #node.runs, 2 do
+        for entry = node.runs[i], node.runs[i + 1] do
+          local origin = origins[entry]
+          local sum = sums[origin.side]
+          sum.weight, sum.squares = sum.weight + origin.weight, sum.squares + origin.squares
+        end
       end
       local change = diff:change(sums[old], sums[new], tests)
       local colour, remark = judge(change, diff)

@@ -6,7 +6,7 @@ local names = require "prof.view.names"
 ---@field name string marked, as in a folded stack
 ---@field frame prof.Frame the first one that had this name
 ---@field total number
----@field entries integer[] the positions, among those of profile:stacks(), that pass through it
+---@field runs integer[] the entries that pass through it: pairs of a first and a last position in profile:stacks()
 ---@field [integer] prof.TreeNode its callees, by name
 
 ---@param a prof.TreeNode
@@ -16,45 +16,62 @@ local function by_name(a, b)
   return a.name < b.name
 end
 
+---How many roots two stacks share.
+---@param a prof.Stack
+---@param b prof.Stack
+---@return integer
+local function shared_depth(a, b)
+  for depth = 1, #a do
+    if a[depth] ~= b[depth] then
+      return depth - 1
+    end
+  end
+  return #a
+end
+
 ---@param profile prof.Profile
 ---@param least_share number nodes with less of the total are left out
 ---@return prof.TreeNode root
 return function(profile, least_share)
   local marked, prefix_of = names.memo(names.marked), names.memo(names.prefix)
-  local stacks, weights, prefixes = {}, {}, {}
-  local root = { name = "all", frame = { name = "all", kind = "process" }, total = 0, entries = {} }
+  -- Down to the depth in `follows`, an entry goes the way of the one before it, so they are handled as a run.
+  local stacks, prefixes, follows, sums = {}, {}, {}, { [0] = 0 }
   for stack, weight, labels in profile:stacks() do
-    local entry = #stacks + 1
-    stacks[entry], weights[entry], prefixes[entry] = stack, weight, prefix_of[labels]
-    if weight > 0 then
-      root.entries[#root.entries + 1], root.total = entry, root.total + weight
-    end
+    local entry, prefix = #stacks + 1, prefix_of[labels]
+    stacks[entry], prefixes[entry], sums[entry] = stack, prefix, sums[entry - 1] + math.max(weight, 0)
+    follows[entry] = prefix == prefixes[entry - 1] and #prefix + shared_depth(stack, stacks[entry - 1]) or 0
   end
+  follows[#stacks + 1] = 0
+  local all = { name = "all", kind = "process" }
+  local root = { name = all.name, frame = all, total = sums[#stacks], runs = { 1, #stacks } }
 
   local least = root.total * least_share
   local function expand(node, depth)
-    local callees, entries = {}, node.entries
-    for i = 1, #entries do
-      local entry = entries[i]
-      local prefix = prefixes[entry]
-      local frame = prefix[depth] or stacks[entry][depth - #prefix]
-      if frame then
-        local name = marked[frame]
-        local callee = callees[name]
-        if callee then
-          local members = callee.entries
-          callee.total, members[#members + 1] = callee.total + weights[entry], entry
-        else
-          callees[name] = { name = name, frame = frame, total = weights[entry], entries = { entry } }
+    local callees, runs = {}, node.runs
+    for i = 1, #runs, 2 do
+      local first, stop = runs[i], runs[i + 1]
+      while first <= stop do
+        local after, prefix = first + 1, prefixes[first]
+        while follows[after] >= depth do
+          after = after + 1
         end
+        local frame = prefix[depth] or stacks[first][depth - #prefix]
+        if frame then
+          local name = marked[frame]
+          local callee = callees[name] or { name = name, frame = frame, total = 0, runs = {} }
+          local size = #callee.runs
+          callee.runs[size + 1], callee.runs[size + 2] = first, after - 1
+          callees[name], callee.total = callee, callee.total + (sums[after - 1] - sums[first - 1])
+        end
+        first = after
       end
     end
-    for _, callee in pairs(callees) do
-      node[#node + 1] = callee.total >= least and callee or nil
+    for _, found in pairs(callees) do
+      node[#node + 1] = found.total >= least and found.total > 0 and found or nil
     end
     table.sort(node, by_name)
-    for _, callee in ipairs(node) do
-      expand(callee, depth + 1)
+    for _, kept in ipairs(node) do
+      expand(kept, depth + 1)
     end
   end
   expand(root, 1)
