@@ -2,14 +2,21 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "bind/naming.h"
+#include "object/spans.h"
 #include "symbolize/lines.h"
 
 enum { NAMER = 1, TARGET, ADDRESSES, AS_JSON, QUOTE, PLACE };
 
-#define INPUT_SIZE 32768
+struct item {
+    uint64_t address;
+    size_t next, start, end; /* the last two bound its text */
+};
+
+#define INPUT_SIZE (128 << 10)
 #define add_literal(out, text) luaL_addlstring(out, "" text, sizeof(text) - 1)
 
 /* Printable ASCII stands as it is; the Lua function knows how to make anything else safe. */
@@ -95,36 +102,66 @@ static void add_lines(luaL_Buffer *out, const struct named_address *named, uint6
     }
 }
 
+/* Fills in each item's address, and `next`: the position of the item that is so many from the lowest. */
+static void read_items(lua_State *L, struct item *items, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        int is_integer;
+        lua_rawgeti(L, ADDRESSES, (lua_Integer)i + 1);
+        items[i] = (struct item){.address = (uint64_t)lua_tointegerx(L, -1, &is_integer), .next = i};
+        luaL_argcheck(L, is_integer, ADDRESSES, "a list of integers expected");
+        lua_pop(L, 1);
+    }
+    span_list sorted = {0};
+    for (size_t i = 0; i < count && spans_add(&sorted, items[i].address, 0, (uint32_t)i);)
+        i++;
+    if (spans_sort(&sorted) && sorted.count == count)
+        for (size_t i = 0; i < count; i++)
+            items[i].next = sorted.items[i].value;
+    free(sorted.items);
+}
+
 /* A target that is a function gives, for each address, the real target and the address in it. */
+static void add_item(luaL_Buffer *out, struct item *item)
+{
+    lua_State *L = out->L;
+    uint64_t within = item->address;
+    if (lua_isfunction(L, TARGET)) {
+        lua_pushvalue(L, TARGET);
+        lua_pushinteger(L, (lua_Integer)item->address);
+        lua_call(L, 1, 2);
+        within = (uint64_t)lua_tointeger(L, -1);
+        lua_copy(L, -2, PLACE);
+        lua_pop(L, 2);
+    }
+    struct named_address named;
+    bind_name_address(L, bind_check_namer(L, NAMER), PLACE, within, &named);
+    item->start = luaL_bufflen(out);
+    if (lua_toboolean(L, AS_JSON))
+        add_json(out, &named);
+    else
+        add_lines(out, &named, item->address);
+    item->end = luaL_bufflen(out);
+}
+
+/* Names them in the order of their addresses, which keeps each unit's tables in the processor's cache. */
 int bind_listing(lua_State *L)
 {
     luaL_checktype(L, ADDRESSES, LUA_TTABLE);
     luaL_checktype(L, QUOTE, LUA_TFUNCTION);
     lua_settop(L, QUOTE);
     lua_pushvalue(L, TARGET);
-    bool as_json = lua_toboolean(L, AS_JSON), is_indirect = lua_isfunction(L, TARGET);
-    luaL_Buffer out;
-    luaL_buffinit(L, &out);
-    for (lua_Integer i = 1, count = luaL_len(L, ADDRESSES); i <= count; i++) {
-        int is_integer;
-        lua_rawgeti(L, ADDRESSES, i);
-        lua_Integer address = lua_tointegerx(L, -1, &is_integer), within = address;
-        luaL_argcheck(L, is_integer, ADDRESSES, "a list of integers expected");
-        if (is_indirect) {
-            lua_pushvalue(L, TARGET);
-            lua_insert(L, -2);
-            lua_call(L, 1, 2);
-            within = lua_tointeger(L, -1);
-            lua_copy(L, -2, PLACE);
-        }
-        lua_pop(L, is_indirect ? 2 : 1);
-        struct named_address named;
-        bind_name_address(L, bind_check_namer(L, NAMER), PLACE, (uint64_t)within, &named);
-        if (as_json)
-            add_json(&out, &named);
-        else
-            add_lines(&out, &named, (uint64_t)address);
-    }
+    size_t count = lua_rawlen(L, ADDRESSES);
+    luaL_argcheck(L, count <= UINT32_MAX, ADDRESSES, "too many addresses");
+    struct item *items = lua_newuserdatauv(L, count * sizeof *items, 0);
+    read_items(L, items, count);
+    luaL_Buffer sorted, out;
+    luaL_buffinit(L, &sorted);
+    for (size_t i = 0; i < count; i++)
+        add_item(&sorted, &items[items[i].next]);
+    luaL_buffinitsize(L, &out, luaL_bufflen(&sorted));
+    for (size_t i = 0; i < count; i++)
+        luaL_addlstring(&out, luaL_buffaddr(&sorted) + items[i].start, items[i].end - items[i].start);
     luaL_pushresult(&out);
     return 1;
 }

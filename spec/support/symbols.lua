@@ -5,6 +5,10 @@ local support = require "spec.support"
 
 local symbols = {}
 
+function symbols.libc()
+  return support.read("/proc/self/maps"):match "/%S*/libc%.so%.6"
+end
+
 -- The address and size of a section.
 function symbols.section(path, name)
   local pattern = "%] " .. name:gsub("%p", "%%%0") .. " +%S+ +(%x+) %x+ (%x+)"
@@ -124,6 +128,36 @@ function symbols.agreement(path, count, reference)
     end
   end
   return 1 - #differences / count, differences, inlined / count
+end
+
+-- The frames at an address of a file.
+function symbols.frames(path, address, options)
+  options = options or {}
+  options.path = path
+  local symbolizer <close> = assert(require("prof").symbolizer(options))
+  return symbolizer:lookup(address)
+end
+
+function symbols.chain(frames)
+  local names = {}
+  for i, frame in ipairs(frames) do
+    names[i] = frame.name
+  end
+  return table.concat(names, ">")
+end
+
+symbols.LIBRARY = "gcc -O1 -g -shared -fPIC -fno-toplevel-reorder -Wl,--build-id"
+
+-- The library fixture, the addresses of its functions, and one at which `twice` is inlined into `hidden`.
+function symbols.library(command)
+  local path = support.fixture("symbols/library.c", command or symbols.LIBRARY)
+  local call = support.must({ "objdump", "-d", "--disassemble=hidden", path }):match "(%x+):[^\n]*<rand@plt>"
+  return path, symbols.addresses(path), tonumber(call, 16)
+end
+
+-- Runs shell lines in a folder.
+function symbols.shell(dir, lines, ...)
+  return support.must(("set -e; cd %s\n%s"):format(support.quote(dir.path), lines:format(...)))
 end
 
 return symbols

@@ -1,0 +1,54 @@
+-- Writes a first corpus for each target that names addresses, under the folder given.
+
+local support = require "spec.support"
+
+local function seed(target, name)
+  support.must { "mkdir", "-p", arg[1] .. "/" .. target }
+  return ("%s/%s/seed-%s"):format(arg[1], target, name)
+end
+
+local SMALL = "-O2 -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro spec/fixtures/symbols/library.c"
+for i, compiler in ipairs {
+  "gcc -gdwarf-4",
+  "gcc -gdwarf-5 -ffunction-sections -flto",
+  "gcc -g -gz",
+  "clang -gdwarf-5 -ffunction-sections",
+  "clang -gdwarf-4 -gdwarf64 -ffunction-sections",
+} do
+  support.must(("%s %s -o %s"):format(compiler, SMALL, support.quote(seed("elf_names", i))))
+end
+
+support.write(
+  seed("kallsyms", 1),
+  "ffffffff81000000 T a\nffffffff81000100 T _etext\nffffffffc0000000 t b\t[m]\n"
+)
+support.write(seed("jit_files", "map"), "1000 20 a\n0x1010 0x2000 b c\n")
+local header = string.pack("<I4I4I4I4I8I8I8", 0x4a695444, 1, 40, 0, 0, 0, 0)
+local load = string.pack("<I4I4I8I8I8I8I8I8z", 0, 58, 1, 0, 0, 0x1000, 32, 0, "a")
+local move = string.pack("<I4I4I8I8I8I8I8I8I8", 1, 64, 2, 0, 0, 0x1000, 0x2000, 32, 0)
+support.write(seed("jit_files", "dump"), header .. load .. move)
+for i, symbol in ipairs {
+  "_ZNSt6vectorIiSaIiEE9push_backERKi@plt",
+  "_ZlsIiEvR1AT_",
+  "_ZN4core3ptr28drop_in_place$LT$a..cold$GT$17h0123456789abcdefE",
+  "_RNvMINvCs12_1a1bFG0_RL0_hEuEu1c",
+} do
+  support.write(seed("demangle", i), symbol)
+end
+
+-- One function with one inlined call: a header, its tables 64 bytes apart, and moduledata.
+local BASE, parts = 0x1000, {}
+for i, part in ipairs {
+  string.pack("<I4BBBBI8I8I8", 0xfffffff1, 0, 0, 1, 8, 1, 1, 0)
+    .. string.pack("<I8I8I8I8I8", 128, 144, 148, 192, 256),
+  "",
+  string.pack("c16I4z", "f\0g", 0, "a.go"),
+  "\0\2\8\0\2\4\1\4\0",
+  string.pack("<" .. ("I4"):rep(14), 0, 12, 8, 0, 0, 0, 0, 1, 1, 1, 3, 0, 1, 4 << 24)
+    .. string.pack("<I4I4", 0, 0),
+  string.pack("<" .. ("I4"):rep(9), 4, 0, 0, 0, 24, 0, 0, 2, 5),
+} do
+  parts[i] = string.pack(i == 1 and "c72" or i == 2 and "c56" or "c64", part)
+end
+local module = string.pack("<I8I8c160I8c136I8", BASE, BASE + 128, "", 0x400000, "", BASE + 320)
+support.write(seed("go_table", 1), table.concat(parts) .. module)
