@@ -1,6 +1,8 @@
 /* core.namer{ options }, and what it names: core.elf(path), and core.jit(pid). */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -202,6 +204,15 @@ static int describe_elf(lua_State *L)
     return 1;
 }
 
+/* core.link_target(path) -> where a symbolic link points, or nothing */
+static int link_target(lua_State *L)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlink(luaL_checkstring(L, 1), target, sizeof target);
+    lua_pushlstring(L, target, length > 0 ? (size_t)length : 0);
+    return length > 0;
+}
+
 static int open_jit(lua_State *L)
 {
     pid_t pid = (pid_t)luaL_checkinteger(L, 1);
@@ -242,6 +253,7 @@ void bind_open_symbolizer(lua_State *L)
         {"namer", new_namer},
         {"elf", open_elf},
         {"jit", open_jit},
+        {"link_target", link_target},
         {"addresses", bind_parse_addresses},
         {"read_input", bind_read_input},
         {NULL, NULL},

@@ -44,12 +44,10 @@ static void side_file_close(struct side_file *side)
     sections_close(side->sections);
 }
 
-static void read_range_set(struct debug_info *info, struct cursor *cursor)
+static void read_range_set(struct debug_info *info, struct cursor set)
 {
-    const uint8_t *start = cursor->at;
-    uint64_t length = cursor_unsigned(cursor, 4);
-    size_t offset_size = length == UINT32_MAX ? 8 : 4;
-    struct cursor set = cursor_take(cursor, offset_size == 8 ? cursor_unsigned(cursor, 8) : length);
+    const uint8_t *start = set.at;
+    size_t offset_size = debug_skip_length(&set);
     cursor_take(&set, 2);
     struct listed_unit unit = {cursor_unsigned(&set, offset_size), NULL};
     size_t size = cursor_unsigned(&set, 2); /* of an address; the next byte, of a segment, is 0 */
@@ -76,9 +74,9 @@ struct debug_info *debug_info_open(struct sections *sections, struct object *cod
     /* The shared file may hold nothing but strings. */
     side_file_open(&info->shared, debug_file_find_shared(search, sections), "");
     info->main.shared = &info->shared.debug;
-    struct cursor cursor = section_bytes(sections_find(sections, ".debug_aranges"), 0, UINT64_MAX);
-    while (cursor.at < cursor.end)
-        read_range_set(info, &cursor);
+    struct elf_section *ranges = sections_find(sections, ".debug_aranges");
+    for (uint64_t offset = 0, end; (end = debug_table_end(ranges, offset)); offset = end)
+        read_range_set(info, section_bytes(ranges, offset, end - offset));
     spans_sort(&info->spans);
     return info;
 }

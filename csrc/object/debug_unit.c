@@ -253,7 +253,7 @@ uint64_t debug_table_end(struct elf_section *section, uint64_t offset)
             return 0;
         start += sizeof length;
     }
-    return length && length <= section->size - start ? start + length : 0;
+    return length && length <= MAX_TABLE_SIZE && length <= section->size - start ? start + length : 0;
 }
 
 static bool read_header(struct debug_unit *unit, uint64_t abbrev_base)

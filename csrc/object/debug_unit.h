@@ -7,6 +7,9 @@
 #include "base/table.h"
 #include "object/sections.h"
 
+/* Of what is read in one piece: a unit, its line table, its list of ranges. */
+#define MAX_TABLE_SIZE (512 << 20)
+
 struct debug_sections {
     struct elf_section *info, *abbrev, *str, *line_str, *str_offsets, *addr, *ranges, *rnglists, *line;
     struct debug_sections *shared;     /* the file into which dwz moved what several have in common */

@@ -9,6 +9,7 @@
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1 /* adds the line at which each function starts */
 #define WORD 8ULL
+#define MAX_RANGES (1 << 18) /* of one function */
 #define MAX_SCAN (256 << 20)
 
 /* Words of the header and of moduledata, and bytes of a function's record. */
@@ -225,8 +226,7 @@ static struct go_range ranges(struct go_table *table, const struct go_function *
                              .value = -1,
                              .table = table,
                              .next = table->values + values,
-                             .limit = values ? function->end : 0,
-                             .is_first = true};
+                             .limit = values ? function->end : 0};
 }
 
 struct go_range go_table_sp_ranges(struct go_table *table, const struct go_function *function)
@@ -236,14 +236,14 @@ struct go_range go_table_sp_ranges(struct go_table *table, const struct go_funct
 
 bool go_range_next(struct go_range *range)
 {
-    if (range->end >= range->limit)
+    if (range->end >= range->limit || range->steps == MAX_RANGES)
         return false;
     struct cursor bytes = bytes_at(range->table, range->next, 10);
     const uint8_t *first = bytes.at;
     uint32_t change = (uint32_t)cursor_uleb(&bytes), length = (uint32_t)cursor_uleb(&bytes);
-    if (bytes.failed || (!change && !range->is_first))
+    if (bytes.failed || (!change && range->steps))
         return false;
-    range->is_first = false;
+    range->steps++;
     range->next += (uint64_t)(bytes.at - first);
     range->value = (int32_t)((uint32_t)range->value + (-(change & 1) ^ change >> 1));
     range->start = range->end;

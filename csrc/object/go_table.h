@@ -28,7 +28,7 @@ struct go_range {
 
     struct go_table *table;
     uint64_t next, limit;
-    bool is_first;
+    uint32_t steps;
 };
 
 /* NULL for a file that is not Go's. Holds a reference to the object. */

@@ -11,7 +11,9 @@
 
 #define MAX_SECTIONS 65536
 #define MAX_STRING_LENGTH (1 << 20)
-#define MAX_COMPRESSION_RATIO 1032 /* the most that zlib reaches */
+/* Debug information shrinks to a third, or at best a twentieth. Only a small section may do better. */
+#define MAX_COMPRESSION_RATIO 64
+#define SMALL_SECTION_SIZE (16 << 20)
 #define BLOCK 4096ULL
 #define INFLATE_STEP 32768
 #define COMPRESS_ZSTD 2 /* newer than glibc 2.36's elf.h */
@@ -48,7 +50,8 @@ static void read_compression(struct elf_section *section, const struct object *o
     }
     section->offset += length;
     section->stored_size -= length;
-    if (!section->compression || section->size / MAX_COMPRESSION_RATIO > section->stored_size)
+    if (!section->compression ||
+        (section->size > SMALL_SECTION_SIZE && section->size / MAX_COMPRESSION_RATIO > section->stored_size))
         section->size = 0;
 }
 
@@ -252,7 +255,8 @@ bool section_copy(struct elf_section *section, uint64_t offset, void *buffer, si
 {
     if (!section || offset > section->size || size > section->size - offset)
         return false;
-    if (!section->compression)
+    bool is_held = section->has_block && section->has_block[offset / BLOCK];
+    if (!section->compression && !is_held)
         return file_read_at(section->file->object->fd, buffer, size, section->offset + offset);
     struct cursor bytes = section_bytes(section, offset, size);
     if (!bytes.failed)

@@ -3,13 +3,20 @@
 #include <ctype.h>
 #include <setjmp.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
 #define HASH_LENGTH 13
+/* libiberty's own limit of 1,024 leaves real names mangled. It takes 80 bytes of stack for each character. */
+#define MAX_CPP_LENGTH 3000
+#define MAX_TREE_SIZE 20000
+#define MAX_TREE_DEPTH 1024
+#define HARMLESS_LENGTH 100
 
 typedef int (*demangler)(const char *, int, demangle_callbackref, void *);
 
@@ -22,6 +29,8 @@ struct output {
 static void append(const char *text, size_t length, void *context)
 {
     struct output *output = context;
+    if (!length)
+        return;
     /* Back-references let a short symbol expand for ever, and the demanglers have no way to be stopped. */
     if (length >= MAX_NAME_SIZE - output->length)
         longjmp(output->overflow, 1);
@@ -36,6 +45,51 @@ static bool run(demangler function, const char *symbol, int options, char *text)
     if (setjmp(output.overflow))
         return false;
     return function(symbol, options, append, &output) && output.length;
+}
+
+struct tree_walk {
+    void *nodes;
+    size_t size; /* of `nodes`, in bytes */
+    int visits;
+};
+
+static bool is_small(struct tree_walk *walk, const struct demangle_component *node, int depth)
+{
+    /* The kinds of node vary with the library's version, so a child is whatever points at another node. */
+    size_t offset = (uintptr_t)node - (uintptr_t)walk->nodes;
+    if (offset >= walk->size || offset % sizeof *node)
+        return true;
+    switch (node->type) {
+    case DEMANGLE_COMPONENT_NAME:
+    case DEMANGLE_COMPONENT_SUB_STD:
+    case DEMANGLE_COMPONENT_OPERATOR:
+    case DEMANGLE_COMPONENT_BUILTIN_TYPE:
+    case DEMANGLE_COMPONENT_TEMPLATE_PARAM:
+    case DEMANGLE_COMPONENT_FUNCTION_PARAM:
+    case DEMANGLE_COMPONENT_UNNAMED_TYPE:
+    case DEMANGLE_COMPONENT_NUMBER:
+    case DEMANGLE_COMPONENT_CHARACTER:
+        return true;
+    default:
+        return ++walk->visits < MAX_TREE_SIZE && depth < MAX_TREE_DEPTH &&
+               is_small(walk, node->u.s_binary.left, depth + 1) &&
+               is_small(walk, node->u.s_binary.right, depth + 1);
+    }
+}
+
+/* To expand a parameter pack libiberty walks the whole tree, which can be exponential, and prints nothing. */
+static bool run_cpp(const char *symbol, int options, char *text)
+{
+    size_t length = strlen(symbol);
+    bool is_safe = length <= HARMLESS_LENGTH;
+    options |= DMGL_NO_RECURSE_LIMIT;
+    if (!is_safe && length <= MAX_CPP_LENGTH) {
+        struct tree_walk walk = {.size = 2 * length * sizeof(struct demangle_component)};
+        const struct demangle_component *root = cplus_demangle_v3_components(symbol, options, &walk.nodes);
+        is_safe = root && is_small(&walk, root, 0);
+        free(walk.nodes);
+    }
+    return is_safe && run(cplus_demangle_v3_callback, symbol, options, text);
 }
 
 static size_t count_digits(const char *text)
@@ -112,9 +166,9 @@ static bool demangle_plain(char *symbol, struct readable_name *name)
         return false;
     if (run(rust_demangle_callback, symbol, 0, name->full))
         memcpy(name->brief, name->full, strlen(name->full) + 1);
-    else if (!run(cplus_demangle_v3_callback, symbol, 0, name->brief))
+    else if (!run_cpp(symbol, 0, name->brief))
         return false;
-    else if (!run(cplus_demangle_v3_callback, symbol, DMGL_PARAMS | DMGL_ANSI, name->full))
+    else if (!run_cpp(symbol, DMGL_PARAMS | DMGL_ANSI, name->full))
         memcpy(name->full, name->brief, strlen(name->brief) + 1);
     drop_arguments(name->brief);
     return true;

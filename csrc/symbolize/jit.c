@@ -133,7 +133,7 @@ static void follow(struct jit_file *file, int fd, const struct stat *status)
         return;
     }
     file_close(&file->fd);
-    *file = (struct jit_file){.fd = fd, .code = file->code};
+    *file = (struct jit_file){.fd = fd, .items = file->items, .code = file->code};
 }
 
 /* Anyone can write to /tmp, and an earlier process with the same pid may have left a map there. */

@@ -10,7 +10,8 @@
 #include "symbolize/lines.h"
 
 #define STEP (1 << 20)
-#define MAX_MAP_SIZE (1ULL << 30)
+#define MAX_ITEMS (1 << 24)
+#define BYTES_PER_ITEM 64 /* of a perf map */
 #define MAX_RECORDS_PER_STEP 4096
 #define DUMP_MAGIC 0x4a695444
 #define DUMP_USES_CYCLES 1 /* its times are the processor's counter */
@@ -56,9 +57,11 @@ bool jit_file_read_map(struct jit_file *file, uint64_t since_ns)
     if (!has_grown(file))
         return false;
     struct map_reading reading = {file, since_ns, file->offset + STEP};
+    uint64_t start = file->offset;
     lines_read(file->fd, &file->offset, reading.stop + STEP, add_line, &reading);
     file->tail = tail_hash(file);
-    file->code.is_full |= file->offset > MAX_MAP_SIZE;
+    file->items += (file->offset - start) / BYTES_PER_ITEM;
+    file->code.is_full |= file->items > MAX_ITEMS;
     return file->offset >= reading.stop;
 }
 
@@ -112,7 +115,8 @@ bool jit_file_read_dump(struct jit_file *file, uint64_t since_ns)
     for (int count = 0; count < MAX_RECORDS_PER_STEP; count++)
         if (!read_record(file, since_ns))
             return false;
-    file->code.is_full |= file->offset > 64 * MAX_MAP_SIZE;
+    file->items += MAX_RECORDS_PER_STEP;
+    file->code.is_full |= file->items > MAX_ITEMS;
     return true;
 }
 

@@ -9,6 +9,7 @@ struct jit_file {
     uint64_t size;    /* at the last look */
     uint64_t tail;    /* a hash of the bytes before `offset`, which shows a file that has been written anew */
     uint64_t last_ns; /* a jitdump's latest record, on its writer's clock */
+    uint64_t items;   /* about how many have been read: a writer must not keep the reader busy for ever */
     bool has_times, is_broken;
     struct jit_code code;
 };

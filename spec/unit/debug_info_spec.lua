@@ -100,6 +100,17 @@ describe("DWARF", function()
     assert.is_true(symbolizer:memory() < size / 5)
   end)
 
+  it("is not inflated when it is a decompression bomb", function()
+    local dir <close> = support.folder()
+    local library, at = symbols.library()
+    support.write(dir / "bomb", string.pack("<I4", 40 << 20))
+    local script = "truncate -s 41M bomb; objcopy --update-section .debug_aranges=bomb %s big\n"
+    symbols.shell(dir, script .. "objcopy --compress-debug-sections big lib", library)
+    local symbolizer <close> = assert(prof.symbolizer(dir / "lib"))
+    assert.equal(4, symbolizer:lookup(at.before)[1].start_line)
+    assert.is_true(symbolizer:memory() < 1 << 20)
+  end)
+
   it("is survived when it is damaged or cut short", function()
     local dir <close> = support.folder()
     local path = support.fixture("symbols/shapes.cc", "g++ -O2 -g")

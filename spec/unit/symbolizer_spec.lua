@@ -156,6 +156,7 @@ describe("demangling", function()
       },
       { "_RINvCs1234_4demo4sortjEB2_", "demo::sort::<usize>", "demo::sort" },
       { "_RNvCsaFGbcdefghi_4demo4main", "demo::main" },
+      { "_Z1f" .. ("5Point"):rep(200), "f(" .. ("Point"):rep(200, ", ") .. ")", "f" },
       { "_Znot_mangled", "_Znot_mangled" },
       { "parse.part.0", "parse" },
     }
@@ -169,14 +170,16 @@ describe("demangling", function()
   end)
 
   it("gives up on symbols that would expand or loop for ever", function()
-    local doubling = "_Z1f1AIiiE"
-    for i = 0, 30 do
-      doubling = doubling
-        .. ("S_IS?_S?_E"):gsub("%?", ("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"):sub(i + 1, i + 1))
-    end
+    local type = "1AI"
+      .. ("S_I"):rep(35)
+      .. "iiE"
+      .. ("0123456789ABCDEFGHIJKLMNOPQRSTUVWXY"):gsub(".", "S%0_E")
     local looping, deep = "_RNvMINvC1a1bFGzzzzzzzzzz_EuEu1c", "_Z1f" .. ("P"):rep(5000) .. "i"
-    local frames = frames_of { doubling, looping, deep }
-    assert.same({ "f", looping, deep }, { frames[1].name, frames[2].name, frames[3].name })
+    local frames = frames_of { "_Z1f" .. type, looping, deep, "_Z1fDp" .. type }
+    assert.same(
+      { "f", looping, deep, "f" },
+      { frames[1].name, frames[2].name, frames[3].name, frames[4].name }
+    )
   end)
 end)
 

@@ -116,7 +116,7 @@ function symbolizer.new(given)
   if given.path then
     source, message, errno = file_source(namer, given.path)
   elseif given.pid then
-    source, message, errno = require "prof.symbolizer.process"(namer, math.tointeger(given.pid))
+    source, message, errno = require "prof.symbolizer.process"(namer, math.floor(given.pid))
   else
     source = kernel_source(namer)
   end
@@ -124,7 +124,7 @@ function symbolizer.new(given)
     namer:close()
     return nil, message, errno
   end
-  return setmetatable({ _namer = namer, _source = source }, meta)
+  return (setmetatable({ _namer = namer, _source = source }, meta))
 end
 
 ---@private

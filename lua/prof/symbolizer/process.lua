@@ -14,12 +14,14 @@ local ENOENT, ESRCH = 2, 3
 ---@field inode integer
 
 ---@param text string
+---@param root string with which paths start, as we see them, if the process is in a chroot
 ---@return prof.MappedCode[] code, string? jitdump
-local function parse_maps(text)
+local function parse_maps(text, root)
   local code, jitdump = {}, nil
   for start, limit, access, offset, device, inode, path in
     text:gmatch "(%x+)%-(%x+) (%S+) (%x+) (%S+) (%d+) *([^\n]*)"
   do
+    path = path:sub(1, #root + 1) == root .. "/" and path:sub(#root + 1) or path
     if path:find "/jit%-%d+%.dump$" then
       jitdump = path
     elseif access:find "x" then
@@ -114,7 +116,7 @@ return function(namer, pid)
     end
     local kept = {}
     local jitdump
-    maps, code, jitdump = text, parse_maps(text)
+    maps, code, jitdump = text, parse_maps(text, core.link_target(("/proc/%d/root"):format(pid)) or "/")
     for _, mapped in ipairs(code) do
       kept[mapped.key] = files[mapped.key]
     end
