@@ -16,7 +16,7 @@
 #define MAX_CPP_LENGTH 3000
 #define MAX_TREE_SIZE 20000
 #define MAX_TREE_DEPTH 1024
-#define HARMLESS_LENGTH 100
+#define HARMLESS_REFERENCES 42 /* they make a tree of at most 3^14 nodes */
 
 typedef int (*demangler)(const char *, int, demangle_callbackref, void *);
 
@@ -77,19 +77,36 @@ static bool is_small(struct tree_walk *walk, const struct demangle_component *no
     }
 }
 
+/* At least as many as there are back-references, S_ and S<base 36>_. */
+static size_t count_references(const char *symbol)
+{
+    size_t count = 0;
+    for (const char *at = symbol; (at = strchr(at, 'S')); at++)
+        count += at[1 + strspn(at + 1, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")] == '_';
+    return count;
+}
+
 /* To expand a parameter pack libiberty walks the whole tree, which can be exponential, and prints nothing. */
+static bool expands_quickly(const char *symbol, int options)
+{
+    if (!(strstr(symbol, "Dp") || strstr(symbol, "sp") || strstr(symbol, "sZ")) ||
+        count_references(symbol) <= HARMLESS_REFERENCES)
+        return true;
+    /* Whether it can build the tree of a signature with an unresolved name varies from call to call. */
+    if (options & DMGL_PARAMS && strstr(symbol, "sr"))
+        return false;
+    struct tree_walk walk = {.size = 2 * strlen(symbol) * sizeof(struct demangle_component)};
+    const struct demangle_component *root = cplus_demangle_v3_components(symbol, options, &walk.nodes);
+    bool is_quick = root && is_small(&walk, root, 0);
+    free(walk.nodes);
+    return is_quick;
+}
+
 static bool run_cpp(const char *symbol, int options, char *text)
 {
-    size_t length = strlen(symbol);
-    bool is_safe = length <= HARMLESS_LENGTH;
     options |= DMGL_NO_RECURSE_LIMIT;
-    if (!is_safe && length <= MAX_CPP_LENGTH) {
-        struct tree_walk walk = {.size = 2 * length * sizeof(struct demangle_component)};
-        const struct demangle_component *root = cplus_demangle_v3_components(symbol, options, &walk.nodes);
-        is_safe = root && is_small(&walk, root, 0);
-        free(walk.nodes);
-    }
-    return is_safe && run(cplus_demangle_v3_callback, symbol, options, text);
+    return strlen(symbol) <= MAX_CPP_LENGTH && expands_quickly(symbol, options) &&
+           run(cplus_demangle_v3_callback, symbol, options, text);
 }
 
 static size_t count_digits(const char *text)
