@@ -1,0 +1,296 @@
+/* The programs: each source of samples, and the hook that follows new tasks. */
+#include "select.h"
+#include "send.h"
+#include "walk.h"
+
+char program_license[] SEC("license") = "Dual MIT/GPL";
+
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_STOPPED_OR_TRACED 0xc
+#define TASK_DEAD 0x80
+#define TASK_NOLOAD 0x400
+
+/* Programs interrupt and preempt each other, so each run takes a scratch space that is free. */
+static __always_inline struct scratch *claim_scratch(void)
+{
+    for (__u32 slot = 0; slot < SCRATCH_SLOTS && slot < settings.slots; slot++) {
+        __u32 index = bpf_get_smp_processor_id() * settings.slots + slot;
+        struct scratch *work = bpf_map_lookup_elem(&scratch, &index);
+        if (work && __sync_val_compare_and_swap(&work->busy, 0, 1) == 0)
+            return work;
+    }
+    return NULL;
+}
+
+static __always_inline int is_wanted(struct task_struct *task)
+{
+    const struct shared *common = only_value(&shared);
+    return common && common->enabled && is_target(common, task) && tid_of(task) != common->own_tid;
+}
+
+/* Starts the record of a target, or returns NULL. */
+static __always_inline struct scratch *begin(struct task_struct *task, int source, int in_kernel)
+{
+    const struct shared *common = only_value(&shared);
+    struct cpu_counts *count = only_value(&counts);
+    if (!common || !count)
+        return NULL;
+    __sync_fetch_and_add(&count->taken, 1);
+    if (!passes_filter(common, task, in_kernel)) {
+        __sync_fetch_and_add(&count->filtered, 1);
+        return NULL;
+    }
+    struct scratch *work = claim_scratch();
+    if (!work) {
+        __sync_fetch_and_add(&count->busy, 1);
+        return NULL;
+    }
+    work->word_count = 0;
+    work->window_address = 1;
+    work->record = (struct sample_record){
+        .kind = RECORD_SAMPLE,
+        .source = source,
+        .tid = tid_of(task),
+        .time = bpf_ktime_get_ns(),
+        .process = {task->group_leader->start_time, pid_of(task), task->self_exec_id},
+        .cgroup = task->cgroups->dfl_cgrp->kn->id,
+        .uid = task->real_cred->uid.val,
+        .lost = count->ring_full + count->busy,
+        .cpu = bpf_get_smp_processor_id(),
+        .in_kernel = in_kernel,
+    };
+    bpf_core_read_str(work->record.comm, COMM_SIZE, &task->comm);
+    return work;
+}
+
+static __always_inline void count_kernel_frames(struct scratch *work, long size)
+{
+    work->record.kernel_count = size > 0 ? (__u64)size / 8 : 0;
+    work->word_count = work->record.kernel_count;
+}
+
+static __always_inline void add_kernel_stack(struct scratch *work, void *context)
+{
+    if (settings.kernel_stacks)
+        count_kernel_frames(work, bpf_get_stack(context, work->words, MAX_KERNEL_FRAMES * 8, 0));
+}
+
+/* Loads the user registers. Returns 0, with the record finished, if there is no user stack to walk. */
+static __always_inline int prepare_walk(struct scratch *work, struct task_struct *task)
+{
+    struct unwind_state *state = &work->state;
+    /* An exiting task has dropped its memory, and one in the middle of exec has no code yet. */
+    if (!settings.user_stacks || task->flags & PF_KTHREAD || !task->mm || !task->mm->start_code)
+        return 0;
+    bpf_probe_read_kernel(state->regs, sizeof state->regs, (void *)bpf_task_pt_regs(task));
+    if (!state->regs[UW_PC]) /* a worker that the kernel runs for the process */
+        return 0;
+    if (UW_IS_32_BIT(state->regs)) {
+        work->record.user_count = push_word(work, state->regs[UW_PC]);
+        work->record.status = STATUS_UNSUPPORTED_ABI;
+        return 0;
+    }
+    state->known = UW_ALL;
+    state->address_mask = settings.address_mask;
+    state->interrupted = 1;
+    state->guessed = 0;
+    state->code = 0;
+    state->trampoline = 0;
+    /* The C library keeps a thread's own data just above its stack. */
+#if defined(__x86_64__)
+    __u64 own_data = task->thread.fsbase;
+#else
+    __u64 own_data = task->thread.uw.tp_value;
+#endif
+    __u64 main_top = task->mm->start_stack;
+    work->stack_top = main_top - state->regs[UW_SP] < own_data - state->regs[UW_SP] ? main_top : own_data;
+    if (bpf_core_field_exists(task->utask) && task->utask)
+        see_past_probes(state, (__u64)BPF_CORE_READ(task, utask), (__u64)BPF_CORE_READ(task, mm),
+                        work->record.in_kernel);
+    work->record.status = STATUS_WALKING;
+    return 1;
+}
+
+/* Adds the current task's user stack, and sends the record. */
+__noinline int finish(struct scratch *work)
+{
+    if (!work)
+        return 0;
+    if (prepare_walk(work, bpf_get_current_task_btf()))
+        walk_stack(work);
+    if (work->record.status == STATUS_WALKING)
+        read_code(&work->state);
+    send_sample(work, NULL);
+    struct cpu_counts *count = only_value(&counts);
+    if (count)
+        count->spent += bpf_ktime_get_ns() - work->record.time;
+    work->busy = 0;
+    return 0;
+}
+
+static __always_inline void end_span(struct task_struct *task, int source, __u64 key, __u64 result)
+{
+    struct span_end_record record = {RECORD_SPAN_END,    source, 0,     tid_of(task),
+                                     bpf_ktime_get_ns(), key,    result};
+    struct shared *common = only_value(&shared);
+    if (bpf_ringbuf_output(&ring, &record, sizeof record, wake_flag(0)) && common)
+        common->last_lost_end = record.time;
+}
+
+/* Returning 0 keeps the kernel from writing a perf sample as well. */
+SEC("perf_event")
+int on_event(struct perf_sample_context *context)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (!is_wanted(task))
+        return 0;
+    struct scratch *work = begin(task, SOURCE_EVENT, context->regs[UW_PC] >> 63);
+    if (!work)
+        return 0;
+    work->record.weight = context->period;
+    if (work->record.in_kernel)
+        add_kernel_stack(work, context);
+    finish(work);
+    return 0;
+}
+
+/* Runs on every hit, whatever the event's period. Returning 0 would hide the hit from other perf users. */
+SEC("tracepoint")
+int on_tracepoint(void *context)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct shared *common = only_value(&shared);
+    struct cpu_counts *count = only_value(&counts);
+    if (!common || !count || !is_wanted(task) || ++count->tracepoint_hits < common->tracepoint_period)
+        return 1;
+    __u64 hits = count->tracepoint_hits;
+    count->tracepoint_hits = 0;
+    struct scratch *work = begin(task, SOURCE_EVENT, 1);
+    if (!work)
+        return 1;
+    work->record.weight = hits;
+    add_kernel_stack(work, context);
+    finish(work);
+    return 1;
+}
+
+static __always_inline __u8 state_letter(__u32 state)
+{
+    if (state & TASK_STOPPED_OR_TRACED)
+        return 'T';
+    if (state & TASK_UNINTERRUPTIBLE)
+        return state & TASK_NOLOAD ? 'I' : 'D';
+    return state ? 'S' : 'R';
+}
+
+/* The count of a task's switches stands still while it is off the CPU, so it pairs the two ends. */
+static __always_inline struct scratch *begin_blocked(struct task_struct *task, __u32 state)
+{
+    if (state & TASK_DEAD || (!state && !settings.preempted) || !is_wanted(task))
+        return NULL;
+    struct scratch *work = begin(task, SOURCE_BLOCKED, 1);
+    if (work) {
+        work->record.kind = RECORD_SPAN_START;
+        work->record.weight = task->nvcsw + task->nivcsw;
+        work->record.task_state = state_letter(state);
+    }
+    return work;
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(__u64 *context)
+{
+    struct task_struct *next = (void *)context[2];
+    if (is_wanted(next))
+        end_span(next, SOURCE_BLOCKED, next->nvcsw + next->nivcsw, 0);
+    struct scratch *work = begin_blocked(bpf_get_current_task_btf(), (__u8)context[0] ? 0 : context[3]);
+    if (work) {
+        add_kernel_stack(work, context);
+        finish(work);
+    }
+    return 0;
+}
+
+/* Run over all tasks when sampling starts, to find those that are blocked already. */
+SEC("iter.s/task")
+int on_each_task(struct task_iterator_context *context)
+{
+    struct task_struct *task = context->task;
+    if (!task || task->on_cpu)
+        return 0;
+    struct scratch *work = begin_blocked(task, task->__state);
+    if (!work)
+        return 0;
+    work->elsewhere = 1;
+    if (settings.kernel_stacks)
+        count_kernel_frames(work, bpf_get_task_stack(task, work->words, MAX_KERNEL_FRAMES * 8, 0));
+    prepare_walk(work, task);
+    send_sample(work, task);
+    /* If it ran meanwhile, the copy may be torn and the span's end has gone ahead of its start. */
+    if (task->on_cpu || task->nvcsw + task->nivcsw != work->record.weight)
+        end_span(task, SOURCE_BLOCKED, work->record.weight, SPAN_CANCELLED);
+    work->elsewhere = 0;
+    work->busy = 0;
+    char progress = 0;
+    bpf_seq_write(context->meta->output, &progress, 1);
+    return 0;
+}
+
+SEC("uprobe")
+int on_call(__u64 *regs)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u64 cookie = bpf_get_attach_cookie(regs);
+    struct scratch *work = is_wanted(task) ? begin(task, SOURCE_PROBE + PROBE_NUMBER(cookie), 0) : NULL;
+    if (!work)
+        return 0;
+    const int arguments[PROBE_ARGUMENTS] = {UW_ARGUMENTS};
+#pragma unroll
+    for (int i = 0; i < PROBE_ARGUMENTS; i++)
+        work->words[i] = regs[arguments[i]];
+    work->word_count = work->record.argument_count = PROBE_ARGUMENTS;
+    __u64 sp = regs[UW_SP];
+    work->record.kind = cookie & PROBE_RETURNS ? RECORD_SPAN_START : RECORD_SAMPLE;
+    work->record.weight = cookie & PROBE_RETURNS ? sp : 1;
+    if (cookie & PROBE_NO_STACK) {
+        send_record(work);
+        work->busy = 0;
+    } else {
+        finish(work);
+    }
+    return 0;
+}
+
+SEC("uretprobe")
+int on_return(__u64 *regs)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    int source = SOURCE_PROBE + PROBE_NUMBER(bpf_get_attach_cookie(regs));
+    if (is_wanted(task))
+        end_span(task, source, regs[UW_SP] - UW_CALL_PUSH, regs[UW_RESULT]);
+    return 0;
+}
+
+/* Runs before the new task does, so following leaves no gap, and a reused id never stays a target. */
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *context)
+{
+    struct task_struct *parent = (void *)context[0], *child = (void *)context[1];
+    struct cpu_counts *count = only_value(&counts);
+    __u32 id = tid_of(child), flags = 0;
+    if (!id || !count)
+        return 0;
+    if (settings.follow) {
+        __u32 whole = target_flags(pid_of(parent)) & TARGET_PROCESS;
+        __u32 alone = target_flags(tid_of(parent)) & TARGET_THREAD;
+        if (child->pid == child->tgid)
+            flags = whole || alone ? TARGET_PROCESS : 0;
+        else
+            flags = alone;
+    }
+    if (!flags)
+        bpf_map_delete_elem(&targets, &id);
+    else if (bpf_map_update_elem(&targets, &id, &flags, BPF_ANY))
+        __sync_fetch_and_add(&count->untracked, 1);
+    return 0;
+}

@@ -1,0 +1,110 @@
+/* Sends a finished record, or an unfinished one with a copy of the rest of the stack. */
+#pragma once
+
+#include "maps.h"
+
+#define RED_ZONE 128
+#define MAX_PROBED_BLOCKS 1024
+#define BLOCKS_OF_UNKNOWN_STACK 16
+#define MISS_WAKE_NS 10000000
+
+/* Waking the drain thread costs more than a sample, so it mostly comes by itself, on a timer. */
+static __always_inline __u64 wake_flag(int wanted)
+{
+    __u64 waiting = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+    return wanted || waiting > settings.ring_size / 4 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+}
+
+static __always_inline __u64 record_size(const struct scratch *work)
+{
+    __u64 words = work->word_count;
+    OPAQUE(words);
+    if (words > MAX_RECORD_WORDS)
+        words = MAX_RECORD_WORDS;
+    return sizeof work->record + 8 * words;
+}
+
+__noinline int send_record(struct scratch *work)
+{
+    struct cpu_counts *count = only_value(&counts);
+    __u64 wake = wake_flag(0);
+    if (work && count && bpf_ringbuf_output(&ring, &work->record, record_size(work), wake))
+        __sync_fetch_and_add(&count->ring_full, 1);
+    return 0;
+}
+
+/* Lists one more block, unless it is an untouched part of a large frame. */
+static long list_block(__u32 index, struct scratch **context)
+{
+    struct scratch *work = *context;
+    __u64 address = ((work->state.regs[UW_SP] - RED_ZONE) & ~(BLOCK_BYTES - 1)) + index * BLOCK_BYTES;
+    __u8 byte;
+    if (work->stack_top && address > work->stack_top) {
+        work->record.copy_is_whole = 1;
+        return 1;
+    }
+    if (!work->elsewhere && bpf_probe_read_user(&byte, 1, (void *)address))
+        return !work->stack_top && index > 0 ? 1 : 0;
+    __u64 count = work->record.block_count;
+    OPAQUE(count);
+    if (count >= MAX_COPIED_BLOCKS || (!work->stack_top && count >= BLOCKS_OF_UNKNOWN_STACK))
+        return 1;
+    work->block_addresses[count] = address;
+    work->record.block_count = count + 1;
+    return 0;
+}
+
+/* Returns 0 if the ring has no room. `other` is the task if it is not the current one. */
+static __always_inline int send_with_stack(struct scratch *work, struct task_struct *other)
+{
+    struct shared *common = only_value(&shared);
+    struct scratch *context = work;
+    if (!common)
+        return 0;
+    if (work->stack_top - work->state.regs[UW_SP] > MAX_FRAME_SIZE)
+        work->stack_top = 0;
+    bpf_loop(MAX_PROBED_BLOCKS, list_block, &context, 0);
+
+    __u64 offset = record_size(work) + sizeof work->state;
+    __u64 size = offset + work->record.block_count * sizeof(struct stack_block);
+    struct bpf_dynptr out;
+    /* Copies leave a quarter of the ring to the samples that need none. */
+    if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) + size > settings.ring_size / 4 * 3)
+        return 0;
+    if (bpf_ringbuf_reserve_dynptr(&ring, size, 0, &out)) {
+        bpf_ringbuf_discard_dynptr(&out, 0);
+        return 0;
+    }
+    bpf_dynptr_write(&out, 0, &work->record, record_size(work), 0);
+    bpf_dynptr_write(&out, offset - sizeof work->state, &work->state, sizeof work->state, 0);
+    for (__u32 i = 0; i < MAX_COPIED_BLOCKS; i++) {
+        struct stack_block *block = bpf_dynptr_data(&out, offset + i * sizeof *block, sizeof *block);
+        if (!block)
+            break;
+        void *from = (void *)work->block_addresses[i];
+        long failed = other ? bpf_copy_from_user_task(block->bytes, BLOCK_BYTES, from, other, 0)
+                            : bpf_probe_read_user(block->bytes, BLOCK_BYTES, from);
+        failed >>= 63; /* a mask, since a branch here would double the verifier's work at each turn */
+        OPAQUE(failed);
+        block->address = (__u64)from & ~failed;
+    }
+    /* A copy that falls short loses frames until the next rules are taught, so it cannot wait. */
+    int wake = !work->record.copy_is_whole || work->record.time - common->last_wake > MISS_WAKE_NS;
+    if (wake)
+        common->last_wake = work->record.time;
+    bpf_ringbuf_submit_dynptr(&out, wake_flag(wake));
+    return 1;
+}
+
+static __always_inline void send_sample(struct scratch *work, struct task_struct *other)
+{
+    if (work->record.status == STATUS_WALKING) {
+        if (send_with_stack(work, other))
+            return;
+        work->record.block_count = 0;
+        work->record.status = STATUS_RATE_LIMITED;
+        if (!work->record.runtime_count)
+            work->record.user_count += push_word(work, unwind_address(&work->state));
+    }
+    send_record(work);
+}

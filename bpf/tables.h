@@ -1,0 +1,96 @@
+/* What user space tells the BPF programs, and what they count. */
+#pragma once
+
+#include "wire.h"
+
+#define MAX_RULES (1 << 15)
+#define MAX_ROWS (1 << 19)
+#define MAX_FILTER_TESTS 8
+#define MAX_FILTER_RANGES 8
+#define SCRATCH_SLOTS 4
+
+/* The key of a target is its id in the profiler's PID namespace. */
+enum target_flag {
+    TARGET_PROCESS = 1 << 0,
+    TARGET_THREAD = 1 << 1,
+};
+
+/* What the kernel knows of an address space. */
+struct process_info {
+    __u32 space; /* changes whenever code is replaced */
+};
+
+struct block_key {
+    __u64 address;
+    __u64 space;
+};
+
+/* A block of code's rows, sorted. The first has offset 0. */
+struct block_rows {
+    __u32 first, count;
+};
+
+struct rule_row {
+    __u16 offset, rule;
+};
+
+enum filter_field { FIELD_PID, FIELD_TID, FIELD_UID, FIELD_CPU, FIELD_KERNEL, FIELD_CGROUP, FIELD_COMM };
+
+struct filter_test {
+    __u32 field;
+    /* A glob as an automaton. Bit n: the pattern's first n characters other than stars have matched. */
+    __u16 stars, accept;
+    __u16 letters[256];
+    struct {
+        __u64 low, count;
+    } ranges[MAX_FILTER_RANGES];
+};
+
+/* Any boolean function of a few tests: their results, as bits, index its truth table. */
+struct task_filter {
+    __u64 test_count;
+    __u8 truth[1 << MAX_FILTER_TESTS];
+    struct filter_test tests[MAX_FILTER_TESTS];
+};
+
+/* Fixed before loading, so that the verifier and the JIT drop what is not used. */
+struct settings {
+    __u64 address_mask;
+    __u64 ring_size;
+    __u32 pid_namespace; /* its inode; 0 for the machine's own */
+    __u32 slots;         /* scratch spaces for each CPU */
+    __u32 depth;
+    __u8 kernel_stacks, user_stacks, follow, preempted;
+};
+
+/* One map value, mapped into user space, which writes it without system calls. */
+struct shared {
+    __u32 enabled;
+    __u32 all, threads, cgroups; /* which kinds of target there are */
+    __u32 own_tid;               /* the drain thread */
+    __u32 oldest_space;          /* the rows of earlier ones have been overwritten */
+    __u32 filter;                /* 0 for none, else 1 + an index: a change fills the idle one */
+    __u32 unused;
+    __u64 tracepoint_period;
+    struct filter_test target_cgroups;
+    struct task_filter filters[2];
+    __u64 last_wake;
+    __u64 last_lost_end; /* when the end of a span last found the ring full */
+    struct unwind_rule rules[MAX_RULES];
+    struct rule_row rows[MAX_ROWS];
+};
+
+struct cpu_counts {
+    __u64 taken; /* samples of the targets */
+    __u64 filtered;
+    __u64 ring_full;
+    __u64 busy;      /* no scratch space was free */
+    __u64 untracked; /* children that the table of targets had no room for */
+    __u64 tracepoint_hits;
+    __u64 spent; /* nanoseconds, on the samples that were kept */
+};
+
+/* A probe's attach cookie. */
+#define PROBE_NUMBER(cookie) ((cookie)&0x7f)
+#define PROBE_RETURNS 0x100
+#define PROBE_NO_STACK 0x200

@@ -1,0 +1,136 @@
+/* The walk of the current task's user stack, for as long as the kernel has been taught its rules. */
+#pragma once
+
+#include "maps.h"
+
+typedef struct scratch unwind_memory;
+
+/* One copy of an aligned block serves many frames. An unaligned one could run off the end of the stack. */
+static __always_inline int load_window(struct scratch *work, __u64 address)
+{
+    long failed = bpf_probe_read_user(work->window, BLOCK_BYTES, (void *)address);
+    work->window_address = failed ? 1 : address;
+    return failed != 0;
+}
+
+static __always_inline int unwind_read(struct scratch *work, __u64 address, __u64 *word)
+{
+    __u64 block = address & ~(BLOCK_BYTES - 1);
+    if (address & 7 || (block != work->window_address && load_window(work, block)))
+        return -1;
+    OPAQUE(address);
+    *word = *(__u64 *)&work->window[address & (BLOCK_BYTES - 8)];
+    return 0;
+}
+
+#include "unwind.h"
+
+/* Fills a cache entry from the taught rows. */
+__noinline int find_rule(struct scratch *work, struct cached_rule *entry, __u64 address)
+{
+    const struct shared *common = only_value(&shared);
+    if (!work || !entry || !common)
+        return 0;
+    struct block_key key = {address & ~(BLOCK_BYTES - 1), work->info.space};
+    const struct block_rows *rows = bpf_map_lookup_elem(&blocks, &key);
+    if (!rows)
+        return 0;
+    volatile __u32 *low = &work->low, *high = &work->high;
+    *low = rows->first;
+    *high = rows->first + rows->count;
+    for (int i = 0; i < 12 && *high - *low > 1; i++) {
+        __u32 middle = (*low + *high) / 2;
+        if (common->rows[middle & (MAX_ROWS - 1)].offset <= (address & (BLOCK_BYTES - 1)))
+            *low = middle;
+        else
+            *high = middle;
+    }
+    entry->rule = common->rules[common->rows[*low & (MAX_ROWS - 1)].rule & (MAX_RULES - 1)];
+    entry->address = address;
+    entry->space = work->info.space;
+    return 1;
+}
+
+static __always_inline void read_code(struct unwind_state *state)
+{
+    if (state->interrupted)
+        bpf_probe_read_user(&state->code, sizeof state->code, (void *)state->regs[UW_PC]);
+}
+
+/* Adds one frame. Returns 1 when the walk has ended, or must go on in user space. */
+__noinline int walk_frame(struct scratch *work)
+{
+    if (!work)
+        return 1;
+    __u64 address = unwind_address(&work->state);
+    __u64 slot = (address + work->info.space) * 0x9e3779b97f4a7c15ULL >> 54;
+    OPAQUE(slot);
+    struct cached_rule *entry = &work->cache[slot & (CACHE_ENTRIES - 1)];
+    if ((entry->address != address || entry->space != work->info.space) && !find_rule(work, entry, address))
+        return 1;
+    if (entry->rule.kind == RULE_ASK || !push_word(work, address))
+        return 1;
+    if (entry->rule.kind == RULE_FRAME_POINTER)
+        read_code(&work->state);
+    work->record.user_count++;
+    work->record.status = unwind_step(&work->state, &entry->rule, work);
+    return work->record.status != STATUS_WALKING;
+}
+
+static long walk_callback(__u32 index __attribute__((unused)), struct scratch **work)
+{
+    return walk_frame(*work) ? 1 : 0;
+}
+
+__noinline int walk_stack(struct scratch *work)
+{
+    const struct shared *common = only_value(&shared);
+    if (!work || !common)
+        return 0;
+    struct process_key key = work->record.process;
+    const struct process_info *info = bpf_map_lookup_elem(&processes, &key);
+    if (!info || info->space < common->oldest_space)
+        return 0;
+    work->info = *info;
+    work->record.space = work->info.space;
+    struct scratch *context = work;
+    bpf_loop(settings.depth, walk_callback, &context, 0);
+    if (work->record.status == STATUS_WALKING && work->record.user_count >= settings.depth)
+        work->record.status = STATUS_TRUNCATED;
+    if (work->info.space < *(volatile __u32 *)&common->oldest_space) {
+        work->word_count -= work->record.user_count;
+        work->record.user_count = 0;
+        work->record.status = STATUS_STALE_MAPPING;
+    }
+    return 0;
+}
+
+/* Undoes what user probes, ours or anyone's, do to a task's registers and stack. */
+__noinline int see_past_probes(struct unwind_state *state, __u64 utask, __u64 memory, int in_kernel)
+{
+    struct uprobe_task *probed = (void *)utask;
+    struct mm_struct *mm = (void *)memory;
+    if (!state || !bpf_core_type_exists(struct uprobe_task))
+        return 0;
+    __u64 pc = state->regs[UW_PC], slot = BPF_CORE_READ(probed, xol_vaddr);
+    /* On x86-64 the trap leaves the pc after the breakpoint. Padding before a function has the same byte. */
+    __u8 before = 0;
+    if (UW_CALL_PUSH && in_kernel && pc & 15 && !bpf_probe_read_user(&before, 1, (void *)pc - 1) &&
+        before == 0xcc)
+        state->regs[UW_PC] = pc - 1;
+    /* The probed instruction runs from a copy. */
+    if (slot && pc - slot < 16)
+        state->regs[UW_PC] = BPF_CORE_READ(probed, vaddr) + (pc - slot);
+    state->trampoline = BPF_CORE_READ(mm, uprobes_state.xol_area, vaddr);
+    struct return_instance *pending = BPF_CORE_READ(probed, return_instances);
+    for (int i = 0; i < MAX_HIJACKED_RETURNS; i++) {
+        state->hijacked[i].entry_sp = BPF_CORE_READ(pending, stack);
+        state->hijacked[i].address = BPF_CORE_READ(pending, orig_ret_vaddr);
+        pending = BPF_CORE_READ(pending, next);
+    }
+    /* In the trampoline the function has returned, and at most a few words have been pushed since. */
+    __u64 sp = state->hijacked[0].entry_sp + UW_CALL_PUSH;
+    if (state->trampoline && pc - state->trampoline < 32 && sp - state->regs[UW_SP] <= 32)
+        unwind_return(state, sp, state->hijacked[0].address);
+    return 0;
+}

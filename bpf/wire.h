@@ -1,0 +1,76 @@
+/* The records that the BPF programs send through the ring. */
+#pragma once
+
+#include "rule.h"
+
+#define MAX_KERNEL_FRAMES 127
+#define MAX_COPIED_BLOCKS 64
+#define MAX_RUNTIME_WORDS 1024
+#define PROBE_ARGUMENTS 6
+#define COMM_SIZE 16
+#define MAX_RECORD_WORDS (MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_RUNTIME_WORDS + 1)
+
+enum record_kind {
+    RECORD_SAMPLE = 1,
+    RECORD_SPAN_START, /* a sample whose weight is the time until its RECORD_SPAN_END */
+    RECORD_SPAN_END,
+};
+
+enum sample_source {
+    SOURCE_EVENT,
+    SOURCE_BLOCKED,
+    SOURCE_PROBE, /* plus the probe's number */
+};
+
+/* An address space. A pid alone is reused, and outlives exec. */
+struct process_key {
+    __u64 start_time;
+    __u32 pid;
+    __u32 exec_id;
+};
+
+/*
+ * Followed by words: a probe's arguments, kernel frames and user frames (both leaf first), and what a
+ * language runtime adds. If the status is STATUS_WALKING, a struct unwind_state and stack blocks follow,
+ * for user space to finish the walk from.
+ */
+struct sample_record {
+    __u8 kind, source, status;
+    __u8 task_state; /* of a blocked thread: the letter that ps shows */
+    __u32 tid;
+    __u64 time;
+    __u64 weight; /* of a span: what pairs it with its end */
+    struct process_key process;
+    __u64 cgroup;
+    __u32 uid;
+    __u32 space; /* whose rules the walk used; 0 if none */
+    __u32 lost;  /* how many records this CPU has lost so far */
+    __u16 cpu;
+    __u8 argument_count, kernel_count;
+    __u16 user_count, runtime_count;
+    __u16 block_count;
+    __u8 copy_is_whole; /* the blocks reach the top of the stack */
+    __u8 in_kernel;
+    char comm[COMM_SIZE];
+};
+
+struct stack_block {
+    __u64 address; /* 0 if it could not be read */
+    __u8 bytes[BLOCK_BYTES];
+};
+
+/* The result of blocked time whose start is not to be trusted. */
+#define SPAN_CANCELLED 1
+
+struct span_end_record {
+    __u8 kind, source;
+    __u16 unused;
+    __u32 tid;
+    __u64 time;
+    __u64 key;
+    __u64 result;
+};
+
+_Static_assert(sizeof(struct sample_record) == 88, "no padding, which would leak kernel memory");
+_Static_assert(sizeof(struct span_end_record) == 32, "no padding");
+_Static_assert(sizeof(struct unwind_state) % 8 == 0, "records are whole words");
