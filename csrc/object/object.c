@@ -53,6 +53,7 @@ static bool read_segments(struct object *object, Elf *elf)
             return false;
         if (header.p_type == PT_GNU_EH_FRAME)
             object->eh_frame_hdr = (struct section){header.p_vaddr, header.p_offset, header.p_filesz};
+        object->is_dynamic |= header.p_type == PT_DYNAMIC;
         if (header.p_type == PT_NOTE)
             read_build_id(object, elf, header.p_offset, header.p_filesz, header.p_align);
     }
@@ -150,7 +151,10 @@ struct object *object_open_vdso(struct error *error)
         file_close(&fd);
         return NULL;
     }
-    return object_from_fd(fd, -1, "[vdso]", error);
+    struct object *object = object_from_fd(fd, -1, "[vdso]", error);
+    if (object)
+        object->is_vdso = true;
+    return object;
 }
 
 struct object *object_ref(struct object *object)

@@ -36,7 +36,7 @@ struct object {
     struct file_identity identity;
     char build_id[BUILD_ID_TEXT_SIZE]; /* hexadecimal; empty if there is none */
     uint16_t machine;                  /* EM_... */
-    bool is_64_bit;
+    bool is_64_bit, is_dynamic, is_vdso;
     uint64_t entry;
     VECTOR(struct segment) segments;
     struct section eh_frame_hdr, eh_frame, plt;

@@ -1,0 +1,224 @@
+#include "object/rules.h"
+
+#include <stdlib.h>
+
+#include "object/cfi.h"
+#include "object/code.h"
+#include "object/emulate.h"
+#include "object/expression.h"
+#include "object/go_rules.h"
+
+/* How far back to look for a sign that code without unwind entries keeps frame pointers. */
+#define FRAME_POINTER_SEARCH (4 * BLOCK_BYTES)
+#define ENTRY_CODE_SIZE 128
+
+static const struct unwind_rule ask = {.kind = RULE_ASK};
+static const struct unwind_rule signal_frame = {.kind = RULE_SIGNAL};
+static const struct unwind_rule root = {.kind = RULE_STOP, .status = STATUS_COMPLETE};
+static const struct unwind_rule unsupported = {.kind = RULE_STOP, .status = STATUS_UNSUPPORTED_RULE};
+static const struct unwind_rule no_information = {.kind = RULE_STOP, .status = STATUS_NO_UNWIND_INFO};
+static const struct unwind_rule frame_pointer = {.kind = RULE_FRAME_POINTER, .status = STATUS_NO_UNWIND_INFO};
+
+/* A block in the making: the rule of each byte, so that later findings simply paint over earlier ones. */
+struct canvas {
+    struct rulebook *book;
+    uint64_t start;
+    uint16_t rules[BLOCK_BYTES];
+};
+
+static uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static void paint(void *context, uint64_t start, uint64_t end, struct unwind_rule rule)
+{
+    struct canvas *canvas = context;
+    start = larger(start, canvas->start) - canvas->start;
+    end = smaller(larger(end, canvas->start) - canvas->start, BLOCK_BYTES);
+    uint16_t number = start < end ? rulebook_number(canvas->book, rule) : 0;
+    for (uint64_t at = start; at < end; at++)
+        canvas->rules[at] = number;
+}
+
+static void paint_entry(struct canvas *canvas, const struct fde *fde)
+{
+    if (fde->signal_frame) {
+        paint(canvas, fde->start, fde->end, signal_frame);
+        return;
+    }
+    struct cfi_reader reader;
+    cfi_start(&reader, fde);
+    while (reader.end < canvas->start + BLOCK_BYTES && cfi_next(&reader)) {
+        if (reader.end > canvas->start)
+            paint(canvas, reader.start, reader.end, cfi_rule(&reader.row));
+    }
+    paint(canvas, reader.end, fde->end, unsupported);
+}
+
+/* Following a frame pointer that a function does not keep would drop its caller, unnoticed. */
+static bool keeps_frame_pointers(const struct object *object, const struct fde *gap, uint64_t address)
+{
+    const struct segment *text = object_segment_at(object, address);
+    if (!text)
+        return false;
+    uint64_t end = smaller(gap->end, (address | (BLOCK_BYTES - 1)) + 1);
+    uint64_t start = larger(larger(gap->start, text->address), end - smaller(end, FRAME_POINTER_SEARCH));
+    uint8_t code[FRAME_POINTER_SEARCH];
+    return code_has_frame_pointers(code, object_read(object, start, code, end - start));
+}
+
+static void paint_sigreturn(struct canvas *canvas, const struct object *object, uint64_t start, uint64_t end)
+{
+    uint8_t code[BLOCK_BYTES + 2ULL * MAX_INSTRUCTION_SIZE];
+    uint64_t from = start - smaller(start, MAX_INSTRUCTION_SIZE);
+    size_t size = object_read(object, from, code, end - from + MAX_INSTRUCTION_SIZE);
+    const uint8_t *found = code_find_sigreturn(code, size, &size);
+    /* A byte more each side: a handler returns to its start, and a sample in the system call is at its end.
+     */
+    if (found) {
+        from += (uint64_t)(found - code);
+        paint(canvas, larger(start, from - 1), smaller(end, from + size + 1), signal_frame);
+    }
+}
+
+/* Paints from `start` to the gap's end, or the block's. */
+static void paint_gap(struct canvas *canvas, const struct object *object, const struct fde *gap,
+                      uint64_t start)
+{
+    uint64_t end = smaller(gap->end, canvas->start + BLOCK_BYTES);
+    uint64_t size = gap->end - gap->start;
+    if (size > MAX_STUB_GAP + object->plt.size && !object->is_vdso &&
+        keeps_frame_pointers(object, gap, end - 1)) {
+        paint(canvas, start, end, frame_pointer);
+        paint(canvas, larger(start, object->plt.address),
+              smaller(end, object->plt.address + object->plt.size), ask);
+    }
+    uint8_t code[MAX_INSTRUCTION_SIZE] = {0};
+    if (object->entry - gap->start < size && object_read(object, object->entry, code, sizeof code) &&
+        code_is_entry(code)) {
+        /* Where nothing marks its end, claim no more than the shortest such code. */
+        uint64_t length =
+            gap->end - object->entry <= ENTRY_CODE_SIZE ? ENTRY_CODE_SIZE : ENTRY_CODE_SIZE / 4 + 1;
+        paint(canvas, larger(start, object->entry), smaller(end, object->entry + length), root);
+    }
+    /* Mere padding needs no look, unless it follows a signal frame. */
+    if (size >= MAX_INSTRUCTION_SIZE || start == canvas->start ||
+        canvas->book->rules.items[canvas->rules[start - canvas->start - 1]].kind == RULE_SIGNAL)
+        paint_sigreturn(canvas, object, start, end);
+}
+
+static void paint_block(struct canvas *canvas, struct rules *rules)
+{
+    uint64_t end = canvas->start + BLOCK_BYTES;
+    if (!rules->looked_for_go) {
+        rules->looked_for_go = true;
+        rules->go = go_table_open(rules->object);
+    }
+    /* Go's own tables, unlike its DWARF, say where a function switches stacks. */
+    if (rules->go && go_rules_paint(rules->go, canvas->start, end, paint, canvas)) {
+        paint_sigreturn(canvas, rules->object, canvas->start, end);
+        return;
+    }
+    for (uint64_t at = canvas->start; at < end;) {
+        struct fde fde;
+        if (fde_find(rules->object, at, &fde))
+            paint_entry(canvas, &fde);
+        else if (fde.end > at)
+            paint_gap(canvas, rules->object, &fde, at);
+        fde_free(&fde);
+        at = fde.end > at ? fde.end : end;
+    }
+    if (rules->go)
+        go_rules_paint(rules->go, canvas->start, end, paint, canvas);
+}
+
+static struct rule_block *compile(struct rules *rules, struct rulebook *book, uint64_t start)
+{
+    struct canvas canvas = {book, start, {0}};
+    paint_block(&canvas, rules);
+    size_t count = 1;
+    for (size_t at = 1; at < BLOCK_BYTES; at++)
+        count += canvas.rules[at] != canvas.rules[at - 1];
+    struct rule_block *block = calloc(1, sizeof *block + count * sizeof *block->rows);
+    for (size_t at = 0; block && at < BLOCK_BYTES; at++) {
+        if (!at || canvas.rules[at] != canvas.rules[at - 1])
+            block->rows[block->count++] = (struct rule_row){(uint16_t)at, canvas.rules[at]};
+    }
+    return block;
+}
+
+struct rule_block *rules_block(struct rules *rules, struct rulebook *book, uint64_t address)
+{
+    uint64_t start = address & ~(BLOCK_BYTES - 1);
+    struct rule_block *block = table_pointer(table_get(&rules->blocks, start));
+    if (!block && (block = compile(rules, book, start)) &&
+        !table_put(&rules->blocks, start, (uintptr_t)block)) {
+        free(block);
+        return NULL;
+    }
+    return block;
+}
+
+static struct unwind_rule evaluate(const struct fde *fde, uint64_t address, struct unwind_state *state,
+                                   struct stack_copy *stack)
+{
+    struct cfi_reader reader;
+    if (fde->signal_frame)
+        return signal_frame;
+    for (cfi_start(&reader, fde); reader.end <= address;) {
+        if (!cfi_next(&reader))
+            return unsupported;
+    }
+    struct unwind_rule rule = cfi_rule(&reader.row);
+    if (rule.kind != RULE_ASK)
+        return rule;
+    uint64_t cfa;
+    enum walk_status status = expression_evaluate(reader.row.cfa_expression, state, stack, &cfa);
+    if (status != STATUS_WALKING)
+        return (struct unwind_rule){.kind = RULE_STOP, .status = status};
+    /* With the CFA in a register, the row is an ordinary one. */
+    reader.row.cfa_expression.at = NULL;
+    reader.row.cfa_register = 0;
+    reader.row.cfa_offset = 0;
+    rule = cfi_rule(&reader.row);
+    if (rule.kind == RULE_CFA)
+        rule.cfa_register = UW_SPARE;
+    state->regs[UW_SPARE] = cfa;
+    state->known |= UW_BIT(UW_SPARE);
+    return rule;
+}
+
+struct unwind_rule rules_ask(struct rules *rules, uint64_t bias, struct unwind_state *state,
+                             struct stack_copy *stack)
+{
+    uint64_t address = unwind_address(state) - bias, reached;
+    struct fde fde;
+    if (!fde_find(rules->object, address, &fde)) {
+        enum emulated how = emulate_forward(rules->object, bias, state, stack, &reached);
+        if (how == EMULATED_TO_RETURN)
+            return leaf_rule();
+        if (how == EMULATED_NOTHING)
+            return keeps_frame_pointers(rules->object, &fde, address) ? frame_pointer : no_information;
+        address = reached;
+        if (!fde_find(rules->object, address, &fde))
+            return no_information;
+    }
+    struct unwind_rule rule = evaluate(&fde, address, state, stack);
+    fde_free(&fde);
+    return rule;
+}
+
+void rules_free(struct rules *rules)
+{
+    size_t cursor = 0;
+    for (struct table_slot *slot; (slot = table_next(&rules->blocks, &cursor));)
+        free(table_pointer(slot->value));
+    table_clear(&rules->blocks);
+    go_table_close(rules->go);
+}
