@@ -22,6 +22,7 @@ int bind_get_boolean(lua_State *L, int index, const char *key);
 
 void bind_open_system(lua_State *L);
 void bind_open_child(lua_State *L);
+void bind_open_session(lua_State *L);
 void bind_open_files(lua_State *L);
 void bind_open_text(lua_State *L);
 void bind_open_counters(lua_State *L);

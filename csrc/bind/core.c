@@ -9,6 +9,7 @@ int luaopen_prof_core(lua_State *L)
     lua_newtable(L);
     bind_open_system(L);
     bind_open_child(L);
+    bind_open_session(L);
     bind_open_files(L);
     bind_open_text(L);
     bind_open_counters(L);

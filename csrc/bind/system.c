@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -139,6 +140,18 @@ static int raise_file_limit(lua_State *L)
     return 0;
 }
 
+/* inode(path) -> its number, and whether it is a folder */
+static int inode(lua_State *L)
+{
+    const char *path = luaL_checkstring(L, 1);
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return luaL_fileresult(L, 0, path);
+    lua_pushinteger(L, (lua_Integer)status.st_ino);
+    lua_pushboolean(L, S_ISDIR(status.st_mode));
+    return 2;
+}
+
 static int close_folder(lua_State *L)
 {
     DIR **folder = luaL_checkudata(L, 1, FOLDER);
@@ -179,6 +192,7 @@ void bind_open_system(lua_State *L)
         {"identity", identity},
         {"raise_file_limit", raise_file_limit},
         {"list", list},
+        {"inode", inode},
         {NULL, NULL},
     };
     bind_class(L, FOLDER, (const luaL_Reg[]){{NULL, NULL}}, close_folder);

@@ -1,0 +1,230 @@
+/* core.session(options): the handle behind prof.sampler, which has checked the options. */
+#include <unistd.h>
+
+#include "bind/event.h"
+#include "bind/ledger.h"
+#include "bind/task_filter.h"
+#include "sampler/session.h"
+
+#define SESSION "prof.session"
+
+struct session_handle {
+    struct session *session;
+    pid_t owner;
+};
+
+static struct session *check_session(lua_State *L)
+{
+    struct session_handle *handle = luaL_checkudata(L, 1, SESSION);
+    luaL_argcheck(L, handle->session, 1, "the sampler is closed");
+    if (handle->owner != getpid())
+        luaL_error(L, "the sampler belongs to the process that this one was forked from");
+    return handle->session;
+}
+
+static int push_outcome(lua_State *L, int result, const struct error *error)
+{
+    if (result < 0)
+        return bind_fail(L, error);
+    lua_pushboolean(L, true);
+    return 1;
+}
+
+static void read_options(lua_State *L, struct session_options *options)
+{
+    *options = (struct session_options){
+        .use_bpf = bind_get_boolean(L, 1, "bpf"),
+        .blocked = bind_get_boolean(L, 1, "blocked"),
+        .preempted = bind_get_boolean(L, 1, "preempted"),
+        .probes = bind_get_boolean(L, 1, "probes"),
+        .kernel_stacks = bind_get_boolean(L, 1, "kernel_stacks"),
+        .user_stacks = bind_get_boolean(L, 1, "user_stacks"),
+        .frame_pointers = bind_get_boolean(L, 1, "frame_pointers"),
+        .follow = bind_get_boolean(L, 1, "follow"),
+        .totals = true,
+        .timeline = bind_get_boolean(L, 1, "timeline"),
+        .wide = bind_get_boolean(L, 1, "wide"),
+        .depth = (unsigned)bind_get_integer(L, 1, "depth", MAX_USER_FRAMES),
+        .buffer = (size_t)bind_get_integer(L, 1, "buffer", 0),
+        .queue = (size_t)bind_get_integer(L, 1, "queue", 0),
+        .interval_ms = (int)bind_get_integer(L, 1, "interval_ms", 100),
+    };
+    luaL_argcheck(L, options->depth <= MAX_USER_FRAMES, 1, "too deep");
+    options->has_event = lua_getfield(L, 1, "event") == LUA_TTABLE;
+    if (options->has_event) {
+        bind_check_event(L, lua_gettop(L), &options->event);
+        options->event.sample_period = (__u64)bind_get_integer(L, 1, "rate", 0);
+        options->event.freq = bind_get_boolean(L, 1, "is_frequency");
+    }
+    luaL_argcheck(L, options->use_bpf || (options->has_event && !options->blocked), 1, "that needs BPF");
+}
+
+static int open_session(lua_State *L)
+{
+    struct session_options options;
+    struct error error;
+    read_options(L, &options);
+    struct session_handle *handle = bind_new(L, SESSION, sizeof *handle, 0);
+    handle->owner = getpid();
+    handle->session = session_open(&options, &error);
+    return handle->session ? 1 : bind_fail(L, &error);
+}
+
+/* add(kind, id or path) */
+static int add(lua_State *L)
+{
+    static const char *const kinds[] = {"pid", "tid", "command", "self", "cgroup", "all", NULL};
+    struct target target = {.kind = luaL_checkoption(L, 2, NULL, kinds)};
+    struct error error;
+    if (target.kind == TARGET_CGROUP)
+        target.path = luaL_checkstring(L, 3);
+    else if (target.kind != TARGET_SELF && target.kind != TARGET_ALL)
+        target.id = (pid_t)luaL_checkinteger(L, 3);
+    return push_outcome(L, session_add(check_session(L), &target, &error), &error);
+}
+
+/* probe(path, offset, returns, stack) */
+static int add_probe(lua_State *L)
+{
+    struct probe probe = {luaL_checkstring(L, 2), (__u64)luaL_checkinteger(L, 3), lua_toboolean(L, 4),
+                          lua_toboolean(L, 5)};
+    struct error error;
+    return push_outcome(L, session_add_probe(check_session(L), &probe, &error), &error);
+}
+
+static int enable(lua_State *L)
+{
+    struct error error;
+    return push_outcome(L, session_enable(check_session(L), lua_toboolean(L, 2), &error), &error);
+}
+
+/* rate(value, is_frequency) */
+static int set_rate(lua_State *L)
+{
+    struct error error;
+    uint64_t value = (uint64_t)luaL_checkinteger(L, 2);
+    return push_outcome(L, session_set_rate(check_session(L), value, lua_toboolean(L, 3), &error), &error);
+}
+
+static int set_filter(lua_State *L)
+{
+    struct task_filter filter;
+    bool any = !lua_isnoneornil(L, 2);
+    if (any)
+        bind_check_task_filter(L, 2, &filter);
+    lua_pushboolean(L, session_set_filter(check_session(L), any ? &filter : NULL));
+    return 1;
+}
+
+static int hand_over(lua_State *L)
+{
+    session_hand_over(check_session(L), (size_t)luaL_checkinteger(L, 2));
+    return 0;
+}
+
+static int mark(lua_State *L)
+{
+    return session_mark(check_session(L), (uint32_t)luaL_checkinteger(L, 2))
+               ? 0
+               : luaL_error(L, "not enough memory");
+}
+
+static int flush(lua_State *L)
+{
+    session_flush(check_session(L));
+    return 0;
+}
+
+static int get_fd(lua_State *L)
+{
+    lua_pushinteger(L, session_fd(check_session(L)));
+    return 1;
+}
+
+static int poll_session(lua_State *L)
+{
+    lua_pushboolean(L, session_poll(check_session(L)));
+    return 1;
+}
+
+static void push_counts(lua_State *L, const struct session_counts *counts)
+{
+    static const char *const losses[LOSS_COUNT] = {
+        [LOSS_RING] = "ring",           [LOSS_BUSY] = "busy",     [LOSS_QUEUE] = "queue",
+        [LOSS_MALFORMED] = "malformed", [LOSS_MEMORY] = "memory", [LOSS_UNFINISHED] = "unfinished",
+    };
+    const struct {
+        const char *name;
+        __u64 value;
+    } fields[] = {
+        {"taken", counts->taken},         {"samples", counts->samples},
+        {"weight", counts->weight},       {"filtered", counts->filtered},
+        {"copied", counts->copied},       {"unqueued", counts->unqueued},
+        {"throttles", counts->throttles}, {"lost_changes", counts->lost_changes},
+        {"untracked", counts->untracked}, {"counted", counts->counted},
+        {"drain_time", counts->drain_ns}, {"kernel_time", counts->kernel_ns},
+        {"buffer", counts->buffer},       {"kernel_memory", counts->kernel_bytes},
+    };
+    lua_newtable(L);
+    for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
+        bind_set_integer(L, fields[i].name, (lua_Integer)fields[i].value);
+    bind_set_boolean(L, "sees_kernel", counts->sees_kernel);
+    lua_newtable(L);
+    for (int loss = 0; loss < LOSS_COUNT; loss++)
+        bind_set_integer(L, losses[loss], (lua_Integer)counts->lost[loss]);
+    lua_setfield(L, -2, "lost_by");
+    lua_newtable(L);
+    for (int status = 0; status < STATUS_COUNT; status++)
+        bind_set_integer(L, bind_status_name(status), (lua_Integer)counts->status[status]);
+    lua_setfield(L, -2, "status");
+}
+
+static int get_counts(lua_State *L)
+{
+    struct session_counts counts;
+    session_count(check_session(L), &counts);
+    push_counts(L, &counts);
+    return 1;
+}
+
+static int get_ledger(lua_State *L)
+{
+    struct ledger **ledger = bind_new_ledger(L);
+    *ledger = session_ledger(check_session(L));
+    return 1;
+}
+
+/* cut() -> the counts at that moment. ledger() then gives the next ledger. */
+static int cut(lua_State *L)
+{
+    struct session_counts counts;
+    if (!session_cut(check_session(L), &counts))
+        return luaL_error(L, "not enough memory");
+    push_counts(L, &counts);
+    return 1;
+}
+
+/* A forked child has no drain thread and shares the parent's events, so it touches nothing. */
+static int close_session(lua_State *L)
+{
+    struct session_handle *handle = luaL_checkudata(L, 1, SESSION);
+    if (handle->owner == getpid())
+        session_close(handle->session);
+    handle->session = NULL;
+    return 0;
+}
+
+void bind_open_session(lua_State *L)
+{
+    static const luaL_Reg methods[] = {
+        {"add", add},           {"probe", add_probe},   {"enable", enable},
+        {"rate", set_rate},     {"filter", set_filter}, {"hand_over", hand_over},
+        {"mark", mark},         {"flush", flush},       {"fd", get_fd},
+        {"poll", poll_session}, {"counts", get_counts}, {"ledger", get_ledger},
+        {"cut", cut},           {NULL, NULL},
+    };
+    bind_class(L, SESSION, methods, close_session);
+    bind_open_ledger(L);
+    lua_pushcfunction(L, open_session);
+    lua_setfield(L, -2, "session");
+}

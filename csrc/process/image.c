@@ -1,0 +1,201 @@
+#include "process/image.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/fs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/hash.h"
+
+/* Short processes come back, and should find their rules compiled. */
+#define KEEP_UNUSED_NS (30 * NS_PER_SECOND)
+#define MAX_UNUSED 128
+
+struct image *image_new(enum image_kind kind, const char *path)
+{
+    struct image *image = calloc(1, sizeof *image);
+    if (!image || !(image->path = strdup(path))) {
+        free(image);
+        return NULL;
+    }
+    image->references = 1;
+    image->kind = kind;
+    return image;
+}
+
+struct image *image_ref(struct image *image)
+{
+    if (image)
+        atomic_fetch_add(&image->references, 1);
+    return image;
+}
+
+void image_unref(struct image *image)
+{
+    if (!image || atomic_fetch_sub(&image->references, 1) > 1)
+        return;
+    rules_free(&image->rules);
+    object_unref(image->rules.object);
+    if (image->release_names)
+        image->release_names(image->names);
+    free(image->path);
+    free(image);
+}
+
+/*
+ * Overlay and subvolume mounts report another device than the kernel's record does, and may tag the inode's
+ * high bits. File systems hand a freed inode out again at once; its generation tells.
+ */
+static bool is_mapped_file(int fd, const struct mapped *mapped)
+{
+    struct stat status;
+    long generation = 0;
+    if (fstat(fd, &status) < 0 || (uint32_t)status.st_ino != (uint32_t)mapped->inode)
+        return false;
+    return !mapped->generation || ioctl(fd, FS_IOC_GETVERSION, &generation) < 0 ||
+           (uint32_t)generation == (uint32_t)mapped->generation;
+}
+
+static int open_if_mapped(int root, const char *path, const struct mapped *mapped)
+{
+    int fd = file_open_regular(root, path);
+    if (fd >= 0 && !is_mapped_file(fd, mapped))
+        file_close(&fd);
+    return fd;
+}
+
+static bool is_same_place(const char *one, const char *other)
+{
+    struct stat a, b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+/* The root of the first viewer that is alive, or -1 if it sees what we see. */
+static int open_root(const pid_t *viewers)
+{
+    for (; *viewers; viewers++) {
+        char root[64], mounts[64];
+        snprintf(root, sizeof root, "/proc/%d/root", *viewers);
+        snprintf(mounts, sizeof mounts, "/proc/%d/ns/mnt", *viewers);
+        if (is_same_place(root, "/") && is_same_place(mounts, "/proc/thread-self/ns/mnt"))
+            return -1;
+        int fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (fd >= 0)
+            return fd;
+    }
+    return -1;
+}
+
+static int open_mapped(const struct mapped *mapped, const char *path, pid_t task, int root)
+{
+    char link[96];
+    snprintf(link, sizeof link, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, task, mapped->start, mapped->end);
+    int fd = open_if_mapped(-1, link, mapped);
+    if (fd < 0 && root >= 0)
+        fd = open_if_mapped(root, path, mapped);
+    if (fd < 0)
+        fd = open_if_mapped(-1, path, mapped);
+    snprintf(link, sizeof link, "/proc/%d/exe", task); /* needs no privilege, and survives deletion */
+    return fd < 0 ? open_if_mapped(-1, link, mapped) : fd;
+}
+
+static struct image *open_image(const struct mapped *mapped, const pid_t *viewers)
+{
+    static const char deleted[] = " (deleted)";
+    struct image *image = image_new(IMAGE_UNREADABLE, mapped->path);
+    if (!image)
+        return NULL;
+    size_t length = strlen(image->path), tail = sizeof deleted - 1;
+    if (length > tail && strcmp(image->path + length - tail, deleted) == 0)
+        image->path[length - tail] = '\0';
+    struct error error = {0};
+    if (mapped->inode) {
+        int root = open_root(viewers), fd = open_mapped(mapped, image->path, viewers[0], root);
+        if (fd >= 0)
+            image->rules.object = object_from_fd(fd, root, image->path, &error);
+        else
+            file_close(&root);
+    } else if (strcmp(mapped->path, "[vdso]") == 0 &&
+               mapped->start >> 32) { /* a 32-bit process has another */
+        image->rules.object = object_open_vdso(&error);
+    }
+    if (image->rules.object)
+        image->kind = IMAGE_ELF;
+    else if (error.code == ENOEXEC || strncmp(image->path, "/memfd:", 7) == 0)
+        image->kind = IMAGE_GENERATED;
+    return image;
+}
+
+static bool is_anonymous(const struct mapped *mapped)
+{
+    static const char *const prefixes[] = {"//anon",    "[anon", "[heap]",        "[stack",
+                                           "/dev/zero", "/SYSV", "/anon_hugepage"};
+    for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++) {
+        if (strncmp(mapped->path, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    }
+    return !mapped->path[0];
+}
+
+/* An open file pins its inode, but can be rewritten in place. One that was missing may be found this time. */
+static bool is_current(const struct image *image, const struct mapped *mapped)
+{
+    const struct object *object = image->rules.object;
+    struct file_identity identity;
+    if (!mapped->inode || image->kind == IMAGE_GENERATED)
+        return true;
+    return object && file_identity_of(object->fd, &identity) &&
+           memcmp(&identity, &object->identity, sizeof identity) == 0 && is_mapped_file(object->fd, mapped);
+}
+
+struct image *images_get(struct images *images, const struct mapped *mapped, const pid_t *viewers,
+                         uint64_t now)
+{
+    if (is_anonymous(mapped))
+        return NULL;
+    uint64_t key = mapped->inode ? hash_mix(hash_mix(0, mapped->device), mapped->inode)
+                                 : hash_bytes(!(mapped->start >> 32), mapped->path, strlen(mapped->path));
+    struct image *image = table_pointer(table_get(&images->by_identity, key)), *outdated = image;
+    if (!image || !is_current(image, mapped)) {
+        image = open_image(mapped, viewers);
+        if (!image || !table_put(&images->by_identity, key, (uintptr_t)image)) {
+            image_unref(image);
+            return NULL;
+        }
+        image_unref(outdated);
+    }
+    image->last_mapped = now;
+    return image->kind == IMAGE_GENERATED ? NULL : image;
+}
+
+void images_sweep(struct images *images, uint64_t now)
+{
+    VECTOR(uint64_t) expired = {0};
+    size_t cursor = 0, kept = 0;
+    for (struct table_slot *slot; (slot = table_next(&images->by_identity, &cursor));) {
+        const struct image *image = table_pointer(slot->value);
+        if (image->references == 1 && (image->last_mapped + KEEP_UNUSED_NS < now || ++kept > MAX_UNUSED) &&
+            !vector_push(&expired, slot->key))
+            break;
+    }
+    for (size_t i = 0; i < expired.count; i++) {
+        image_unref(table_pointer(table_get(&images->by_identity, expired.items[i])));
+        table_remove(&images->by_identity, expired.items[i]);
+    }
+    free(expired.items);
+}
+
+void images_free(struct images *images)
+{
+    size_t cursor = 0;
+    for (struct table_slot *slot; (slot = table_next(&images->by_identity, &cursor));)
+        image_unref(table_pointer(slot->value));
+    table_clear(&images->by_identity);
+}

@@ -1,0 +1,49 @@
+/* A body of code that processes map, and that frames point into long after those have exited. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "object/rules.h"
+
+#define MAX_VIEWERS 4
+
+/* An executable mapping, as the kernel reports it. */
+struct mapped {
+    uint64_t start, end, offset;
+    uint64_t device, inode, generation; /* the generation is 0 where it is not known */
+    const char *path;
+};
+
+struct image {
+    atomic_int references;
+    enum image_kind {
+        IMAGE_ELF,
+        IMAGE_UNREADABLE, /* a file that could not be opened, or a mapping of the kernel's own */
+        IMAGE_GENERATED,  /* a process's anonymous code, and files that are not ELF */
+    } kind;
+    struct rules rules; /* `rules.object` is the file; the rest is the drain thread's */
+    char *path;
+    void *names; /* of generated code: whatever the table's observer keeps */
+    void (*release_names)(void *names);
+    uint64_t last_mapped;
+};
+
+/* The files that have been opened, by identity, so that processes share their rules. */
+struct images {
+    struct table by_identity;
+};
+
+struct image *image_new(enum image_kind kind, const char *path);
+struct image *image_ref(struct image *image);
+/* Takes NULL too. Safe from any thread. */
+void image_unref(struct image *image);
+
+/*
+ * The image of a mapping, borrowed; NULL if it is generated code or memory has run out. `viewers` are the
+ * task that mapped it and then its ancestors, ended by 0: one of those may still see the file by its path.
+ */
+struct image *images_get(struct images *images, const struct mapped *mapped, const pid_t *viewers,
+                         uint64_t now);
+/* Closes the files that nothing has used for a while. */
+void images_sweep(struct images *images, uint64_t now);
+void images_free(struct images *images);

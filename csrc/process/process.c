@@ -1,0 +1,248 @@
+#include "process/process.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "process/snapshot.h"
+
+struct process *processes_find(const struct processes *processes, pid_t pid)
+{
+    return table_pointer(table_get(&processes->by_pid, (uint64_t)pid));
+}
+
+void process_end_space(struct processes *processes, struct process *process)
+{
+    processes->observer.space_ends(processes->observer.context, process);
+    process->space = 0;
+    table_clear(&process->taught);
+}
+
+static void process_free(struct processes *processes, struct process *process)
+{
+    if (!process)
+        return;
+    process_end_space(processes, process);
+    for (size_t i = 0; i < process->mappings.count; i++)
+        image_unref(process->mappings.items[i].image);
+    size_t cursor = 0;
+    for (struct table_slot *slot; (slot = table_next(&process->threads, &cursor));)
+        free(table_pointer(slot->value));
+    table_clear(&process->threads);
+    image_unref(process->generated);
+    free(process->mappings.items);
+    free(process);
+}
+
+struct process *processes_add(struct processes *processes, pid_t pid)
+{
+    struct process *process = calloc(1, sizeof *process), *earlier = processes_find(processes, pid);
+    if (!process || !table_put(&processes->by_pid, (uint64_t)pid, (uintptr_t)process)) {
+        free(process);
+        return NULL;
+    }
+    process_free(processes, earlier);
+    process->pid = pid;
+    process->version = ++processes->last_version;
+    return process;
+}
+
+struct process *processes_get(struct processes *processes, pid_t pid)
+{
+    struct process *process = processes_find(processes, pid);
+    if (!process && (process = processes_add(processes, pid))) {
+        process_snapshot(processes, process);
+        process->exit_time =
+            clock_ns(CLOCK_MONOTONIC); /* its exit may have been missed: let the sweep look */
+    }
+    return process;
+}
+
+struct thread *process_thread(struct process *process, pid_t tid)
+{
+    struct thread *thread = table_pointer(table_get(&process->threads, (uint64_t)tid));
+    if (!thread && (thread = calloc(1, sizeof *thread)) &&
+        !table_put(&process->threads, (uint64_t)tid, (uintptr_t)thread)) {
+        free(thread);
+        return NULL;
+    }
+    return thread;
+}
+
+void processes_fork(struct processes *processes, pid_t parent, pid_t parent_tid, pid_t pid, pid_t tid)
+{
+    if (pid == parent && pid == tid)
+        return;
+    struct process *from = processes_get(processes, parent);
+    struct process *process = pid == tid ? processes_add(processes, pid) : processes_get(processes, pid);
+    if (!from || !process)
+        return;
+    const struct thread *creator = table_pointer(table_get(&from->threads, (uint64_t)parent_tid));
+    struct thread *thread = process_thread(process, tid);
+    if (creator && thread && creator != thread) {
+        memcpy(thread->comm, creator->comm, COMM_SIZE);
+        thread->is_heir = creator->attachment || creator->is_heir;
+    }
+    if (pid != tid || !vector_reserve(&process->mappings, from->mappings.count))
+        return;
+    process->parent = parent;
+    for (size_t i = 0; i < from->mappings.count; i++) {
+        process->mappings.items[process->mappings.count++] = from->mappings.items[i];
+        image_ref(from->mappings.items[i].image);
+    }
+}
+
+void processes_exec(struct processes *processes, pid_t pid)
+{
+    const struct process *before = processes_find(processes, pid);
+    pid_t parent = before ? before->parent : 0;
+    const struct thread *leader = before ? table_pointer(table_get(&before->threads, (uint64_t)pid)) : NULL;
+    struct thread kept = leader ? *leader : (struct thread){0}, *thread;
+    struct process *process = processes_add(processes, pid);
+    if (!process || !(thread = process_thread(process, pid)))
+        return;
+    process->parent = parent;
+    *thread = kept;
+}
+
+void processes_exit(struct processes *processes, pid_t pid, pid_t tid, uint64_t time)
+{
+    struct process *process = processes_find(processes, pid);
+    if (!process)
+        return;
+    process->exit_time = time;
+    /* A per-CPU event samples the rest of the exit too, so the main thread keeps its name to the end. */
+    if (tid != pid) {
+        free(table_pointer(table_get(&process->threads, (uint64_t)tid)));
+        table_remove(&process->threads, (uint64_t)tid);
+    }
+}
+
+/* The index of the first mapping that ends after the address. */
+static size_t first_after(const struct process *process, uint64_t address)
+{
+    size_t low = 0, high = process->mappings.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (process->mappings.items[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const struct mapping *process_mapping_at(const struct process *process, uint64_t address)
+{
+    size_t at = first_after(process, address);
+    bool inside = at < process->mappings.count && process->mappings.items[at].start <= address;
+    return inside ? &process->mappings.items[at] : NULL;
+}
+
+/* Segments may share a page of the file; an executable mapping is of the executable one that it covers most.
+ */
+static uint64_t bias_of(const struct image *image, const struct mapped *mapped)
+{
+    const struct object *object = image ? image->rules.object : NULL;
+    uint64_t bias = image ? mapped->start - mapped->offset : 0, best = 0;
+    for (size_t i = 0; object && i < object->segments.count; i++) {
+        const struct segment *segment = &object->segments.items[i];
+        uint64_t from = segment->offset > mapped->offset ? segment->offset : mapped->offset;
+        uint64_t to = mapped->offset + (mapped->end - mapped->start);
+        to = to < segment->offset + segment->size ? to : segment->offset + segment->size;
+        uint64_t score = from < to ? (to - from) | (uint64_t)segment->executable << 63 : 0;
+        if (score > best) {
+            best = score;
+            bias = mapped->start - mapped->offset - (segment->address - segment->offset);
+        }
+    }
+    return bias;
+}
+
+/* Puts a mapping in, over whatever it overlaps. */
+static void insert(struct processes *processes, struct process *process, struct mapping added)
+{
+    if (!vector_reserve(&process->mappings, process->mappings.count + 2))
+        return;
+    struct mapping *all = process->mappings.items, parts[3];
+    size_t first = first_after(process, added.start), last = first, count = 0;
+    bool replaces = false;
+    for (; last < process->mappings.count && all[last].start < added.end; last++) {
+        replaces |= all[last].image != added.image || all[last].bias != added.bias;
+        added.since = all[last].since > added.since ? all[last].since : added.since;
+    }
+    if (!replaces && last == first + 1 && all[first].start <= added.start && added.end <= all[first].end)
+        return;
+    if (replaces) {
+        process_end_space(processes, process);
+        added.since = processes->last_space + 1;
+    }
+    if (first < last && all[first].start < added.start) {
+        parts[count] = all[first];
+        parts[count++].end = added.start;
+    }
+    parts[count++] = added;
+    if (first < last && all[last - 1].end > added.end) {
+        parts[count] = all[last - 1];
+        parts[count++].start = added.end;
+    }
+    for (size_t i = 0; i < count; i++)
+        image_ref(parts[i].image);
+    for (size_t i = first; i < last; i++)
+        image_unref(all[i].image);
+    memmove(all + first + count, all + last, (process->mappings.count - last) * sizeof *all);
+    memcpy(all + first, parts, count * sizeof *all);
+    process->mappings.count += count - (last - first);
+    process->version = ++processes->last_version;
+}
+
+void process_map(struct processes *processes, struct process *process, pid_t tid, const struct mapped *mapped)
+{
+    if (mapped->start >= mapped->end)
+        return;
+    pid_t viewers[MAX_VIEWERS + 1] = {tid};
+    const struct process *viewer = process;
+    for (size_t i = 1; i < MAX_VIEWERS && viewer; i++) {
+        viewers[i] = viewer->parent;
+        viewer = processes_find(processes, viewer->parent);
+    }
+    struct image *image = images_get(&processes->images, mapped, viewers, clock_ns(CLOCK_MONOTONIC));
+    insert(processes, process,
+           (struct mapping){mapped->start, mapped->end, bias_of(image, mapped), image, 0});
+    processes->observer.mapped(processes->observer.context, process, mapped, image);
+}
+
+void processes_sweep(struct processes *processes, uint64_t time)
+{
+    VECTOR(pid_t) gone = {0};
+    size_t cursor = 0;
+    for (struct table_slot *slot; (slot = table_next(&processes->by_pid, &cursor));) {
+        struct process *process = table_pointer(slot->value);
+        if (!process->exit_time || process->exit_time >= time)
+            continue;
+        if (kill(process->pid, 0) < 0 && errno == ESRCH && !vector_push(&gone, process->pid))
+            break;
+    }
+    for (size_t i = 0; i < gone.count; i++) {
+        struct process *process = processes_find(processes, gone.items[i]);
+        /* Samples from its last moments may be in the ring still, so it goes at the next sweep. */
+        if (process->is_gone) {
+            table_remove(&processes->by_pid, (uint64_t)process->pid);
+            process_free(processes, process);
+        } else {
+            process->is_gone = true;
+        }
+    }
+    free(gone.items);
+    images_sweep(&processes->images, time);
+}
+
+void processes_free(struct processes *processes)
+{
+    size_t cursor = 0;
+    for (struct table_slot *slot; (slot = table_next(&processes->by_pid, &cursor));)
+        process_free(processes, table_pointer(slot->value));
+    table_clear(&processes->by_pid);
+    images_free(&processes->images);
+}

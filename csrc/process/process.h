@@ -1,0 +1,70 @@
+/* The targets' tasks and address spaces, as of the last record applied. For one thread at a time. */
+#pragma once
+
+#include "process/image.h"
+
+struct mapping {
+    uint64_t start, end;
+    uint64_t bias;       /* an address here, less this, is a file address */
+    struct image *image; /* NULL for generated code */
+    uint32_t since;      /* if it took the place of other code: the first space that has it */
+};
+
+struct thread {
+    char comm[COMM_SIZE];
+    uint32_t attachment; /* the perf back end's: whose events count for this thread */
+    bool is_heir;        /* it descends from a thread that has an attachment */
+};
+
+struct process {
+    pid_t pid, parent;
+    VECTOR(struct mapping) mappings; /* sorted */
+    struct table threads;
+    struct image *generated; /* NULL until it has such code */
+    uint64_t version;        /* unique, and new with each change of mappings */
+    uint64_t exit_time;      /* of the last thread that exited */
+    bool is_gone;
+    bool awaits_exec; /* a launched command that is still a copy of the profiler */
+    /* What the BPF back end has told the kernel. The space is 0 if nothing. */
+    uint32_t space;
+    struct process_key key;
+    struct table taught;
+};
+
+/* Layers above follow along through this. */
+struct process_observer {
+    void *context;
+    /* Its space is about to end: code has been replaced, or the process has. */
+    void (*space_ends)(void *context, struct process *process);
+    /* It has mapped something. `image` is NULL for generated code. */
+    void (*mapped)(void *context, struct process *process, const struct mapped *mapped, struct image *image);
+};
+
+/* Zeroed, with an observer, it is ready. */
+struct processes {
+    struct table by_pid;
+    struct images images;
+    struct process_observer observer;
+    uint64_t last_version;
+    uint32_t last_space;
+};
+
+struct process *processes_find(const struct processes *processes, pid_t pid);
+/* Finds a process, or else reads it from /proc, where it may be gone. NULL only when memory runs out. */
+struct process *processes_get(struct processes *processes, pid_t pid);
+/* Adds a process of which nothing is known, in place of any that had the pid. */
+struct process *processes_add(struct processes *processes, pid_t pid);
+/* Forgets the processes that have been gone since before `time`, and the files that only they used. */
+void processes_sweep(struct processes *processes, uint64_t time);
+void processes_free(struct processes *processes);
+
+void processes_fork(struct processes *processes, pid_t parent, pid_t parent_tid, pid_t pid, pid_t tid);
+void processes_exec(struct processes *processes, pid_t pid);
+void processes_exit(struct processes *processes, pid_t pid, pid_t tid, uint64_t time);
+void process_map(struct processes *processes, struct process *process, pid_t tid,
+                 const struct mapped *mapped);
+void process_end_space(struct processes *processes, struct process *process);
+
+/* Adds the thread if it is new. NULL only when memory runs out. */
+struct thread *process_thread(struct process *process, pid_t tid);
+const struct mapping *process_mapping_at(const struct process *process, uint64_t address);

@@ -1,0 +1,52 @@
+/* What the two ways of taking samples have in common. Every call is made under the session's lock. */
+#pragma once
+
+#include "sampler/changes.h"
+#include "sampler/hotplug.h"
+
+/* The data of an epoll entry that is not a ring's. */
+enum { WAKE_FOR_EXIT = 1, WAKE_TO_QUIT };
+
+/* The session's parts that a back end works with. */
+struct machinery {
+    struct session_options options;
+    struct engine engine;
+    struct changes changes;
+    struct hotplug hotplug;
+    int_list cpus;
+    int epoll;
+    pid_t drain_tid;
+};
+
+/* One thing to sample. A process is announced as a whole, and then thread by thread. */
+struct subject {
+    enum { SUBJECT_PROCESS, SUBJECT_THREAD, SUBJECT_CGROUP, SUBJECT_ALL } kind;
+    pid_t pid, tid;
+    bool alone; /* a thread whose process is not a subject */
+    int cgroup;
+};
+
+struct backend {
+    int (*add)(struct backend *, const struct subject *, struct error *);
+    int (*enable)(struct backend *, bool enabled, struct error *);
+    /* Takes the period or the frequency in the options. A failure leaves the old one at work. */
+    int (*set_rate)(struct backend *, struct error *);
+    /* Feeds the engine what has arrived, with the changes in between. Returns how far in time that was all.
+     */
+    uint64_t (*drain)(struct backend *, uint64_t now);
+    /* Called about once a second. */
+    void (*maintain)(struct backend *);
+    /* Adds what only the back end knows. */
+    void (*count)(struct backend *, struct session_counts *);
+    /* Takes one that is half built, too. */
+    void (*close)(struct backend *);
+    struct event_set events;
+};
+
+/* Each leaves in *backend what it has built, for closing, even when it fails. */
+int bpf_backend_open(struct backend **backend, struct machinery *machinery, struct error *error);
+int perf_backend_open(struct backend **backend, struct machinery *machinery, struct error *error);
+
+/* These take the BPF back end only. */
+int bpf_backend_add_probe(struct backend *backend, const struct probe *probe, struct error *error);
+struct shared *bpf_backend_shared(struct backend *backend);

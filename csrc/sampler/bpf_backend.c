@@ -1,0 +1,257 @@
+/* Sampling with BPF: an event on each CPU, and a program that drops other tasks and walks the targets'
+ * stacks. */
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "perf/open.h"
+#include "sampler/backend.h"
+#include "sampler/bpf_ring.h"
+#include "sampler/probes.h"
+#include "sampler/spans.h"
+#include "sampler/teacher.h"
+
+enum hook { HOOK_FORK, HOOK_SWITCH, HOOK_TRACEPOINT, HOOK_COUNT };
+
+struct bpf_backend {
+    struct backend backend;
+    struct machinery *machinery;
+    struct bpf_programs programs;
+    struct bpf_ring ring;
+    struct teacher teacher;
+    struct probes probes;
+    int hooks[HOOK_COUNT];
+    size_t cgroup_count;
+    uint64_t changes_at_sweep;
+    bool must_survey;
+    struct raw_sample sample;
+};
+
+static int add_task(struct bpf_backend *self, pid_t id, __u32 flag, struct error *error)
+{
+    __u32 flags = 0;
+    bpf_map_lookup_elem(self->programs.targets, &id, &flags);
+    flags |= flag;
+    self->programs.shared->threads |= flag == TARGET_THREAD;
+    return bpf_map_update_elem(self->programs.targets, &id, &flags, BPF_ANY)
+               ? error_errno(error, "cannot add task %d", id)
+               : 0;
+}
+
+static int add_cgroup(struct bpf_backend *self, int folder, struct error *error)
+{
+    struct shared *shared = self->programs.shared;
+    struct stat status;
+    if (self->cgroup_count == MAX_FILTER_RANGES)
+        return error_set(error, E2BIG, "a session takes at most %d cgroups", MAX_FILTER_RANGES);
+    if (fstat(folder, &status) < 0)
+        return error_errno(error, "cannot read the cgroup");
+    shared->target_cgroups.ranges[self->cgroup_count].low = status.st_ino; /* which is its id */
+    __atomic_store_n(&shared->target_cgroups.ranges[self->cgroup_count++].count, 1, __ATOMIC_RELEASE);
+    shared->cgroups = 1;
+    return 0;
+}
+
+static int add(struct backend *backend, const struct subject *subject, struct error *error)
+{
+    struct bpf_backend *self = (struct bpf_backend *)backend;
+    bool is_task = subject->kind == SUBJECT_PROCESS || subject->kind == SUBJECT_THREAD;
+    if (subject->kind == SUBJECT_THREAD && !subject->alone)
+        return 0;
+    if (probes_cover(&self->probes, is_task ? subject->pid : -1, error) < 0)
+        return -1;
+    self->must_survey = true;
+    switch (subject->kind) {
+    case SUBJECT_PROCESS:
+        return add_task(self, subject->pid, TARGET_PROCESS, error);
+    case SUBJECT_THREAD:
+        return add_task(self, subject->tid, TARGET_THREAD, error);
+    case SUBJECT_CGROUP:
+        return add_cgroup(self, subject->cgroup, error);
+    default:
+        self->programs.shared->all = 1;
+        return 0;
+    }
+}
+
+static void take_record(struct bpf_backend *self, const void *data, size_t size, uint64_t *time)
+{
+    struct engine *engine = &self->machinery->engine;
+    struct raw_sample *sample = &self->sample;
+    struct span_end_record end;
+    enum decoded decoded = sample_decode_bpf(data, size, sample, &end);
+    if (decoded == DECODED_SAMPLE) {
+        *time = sample->head.time;
+        changes_apply(&self->machinery->changes, *time);
+        engine_take(engine, processes_get(&engine->processes, (pid_t)sample->head.process.pid), sample);
+    } else if (decoded == DECODED_SPAN_END) {
+        spans_end(engine, &end);
+    } else {
+        engine->counts.lost[LOSS_MALFORMED]++;
+    }
+}
+
+static uint64_t drain(struct backend *backend, uint64_t now)
+{
+    struct bpf_backend *self = (struct bpf_backend *)backend;
+    uint64_t time = 0;
+    size_t size;
+    bpf_ring_mark(&self->ring);
+    changes_collect(&self->machinery->changes);
+    for (const void *data; (data = bpf_ring_next(&self->ring, &size));)
+        take_record(self, data, size, &time);
+    return self->ring.tail >= self->ring.head ? now : time;
+}
+
+/* Starts a span for each thread that is blocked already. */
+static int survey(struct bpf_backend *self, struct error *error)
+{
+    int link = bpf_link_create(self->programs.fds[ON_EACH_TASK], 0, BPF_TRACE_ITER, NULL);
+    int iterator = link < 0 ? -1 : bpf_iter_create(link);
+    ssize_t got = -1;
+    /* It writes a byte for each thread, so that reading pauses it while the ring is emptied. */
+    char progress[16];
+    while (iterator >= 0 &&
+           ((got = read(iterator, progress, sizeof progress)) > 0 || (got < 0 && errno == EAGAIN)))
+        drain(&self->backend, 0);
+    file_close(&iterator);
+    file_close(&link);
+    return got < 0 ? error_errno(error, "cannot look for blocked threads") : 0;
+}
+
+static int enable(struct backend *backend, bool enabled, struct error *error)
+{
+    struct bpf_backend *self = (struct bpf_backend *)backend;
+    bool must_survey =
+        enabled && self->machinery->options.blocked && (self->must_survey || !self->programs.shared->enabled);
+    self->programs.shared->enabled = enabled;
+    self->must_survey = false;
+    event_set_enable(&backend->events, enabled);
+    return must_survey ? survey(self, error) : 0;
+}
+
+/* Changing the period of an open event would leave BPF programs seeing the old one. */
+static int set_rate(struct backend *backend, struct error *error)
+{
+    struct bpf_backend *self = (struct bpf_backend *)backend;
+    struct machinery *machinery = self->machinery;
+    struct event_set next = {machinery->options.event,
+                             &machinery->cpus,
+                             &machinery->changes.rings,
+                             &self->programs.fds[ON_EVENT],
+                             {0}};
+    self->programs.shared->tracepoint_period = next.attr.sample_period;
+    if (*next.program < 0)
+        return 0;
+    changes_share_rings(&next.attr); /* for its throttle records */
+    next.attr.disabled = 1;
+    next.attr.exclude_idle = next.attr.type == PERF_TYPE_SOFTWARE;
+    if (event_set_attach(&next, -1, -1, error) < 0) {
+        event_set_close(&next);
+        return -1;
+    }
+    event_set_close(&backend->events);
+    backend->events = next;
+    event_set_enable(&backend->events, self->programs.shared->enabled);
+    return 0;
+}
+
+/* The fork hook adds targets, but nothing in the kernel is late enough in an exit to remove them. */
+static void maintain(struct backend *backend)
+{
+    struct bpf_backend *self = (struct bpf_backend *)backend;
+    if (self->changes_at_sweep == self->machinery->changes.collected)
+        return;
+    self->changes_at_sweep = self->machinery->changes.collected;
+    int_list gone = {0};
+    for (pid_t id, *last = NULL; bpf_map_get_next_key(self->programs.targets, last, &id) == 0; last = &id) {
+        if (kill(id, 0) < 0 && errno == ESRCH && (gone.count >= 1 << 16 || !vector_push(&gone, id)))
+            break;
+    }
+    for (size_t i = 0; i < gone.count; i++) {
+        if (kill(gone.items[i], 0) < 0 && errno == ESRCH) /* ids are reused */
+            bpf_map_delete_elem(self->programs.targets, &gone.items[i]);
+    }
+    free(gone.items);
+}
+
+static void count(struct backend *backend, struct session_counts *counts)
+{
+    bpf_programs_count(&((struct bpf_backend *)backend)->programs, counts);
+    counts->sees_kernel = true;
+}
+
+static void close_backend(struct backend *backend)
+{
+    struct bpf_backend *self = (struct bpf_backend *)backend;
+    if (self->programs.shared)
+        self->programs.shared->enabled = 0;
+    event_set_close(&backend->events);
+    for (int i = 0; i < HOOK_COUNT; i++)
+        file_close(&self->hooks[i]);
+    probes_close(&self->probes);
+    bpf_ring_unmap(&self->ring);
+    bpf_programs_close(&self->programs);
+    free(self);
+}
+
+static int attach_hooks(struct bpf_backend *self, struct error *error)
+{
+    const int *fds = self->programs.fds;
+    if ((self->hooks[HOOK_FORK] = bpf_raw_tracepoint_open(NULL, fds[ON_FORK])) < 0 ||
+        (fds[ON_SWITCH] >= 0 &&
+         (self->hooks[HOOK_SWITCH] = bpf_raw_tracepoint_open(NULL, fds[ON_SWITCH])) < 0))
+        return error_errno(error, "cannot attach to the scheduler's tracepoints");
+    if (fds[ON_TRACEPOINT] < 0)
+        return 0;
+    /* The program joins the tracepoint itself, so any one event will do for all tasks and CPUs. */
+    struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT,
+                                   .config = self->machinery->options.event.config};
+    if ((self->hooks[HOOK_TRACEPOINT] = perf_open(&attr, self->machinery->drain_tid, -1, -1, 0)) < 0)
+        return event_error(error, &attr, -1);
+    if (ioctl(self->hooks[HOOK_TRACEPOINT], PERF_EVENT_IOC_SET_BPF, fds[ON_TRACEPOINT]) < 0)
+        return error_errno(error, "cannot attach to that tracepoint");
+    return 0;
+}
+
+int bpf_backend_open(struct backend **backend, struct machinery *machinery, struct error *error)
+{
+    struct bpf_backend *self = calloc(1, sizeof *self);
+    if (!self)
+        return error_no_memory(error);
+    *backend = &self->backend;
+    self->backend = (struct backend){add,      enable, set_rate,      drain,
+                                     maintain, count,  close_backend, {.cpus = &machinery->cpus}};
+    self->machinery = machinery;
+    self->probes.programs = &self->programs;
+    for (int i = 0; i < HOOK_COUNT; i++)
+        self->hooks[i] = -1;
+    if (bpf_programs_load(&self->programs, &machinery->options, error) < 0)
+        return -1;
+    self->programs.shared->own_tid = (__u32)machinery->drain_tid;
+    teacher_init(&self->teacher, &self->programs, &machinery->engine);
+    self->teacher.record = &self->sample.head;
+    struct epoll_event wanted = {.events = EPOLLIN | EPOLLET};
+    if (!bpf_ring_map(&self->ring, self->programs.ring, self->programs.ring_size) ||
+        epoll_ctl(machinery->epoll, EPOLL_CTL_ADD, self->programs.ring, &wanted) < 0)
+        return error_errno(error, "cannot map the BPF ring");
+    if (changes_open(&machinery->changes, &machinery->engine, &machinery->cpus, machinery->drain_tid,
+                     machinery->epoll, error) < 0 ||
+        attach_hooks(self, error) < 0 || hotplug_watch(&machinery->hotplug, &machinery->cpus, error) < 0)
+        return -1;
+    return set_rate(&self->backend, error);
+}
+
+int bpf_backend_add_probe(struct backend *backend, const struct probe *probe, struct error *error)
+{
+    return probes_add(&((struct bpf_backend *)backend)->probes, probe, error);
+}
+
+struct shared *bpf_backend_shared(struct backend *backend)
+{
+    return ((struct bpf_backend *)backend)->programs.shared;
+}

@@ -1,0 +1,22 @@
+/* Reads a BPF ring buffer up to a noted point, which libbpf's own reader cannot do. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct bpf_ring {
+    uint64_t *consumer;
+    const uint64_t *producer;
+    const uint8_t *data; /* mapped twice in a row, so no record wraps */
+    size_t size;
+    uint64_t head, tail;
+};
+
+bool bpf_ring_map(struct bpf_ring *ring, int fd, size_t size);
+void bpf_ring_unmap(struct bpf_ring *ring);
+/* Notes how far the kernel has written. Reading stops there. */
+void bpf_ring_mark(struct bpf_ring *ring);
+/* The next record, valid until the next call; NULL at the mark, or at a record that is still being written.
+ */
+const void *bpf_ring_next(struct bpf_ring *ring, size_t *size);

@@ -1,0 +1,178 @@
+#include "sampler/changes.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "object/cursor.h"
+#include "process/snapshot.h"
+
+#define TRAILER_SIZE 8 /* the time */
+#define MAX_PENDING (1 << 18)
+
+void changes_share_rings(struct perf_event_attr *attr)
+{
+    event_use_clock(attr);
+    attr->sample_id_all = 1;
+    attr->sample_type |= PERF_SAMPLE_TIME;
+}
+
+int changes_open(struct changes *changes, struct engine *engine, const int_list *cpus, pid_t owner, int epoll,
+                 struct error *error)
+{
+    struct perf_event_attr attr = event_dummy();
+    changes_share_rings(&attr);
+    attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 1;
+    attr.inherit = 1; /* even a thread that is not sampled changes the address space of those that are */
+    changes->engine = engine;
+    changes->events = (struct event_set){.attr = attr, .cpus = cpus, .rings = &changes->rings};
+    /* Without privileges, locked memory is better spent on samples. */
+    size_t size = engine->options->use_bpf ? 256 << 10 : 64 << 10, page = (size_t)sysconf(_SC_PAGESIZE);
+    for (;; size /= 2) {
+        if (cpu_rings_open(&changes->rings, cpus, owner, size, true, epoll, error) == 0)
+            return 0;
+        cpu_rings_close(&changes->rings);
+        if (error->code != EAGAIN || size <= page)
+            return -1;
+    }
+}
+
+static int compare_changes(const void *left, const void *right)
+{
+    const struct change *a = left, *b = right;
+    return a->time != b->time ? (a->time > b->time) - (a->time < b->time)
+                              : (a->order > b->order) - (a->order < b->order);
+}
+
+static void keep(struct changes *changes, const struct perf_event_header *record)
+{
+    struct session_counts *counts = &changes->engine->counts;
+    const __u64 *words = (const __u64 *)record;
+    if (record->type == PERF_RECORD_THROTTLE) {
+        counts->throttles++;
+    } else if (record->type == PERF_RECORD_LOST && record->size >= 24) {
+        counts->lost_changes += words[2];
+        changes->must_rescan = true;
+    } else if (record->size >= sizeof *record + TRAILER_SIZE) {
+        struct change change = {words[record->size / 8 - 1], changes->collected++, malloc(record->size)};
+        if (change.record && changes->pending.count < MAX_PENDING && vector_push(&changes->pending, change)) {
+            memcpy(change.record, record, record->size);
+            return;
+        }
+        free(change.record);
+        counts->lost_changes++;
+        changes->must_rescan = true;
+    }
+}
+
+void changes_collect(struct changes *changes)
+{
+    if (changes->applied) {
+        changes->pending.count -= changes->applied;
+        memmove(changes->pending.items, changes->pending.items + changes->applied,
+                changes->pending.count * sizeof(struct change));
+        changes->applied = 0;
+    }
+    size_t before = changes->pending.count;
+    for (size_t i = 0; i < changes->rings.count; i++) {
+        struct perf_ring *ring = &changes->rings.items[i].ring;
+        perf_ring_mark(ring);
+        for (const struct perf_event_header *record; (record = perf_ring_peek(ring, changes->spare));) {
+            keep(changes, record);
+            perf_ring_release(ring, record);
+        }
+    }
+    if (changes->pending.count > before)
+        qsort(changes->pending.items, changes->pending.count, sizeof(struct change), compare_changes);
+}
+
+static const char *read_text(struct cursor *in)
+{
+    const char *text = (const char *)in->at;
+    in->failed |= !memchr(in->at, 0, (size_t)(in->end - in->at));
+    return text;
+}
+
+static void apply_mapping(struct processes *processes, pid_t pid, pid_t tid, struct cursor *in)
+{
+    struct mapped mapped = {.start = cursor_unsigned(in, 8)};
+    mapped.end = mapped.start + cursor_unsigned(in, 8);
+    mapped.offset = cursor_unsigned(in, 8);
+    unsigned major = (unsigned)cursor_unsigned(in, 4), minor = (unsigned)cursor_unsigned(in, 4);
+    mapped.device = makedev(major, minor);
+    mapped.inode = cursor_unsigned(in, 8);
+    mapped.generation = cursor_unsigned(in, 8);
+    cursor_take(in, 8); /* protection and flags */
+    mapped.path = read_text(in);
+    struct process *process = in->failed ? NULL : processes_get(processes, pid);
+    if (process)
+        process_map(processes, process, tid, &mapped);
+}
+
+static void apply_name(struct processes *processes, pid_t pid, pid_t tid, struct cursor *in, bool by_exec)
+{
+    const char *name = read_text(in);
+    if (in->failed)
+        return;
+    if (by_exec)
+        processes_exec(processes, pid);
+    struct process *process = processes_get(processes, pid);
+    struct thread *thread = process ? process_thread(process, tid) : NULL;
+    if (thread)
+        strncpy(thread->comm, name, COMM_SIZE - 1);
+}
+
+void change_apply(struct processes *processes, const struct perf_event_header *record, uint64_t time)
+{
+    struct cursor in = cursor_over(record, record->size);
+    cursor_take(&in, sizeof *record);
+    pid_t pid = (pid_t)cursor_signed(&in, 4), second = (pid_t)cursor_signed(&in, 4);
+    if (pid <= 0) /* outside our PID namespace */
+        return;
+    if (record->type == PERF_RECORD_MMAP2) {
+        apply_mapping(processes, pid, second, &in);
+    } else if (record->type == PERF_RECORD_COMM) {
+        apply_name(processes, pid, second, &in, record->misc & PERF_RECORD_MISC_COMM_EXEC);
+    } else if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT) {
+        pid_t tid = (pid_t)cursor_signed(&in, 4), parent_tid = (pid_t)cursor_signed(&in, 4);
+        if (!in.failed && record->type == PERF_RECORD_EXIT)
+            processes_exit(processes, pid, tid, time);
+        else if (!in.failed && second > 0)
+            processes_fork(processes, second, parent_tid, pid, tid);
+    }
+}
+
+void changes_apply(struct changes *changes, uint64_t until)
+{
+    while (changes->applied < changes->pending.count &&
+           changes->pending.items[changes->applied].time <= until) {
+        struct change *change = &changes->pending.items[changes->applied++];
+        change_apply(&changes->engine->processes, change->record, change->time);
+        free(change->record);
+    }
+}
+
+void changes_recover(struct changes *changes)
+{
+    if (!changes->must_rescan)
+        return;
+    changes->must_rescan = false;
+    struct processes *processes = &changes->engine->processes;
+    size_t cursor = 0;
+    for (struct table_slot *slot; (slot = table_next(&processes->by_pid, &cursor));) {
+        struct process *process = table_pointer(slot->value);
+        process_snapshot(processes, process);
+        process->awaits_exec = false;
+        process->exit_time += !process->exit_time; /* that record too may be among the lost */
+    }
+}
+
+void changes_close(struct changes *changes)
+{
+    for (size_t i = changes->applied; i < changes->pending.count; i++)
+        free(changes->pending.items[i].record);
+    free(changes->pending.items);
+    event_set_close(&changes->events);
+    cpu_rings_close(&changes->rings);
+}

@@ -1,0 +1,35 @@
+/* The kernel's records of mappings, names, forks and exits, applied in step with the samples. */
+#pragma once
+
+#include "sampler/engine.h"
+#include "sampler/events.h"
+
+struct change {
+    uint64_t time, order;
+    struct perf_event_header *record;
+};
+
+struct changes {
+    struct engine *engine;
+    struct cpu_rings rings;
+    struct event_set events; /* attach the targets to these */
+    VECTOR(struct change) pending;
+    size_t applied;
+    uint64_t collected;
+    bool must_rescan;
+    __u64 spare[PERF_RECORD_MAX / 8];
+};
+
+/* The fields at the end of each record, for any event that writes to these rings. */
+void changes_share_rings(struct perf_event_attr *attr);
+/* On a zeroed struct. */
+int changes_open(struct changes *changes, struct engine *engine, const int_list *cpus, pid_t owner, int epoll,
+                 struct error *error);
+/* Reads the rings. Call it after noting which samples to take: their mappings are then all here. */
+void changes_collect(struct changes *changes);
+void changes_apply(struct changes *changes, uint64_t until);
+/* Applies one record, checking it first. */
+void change_apply(struct processes *processes, const struct perf_event_header *record, uint64_t time);
+/* Reads every known process from /proc again, if records have been missed. */
+void changes_recover(struct changes *changes);
+void changes_close(struct changes *changes);

@@ -1,0 +1,53 @@
+/* Perf events that are opened once for each CPU, and the rings that they write to. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "perf/ring.h"
+
+/* One ring for each CPU. They belong to the drain thread, so they outlive any target, and a CPU's absence. */
+struct cpu_rings {
+    struct cpu_ring {
+        struct perf_ring ring;
+        int fd;
+    } * items;
+    size_t count;
+};
+
+/* One task, one cgroup or everything, on each CPU. */
+struct attachment {
+    pid_t task; /* -1 unless it is a task */
+    int cgroup; /* -1 unless it is one; borrowed */
+    int *fds;   /* -1 while a CPU is offline */
+};
+
+/* Zeroed, with the first four fields set, it is ready. */
+struct event_set {
+    struct perf_event_attr attr;
+    const int_list *cpus;
+    const struct cpu_rings *rings; /* may be NULL */
+    const int *program;            /* a BPF program to run on each sample; may be NULL */
+    VECTOR(struct attachment) attachments;
+};
+
+/* The fields that every event of a session shares, since they may share a ring. */
+void event_use_clock(struct perf_event_attr *attr);
+struct perf_event_attr event_dummy(void);
+/* Explains errno after a failed perf_event_open. */
+int event_error(struct error *error, const struct perf_event_attr *attr, pid_t task);
+
+/* The rings wake `epoll` when a quarter full, or if `eager` at any record. */
+int cpu_rings_open(struct cpu_rings *rings, const int_list *cpus, pid_t owner, size_t size, bool eager,
+                   int epoll, struct error *error);
+void cpu_rings_close(struct cpu_rings *rings);
+
+/* Fails with ESRCH if the task is gone. */
+int event_set_attach(struct event_set *set, pid_t task, int cgroup, struct error *error);
+void event_set_enable(struct event_set *set, bool enabled);
+/* Opens anew the events that a CPU lost by going offline. */
+void event_set_revive(struct event_set *set, size_t cpu_index);
+/* The sum of the events' counts. */
+uint64_t event_set_total(const struct event_set *set);
+void event_set_close(struct event_set *set);

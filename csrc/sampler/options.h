@@ -1,0 +1,64 @@
+/* What a session is asked to do, and what it reports. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+#include "rule.h"
+
+#define MAX_PROBES 64
+
+struct session_options {
+    bool use_bpf;
+    bool has_event;
+    struct perf_event_attr event; /* with its period or frequency */
+    bool blocked, preempted, probes;
+    bool kernel_stacks, user_stacks, frame_pointers;
+    bool follow;
+    bool totals;   /* add samples up as they come; not if a script must see each one first */
+    bool timeline; /* and keep the time of each */
+    bool wide;     /* the target is a cgroup or the machine, which calls for larger tables */
+    unsigned depth;
+    size_t buffer; /* bytes, a power of two; 0 to choose */
+    size_t queue;  /* how many samples may wait for the script; 0 for no stream */
+    int interval_ms;
+};
+
+struct target {
+    enum { TARGET_PID, TARGET_TID, TARGET_COMMAND, TARGET_SELF, TARGET_CGROUP, TARGET_ALL } kind;
+    pid_t id;
+    const char *path; /* of a cgroup */
+};
+
+struct probe {
+    const char *path;
+    __u64 offset;
+    bool returns, stack;
+};
+
+enum loss {
+    LOSS_RING,
+    LOSS_BUSY,
+    LOSS_QUEUE,
+    LOSS_MALFORMED,
+    LOSS_MEMORY,
+    LOSS_UNFINISHED,
+    LOSS_COUNT,
+};
+
+struct session_counts {
+    __u64 taken, samples, weight, filtered;
+    __u64 lost[LOSS_COUNT];
+    __u64 status[STATUS_COUNT];
+    __u64 copied;       /* samples whose walk user space finished */
+    __u64 unqueued;     /* in the totals, but too early for a script that had not begun to read */
+    __u64 throttles;    /* times that the kernel held the event back */
+    __u64 lost_changes; /* records of mappings and tasks */
+    __u64 untracked;    /* children that could not be followed */
+    __u64 counted;      /* the perf back end: the event's own total, sampled or not */
+    __u64 drain_ns, kernel_ns;
+    __u64 kernel_bytes, buffer;
+    bool sees_kernel;
+};

@@ -1,0 +1,68 @@
+#include "sampler/resolve.h"
+
+#include "symbolize/jit.h"
+
+static void release_jit_source(void *source)
+{
+    jit_source_unref(source);
+}
+
+struct image *generated_image(struct process *process)
+{
+    if (!process->generated && (process->generated = image_new(IMAGE_GENERATED, "[jit]"))) {
+        process->generated->names = jit_source_new(process->pid);
+        process->generated->release_names = release_jit_source;
+    }
+    return process->generated;
+}
+
+/* Fills `frames`, leaf first, and returns how many of the user frames are true ones. */
+static size_t locate(struct process *process, const struct raw_sample *sample, struct store_frame *frames,
+                     struct resolved *result)
+{
+    const struct sample_record *head = &sample->head;
+    const struct mapping *mapping = NULL;
+    for (size_t i = 0; i < head->user_count; i++) {
+        uint64_t address = sample->user[i];
+        bool from_generated = mapping && !mapping->image;
+        if (!mapping || address < mapping->start || address >= mapping->end)
+            mapping = process_mapping_at(process, address);
+        if (!mapping) {
+            result->status = from_generated ? STATUS_JIT_CODE : STATUS_NO_MAPPING;
+            if (i)
+                return i;
+            frames[0] = (struct store_frame){NULL, 0, FRAME_UNMAPPED};
+            return 1;
+        }
+        frames[i] = (struct store_frame){mapping->image, address - mapping->bias, 0};
+        if (!mapping->image) {
+            struct image *image = generated_image(process);
+            frames[i] = image ? (struct store_frame){image, address,
+                                                     jit_source_version(image->names, address, head->time)}
+                              : (struct store_frame){NULL, 0, FRAME_UNMAPPED};
+            result->can_change = true;
+        }
+        /* The kernel stepped on from here by the rules of the code that used to be at this address. */
+        if (head->space && head->space < mapping->since) {
+            result->status = STATUS_STALE_MAPPING;
+            return i + 1;
+        }
+    }
+    return head->user_count;
+}
+
+struct resolved resolve_stack(struct ledger *ledger, struct process *process, const struct raw_sample *sample)
+{
+    struct resolved result = {STORE_EMPTY_STACK, sample->head.status, false};
+    struct store_frame frames[MAX_USER_FRAMES];
+    for (size_t i = locate(process, sample, frames, &result); i-- > 0;)
+        result.stack = ledger_push(ledger, result.stack, frames[i]);
+    /* All but the kernel's first frame are return addresses, which can lie past the end of their function. */
+    for (size_t i = sample->head.kernel_count; i-- > 0;) {
+        struct store_frame frame = {NULL, sample->kernel[i] - (i > 0), FRAME_KERNEL};
+        result.stack = ledger_push(ledger, result.stack, frame);
+    }
+    if (sample->head.kernel_count == MAX_KERNEL_FRAMES && result.status == STATUS_COMPLETE)
+        result.status = STATUS_TRUNCATED;
+    return result;
+}

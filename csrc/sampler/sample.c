@@ -1,0 +1,124 @@
+#include "sampler/sample.h"
+
+#include <linux/perf_event.h>
+#include <sys/auxv.h>
+
+#include "object/cursor.h"
+
+static const __u64 *take_words(struct cursor *in, uint64_t count)
+{
+    return (const __u64 *)cursor_take(in, count > UINT32_MAX ? UINT64_MAX : count * 8).at;
+}
+
+static bool is_consistent(const struct sample_record *head)
+{
+    return head->status <= STATUS_WALKING && head->kernel_count <= MAX_KERNEL_FRAMES &&
+           head->user_count <= MAX_USER_FRAMES && head->runtime_count <= MAX_RUNTIME_WORDS &&
+           head->argument_count == (head->source >= SOURCE_PROBE ? PROBE_ARGUMENTS : 0) &&
+           head->block_count <= (head->status == STATUS_WALKING ? MAX_COPIED_BLOCKS : 0) && head->process.pid;
+}
+
+enum decoded sample_decode_bpf(const void *data, size_t size, struct raw_sample *sample,
+                               struct span_end_record *end)
+{
+    uint8_t kind = size ? *(const uint8_t *)data : 0;
+    if (kind == RECORD_SPAN_END && size == sizeof *end) {
+        memcpy(end, data, size);
+        return DECODED_SPAN_END;
+    }
+    struct sample_record *head = &sample->head;
+    if ((kind != RECORD_SAMPLE && kind != RECORD_SPAN_START) || size < sizeof *head)
+        return DECODED_MALFORMED;
+    memcpy(head, data, sizeof *head);
+    if (!is_consistent(head))
+        return DECODED_MALFORMED;
+    struct cursor in = cursor_over(data, size);
+    cursor_take(&in, sizeof *head);
+    sample->arguments = take_words(&in, head->argument_count);
+    sample->kernel = take_words(&in, head->kernel_count);
+    sample->user = take_words(&in, head->user_count);
+    sample->runtime = take_words(&in, head->runtime_count);
+    sample->stack.count = sample->stack.last_used = 0;
+    if (head->status == STATUS_WALKING) {
+        const uint8_t *state = cursor_take(&in, sizeof sample->state).at;
+        const struct stack_block *blocks =
+            (const void *)cursor_take(&in, head->block_count * sizeof *blocks).at;
+        if (in.failed)
+            return DECODED_MALFORMED;
+        memcpy(&sample->state, state, sizeof sample->state);
+        for (size_t i = 0; i < head->block_count; i++) {
+            if (blocks[i].address)
+                sample->stack.parts[sample->stack.count++] =
+                    (struct stack_part){blocks[i].address, BLOCK_BYTES, blocks[i].bytes};
+        }
+    }
+    return in.failed || in.at != in.end ? DECODED_MALFORMED : DECODED_SAMPLE;
+}
+
+__u64 user_address_mask(void)
+{
+    /* The first stack lies at the top of the address space. */
+    return UW_CALL_PUSH ? ~0ULL : ~0ULL >> __builtin_clzll(getauxval(AT_RANDOM));
+}
+
+const __u64 perf_sample_fields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+                                 PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN |
+                                 PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+
+#if defined(__x86_64__)
+/* ax bx cx dx si di bp sp ip, then r8 to r15 */
+const __u64 perf_sample_registers = 0xff01ff;
+#define PERF_REGISTER(i) ((const uint8_t[]){10, 5, 11, 12, 13, 14, 4, 19, 16, 9, 8, 7, 6, 3, 2, 1, 0}[i])
+#else
+const __u64 perf_sample_registers = UW_BIT(UW_PC + 1) - 1;
+#define PERF_REGISTER(i) (i)
+#endif
+
+static void decode_user_part(struct cursor *in, struct raw_sample *sample)
+{
+    struct unwind_state *state = &sample->state;
+    uint64_t abi = cursor_unsigned(in, 8);
+    *state = (struct unwind_state){.known = UW_ALL, .address_mask = user_address_mask(), .interrupted = 1};
+    for (int i = 0; abi && i < __builtin_popcountll(perf_sample_registers); i++)
+        state->regs[PERF_REGISTER(i)] = cursor_unsigned(in, 8);
+    uint64_t size = cursor_unsigned(in, 8);
+    const uint8_t *bytes = cursor_take(in, size).at;
+    uint64_t copied = size ? cursor_unsigned(in, 8) : 0;
+    in->failed |= copied > size;
+    sample->stack.parts[0] = (struct stack_part){state->regs[UW_SP], copied, bytes};
+    sample->stack.count = 1;
+    sample->stack.last_used = 0;
+    sample->user = &state->regs[UW_PC];
+    if (abi == PERF_SAMPLE_REGS_ABI_32) {
+        sample->head.user_count = 1;
+        sample->head.status = STATUS_UNSUPPORTED_ABI;
+    } else if (state->regs[UW_PC]) {
+        sample->head.status = STATUS_WALKING;
+    }
+}
+
+bool sample_decode_perf(const struct perf_event_header *record, struct raw_sample *sample, __u64 *id)
+{
+    struct cursor in = cursor_over(record, record->size);
+    struct sample_record *head = &sample->head;
+    cursor_take(&in, sizeof *record);
+    *head = (struct sample_record){.kind = RECORD_SAMPLE, .source = SOURCE_EVENT, .uid = UINT32_MAX};
+    head->in_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
+    *id = cursor_unsigned(&in, 8);
+    head->process.pid = (__u32)cursor_unsigned(&in, 4);
+    head->tid = (__u32)cursor_unsigned(&in, 4);
+    head->time = cursor_unsigned(&in, 8);
+    head->cpu = (__u16)cursor_unsigned(&in, 8);
+    head->weight = cursor_unsigned(&in, 8);
+    uint64_t count = cursor_unsigned(&in, 8);
+    sample->kernel = take_words(&in, count);
+    if (in.failed)
+        return false;
+    if (count && sample->kernel[0] == PERF_CONTEXT_KERNEL) {
+        sample->kernel++;
+        head->kernel_count = (__u8)(count - 1 < MAX_KERNEL_FRAMES ? count - 1 : MAX_KERNEL_FRAMES);
+    }
+    sample->arguments = sample->runtime = sample->kernel;
+    decode_user_part(&in, sample);
+    return !in.failed;
+}

@@ -1,0 +1,28 @@
+/* A sample on its way from either back end to the ledger. It points into the record that it came from. */
+#pragma once
+
+#include "object/stack_copy.h"
+
+struct raw_sample {
+    struct sample_record head;
+    const __u64 *arguments, *kernel, *user, *runtime;
+    /* These two count only while the status is STATUS_WALKING. */
+    struct unwind_state state;
+    struct stack_copy stack;
+};
+
+enum decoded { DECODED_MALFORMED, DECODED_SAMPLE, DECODED_SPAN_END };
+
+/* Checks a record of the BPF programs, which is aligned to 8 bytes, and fills one of the two results. */
+enum decoded sample_decode_bpf(const void *data, size_t size, struct raw_sample *sample,
+                               struct span_end_record *end);
+
+struct perf_event_header;
+
+/* The fields and registers that sample_decode_perf expects. */
+extern const __u64 perf_sample_fields, perf_sample_registers;
+
+/* Decodes a PERF_RECORD_SAMPLE, and gives the id of its event. The thread's name is not in it. */
+bool sample_decode_perf(const struct perf_event_header *record, struct raw_sample *sample, __u64 *id);
+/* The bits of a user address that are not pointer authentication. */
+__u64 user_address_mask(void);

@@ -1,0 +1,38 @@
+/* A sampling session: a back end, its targets, and the thread that drains it. Used from one other thread. */
+#pragma once
+
+#include "base/error.h"
+#include "sampler/ledger.h"
+#include "sampler/options.h"
+#include "tables.h"
+
+struct session;
+
+struct session *session_open(const struct session_options *options, struct error *error);
+/* Takes NULL too. */
+void session_close(struct session *session);
+
+int session_add(struct session *session, const struct target *target, struct error *error);
+int session_add_probe(struct session *session, const struct probe *probe, struct error *error);
+/* Disabling drains what is left. */
+int session_enable(struct session *session, bool enabled, struct error *error);
+int session_set_rate(struct session *session, uint64_t value, bool is_frequency, struct error *error);
+/* Has the kernel drop samples early; NULL for none. False if this back end cannot. */
+bool session_set_filter(struct session *session, const struct task_filter *filter);
+/* From now on each sample must reach the script, which does the adding up. */
+void session_hand_over(struct session *session, size_t queue);
+/* Gives the calling thread's samples a tag from now on; 0 for none. */
+bool session_mark(struct session *session, uint32_t tag);
+
+/* Brings the ledger up to now. */
+void session_flush(struct session *session);
+/* A reference to the current ledger. */
+struct ledger *session_ledger(struct session *session);
+/* Flushes, and starts a new ledger. `counts` are as of that moment. */
+bool session_cut(struct session *session, struct session_counts *counts);
+void session_count(struct session *session, struct session_counts *counts);
+
+/* Readable when samples are queued or the targets have exited, until session_poll. */
+int session_fd(const struct session *session);
+/* True if the targets have exited, and all their samples are in the ledger. */
+bool session_poll(struct session *session);

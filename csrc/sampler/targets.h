@@ -1,0 +1,24 @@
+/* Attaches a session to what the script names, and knows when all of that has exited. */
+#pragma once
+
+#include "sampler/backend.h"
+
+struct watched {
+    pid_t id;
+    int fd; /* a pidfd; -1 for a thread, or before Linux 5.3 */
+};
+
+/* A zeroed one is empty. */
+struct targets {
+    VECTOR(struct watched) watched;
+    int_list cgroups;
+    struct table attached; /* threads */
+    bool any, endless, all;
+};
+
+int targets_add(struct targets *targets, struct machinery *machinery, struct backend *backend,
+                const struct target *target, struct error *error);
+bool targets_are_gone(struct targets *targets);
+/* Whether their end can only be found by looking. */
+bool targets_need_polling(const struct targets *targets);
+void targets_close(struct targets *targets);

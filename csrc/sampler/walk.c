@@ -1,0 +1,106 @@
+#include "sampler/walk.h"
+
+#include <stdlib.h>
+
+#include "object/code.h"
+
+typedef struct stack_copy unwind_memory;
+#define unwind_read stack_copy_read
+#include "unwind.h"
+
+bool walker_init(struct walker *walker, unsigned depth, bool frame_pointers)
+{
+    struct rulebook *book = &walker->book;
+    walker->depth = depth;
+    walker->frame_pointers = frame_pointers;
+    if (!rulebook_init(book))
+        return false;
+    walker->generated =
+        rule_block_of(book, (struct unwind_rule){.kind = RULE_FRAME_POINTER, .status = STATUS_JIT_CODE});
+    walker->forced = rule_block_of(
+        book, (struct unwind_rule){.kind = RULE_FRAME_POINTER, .status = STATUS_NO_FRAME_POINTER});
+    walker->unreadable =
+        rule_block_of(book, (struct unwind_rule){.kind = RULE_STOP, .status = STATUS_NO_UNWIND_INFO});
+    return walker->generated && walker->forced && walker->unreadable;
+}
+
+void walker_free(struct walker *walker)
+{
+    free(walker->generated);
+    free(walker->forced);
+    free(walker->unreadable);
+    rulebook_free(&walker->book);
+}
+
+static struct rule_block *block_at(struct walker *walker, const struct mapping *mapping, uint64_t address)
+{
+    if (walker->frame_pointers)
+        return walker->forced;
+    if (!mapping->image)
+        return walker->generated;
+    if (mapping->image->kind != IMAGE_ELF)
+        return walker->unreadable;
+    return rules_block(&mapping->image->rules, &walker->book, address - mapping->bias);
+}
+
+static const struct object *object_of(const struct mapping *mapping)
+{
+    return mapping->image ? mapping->image->rules.object : NULL;
+}
+
+/* A return address that was found by reading code must itself follow a call. */
+static bool follows_call(const struct mapping *mapping, uint64_t pc)
+{
+    uint8_t code[MAX_INSTRUCTION_SIZE];
+    const struct object *object = object_of(mapping);
+    return !object ||
+           object_read(object, pc - mapping->bias - sizeof code, code, sizeof code) != sizeof code ||
+           code_ends_with_call(code + sizeof code);
+}
+
+static enum walk_status walk(struct walker *walker, struct process *process, struct raw_sample *sample)
+{
+    struct unwind_state *state = &sample->state;
+    __u16 *count = &sample->head.user_count, first = *count;
+    const struct mapping *mapping = NULL;
+    struct rule_block *block = NULL;
+    uint64_t block_address = 1;
+    bool by_reading_code = false;
+    while (*count < walker->depth) {
+        uint64_t address = unwind_address(state);
+        walker->frames[(*count)++] = address;
+        if ((address & ~(BLOCK_BYTES - 1)) != block_address) {
+            block_address = address & ~(BLOCK_BYTES - 1);
+            if (!(mapping = process_mapping_at(process, address)))
+                return STATUS_NO_MAPPING;
+            if (!(block = block_at(walker, mapping, address)))
+                return STATUS_NO_UNWIND_INFO;
+            if (walker->teach)
+                walker->teach(walker->context, process, block_address, block, *count == first + 1);
+        }
+        struct unwind_rule rule = *rule_block_find(block, &walker->book, address);
+        if (by_reading_code && rule.kind != RULE_SIGNAL && !follows_call(mapping, state->regs[UW_PC])) {
+            --*count;
+            return STATUS_NO_UNWIND_INFO;
+        }
+        by_reading_code = false;
+        if (rule.kind == RULE_ASK && object_of(mapping)) {
+            rule = rules_ask(&mapping->image->rules, mapping->bias, state, &sample->stack);
+            by_reading_code = state->guessed;
+        }
+        if (rule.kind == RULE_FRAME_POINTER && state->interrupted && !state->code && object_of(mapping))
+            object_read(object_of(mapping), address - mapping->bias, &state->code, sizeof state->code);
+        enum walk_status status = unwind_step(state, &rule, &sample->stack);
+        if (status != STATUS_WALKING)
+            return status == STATUS_UNREADABLE_MEMORY && !sample->head.copy_is_whole ? STATUS_SHORT_COPY
+                                                                                     : status;
+    }
+    return STATUS_TRUNCATED;
+}
+
+void walker_finish(struct walker *walker, struct process *process, struct raw_sample *sample)
+{
+    memcpy(walker->frames, sample->user, sample->head.user_count * sizeof *walker->frames);
+    sample->user = walker->frames;
+    sample->head.status = walk(walker, process, sample);
+}

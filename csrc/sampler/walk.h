@@ -1,0 +1,22 @@
+/* The walk in user space: of what the kernel left unfinished, and of every sample of the perf back end. */
+#pragma once
+
+#include "process/process.h"
+#include "sampler/sample.h"
+
+struct walker {
+    struct rulebook book;
+    struct rule_block *generated, *forced, *unreadable; /* the blocks of code that has no rules of its own */
+    bool frame_pointers;
+    unsigned depth;
+    /* Told of each block that a walk crosses; `missed` is the one where the kernel stopped. May be NULL. */
+    void (*teach)(void *context, struct process *process, uint64_t address, struct rule_block *block,
+                  bool missed);
+    void *context;
+    __u64 frames[MAX_USER_FRAMES];
+};
+
+bool walker_init(struct walker *walker, unsigned depth, bool frame_pointers);
+/* Finishes the sample's walk. Its user frames are then the walker's, until the next call. */
+void walker_finish(struct walker *walker, struct process *process, struct raw_sample *sample);
+void walker_free(struct walker *walker);

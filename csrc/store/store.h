@@ -1,0 +1,34 @@
+/* Interned frames and stacks. A stack is a frame on top of a shorter stack, so stacks share their roots. */
+#pragma once
+
+#include "base/table.h"
+#include "base/vector.h"
+
+#define STORE_EMPTY_STACK 0
+#define STORE_FAILED UINT32_MAX /* out of memory, or full */
+#define STORE_MAX_STACKS (1U << 24)
+
+/* What the fields mean is up to the user of the store. */
+struct store_frame {
+    void *origin;
+    uint64_t address;
+    uint64_t detail;
+};
+
+struct store_node {
+    uint32_t parent, frame;
+};
+
+/* A zeroed one is empty. Ids count up: a frame's from 0, a stack's from 1. */
+struct store {
+    VECTOR(struct store_frame) frames;
+    VECTOR(struct store_node) nodes;
+    struct table frame_ids, node_ids;
+};
+
+uint32_t store_frame(struct store *store, struct store_frame frame);
+/* Passes STORE_FAILED on. */
+uint32_t store_push(struct store *store, uint32_t stack, uint32_t frame);
+/* Writes up to `capacity` of a stack's frames, leaf first, and returns how many. */
+size_t store_unfold(const struct store *store, uint32_t stack, uint32_t *frames, size_t capacity);
+void store_free(struct store *store);
