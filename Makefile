@@ -90,7 +90,8 @@ endif
 demo: all
 	@mkdir -p $(BUILD)/demo
 	@cat /usr/bin/* 2>/dev/null | head -c 8000000 > $(BUILD)/demo/big
-	$(BUILD)/bin/prof record -o - --format text -o $(BUILD)/demo/xz.svg -- xz -9kf $(BUILD)/demo/big
+	$(BUILD)/bin/prof record -o $(BUILD)/demo/xz.txt -o $(BUILD)/demo/xz.svg -- xz -9kf $(BUILD)/demo/big
+	@head -n 15 $(BUILD)/demo/xz.txt
 	@echo "Open the flame graph in a browser: $(abspath $(BUILD)/demo/xz.svg)"
 
 SPECS ?= spec/unit spec/live

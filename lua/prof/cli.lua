@@ -5,6 +5,8 @@ local printable = require "prof.printable"
 
 local cli = {}
 
+local EPIPE = 32
+
 ---Raised by cli.fail and cli.exit; the launcher turns it into a message and an exit status.
 ---@class prof.Exit
 ---@field status integer
@@ -46,6 +48,9 @@ end
 function cli.check(result, ...)
   if not result then
     local message = tostring((...))
+    if select(2, ...) == EPIPE then
+      cli.exit(141) -- the reader has gone, as `head` does: end as quietly as SIGPIPE would
+    end
     -- The statuses that a shell gives to a command that is missing or cannot be run.
     cli.exit(message:find "^cannot run " and (select(2, ...) == 2 and 127 or 126) or 1, message)
   end
@@ -121,6 +126,17 @@ function cli.target(args)
     cli.exit(2, "give exactly one target: -- COMMAND..., -p PID, -t TID, -G CGROUP or -a")
   end
   return target
+end
+
+---Opens a sampler for a command, where a wrong option is the user's mistake and not the script's.
+---@param given table
+---@return prof.Sampler
+function cli.sampler(given)
+  local ok, session, message, errno = pcall(require("prof.sampler").new, given)
+  if not ok then
+    cli.exit(2, (tostring(session):gsub("^.-prof%.sampler: ", "")))
+  end
+  return (cli.check(session, message, errno))
 end
 
 return cli

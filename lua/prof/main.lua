@@ -42,16 +42,26 @@ local function run(argv)
   end
   local path = find(name)
   local script = cli.check(loadfile(path, "t"))
-  _G.arg = table.move(argv, 2, #argv, 1, { [0] = path })
+  -- In place, since argparse has taken hold of this very table.
+  table.remove(argv, 1)
+  argv[0] = path
   core.catch_signals()
-  return script(table.unpack(_G.arg))
+  return script(table.unpack(argv))
 end
 
 ---@param problem any
 ---@return any
 local function explain(problem)
-  return os.getenv "PROF_DEBUG" and not cli.is_exit(problem) and debug.traceback(tostring(problem), 2)
-    or problem
+  if cli.is_exit(problem) then
+    return problem
+  end
+  -- This runs where the error was raised, while the script's samplers are still open.
+  local message = os.getenv "PROF_DEBUG" and debug.traceback(tostring(problem), 2) or tostring(problem)
+  for _, profile in ipairs(package.loaded["prof.sampler"] and require("prof.sampler").rescue() or {}) do
+    local path = require("prof.format").rescue(profile)
+    message = message .. (path and "\nWhat had been recorded is in " .. path or "")
+  end
+  return message
 end
 
 ---@param argv string[]

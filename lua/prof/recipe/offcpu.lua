@@ -1,0 +1,12 @@
+-- Measure where threads are blocked, and for how long.
+
+local cli = require "prof.cli"
+local recording = require "prof.recording"
+
+local parser = cli.parser("offcpu", "Weigh each stack by the time that a thread was blocked in it.")
+local args = recording.declare(parser):parse()
+local options = recording.options(args)
+
+-- Every wait is measured, so there is no event and no rate.
+options.offcpu, options.event, options.hz, options.period = true, nil, nil, nil
+return recording.run(args, options)

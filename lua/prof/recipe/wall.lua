@@ -1,0 +1,12 @@
+-- Measure where the time goes, on a CPU or off it.
+
+local cli = require "prof.cli"
+local recording = require "prof.recording"
+
+local parser =
+  cli.parser("wall", "Weigh each stack by wall-clock time: running, waiting for a CPU, or blocked.")
+local args = recording.declare(parser):parse()
+local options = recording.options(args)
+
+options.wall = true
+return recording.run(args, options)

@@ -1,0 +1,190 @@
+-- What the commands that record have in common: their flags, their files and their closing words.
+
+local cli = require "prof.cli"
+local core = require "prof.core"
+local files = require "prof.files"
+local naming = require "prof.symbolizer.arguments"
+local prof = require "prof"
+local units = require "prof.view.units"
+
+local recording = {}
+
+local DEFAULT_GRAPH = "prof.svg"
+
+---Declares a target, the outputs, and how to sample.
+---@param parser table
+---@return table parser
+function recording.declare(parser)
+  parser:option("-F --hz", "Samples a second (999 by default)."):convert(cli.positive)
+  parser:option("-e --event", "The event to sample (cpu-clock by default); see 'prof list'.")
+  parser:option("-c --period", "Sample once in this many events."):convert(cli.positive)
+  parser:option("-d --duration", "End after this long."):argname("SECONDS"):convert(cli.positive)
+  parser
+    :option("-o --output", "A file to write, in the format of its extension; - is standard output.")
+    :argname("FILE")
+    :count "*"
+  parser:option("--format", "The format of the outputs, whatever their extension."):argname "NAME"
+  parser:option("--stats", "Write the statistics as JSON."):argname "FILE"
+  parser:option("--where", "Keep only the samples that pass a filter."):argname "EXPRESSION"
+  parser:option("--backend", "How to sample."):choices { "auto", "bpf", "perf" }
+  parser:option("--unwind", "Walk by unwind tables, or by frame pointers alone."):choices { "auto", "fp" }
+  parser:option("--stacks", "Which frames to keep."):choices { "all", "user", "kernel" }
+  parser
+    :option("--buffer", "The size of the kernel's buffer, a power of two.")
+    :argname("BYTES")
+    :convert(cli.positive)
+  parser:flag("--no-follow", "Leave out new threads and children.")
+  parser:flag("--timeline", "Keep the time of each sample, even if no output needs it.")
+  parser:flag("--no-symbols", "Keep build ids and addresses only, to name later with 'prof symbolize'.")
+  return cli.target_options(naming.declare(parser))
+end
+
+---The files to write, each checked now, before anything is recorded.
+---@param args table
+---@return { path: string, how: table, timeline: boolean? }[]
+local function outputs(args)
+  local list = {}
+  for i, path in ipairs(#args.output > 0 and args.output or { args.format and "-" or DEFAULT_GRAPH }) do
+    local how = { format = args.format }
+    list[i] = { path = path, how = how, timeline = cli.check(prof.format.check(path, how)).timeline }
+  end
+  return list
+end
+
+---The sampler's options for parsed arguments.
+---@param args table
+---@return table
+function recording.options(args)
+  local given = naming.apply(args, cli.target(args))
+  for _, name in ipairs { "hz", "event", "period", "backend", "unwind", "stacks", "buffer", "timeline" } do
+    given[name] = args[name]
+  end
+  given.follow, given.symbols = not args.no_follow, not args.no_symbols
+  given.where = args.where and cli.check(prof.filter.parse(args.where))
+  for _, output in ipairs(outputs(args)) do
+    given.timeline = given.timeline or output.timeline
+  end
+  if args.stats then
+    cli.check(files.writable(args.stats))
+  end
+  if not given.command then -- which would inherit the limit
+    core.raise_file_limit()
+  end
+  return given
+end
+
+---@param counts table<string, integer>
+---@param except string?
+---@return string
+local function breakdown(counts, except)
+  local names = {}
+  for name, count in pairs(counts) do
+    names[#names + 1] = count > 0 and name ~= except and name or nil
+  end
+  table.sort(names, function(a, b)
+    return counts[a] > counts[b] or counts[a] == counts[b] and a < b
+  end)
+  for i, name in ipairs(names) do
+    names[i] = ("%s %s"):format(name, units.grouped(counts[name]))
+  end
+  return #names > 0 and (" (%s)"):format(table.concat(names, ", ")) or ""
+end
+
+---Says whatever could make the profile mislead.
+---@param profile prof.Profile
+local function warn(profile)
+  local stats = profile:stats()
+  if stats.coverage and stats.coverage < 0.8 and stats.filtered == 0 and stats.samples > 0 then
+    cli.say(
+      "the samples stand for only %s of the event's count: this back end misses tasks shorter than a period%s",
+      units.percent(stats.coverage, 1),
+      stats.sees_kernel and "" or ", and without privileges it misses time in the kernel"
+    )
+  end
+  if (stats.throttles or 0) > 0 then
+    cli.say(
+      "the kernel held sampling back %d times, so the weights fall short: lower the rate",
+      stats.throttles
+    )
+  end
+  if (stats.lost_changes or 0) + (stats.untracked or 0) > 0 then
+    cli.say "tasks or mappings changed faster than they could be followed: some may be missing"
+  end
+  for _, line in ipairs(require("prof.symbolizer").advice(profile)) do
+    cli.say(line)
+  end
+end
+
+---Writes the outputs, and ends with one line that accounts for the recording.
+---@param args table
+---@param profile prof.Profile
+function recording.finish(args, profile)
+  local stats, written, failure = profile:stats(), {}, nil
+  if #args.output == 0 and not args.format then
+    profile:write("-", { format = "text", limit = 25 })
+  end
+  local paths = #args.output > 0 and args.output or { args.format and "-" or DEFAULT_GRAPH }
+  for _, path in ipairs(paths) do
+    local ok, message, errno = profile:write(path, { format = args.format })
+    written[#written + 1] = ok and (path == "-" and "standard output" or path) or nil
+    failure = failure or not ok and { message = message, errno = errno } or nil
+  end
+  if args.stats then
+    local ok, message = files.write(args.stats, require("prof.encoding.json").encode(stats) .. "\n")
+    written[#written + 1] = ok and args.stats or nil
+    failure = failure or not ok and { message = message } or nil
+  end
+  warn(profile)
+  cli.say(
+    "%s samples, %s complete%s, %s lost%s; wrote %s",
+    units.grouped(stats.samples),
+    stats.samples > 0 and units.percent(stats.status.complete or 0, stats.samples) or "none",
+    breakdown(stats.status, "complete"),
+    units.grouped(stats.lost),
+    breakdown(stats.lost_by),
+    #written > 0 and table.concat(written, ", ") or "nothing"
+  )
+  if failure then
+    local saved = failure.errno ~= 32 and prof.format.rescue(profile) -- a closed pipe is the reader's choice
+    cli.check(nil, failure.message .. (saved and "\nThe profile is saved in " .. saved or ""), failure.errno)
+  end
+end
+
+---Waits for the end, with a line of progress if that takes long and someone is watching.
+---@param session prof.Sampler
+---@param duration number?
+local function watch(session, duration)
+  local began, shown = prof.system.now(), false
+  local function left()
+    return (duration or 1e9) - (prof.system.now() - began) / 1e9
+  end
+  local step = prof.system.terminal(2) and 1 or math.huge
+  while left() > 0 and not session:wait { duration = math.max(math.min(left(), step), 0) } and left() > 0 do
+    local stats = session:stats()
+    local line = "\rprof: %d s, %s samples, %s lost; Ctrl-C ends it\27[K\r"
+    io.stderr:write(
+      line:format(stats.elapsed // 1000000000, units.grouped(stats.samples), units.grouped(stats.lost))
+    )
+    shown = true
+  end
+  io.stderr:write(shown and "\27[K" or "")
+end
+
+---Records, writes, and returns the status to exit with.
+---@param args table
+---@param given table the sampler's options
+---@return integer
+function recording.run(args, given)
+  given.stream = false
+  local session <close> = cli.sampler(given)
+  cli.check(session:start())
+  local ok, problem = pcall(watch, session, args.duration)
+  local status = session:finish()
+  if given.command and not status then
+    cli.say("%s (process %d) is still running", given.command[1], session.pids[1])
+  end
+  recording.finish(args, session:profile())
+  return ok and (status or 0) or cli.fail(tostring(problem)) or 1
+end
+
+return recording

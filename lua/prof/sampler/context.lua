@@ -1,0 +1,100 @@
+-- What a session knows about a sample beyond its stack: its labels, and who the task is.
+
+local cgroup = require "prof.cgroup"
+local system = require "prof.system"
+
+local BLOCKED, FIRST_PROBE = 1, 2
+
+---@class prof.Context
+---@field labels prof.Labels
+---@field fields table what samples have: the labels, mode, uid and cgroup
+---@field probe string?
+---@field by_hook boolean the sample was taken by a BPF program that the kernel stack shows
+
+---@class prof.Contexts
+---@field probes table[]
+---@field tags prof.Labels[] the script's own labels, by number
+---@field task_labels boolean?
+---@field is_tracepoint boolean?
+---@field private labels table<string, prof.Labels> by content, since profiles merge labels by identity
+---@field private cgroups table<integer, string|false>
+local Contexts = {}
+Contexts.__index = Contexts
+
+---A string that is the same for equal labels.
+---@param labels prof.Labels
+---@return string
+function Contexts.key(labels)
+  local parts = {}
+  for name, value in pairs(labels) do
+    parts[#parts + 1] = ("%q=%q"):format(name, value)
+  end
+  table.sort(parts)
+  return table.concat(parts)
+end
+
+---@param fields { probes: table[], task_labels: boolean?, is_tracepoint: boolean? }
+---@return prof.Contexts
+function Contexts.new(fields)
+  local self = setmetatable(fields --[[@as prof.Contexts]], Contexts)
+  self.tags = {}
+  self:forget()
+  return self
+end
+
+function Contexts:forget()
+  self.labels, self.cgroups = {}, {}
+end
+
+---The perf back end's samples say neither; then the process is asked, if it is still there.
+---@private
+---@param raw table
+---@param name any
+---@return string|integer|nil
+function Contexts:task_field(raw, name)
+  if name == "uid" then
+    return raw.uid
+      or tonumber((system.read(("/proc/%d/status"):format(raw.pid)) or ""):match "\nUid:%s*(%d+)")
+  elseif name == "cgroup" and not raw.cgroup_id then
+    return cgroup.of_process(raw.pid)
+  elseif name == "cgroup" then
+    if self.cgroups[raw.cgroup_id] == nil then
+      self.cgroups[raw.cgroup_id] = cgroup.path(raw.cgroup_id, raw.pid) or false
+    end
+    return self.cgroups[raw.cgroup_id] or nil
+  end
+end
+
+---@param raw table as a ledger gives it
+---@return prof.Context
+function Contexts:describe(raw)
+  local probe = raw.source >= FIRST_PROBE and self.probes[raw.source - FIRST_PROBE + 1].name or nil
+  local labels =
+    { pid = raw.pid, tid = raw.tid, comm = raw.comm, status = raw.status, state = raw.state, probe = probe }
+  if self.task_labels then
+    labels.uid, labels.cgroup = self:task_field(raw, "uid"), self:task_field(raw, "cgroup")
+  end
+  for name, value in pairs(self.tags[raw.tag] or {}) do
+    labels[name] = labels[name] or value
+  end
+  local key = Contexts.key(labels)
+  self.labels[key] = self.labels[key] or labels
+  local fields = { labels = self.labels[key], mode = raw.mode }
+  for name, value in pairs(labels) do
+    fields[name] = value
+  end
+  setmetatable(fields, {
+    __index = function(_, name)
+      fields[name] = self:task_field(raw, name)
+      return rawget(fields, name)
+    end,
+  })
+  return {
+    labels = fields.labels,
+    fields = fields,
+    probe = probe,
+    by_hook = raw.source == BLOCKED or (not probe and self.is_tracepoint or false),
+  }
+end
+
+return Contexts

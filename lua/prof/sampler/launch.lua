@@ -1,0 +1,32 @@
+-- A launched command's end. It belongs to its session, and does not outlive it unless it insists.
+
+local system = require "prof.system"
+
+local launch = {}
+
+local SIGTERM = 15
+
+---Ends the command if it still runs, and returns its status: 0 if it ended only because we asked, nil if it is
+---still running after `patience` seconds.
+---@param child any
+---@param patience number
+---@return integer?
+function launch.finish(child, patience)
+  local status = child:wait()
+  if status then
+    return status
+  end
+  -- The terminal has sent its Ctrl-C to the command as well.
+  local signal, from_terminal = system.signal()
+  if not from_terminal then
+    child:kill(signal or SIGTERM)
+  end
+  local deadline = system.now() + patience * 1e9
+  while not status and system.now() < deadline do
+    system.wait(0.02, child:fd())
+    status = child:wait()
+  end
+  return not signal and status == 128 + SIGTERM and 0 or status
+end
+
+return launch

@@ -1,0 +1,59 @@
+-- Opens the C side of a session, on the best back end that this machine allows, and adds targets to it.
+
+local core = require "prof.core"
+
+local open = {}
+
+-- Failures of BPF that say it is not to be had here, rather than that something ran out.
+local PASSING = { [12] = true, [23] = true, [24] = true } -- ENOMEM, ENFILE, EMFILE
+
+local has_told = false
+
+---@param native table from prof.sampler.settings
+---@param given table the options
+---@return any? session, string? message, integer? errno
+function open.session(native, given)
+  local why_not
+  if given.backend ~= "perf" then
+    native.bpf = true
+    local session, message, errno = core.session(native)
+    if session or given.backend == "bpf" or PASSING[errno] then
+      return session, message, errno
+    elseif native.blocked or native.probes then
+      return nil, "blocked time and probes need BPF. " .. message, errno
+    end
+    why_not = message
+  end
+  native.bpf = false
+  local session, message, errno = core.session(native)
+  if not session then
+    return nil, why_not and ("%s; and %s"):format(why_not, message) or message, errno
+  elseif why_not and not (has_told or given.quiet) then
+    has_told = true
+    io.stderr:write("prof: using the perf back end, since ", why_not, "\n")
+  end
+  return session
+end
+
+---@param session any
+---@param kind string any but "command"
+---@param value any
+---@return true? ok, string? message, integer? errno
+function open.target(session, kind, value)
+  if kind == "cgroup" then
+    local folder, message, errno = require("prof.cgroup").folder(value)
+    if not folder then
+      return nil, message, errno
+    end
+    value = folder
+  end
+  for _, one in ipairs(type(value) == "table" and value or { value }) do
+    local ok, message, errno = session:add(kind, one)
+    if not ok then
+      return nil, message, errno
+    end
+  end
+  return true
+end
+
+return open

@@ -1,0 +1,178 @@
+-- Turns a ledger's numbers into stacks, samples and profiles. Each frame and stack is built once.
+
+---@class prof.Sample
+---@field time integer nanoseconds, CLOCK_MONOTONIC
+---@field weight integer
+---@field cpu integer
+---@field sequence integer its number on its CPU
+---@field gap integer? how many were lost just before it
+---@field pid integer
+---@field tid integer
+---@field comm string
+---@field status string
+---@field mode "user"|"kernel"
+---@field uid integer?
+---@field cgroup string?
+---@field state string? of a blocked thread, as ps shows it
+---@field probe string?
+---@field args integer[]?
+---@field result integer?
+---@field stack prof.Stack
+---@field labels prof.Labels
+
+---@class prof.Reader
+---@field private ledger any
+---@field private namer any
+---@field private contexts table<integer, prof.Context>
+---@field private frames table<integer, prof.Frame[]> those of each address
+---@field private stacks table<integer, prof.Stack>
+---@field private metatables table<integer, table> of the samples of each row
+---@field private unsure table<integer, true> generated code that may yet get a name
+---@field private named integer how far name_ahead has come
+local Reader = {}
+Reader.__index = Reader
+
+---A table that makes each entry when it is first asked for.
+---@param make fun(key: any): any
+---@return table
+local function lazy(make)
+  return setmetatable({}, {
+    __index = function(entries, key)
+      entries[key] = make(key)
+      return rawget(entries, key)
+    end,
+  })
+end
+
+---@param sample prof.Sample
+local function sample_pairs(sample)
+  local all, shared = {}, getmetatable(sample).__index
+  for _, part in ipairs { getmetatable(shared).__index, shared, sample } do
+    for name, value in next, part do
+      all[name] = value
+    end
+  end
+  return next, all
+end
+
+---@param ledger any
+---@param namer any
+---@param contexts prof.Contexts
+---@return prof.Reader
+function Reader.new(ledger, namer, contexts)
+  local self = setmetatable({ ledger = ledger, namer = namer, stacks = {}, unsure = {}, named = 0 }, Reader)
+  self.contexts = lazy(function(id)
+    return contexts:describe(ledger:labels(id))
+  end)
+  self.frames = lazy(function(id)
+    local frames = ledger:name(id, namer)
+    self.unsure[id] = frames[1].kind == "jit" and frames[1].unknown ~= nil or nil
+    return frames
+  end)
+  self.metatables = lazy(function(row)
+    local stack, context = self:row(row)
+    local shared = { stack = stack, pid = context.labels.pid, tid = context.labels.tid }
+    return { __index = setmetatable(shared, { __index = context.fields }), __pairs = sample_pairs }
+  end)
+  return self
+end
+
+local HOOK_FRAMES =
+  { "^bpf_prog_", "^bpf_trace_run", "^__bpf_trace_", "^__traceiter_", "^perf_trace_", "^trace_call_bpf" }
+
+---Removes the frames through which the kernel called our program.
+---@param stack prof.Stack
+local function drop_hook_frames(stack)
+  local depth = #stack
+  for at = depth, math.max(depth - 5, 1), -1 do
+    for _, pattern in ipairs(stack[at].kind == "kernel" and HOOK_FRAMES or {}) do
+      depth = stack[at].name:find(pattern) and at - 1 or depth
+    end
+  end
+  table.move({}, 1, #stack - depth, depth + 1, stack)
+end
+
+---@private
+---@param id integer
+---@return prof.Stack stack, prof.Context context, integer weight, integer count
+---@overload fun(self: prof.Reader, id: integer): nil
+function Reader:row(id)
+  local stack_id, context_id, weight, count = self.ledger:row(id)
+  if not stack_id then
+    return nil
+  end
+  local stack, context = self.stacks[stack_id], self.contexts[context_id]
+  if not stack then
+    stack = self.ledger:stack(stack_id, self.frames)
+    if context.by_hook then
+      drop_hook_frames(stack)
+    end
+    self.stacks[stack_id] = stack
+  end
+  return stack, context, weight, count
+end
+
+---The next batch of samples; empty if none is waiting.
+---@return prof.Sample[]
+function Reader:take()
+  return self.ledger:take(self.metatables)
+end
+
+---Names the frames that have come so far, while there is nothing else to do. Generated code waits: its names
+---may be written last.
+function Reader:name_ahead()
+  for id = self.named, self.named + 2000 do
+    local frames = rawget(self.frames, id) or self.ledger:name(id, self.namer, true)
+    if frames == nil then
+      return
+    end
+    self.frames[id], self.named = frames or nil, id + 1
+  end
+end
+
+---Whether the ledger has at least that many distinct stacks and labels.
+---@param count integer
+---@return boolean
+function Reader:has_rows(count)
+  return self.ledger:row(count - 1) ~= nil
+end
+
+---Adds the ledger's samples to profiles.
+---@param profile_for fun(probe: string?): prof.Profile?
+function Reader:add_to(profile_for)
+  for id in pairs(self.unsure) do
+    self.frames[id], self.stacks = nil, {}
+  end
+  -- The totals may be ahead of the timeline, by samples that are just arriving or that it had no room for.
+  local weights, counts = {}, {}
+  for index = 0, math.maxinteger do
+    local time, id, weight, cpu = self.ledger:moment(index)
+    if not time then
+      break
+    end
+    local stack, context = self:row(id)
+    local profile = profile_for(context.probe)
+    if profile then
+      profile:add_sample(time, stack, weight, context.labels, cpu)
+    end
+    weights[id], counts[id] = (weights[id] or 0) + weight, (counts[id] or 0) + 1
+  end
+  for id = 0, math.maxinteger do
+    local stack, context, weight, count = self:row(id)
+    if not stack then
+      break
+    end
+    local profile = count > (counts[id] or 0) and profile_for(context.probe)
+    if profile then
+      profile:add(stack, weight - (weights[id] or 0), context.labels, count - (counts[id] or 0))
+    end
+  end
+end
+
+function Reader:close()
+  self.ledger:close()
+end
+
+Reader.__close = Reader.close
+
+return Reader
