@@ -1,0 +1,295 @@
+-- Filters: tests of a sample's task, CPU, stack or labels, which combine with &, | and ~.
+
+local glob = require "prof.glob"
+local node = require "prof.filter.node"
+local options = require "prof.options"
+
+local filter = {}
+
+local COMM_LENGTH = 15
+
+---Arguments that may be given one by one or as a list, and the call as it would be written.
+---@param name string
+---@param expected prof.Expected
+---@param ... any
+---@return any[] values, string text
+local function values_of(name, expected, ...)
+  local is_list = select("#", ...) == 1 and type((...)) == "table"
+  local given, values, texts = is_list and (...) or { ... }, {}, {}
+  for i = 1, math.max(is_list and #given or select("#", ...), 1) do
+    values[i] = options.argument("prof.filter." .. name, name, given[i], expected)
+    texts[i] = type(values[i]) == "string" and ("%q"):format(values[i]) or tostring(values[i])
+  end
+  return values, ("%s(%s)"):format(name, table.concat(texts, ", "))
+end
+
+---@param value any
+---@return integer[]? range
+local function range_of(value)
+  local low, high = value, value
+  if type(value) == "string" then
+    low, high = value:match "^(%d+)%-(%d+)$"
+    low, high = tonumber(low or value), tonumber(high or value)
+  end
+  low, high = math.tointeger(low), math.tointeger(high)
+  return low and high and low >= 0 and low <= high and high < 1 << 32 and { low, high } or nil
+end
+
+---@param value any
+---@return string?
+local function id_or_range(value)
+  return not range_of(value) and 'a whole number or a range such as "0-3"' or nil
+end
+
+---@param field string
+---@return fun(...: integer|string|(integer|string)[]): prof.Filter
+local function by_number(field)
+  return function(...)
+    local values, text = values_of(field, id_or_range, ...)
+    local ranges = {}
+    for i, value in ipairs(values) do
+      ranges[i] = range_of(value)
+    end
+    local function test(sample)
+      local number = tonumber(sample[field]) or -1
+      for i = 1, #ranges do
+        if number >= ranges[i][1] and number <= ranges[i][2] then
+          return true
+        end
+      end
+      return false
+    end
+    local function kernel()
+      return { { field = field, ranges = ranges } }
+    end
+    return node.test { text = text, needs = field, test = test, kernel = kernel }
+  end
+end
+
+filter.pid = by_number "pid"
+filter.tid = by_number "tid"
+filter.uid = by_number "uid"
+filter.cpu = by_number "cpu"
+
+---The thread's name matches one of the globs.
+---@param ... string|string[]
+---@return prof.Filter
+function filter.comm(...)
+  local globs, text = values_of("comm", "string", ...)
+  for i = 1, #globs do
+    -- The kernel keeps only the start of a long name.
+    local start = globs[i]:match "^[^*]*"
+    globs[#globs + 1] = #start > COMM_LENGTH and start:sub(1, COMM_LENGTH) or nil
+  end
+  local matches, tests = glob.any(globs), {}
+  for i, each in ipairs(globs) do
+    tests[i] = { field = "comm", glob = each }
+  end
+  return node.test {
+    text = text,
+    needs = "comm",
+    test = function(sample)
+      return matches(sample.comm)
+    end,
+    kernel = function()
+      return tests
+    end,
+  }
+end
+
+---The task is in one of these cgroups, or below it.
+---@param ... string|string[]
+---@return prof.Filter
+function filter.cgroup(...)
+  local paths, text = values_of("cgroup", "string", ...)
+  for i, path in ipairs(paths) do
+    path = ("/" .. path .. "/"):gsub("/+", "/")
+    paths[i] = path:match "^/sys/fs/cgroup/unified(/.*)" or path:match "^/sys/fs/cgroup(/.*)" or path
+  end
+  local function test(sample)
+    for _, path in ipairs(sample.cgroup and paths or {}) do
+      if (sample.cgroup .. "/"):sub(1, #path) == path then
+        return true
+      end
+    end
+    return false
+  end
+  local function kernel()
+    local ranges = {}
+    for i, path in ipairs(paths) do
+      local id = require("prof.cgroup").id(path)
+      if not id then
+        return nil -- it may yet be made, and then only its path is known
+      end
+      ranges[i] = { id, id }
+    end
+    return { { field = "cgroup", ranges = ranges } }
+  end
+  return node.test { text = text, needs = "cgroup", test = test, kernel = kernel }
+end
+
+---@param mode "user"|"kernel"
+---@return prof.Filter
+function filter.mode(mode)
+  local bit = options.argument("prof.filter.mode", "mode", mode, { "user", "kernel" }) == "kernel" and 1 or 0
+  return node.test {
+    text = ("mode(%q)"):format(mode),
+    test = function(sample)
+      return sample.mode == mode
+    end,
+    kernel = function()
+      return { { field = "kernel", ranges = { { bit, bit } } } }
+    end,
+  }
+end
+
+---@param text string
+---@param matches fun(frame: prof.Frame): boolean
+---@return prof.Filter
+local function on_stack(text, matches)
+  local holds = glob.remembering(function(stack)
+    for depth = #stack, 1, -1 do
+      if matches(stack[depth]) then
+        return true
+      end
+    end
+    return false
+  end)
+  return node.test {
+    text = text,
+    test = function(sample)
+      return holds(sample.stack)
+    end,
+  }
+end
+
+---A function that matches one of the globs is anywhere on the stack.
+---@param ... string|string[]
+---@return prof.Filter
+function filter.func(...)
+  local globs, text = values_of("func", "string", ...)
+  return on_stack(text, glob.frames(globs))
+end
+
+---A function that matches one of the globs is at the top of the stack.
+---@param ... string|string[]
+---@return prof.Filter
+function filter.leaf(...)
+  local globs, text = values_of("leaf", "string", ...)
+  local matches = glob.frames(globs)
+  return node.test {
+    text = text,
+    test = function(sample)
+      local leaf = sample.stack[#sample.stack]
+      return leaf and matches(leaf)
+    end,
+  }
+end
+
+---Code of an executable or library whose name or path matches one of the globs is on the stack.
+---@param ... string|string[]
+---@return prof.Filter
+function filter.module(...)
+  local globs, text = values_of("module", "string", ...)
+  local matches = glob.any(globs)
+  return on_stack(text, function(frame)
+    return matches(frame.module) or matches(frame.mapping and frame.mapping.path)
+  end)
+end
+
+---@param field string
+---@param needs string?
+---@param default string?
+---@return fun(...: string|string[]): prof.Filter
+local function by_word(field, needs, default)
+  return function(...)
+    local globs, text = values_of(field, "string", ...)
+    local matches = glob.any(globs)
+    return node.test {
+      text = text,
+      needs = needs,
+      test = function(sample)
+        return matches(sample[field] or default)
+      end,
+    }
+  end
+end
+
+filter.status = by_word("status", nil, "complete")
+filter.state = by_word("state", "state")
+filter.probe = by_word "probe"
+
+---The sample weighs at least this much, in the event's unit.
+---@param least number
+---@return prof.Filter
+function filter.min_weight(least)
+  options.argument("prof.filter.min_weight", "least", least, "number")
+  return node.test {
+    text = ("min_weight(%.14g)"):format(least),
+    test = function(sample)
+      return sample.weight >= least
+    end,
+  }
+end
+
+---The sample has the label, and if a value or a glob is given, one that matches it.
+---@param name string
+---@param value string|number|boolean|nil
+---@return prof.Filter
+function filter.label(name, value)
+  options.argument("prof.filter.label", "name", name, "string")
+  options.argument("prof.filter.label", "value", value, "string|number|boolean|nil")
+  local matches = glob.compile(value == nil and "*" or tostring(value))
+  return node.test {
+    text = (value == nil and "label(%q)" or "label(%q, %q)"):format(name, tostring(value)),
+    test = function(sample)
+      local found = sample.labels[name]
+      return found ~= nil and matches(tostring(found))
+    end,
+  }
+end
+
+---@param parts (prof.Filter|prof.Test)[]
+---@return prof.Filter
+function filter.all(parts)
+  return node.join("all", (values_of("all", "callable", parts)))
+end
+
+---@param parts (prof.Filter|prof.Test)[]
+---@return prof.Filter
+function filter.any(parts)
+  return node.join("any", (values_of("any", "callable", parts)))
+end
+
+---Makes a filter of any function of a sample.
+---@param test prof.Test|prof.Filter
+---@return prof.Filter
+function filter.test(test)
+  return node.from("prof.filter.test", test)
+end
+
+local vocabulary = {}
+for name, make in pairs(filter) do
+  vocabulary[name] = make
+end
+
+---Reads an expression such as `comm "worker*" & ~cpu(0)`.
+---@param text string
+---@return prof.Filter? filter, string? message
+function filter.parse(text)
+  return require "prof.filter.parse"(
+    options.argument("prof.filter.parse", "text", text, "string"),
+    vocabulary
+  )
+end
+
+---Splits a filter into a table for the BPF program and a function for what remains.
+---@param where prof.Filter|prof.Test
+---@param in_kernel boolean whether the back end can filter
+---@return table? kernel, prof.Test? rest
+function filter.plan(where, in_kernel)
+  local plan = require("prof.filter.plan").split(node.from("prof.sampler", where), in_kernel)
+  return plan.kernel, plan.rest and plan.rest.test
+end
+
+return filter

@@ -1,0 +1,173 @@
+-- A filter: a tree of tests, joined by &, | and ~.
+
+local options = require "prof.options"
+
+---@alias prof.Test fun(sample: prof.Sample): any
+---@alias prof.KernelTest { field: string, ranges: integer[][]?, glob: string? }
+
+---@class prof.Filter
+---@field kind "all"|"any"|"not"|"test"
+---@field test prof.Test
+---@field parts prof.Filter[]
+---@field text string? of a test, as it would be written
+---@field needs string? the field that a saved profile must have for the test to mean anything
+---@field kernel (fun(): prof.KernelTest[]?)? tests of which any one must pass, if the BPF program can run them
+---@operator band(prof.Filter|prof.Test): prof.Filter
+---@operator bor(prof.Filter|prof.Test): prof.Filter
+---@operator bnot: prof.Filter
+---@operator call(prof.Sample): boolean
+local Filter = {}
+
+local meta = { __name = "prof.filter", __index = Filter }
+
+local node = {}
+
+---@param value any
+---@return boolean
+function node.is_filter(value)
+  return getmetatable(value) == meta
+end
+
+---@param fields { text: string, test: prof.Test, needs: string?, kernel: function? }
+---@return prof.Filter
+function node.test(fields)
+  local self = fields --[[@as prof.Filter]]
+  self.kind, self.parts = "test", {}
+  return setmetatable(self, meta)
+end
+
+---@param where string
+---@param value any a filter or a function
+---@return prof.Filter
+function node.from(where, value)
+  if node.is_filter(value) then
+    return value
+  end
+  options.argument(where, "filter", value, "callable")
+  local info = type(value) == "function" and debug.getinfo(value, "S")
+  local text = info and ("function (%s:%d)"):format(info.short_src, info.linedefined) or "function"
+  return node.test { text = text, test = value }
+end
+
+---@param kind "all"|"any"
+---@param items (prof.Filter|prof.Test)[]
+---@return prof.Filter
+function node.join(kind, items)
+  local parts, tests, decisive = {}, {}, kind == "any"
+  for _, item in ipairs(items) do
+    local filter = node.from("prof.filter." .. kind, item)
+    for _, part in ipairs(filter.kind == kind and filter.parts or { filter }) do
+      parts[#parts + 1], tests[#tests + 1] = part, part.test
+    end
+  end
+  local function test(sample)
+    for i = 1, #tests do
+      if (tests[i](sample) and true or false) == decisive then
+        return decisive
+      end
+    end
+    return not decisive
+  end
+  return #parts == 1 and parts[1] or setmetatable({ kind = kind, parts = parts, test = test }, meta)
+end
+
+---@param a any
+---@param b any
+---@return prof.Filter
+function meta.__band(a, b)
+  return node.join("all", { node.from("&", a), node.from("&", b) })
+end
+
+---@param a any
+---@param b any
+---@return prof.Filter
+function meta.__bor(a, b)
+  return node.join("any", { node.from("|", a), node.from("|", b) })
+end
+
+---@param filter prof.Filter
+---@return prof.Filter
+function meta.__bnot(filter)
+  local function test(sample)
+    return not filter.test(sample)
+  end
+  return setmetatable({ kind = "not", parts = { filter }, test = test }, meta)
+end
+
+---@param filter prof.Filter
+---@param sample prof.Sample
+---@return boolean
+function meta.__call(filter, sample)
+  return not not filter.test(options.argument("filter", "sample", sample, "table"))
+end
+
+---@param filter prof.Filter
+---@return string
+function meta.__tostring(filter)
+  local texts = {}
+  for i, part in ipairs(filter.parts) do
+    texts[i] = (#part.parts > 1 and "(%s)" or "%s"):format(part)
+  end
+  return filter.text
+    or filter.kind == "not" and "~" .. texts[1]
+    or #texts == 0 and filter.kind .. " {}"
+    or table.concat(texts, filter.kind == "all" and " & " or " | ")
+end
+
+---The tests at the tree's leaves, from left to right.
+---@param filter prof.Filter
+---@param found prof.Filter[]?
+---@return prof.Filter[]
+function node.leaves(filter, found)
+  found = found or {}
+  found[#found + 1] = filter.kind == "test" and filter or nil
+  for _, part in ipairs(filter.parts) do
+    node.leaves(part, found)
+  end
+  return found
+end
+
+---Two lines that say which part runs in the kernel and which in Lua.
+---@param backend "bpf"|"perf"|nil
+---@return string
+function Filter:explain(backend)
+  options.argument("filter:explain", "backend", backend or "bpf", { "bpf", "perf" })
+  return require("prof.filter.plan").explain(self, backend ~= "perf")
+end
+
+local REMEDIES = {
+  cpu = "it needs a timeline with CPUs",
+  uid = "record with task_labels = true",
+  cgroup = "record with task_labels = true",
+  state = "only blocked time has one",
+}
+
+---@param profile prof.Profile
+---@param field string
+---@return boolean
+local function records(profile, field)
+  if field == "cpu" and profile:has_timeline() then
+    return select(5, profile:samples()()) ~= nil
+  end
+  for _, _, labels in profile:stacks() do
+    if labels[field] ~= nil then
+      return true
+    end
+  end
+  return profile:size() == 0
+end
+
+---Whether a profile records all that the filter asks about; otherwise its answer would be a guess.
+---@param profile prof.Profile
+---@return true? ok, string? message
+function Filter:check(profile)
+  for _, leaf in ipairs(node.leaves(self)) do
+    if leaf.needs and not records(profile, leaf.needs) then
+      local remedy = REMEDIES[leaf.needs] or "pprof keeps it, folded stacks do not"
+      return nil, ("cannot apply %s: the profile has no %s (%s)"):format(leaf, leaf.needs, remedy)
+    end
+  end
+  return true
+end
+
+return node
