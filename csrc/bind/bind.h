@@ -26,4 +26,7 @@ void bind_open_session(lua_State *L);
 void bind_open_files(lua_State *L);
 void bind_open_text(lua_State *L);
 void bind_open_counters(lua_State *L);
+void bind_open_events(lua_State *L);
+void bind_open_usage(lua_State *L);
+void bind_open_callgrind(lua_State *L);
 void bind_open_symbolizer(lua_State *L);

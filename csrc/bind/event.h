@@ -7,4 +7,3 @@
 
 /* Zeroes `attr`, then sets its size and the fields that choose the event from the table at `index`. */
 void bind_check_event(lua_State *L, int index, struct perf_event_attr *attr);
-void bind_open_events(lua_State *L);

@@ -124,6 +124,8 @@ local function find(name)
     return on_each_core(generic.events[name])
   elseif name:find "^r%x+$" and #name <= 17 then
     return on_each_core { type = RAW, config = tonumber(name:sub(2), 16), core = true }
+  elseif events.times[name] then
+    return nil, "it is a time that can be counted, not an event that can be sampled", EINVAL
   elseif name:find "^mem:" then
     return breakpoint(name:sub(5))
   elseif unit and pmu.matching(unit)[1] then
@@ -219,15 +221,18 @@ function events.split(text)
   return list
 end
 
----Whether the caller can count an event here, found by opening it.
----@param name string
+---Whether the caller can count an event here, or a list of them, found by opening them.
+---@param name string|(string|string[])[]
 ---@return boolean? works, string? reason, integer? errno
 function events.probe(name)
-  local counters <close>, message, errno = require("prof.counters").new { name }
+  local counters <close>, message, errno = require("prof.counters").new { events = name }
   return counters and true, message, errno
 end
 
-events.kinds = { "software", "hardware", "cache", "pmu", "tracepoint", "vendor" }
+---Times that prof.counters takes from the kernel's accounts. They are not events, so they cannot be sampled.
+events.times = { duration_time = true, user_time = true, system_time = true }
+
+events.kinds = { "software", "time", "hardware", "cache", "pmu", "tracepoint", "vendor" }
 
 ---The names of one of events.kinds.
 ---@param kind string
@@ -236,6 +241,8 @@ function events.list(kind)
   options.argument("prof.events.list", "kind", kind, events.kinds)
   if kind == "tracepoint" then
     return tracepoints.names()
+  elseif kind == "time" then
+    return { "duration_time", "user_time", "system_time" }
   elseif kind == "vendor" then
     return core.vendor_events()
   end

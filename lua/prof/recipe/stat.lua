@@ -1,0 +1,41 @@
+-- Count events for a command, processes, a cgroup or the whole machine.
+
+local cli = require "prof.cli"
+local stat = require "prof.counters.stat"
+
+local parser = cli.parser("stat", "Counts events. 'prof list' shows the events and bundles that work here.")
+parser:option("-e --event", "Events; {a,b} counts a group together."):argname("EVENT,..."):count "*"
+parser:option("--bundle", "A bundle of events and metrics."):argname("NAME"):count "*"
+parser:mutex(
+  parser:option("-I --interval", "Report this often."):argname("MS"):convert(cli.positive),
+  parser
+    :option("-r --repeat", "Run this many times; report the mean and spread.")
+    :argname("N")
+    :convert(cli.positive)
+)
+parser:option("--duration", "Stop after this long."):argname("SECONDS"):convert(cli.positive)
+parser:mutex(
+  parser:flag("--per-thread", "Also each thread, of -p or -t."),
+  parser:flag("--per-cpu", "Also each CPU."),
+  parser:flag("--per-pmu", "Also each uncore unit or type of core.")
+)
+parser:mutex(
+  parser:flag("--json", "JSON, on standard output."),
+  parser:flag("--csv", "CSV, on standard output.")
+)
+parser:option("-o --output", "Write to a file; - is standard output."):argname "FILE"
+local args = cli.target_options(parser):parse(arg)
+
+local counters, runs = cli.target(args), args["repeat"] or 1
+local per = args.per_thread and "thread" or args.per_cpu and "cpu" or args.per_pmu and "pmu" or nil
+if args.per_thread and not (counters.pid or counters.tid) then
+  cli.exit(2, "--per-thread needs running threads: give -p or -t")
+elseif math.type(runs) ~= "integer" or runs > 1 and not (counters.command or args.duration) then
+  cli.exit(2, "--repeat takes a whole number, and needs a command or --duration")
+end
+counters.events, counters.bundle = stat.events(args.event, args.bundle)
+counters.optional, counters.per_cpu = true, args.per_cpu
+
+local plan = { counters = counters, per = per, runs = runs, duration = args.duration }
+plan.interval = args.interval and args.interval / 1000
+return stat.run(plan, stat.output(args.json and "json" or args.csv and "csv" or "table", args.output))
