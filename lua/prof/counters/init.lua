@@ -167,11 +167,14 @@ local function attach_readers(self, per_cpu)
   end
   local function read_with_times()
     local taken, message, errno = snapshot()
-    for name, value in pairs(taken and current_times() or {}) do
+    if not taken then
+      return nil, message, errno
+    end
+    for name, value in pairs(current_times()) do
       local source = { event = name, id = name, pool = name, where = {} }
       reading.parts(taken)[name] = { { source = source, count = value, enabled = 0, running = 0 } }
     end
-    return taken, message, errno
+    return taken
   end
   local list = {}
   local function values_with_times(...)
