@@ -33,7 +33,8 @@ local function assert_records(prefix)
     print(profile:total() > 0, package.searchpath("prof.core", package.cpath))
   ]]
   )
-  local paths = "LUA_PATH='P/share/lua/5.4/?.lua;P/share/lua/5.4/?/init.lua;;' LUA_CPATH='P/lib/lua/5.4/?.so;;'"
+  local paths =
+    "LUA_PATH='P/share/lua/5.4/?.lua;P/share/lua/5.4/?/init.lua;;' LUA_CPATH='P/lib/lua/5.4/?.so;;'"
   local out = run(paths:gsub("P/", prefix .. "/") .. " lua5.4 module.lua")
   assert.equal("true\t" .. prefix .. "/lib/lua/5.4/prof/core.so\n", out)
 end

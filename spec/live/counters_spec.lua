@@ -166,7 +166,7 @@ describe("prof.counters", function()
     assert.same(before, after)
     assert.same({}, prof.system.list(folder.path))
     assert.matches("there is no process 2147483647", (select(2, prof.counters { "cs", pid = 2 ^ 31 - 1 })))
-    assert.matches("there is no cgroup", (select(2, prof.counters { "cs", cgroup = "no/such" })))
+    assert.matches("no cgroup", (select(2, prof.counters { "cs", cgroup = "no/such" })))
   end)
 
   it("is inert in a forked child", function()

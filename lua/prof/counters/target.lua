@@ -5,7 +5,7 @@ local options = require "prof.options"
 local pmu = require "prof.events.pmu"
 local system = require "prof.system"
 
-local ENOENT, ESRCH = 2, 3
+local ESRCH = 3
 local NS_PER_TICK = 10000000 -- of the times in /proc, on every architecture that prof runs on
 
 ---@class prof.CounterTarget
@@ -46,17 +46,6 @@ Target.schema =
 ---@return integer[]
 function Target.online_cpus()
   return pmu.numbers(system.read "/sys/devices/system/cpu/online" or "0")
-end
-
----@param name string a folder, or a path below the root of cgroup2
----@return string? folder
-local function find_cgroup(name)
-  local root = ("\n" .. (system.read "/proc/self/mounts" or "")):match "\n%S+ (%S+) cgroup2 "
-  for _, folder in ipairs { root and root .. "/" .. name or name, name } do
-    if system.read(folder .. "/cgroup.controllers") then
-      return folder
-    end
-  end
 end
 
 ---@param ids integer|integer[]
@@ -107,11 +96,9 @@ function Target.new(settings)
     self.child, self.tasks = child, { { tid = child:pid(), pid = child:pid() } }
     self.watched["/proc/" .. child:pid()] = { 0, 0 }
   elseif kind == "cgroup" then
-    self.cgroup = find_cgroup(settings.cgroup)
-    if not self.cgroup then
-      local advice = "name a folder of cgroup2, or its path below the root"
-      return nil, ("there is no cgroup %s; %s"):format(settings.cgroup, advice), ENOENT
-    end
+    local folder, message, errno = require("prof.cgroup").folder(settings.cgroup)
+    self.cgroup = folder
+    return folder and self, message, errno
   elseif kind ~= "all" then
     self.tasks = {}
     return self:add_tasks(settings.pid or settings.tid or me.pid)

@@ -13,7 +13,7 @@ parser:mutex(
     :argname("N")
     :convert(cli.positive)
 )
-parser:option("--duration", "Stop after this long."):argname("SECONDS"):convert(cli.positive)
+parser:option("-d --duration", "Stop after this long."):argname("SECONDS"):convert(cli.positive)
 parser:mutex(
   parser:flag("--per-thread", "Also each thread, of -p or -t."),
   parser:flag("--per-cpu", "Also each CPU."),
@@ -23,6 +23,7 @@ parser:mutex(
   parser:flag("--json", "JSON, on standard output."),
   parser:flag("--csv", "CSV, on standard output.")
 )
+parser:flag("--no-follow", "Leave out new threads and children.")
 parser:option("-o --output", "Write to a file; - is standard output."):argname "FILE"
 local args = cli.target_options(parser):parse(arg)
 
@@ -34,7 +35,7 @@ elseif math.type(runs) ~= "integer" or runs > 1 and not (counters.command or arg
   cli.exit(2, "--repeat takes a whole number, and needs a command or --duration")
 end
 counters.events, counters.bundle = stat.events(args.event, args.bundle)
-counters.optional, counters.per_cpu = true, args.per_cpu
+counters.optional, counters.per_cpu, counters.follow = true, args.per_cpu, not args.no_follow
 
 local plan = { counters = counters, per = per, runs = runs, duration = args.duration }
 plan.interval = args.interval and args.interval / 1000
