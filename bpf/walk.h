@@ -115,6 +115,7 @@ __noinline int see_past_probes(struct unwind_state *state, __u64 utask, __u64 me
     __u64 pc = state->regs[UW_PC], slot = BPF_CORE_READ(probed, xol_vaddr);
     /* On x86-64 the trap leaves the pc after the breakpoint. Padding before a function has the same byte. */
     __u8 before = 0;
+    OPAQUE(in_kernel); /* callers would not pass an unused argument, and the verifier wants them all */
     if (UW_CALL_PUSH && in_kernel && pc & 15 && !bpf_probe_read_user(&before, 1, (void *)pc - 1) &&
         before == 0xcc)
         state->regs[UW_PC] = pc - 1;

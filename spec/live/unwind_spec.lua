@@ -1,0 +1,164 @@
+local sampling = require "spec.support.sampling"
+local support = require "spec.support"
+
+local expect, ms = sampling.expect, sampling.ms
+local MAIN = "^;_start;[^;]*;[^;]*;main;"
+
+for _, backend in ipairs { "bpf", "perf" } do
+  describe("stacks on the " .. backend:gsub("bpf", "BPF") .. " back end #unsanitized", function()
+    local function record(shape, program, given)
+      given = given or {}
+      given.command = { program or sampling.shapes(), shape, ms(given.samples or 100), tostring(given.calls or 0) }
+      given.samples, given.calls = nil, nil
+      local profile = sampling.record(backend, given)
+      assert.equal(0, profile.exit_status)
+      return profile
+    end
+
+    it("reach the root without frame pointers, from the first sample on #pages", function()
+      expect(record "plain", ";burn;", MAIN .. "plain;inner;burn;", 0)
+    end)
+
+    for shape, callers in pairs {
+      signalled = "signalled;interrupted;[^;]*kill;[^;]*;handler;",
+      last_call = "last_call;never_returns;",
+      realigned = "realigned;aligned_frame;",
+      vforked = "vforked;",
+      forked = "forked;",
+      generated = "generated;run_generated;[^;]*;inner;",
+    } do
+      it("are whole: " .. shape, function()
+        expect(record(shape), ";burn;", MAIN .. callers .. "burn;")
+      end)
+    end
+
+    -- One copy of the stack cannot reach across these. BPF learns the way in a few samples; perf never can.
+    for shape, callers in pairs {
+      altstack = "altstack;interrupted;[^;]*kill;[^;]*;handler;",
+      untouched = "untouched;megabyte;",
+      touched = "touched;megabyte;",
+    } do
+      it("are whole, or say that the copy was short: " .. shape, function()
+        local profile = record(shape, nil, { samples = 200 })
+        expect(profile, ";burn;", MAIN .. callers .. "burn;", backend == "bpf" and 0.25 or 1)
+        local _, short = sampling.weight(profile, ";burn;", { status = "short_copy" })
+        local _, whole = sampling.weight(profile, ";burn;", { status = "complete" })
+        assert.equal(select(2, sampling.weight(profile, ";burn;")), short + whole)
+      end)
+    end
+
+    it("cross the vDSO", function()
+      local profile = record "vdso"
+      expect(profile, "clock_gettime", MAIN .. "vdso;", 0.05)
+      local in_vdso = 0
+      for stack, _, labels, count in profile:stacks() do
+        in_vdso = in_vdso + (stack[#stack] and stack[#stack].module == "[vdso]" and labels.status == "complete" and count or 0)
+      end
+      assert.is_true(in_vdso > 0)
+    end)
+
+    it("go on from a system call into the kernel", function()
+      sampling.need_root "a kernel stack"
+      local profile, in_read = record "syscalls", 0
+      expect(profile, "read;$", MAIN .. "syscalls;")
+      for stack, _, _, count in profile:stacks() do
+        for _, frame in ipairs(stack) do
+          in_read = in_read + (frame.kind == "kernel" and frame.name == "vfs_read" and count or 0)
+        end
+      end
+      assert.is_true(in_read > profile:stats().samples / 4)
+    end)
+
+    it("are whole 900 calls deep #pages", function()
+      local profile = record("deep", nil, { calls = 900 })
+      expect(profile, ";burn;", MAIN .. "deep;recurse;", 0)
+      assert.is_true(sampling.weight(profile, "deep;" .. ("recurse;"):rep(900) .. "burn;") > 0.9 * profile:total())
+    end)
+
+    it("say so when they are cut at the depth", function()
+      local profile = record("deep", nil, { calls = 100, depth = 50 })
+      assert.equal(0, sampling.weight(profile, ";burn;", { status = "complete" }))
+      assert.is_true(sampling.weight(profile, ";burn;", { status = "truncated" }) > 0.8 * profile:total())
+    end)
+
+    it("stop, and invent nothing, at generated code with no frame pointer", function()
+      local profile = record "frameless"
+      local stopped = sampling.weight(profile, "^;[^;]*;inner;burn;", { status = "jit_code" })
+      assert.is_true(stopped > 0.9 * sampling.weight(profile, ";burn;"))
+    end)
+
+    it("stop at code with neither tables nor frame pointers #x86_64", function()
+      local profile = record("plain", sampling.shapes "-fomit-frame-pointer -fno-asynchronous-unwind-tables")
+      expect(profile, ";spin;", MAIN .. "plain;inner;burn;spin;", 1)
+      assert.is_true(profile:stats().status.no_unwind_info > profile:stats().samples / 2)
+    end)
+
+    for name, flags in pairs {
+      ["not position-independent"] = "-no-pie",
+      ["static"] = "-static",
+      ["static and position-independent"] = "-static-pie",
+      ["with only .debug_frame"] = "-g -fno-asynchronous-unwind-tables -fno-unwind-tables",
+      ["with only frame pointers #x86_64"] = "-O0 -fno-asynchronous-unwind-tables",
+      ["linked by lld #host"] = "-fuse-ld=lld",
+      ["linked by mold #host"] = "-fuse-ld=mold",
+      ["with signed return addresses #pauth"] = support.guest and support.guest:find "arm64" and "-mbranch-protection=pac-ret" or nil,
+    } do
+      it("are whole in a program " .. name, function()
+        expect(record("plain", sampling.shapes(flags)), ";spin;", MAIN .. "plain;inner;burn;spin;")
+      end)
+    end
+
+    for _, linker in ipairs { "bfd", "lld #host", "mold #host" } do
+      it("are whole in the PLT of " .. linker, function()
+        local program = sampling.shapes("-fuse-ld=" .. linker:match "%a+")
+        expect(record("plt", program, { samples = 200 }), "", MAIN, 0.03)
+      end)
+    end
+
+    it("are whole in a file with no section headers", function()
+      local folder <close> = support.folder()
+      local bytes = support.read(sampling.shapes())
+      -- e_shoff, then e_shnum and e_shstrndx
+      support.write(folder / "bald", bytes:sub(1, 40) .. ("\0"):rep(8) .. bytes:sub(49, 60) .. "\0\0\0\0" .. bytes:sub(65))
+      support.must { "chmod", "+x", folder / "bald" }
+      local own = "bald%+0x%x+;"
+      expect(record("plain", folder / "bald"), own:rep(5), "^;" .. own .. "[^;]*;[^;]*;" .. own:rep(5))
+    end)
+
+    it("follow frame pointers alone when asked to", function()
+      local profile = record("plain", sampling.shapes "-O0", { unwind = "fp" })
+      assert.is_true(sampling.weight(profile, ";main;plain;inner;burn;spin;" ) + sampling.weight(profile, ";main;plain;inner;spin;") > 0.7 * profile:total())
+      -- The C library keeps none, so the walk cannot know that it has reached the root.
+      assert.equal(0, sampling.weight(record("plain", nil, { unwind = "fp" }), ";spin;", { status = "complete" }))
+    end)
+
+    it("are whole in C++", function()
+      local profile = sampling.record(backend, { command = { support.fixture("stacks/virtual.cc", "g++ -O2"), ms(100) } })
+      expect(profile, ";burn", MAIN .. "Job::run[^;]*;void repeated<3>[^;]*;burn")
+    end)
+
+    it("are whole in Rust #host", function()
+      local profile = sampling.record(backend, { command = { support.fixture("stacks/nested.rs", "rustc -O"), "300000000" } })
+      expect(profile, "nested::spin", "^;_start;.*;main;.*nested::main[^;]*;nested::outer[^;]*;nested::spin")
+    end)
+
+    it("are whole in stripped Go, in frameless leaves and through cgo #host", function()
+      local build = 'GOCACHE="${OUT%/*}/cache" GOFLAGS= go build -ldflags=-s -o "$OUT" "$IN"'
+      local profile = sampling.record(backend, { command = { support.fixture("stacks/leaves.go", build) } })
+      local root = "^;runtime.goexit;runtime.main;main.main;"
+      expect(profile, ";main.leaf;$", root .. "main.inGo;main.leaf;", 0.05)
+      -- C runs on another stack than its goroutine, which the perf back end's one copy does not reach.
+      expect(profile, "runtime.asmcgocall;leaves", root .. "main.inC;.*runtime.cgocall;runtime.asmcgocall;", backend == "bpf" and 0.25 or 1)
+    end)
+
+    it("give a 32-bit process a status and no callers #x86_64", function()
+      local program = support.fixture("stacks/bare.c", "gcc -O2 -m32 -nostdlib -static")
+      if select(3, support.run { "timeout", "0.1", program }) ~= 124 then
+        return pending "this kernel does not run 32-bit programs"
+      end
+      local profile = sampling.record(backend, { command = { program }, duration = 1 })
+      local unsupported = sampling.weight(profile, "^;_start;$", { status = "unsupported_abi" })
+      assert.is_true(unsupported > 0.8 * profile:total())
+    end)
+  end)
+end

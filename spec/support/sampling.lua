@@ -1,0 +1,148 @@
+-- What the sampler's specs share: recording on each back end, and asking a profile about its stacks.
+
+local busted = require "busted"
+local core = require "prof.core"
+local prof = require "prof"
+local support = require "spec.support"
+
+local sampling = {}
+
+-- Emulated guests cannot keep up with the default rate, so there workloads run longer at a lower one.
+sampling.hz = support.guest and 199 or 999
+
+function sampling.ms(samples)
+  return tostring(samples * 1000 // sampling.hz)
+end
+
+function sampling.shapes(flags, compiler)
+  local command = ("%s -O2 -fno-builtin %s"):format(compiler or "gcc", flags or "-fomit-frame-pointer")
+  return support.fixture("stacks/shapes.c", command)
+end
+
+function sampling.lives()
+  return support.fixture("stacks/lives.c", "gcc -O2 -fomit-frame-pointer -pthread")
+end
+
+local reasons = {}
+
+-- Skips the spec, with the reason, if this machine does not allow the back end.
+function sampling.need(backend)
+  if reasons[backend] == nil then
+    local session <close>, message, errno = prof.sampler { self = true, backend = backend }
+    local is_lack = errno == 1 or errno == 13 or errno == 38 -- EPERM, EACCES, ENOSYS
+    assert(session or is_lack, message)
+    reasons[backend] = not session and message
+  end
+  if reasons[backend] then
+    busted.pending(("no %s back end: %s"):format(backend == "bpf" and "BPF" or backend, reasons[backend]))
+  end
+end
+
+function sampling.need_root(what)
+  if prof.system.identity().uid ~= 0 then
+    busted.pending(what .. " needs root")
+  end
+end
+
+-- Options for a sampler on a back end. Names come from symbols alone, whatever debug files are installed.
+function sampling.options(backend, given)
+  sampling.need(backend)
+  given.backend, given.lines = backend, false
+  given.hz = given.hz or not given.period and sampling.hz or nil
+  return given
+end
+
+function sampling.record(backend, given, ...)
+  return assert(prof.record(sampling.options(backend, given), ...))
+end
+
+-- Starts a command of our own, which is ended when the result is closed.
+function sampling.spawn(command)
+  local child = assert(core.spawn(command))
+  assert(child:release())
+  return setmetatable({ pid = child:pid(), child = child }, {
+    __close = function()
+      child:kill(9)
+      child:wait(true)
+      child:close()
+    end,
+  })
+end
+
+function sampling.await(condition, what)
+  for _ = 1, 6000 do
+    local result = condition()
+    if result then
+      return result
+    end
+    prof.system.wait(0.01)
+  end
+  error("gave up waiting for " .. what)
+end
+
+-- Starts the lives fixture, or a command that leads to it, held at the top of main until `:go()`.
+function sampling.held(folder, command)
+  local gate = folder / ("gate" .. prof.system.now())
+  local process = sampling.spawn { "env", "GATE=" .. gate, table.unpack(command) }
+  sampling.await(function()
+    return core.inode(gate)
+  end, "the workload to start")
+  function process.go()
+    os.remove(gate)
+  end
+  return process
+end
+
+-- The user frames' names, as ";root;...;leaf;".
+function sampling.path(stack)
+  local names = { "" }
+  for _, frame in ipairs(stack) do
+    names[#names + 1] = frame.kind ~= "kernel" and not frame.inlined and frame.name or nil
+  end
+  return table.concat(names, ";") .. ";"
+end
+
+-- The weight and the number of the samples whose path matches a pattern and whose labels have these values.
+function sampling.weight(profile, pattern, wanted)
+  local weight, samples = 0, 0
+  for stack, own, labels, count in profile:stacks() do
+    local matches = sampling.path(stack):find(pattern)
+    for name, value in pairs(wanted or {}) do
+      matches = matches and labels[name] == value
+    end
+    if matches then
+      weight, samples = weight + own, samples + count
+    end
+  end
+  return weight, samples
+end
+
+-- Asserts that samples which show `marker` are there, that none calls itself complete unless its path matches
+-- `pattern`, and that all but `may_miss` of them (2% by default) are complete.
+function sampling.expect(profile, marker, pattern, may_miss)
+  local seen, missed, example = 0, 0, nil
+  for stack, _, labels, count in profile:stacks() do
+    local path = sampling.path(stack)
+    if path:find(marker) then
+      seen = seen + count
+      if labels.status == "complete" then
+        busted.assert.matches(pattern, path)
+      else
+        missed, example = missed + count, labels.status .. " " .. path:sub(-300)
+      end
+    end
+  end
+  assert(seen >= 10, ("only %d of %d samples show %s"):format(seen, profile:stats().samples, marker))
+  assert(missed <= (may_miss or 0.02) * seen + 1, ("%d of %d are not whole: %s"):format(missed, seen, example))
+end
+
+-- The share of samples that are complete, and an example of the rest.
+function sampling.whole(profile)
+  local stats, example = profile:stats(), "none"
+  for stack, _, labels in profile:stacks() do
+    example = labels.status == "complete" and example or labels.status .. " " .. sampling.path(stack):sub(-300)
+  end
+  return stats.status.complete / stats.samples, ("of %d samples, not whole: %s"):format(stats.samples, example)
+end
+
+return sampling
