@@ -1,10 +1,15 @@
 /* What prof.files needs beyond Lua's io library. */
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/output.h"
 #include "bind/bind.h"
+
+#define LOCK "prof.lock"
 
 static const char *check_path(lua_State *L, int index)
 {
@@ -55,13 +60,37 @@ static int file_status(lua_State *L)
     return 1;
 }
 
+/* make_folder(path, mode) -> true, also if it is there */
+static int make_folder(lua_State *L)
+{
+    const char *path = check_path(L, 1);
+    return luaL_fileresult(L, mkdir(path, (mode_t)luaL_checkinteger(L, 2)) == 0 || errno == EEXIST, path);
+}
+
+/* lock_folder(path) -> a handle; the lock ends with it, or with the process */
+static int lock_folder(lua_State *L)
+{
+    const char *path = check_path(L, 1);
+    int *fd = bind_new(L, LOCK, sizeof *fd, 0);
+    *fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*fd >= 0 && flock(*fd, LOCK_EX | LOCK_NB) == 0)
+        return 1;
+    file_close(fd);
+    return luaL_fileresult(L, 0, path);
+}
+
+static int unlock(lua_State *L)
+{
+    file_close(luaL_checkudata(L, 1, LOCK));
+    return 0;
+}
+
 void bind_open_files(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"write_file", write_file},
-        {"can_write_file", can_write_file},
-        {"file_status", file_status},
-        {NULL, NULL},
+        {"write_file", write_file},   {"can_write_file", can_write_file}, {"file_status", file_status},
+        {"make_folder", make_folder}, {"lock_folder", lock_folder},       {NULL, NULL},
     };
+    bind_class(L, LOCK, (const luaL_Reg[]){{NULL, NULL}}, unlock);
     luaL_setfuncs(L, functions, 0);
 }

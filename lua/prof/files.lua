@@ -4,10 +4,9 @@ local core = require "prof.core"
 
 local files = {}
 
-local EINVAL, EFBIG = 22, 27
+local EAGAIN, EINVAL, EFBIG = 11, 22, 27
 
----The most that is read from one file, after decompression.
-files.MAX_BYTES = 1 << 30
+local MAX_BYTES, MAX_UNPACKED = 4 << 30, 1 << 30
 
 ---@param path string
 ---@param ok boolean?
@@ -66,6 +65,30 @@ end
 ---@type fun(path: string): prof.FileStatus?, string?, integer?
 files.status = core.file_status
 
+---Makes a folder and its parents if they are missing, and takes it for this process until the lock is closed.
+---What a process that was killed left half written there is removed.
+---@param path string
+---@param mode integer of the folder itself, if it is new
+---@return { close: function }? lock, string? message, integer? errno
+function files.claim_folder(path, mode)
+  for stop in path:gmatch "()/+%f[^/\0]" do
+    core.make_folder(path:sub(1, tonumber(stop) - 1), 511)
+  end
+  local lock, why, errno = core.make_folder(path, mode)
+  if lock then
+    lock, why, errno = core.lock_folder(path)
+  end
+  if not lock then
+    return nil, errno == EAGAIN and ("another prof is using %s"):format(path) or "cannot use " .. why, errno
+  end
+  for _, name in ipairs(core.list(path) or {}) do
+    if name:find "^%.prof%-%x+%-%x+%.tmp$" then
+      os.remove(path .. "/" .. name)
+    end
+  end
+  return lock
+end
+
 ---@param bytes string
 ---@return string
 function files.gzip(bytes)
@@ -108,7 +131,7 @@ local function gunzip(bytes)
   local size, why, errno = inflate(bytes, small, keep)
   if errno == EFBIG then -- measure before keeping that much
     parts = {}
-    size, why, errno = inflate(bytes, files.MAX_BYTES)
+    size, why, errno = inflate(bytes, MAX_UNPACKED)
     size = size and inflate(bytes, size, keep)
   end
   return size and table.concat(parts), why, errno
@@ -117,14 +140,14 @@ end
 ---@param file file*
 ---@return string? bytes, string? why, integer? errno
 local function read_bounded(file)
-  local too_large = ("it is larger than the limit of %d MiB"):format(files.MAX_BYTES >> 20)
+  local too_large = ("it is larger than the limit of %d MiB"):format(MAX_BYTES >> 20)
   local parts, size, start = {}, 0, file:seek()
   local last = start and file:seek "end"
   local expected = last and file:seek("set", start) and file:read(0) and last > start and last - start
-  if expected and expected > files.MAX_BYTES then
+  if expected and expected > MAX_BYTES then
     return nil, too_large, EFBIG
   end
-  while size <= files.MAX_BYTES do
+  while size <= MAX_BYTES do
     local part, why, errno = file:read(size == 0 and expected or 1 << 20)
     if not part then
       return not why and (#parts == 1 and parts[1] or table.concat(parts)) or nil, why, errno

@@ -3,8 +3,8 @@
 PROF_CACHE ?= $(abspath build/cache)
 WEB_TOOLS = $(PROF_CACHE)/web
 NEEDS_NPM = $(if $(shell command -v npm),,npm)
-INTEROP_PACKAGES += chromium fonts-dejavu-core valgrind $(NEEDS_NPM)
-BENCH_PACKAGES += chromium libdevel-nytprof-perl $(NEEDS_NPM)
+INTEROP_PACKAGES += chromium fonts-dejavu-core python3 valgrind $(NEEDS_NPM)
+BENCH_PACKAGES += chromium libdevel-nytprof-perl python3 $(NEEDS_NPM)
 export PROF_WEB_TOOLS = $(WEB_TOOLS)
 
 .PHONY: web-tools lint-web

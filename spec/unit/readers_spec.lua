@@ -133,8 +133,8 @@ describe("reading", function()
       true
     )
     local dir <close> = support.folder()
-    support.must { "truncate", "-s", "2G", dir / "sparse" }
-    assert.matches("larger than the limit of 1024 MiB", (select(2, prof.load(dir / "sparse"))))
+    support.must { "truncate", "-s", "5G", dir / "sparse" }
+    assert.matches("larger than the limit of 4096 MiB", (select(2, prof.load(dir / "sparse"))))
   end)
 
   it("refuses a gzip bomb without keeping it #host", function()

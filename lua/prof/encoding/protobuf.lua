@@ -4,48 +4,60 @@ local printable = require "prof.printable"
 
 local protobuf = {}
 
+local byte_at = string.byte
+
 local VARINT, FIXED64, SIZED, FIXED32 = 0, 1, 2, 5
 
 ---@class prof.ProtobufField
 ---@field [1] integer its number
 ---@field [2] string its name
----@field [3] "int"|"double"|"fixed64"|"string"|"bytes"|prof.ProtobufField[]|nil "int" if it is left out
+---@field [3] "double"|"fixed64"|"string"|"bytes"|prof.ProtobufField[]|nil its type, unless it is an integer
 ---@field repeated boolean?
 
 local WIRE_TYPES = { int = VARINT, double = FIXED64, fixed64 = FIXED64 }
 local PACKING = { double = "<d", fixed64 = "<i8" }
 
----@param value integer
----@return string
-local function varint(value)
-  if value >= 0 and value < 0x80 then
-    return string.char(value)
-  elseif value >= 0 and value < 0x4000 then
-    return string.char(value & 0x7f | 0x80, value >> 7)
-  end
-  return string.char(value & 0x7f | 0x80, value >> 7 & 0x7f | 0x80) .. varint(value >> 14)
-end
+---The encoding of each integer. Those of one or two bytes, which most are, are remembered.
+---@type table<integer, string>
+local varints = setmetatable({}, {
+  __index = function(known, value)
+    if value < 0 or value >= 0x4000 then
+      return string.char(value & 0x7f | 0x80, value >> 7 & 0x7f | 0x80) .. known[value >> 14]
+    end
+    known[value] = value < 0x80 and string.char(value) or string.char(value & 0x7f | 0x80, value >> 7)
+    return known[value]
+  end,
+})
 
 ---@param number integer
 ---@param bytes string
 ---@return string
 local function sized(number, bytes)
-  return varint(number << 3 | SIZED) .. varint(#bytes) .. bytes
+  return varints[number << 3 | SIZED] .. varints[#bytes] .. bytes
+end
+
+---@param number integer
+---@param kind any any but "int"
+---@param value any
+---@return string
+local function encode_value(number, kind, value)
+  if PACKING[kind] then
+    return varints[number << 3 | FIXED64] .. PACKING[kind]:pack(value)
+  elseif type(value) == "table" then
+    return sized(number, protobuf.encode(kind, value))
+  end
+  return sized(number, kind == "string" and not utf8.len(value) and printable(value) or value)
 end
 
 ---@param field prof.ProtobufField
----@param value any
+---@param list any[]
 ---@return string
-local function encode_value(field, value)
-  local number, kind = field[1], field[3] or "int"
-  if kind == "int" then
-    return varint(number << 3) .. varint(value)
-  elseif PACKING[kind] then
-    return varint(number << 3 | FIXED64) .. PACKING[kind]:pack(value)
-  elseif type(value) == "table" then
-    return sized(number, protobuf.encode(kind --[[@as table]], value))
+local function encode_list(field, list)
+  local number, kind, parts = field[1], field[3], {}
+  for i = 1, #list do
+    parts[i] = kind and encode_value(number, kind, list[i]) or varints[list[i]]
   end
-  return sized(number, kind == "string" and not utf8.len(value) and printable(value) or value)
+  return (kind or #list == 0) and table.concat(parts) or sized(number, table.concat(parts))
 end
 
 ---A string in the place of a nested message is taken as its encoding.
@@ -53,24 +65,19 @@ end
 ---@param message table
 ---@return string
 function protobuf.encode(fields, message)
-  local parts = {}
-  for _, field in ipairs(fields) do
+  local bytes = "" -- messages have few fields, so this is quicker than a list of parts
+  for i = 1, #fields do
+    local field = fields[i]
     local value = message[field[2]]
-    if value and not field.repeated then
-      parts[#parts + 1] = encode_value(field, value)
+    if value and field.repeated then
+      bytes = bytes .. encode_list(field, value)
     elseif value and field[3] then
-      for _, item in ipairs(value) do
-        parts[#parts + 1] = encode_value(field, item)
-      end
-    elseif value and value[1] then
-      local packed = {}
-      for i = 1, #value do
-        packed[i] = varint(value[i])
-      end
-      parts[#parts + 1] = sized(field[1], table.concat(packed))
+      bytes = bytes .. encode_value(field[1], field[3], value)
+    elseif value then
+      bytes = bytes .. varints[field[1] << 3] .. varints[value]
     end
   end
-  return table.concat(parts)
+  return bytes
 end
 
 ---@return any nothing, since it raises
@@ -85,7 +92,7 @@ end
 local function read_varint(bytes, at, last)
   local value = 0
   for shift = 0, 63, 7 do
-    local byte = at <= last and bytes:byte(at) or damaged()
+    local byte = at <= last and byte_at(bytes, at) or damaged()
     value, at = value | (byte & 0x7f) << shift, at + 1
     if byte < 0x80 then
       return value, at
@@ -94,8 +101,19 @@ local function read_varint(bytes, at, last)
   return damaged(), at
 end
 
----@type table<table, table<integer, prof.ProtobufField>>
-local numbered = setmetatable({}, { __mode = "k" })
+---For each list of fields: the fields by number, and the names of the repeated ones.
+---@type table<table, { by_number: table<integer, prof.ProtobufField>, [integer]: string }>
+local plans = setmetatable({}, {
+  __mode = "k",
+  __index = function(known, fields)
+    local plan = { by_number = {} }
+    for _, field in ipairs(fields) do
+      plan.by_number[field[1]], plan[#plan + 1] = field, field.repeated and field[2] or nil
+    end
+    known[fields] = plan
+    return plan
+  end,
+})
 
 ---@param fields prof.ProtobufField[]
 ---@param bytes string
@@ -103,10 +121,10 @@ local numbered = setmetatable({}, { __mode = "k" })
 ---@param last integer
 ---@return table
 local function decode(fields, bytes, at, last)
-  local message, by_number = {}, numbered[fields] or {}
-  numbered[fields] = by_number
-  for _, field in ipairs(fields) do
-    by_number[field[1]], message[field[2]] = field, field.repeated and {} or nil
+  local message, plan = {}, plans[fields]
+  local by_number = plan.by_number
+  for i = 1, #plan do
+    message[plan[i]] = {}
   end
   while at <= last do
     local tag, value, size

@@ -116,7 +116,7 @@ function reading.printed_frame(text, address)
   end
   symbol = (symbol or text):gsub("%+0x%x+$", ""):gsub("%+%d+$", "")
   path = path ~= "[unknown]" and path and path:gsub(" %(deleted%)$", "") or nil
-  local frame = { name = symbol, address = address, module = path and path:match "[^/]*$" }
+  local frame = { name = symbol, address = address, module = path and names.base_name(path) }
   frame.kind = (address or 0) >> 48 == 0xffff and "kernel" or reading.kind_of(path or "")
   if symbol == "[unknown]" or symbol:find "^0x%x+$" then
     frame.unknown = "no_symbol"

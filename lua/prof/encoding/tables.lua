@@ -18,6 +18,19 @@ function tables.numbered(first, make)
     end)
 end
 
+---How many roots two stacks share.
+---@param a any[]
+---@param b any[]
+---@return integer
+function tables.shared_depth(a, b)
+  for depth = 1, #a do
+    if a[depth] ~= b[depth] then
+      return depth - 1
+    end
+  end
+  return #a
+end
+
 ---A function from a stack to its locations, leaf first. A location is the frames of one address, outermost first.
 ---@param number fun(frames: prof.Frame[]): integer is called once for each run of the same frame tables
 ---@return fun(stack: prof.Stack): integer[]
@@ -40,6 +53,20 @@ function tables.locations(number)
       end
     end
     return numbers
+  end
+end
+
+---A function from a frame to its mapping. Frames of a module that has none share one with no address range.
+---@return fun(frame: prof.Frame): prof.Mapping?
+function tables.mappings()
+  local made = {}
+  return function(frame)
+    if frame.mapping or not (frame.module or frame.build_id) then
+      return frame.mapping
+    end
+    local key = ("%s/%s"):format(frame.module, frame.build_id)
+    made[key] = made[key] or { path = frame.module, build_id = frame.build_id }
+    return made[key]
   end
 end
 

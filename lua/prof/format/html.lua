@@ -25,7 +25,8 @@ local function describe(frame)
   }
 end
 
----Each entry is a thread, a weight and a path of frames. The paths are one list, which loads far faster than many.
+---Each entry is a thread, a weight and a path of frames. To load fast the paths are one list, which has for each
+---how many roots it shares with the one before, its depth, and its other frames.
 ---@param profile prof.Profile
 ---@return table data, table<prof.Labels, table<prof.Stack, integer>> entry_of
 local function entries_of(profile)
@@ -44,21 +45,34 @@ local function entries_of(profile)
     entry_of[labels] = {}
     return { names.prefix(labels), thread_of[json.encode { pid = labels.pid, tid = labels.tid, comm = comm }] }
   end)
-  local paths, depths, weights, owners, path = {}, {}, json.array {}, {}, {}
+  local entries = {}
   for stack, weight, labels in profile:stacks() do
-    local prefix, at, shown = places[labels][1], #paths + 1, stack[1] and stack or { names.NO_STACK }
-    local skip = #prefix
+    local prefix, shown = places[labels][1], stack[1] and stack or { names.NO_STACK }
+    local entry, skip = { stack = stack, labels = labels, weight = math.max(weight, 0) }, #prefix
     for i = 1, skip do
-      path[i] = numbers[prefix[i]]
+      entry[i] = numbers[prefix[i]]
     end
     for i = 1, #shown do
-      path[skip + i] = numbers[shown[i]]
+      entry[skip + i] = numbers[shown[i]]
     end
-    depths[at], weights[at], owners[at] = skip + #shown, math.max(weight, 0), places[labels][2]
-    paths[at], entry_of[labels][stack] = table.concat(path, ",", 1, depths[at]), at - 1
+    entries[#entries + 1], entry.key = entry, table.concat(entry, ",") .. " " .. #entries
+  end
+  table.sort(entries, function(a, b)
+    return a.key < b.key
+  end)
+  local paths, weights, owners = {}, json.array {}, {}
+  for at, entry in ipairs(entries) do
+    local shared = tables.shared_depth(entry, entries[at - 1] or {})
+    paths[at] = shared
+      .. ","
+      .. #entry
+      .. (shared < #entry and "," or "")
+      .. table.concat(entry, ",", shared + 1)
+    weights[at], owners[at], entry_of[entry.labels][entry.stack] =
+      entry.weight, places[entry.labels][2], at - 1
   end
   local data = { frames = json.joined(frames), threads = json.joined(threads), weights = weights }
-  data.paths, data.depths, data.owners = json.joined(paths), json.joined(depths), json.joined(owners)
+  data.paths, data.owners = json.joined(paths), json.joined(owners)
   return data, entry_of
 end
 

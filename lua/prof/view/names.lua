@@ -78,6 +78,12 @@ function names.category(frame)
   return kind == "native" and (frame.unknown and "unnamed" or frame.inlined and "inlined") or kind
 end
 
+---@param path string
+---@return string
+function names.base_name(path)
+  return path:match "^.*/(.*)" or path
+end
+
 ---An event's name without modifiers such as :u.
 ---@param event string
 ---@return string

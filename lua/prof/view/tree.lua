@@ -1,6 +1,7 @@
 -- The call tree, merged by name. It is built from the root down, so that what is too small to show costs nothing.
 
 local names = require "prof.view.names"
+local shared_depth = require("prof.encoding.tables").shared_depth
 
 ---@class prof.TreeNode
 ---@field name string marked, as in a folded stack
@@ -14,19 +15,6 @@ local names = require "prof.view.names"
 ---@return boolean
 local function by_name(a, b)
   return a.name < b.name
-end
-
----How many roots two stacks share.
----@param a prof.Stack
----@param b prof.Stack
----@return integer
-local function shared_depth(a, b)
-  for depth = 1, #a do
-    if a[depth] ~= b[depth] then
-      return depth - 1
-    end
-  end
-  return #a
 end
 
 ---@param profile prof.Profile

@@ -86,6 +86,7 @@ const scenarios = {
 
   // Milliseconds until each step is on the screen.
   async timing(page, url, seen) {
+    await page.waitForTimeout(2000); // the browser is still starting
     const steps = {
       open: () => page.goto(url),
       zoom: () => clickFrame(page, 0.5, 4),

@@ -49,14 +49,16 @@ local function locations_of(message, text)
     }
   end)
 
+  local modules, kinds = names.memo(names.base_name), names.memo(reading.kind_of)
+
   local function frame_at(location)
     local mapping = nonzero(location.mapping_id) and mappings[location.mapping_id] or { limit = 0 }
     return {
       address = message.recording and location.address or nonzero(location.address),
       mapping = mapping.path and mapping.limit ~= 0 and mapping or nil,
-      module = mapping.path and mapping.path:match "[^/]*$",
+      module = mapping.path and modules[mapping.path],
       build_id = mapping.build_id,
-      kind = reading.kind_of(mapping.path or ""),
+      kind = kinds[mapping.path or ""],
     }
   end
 

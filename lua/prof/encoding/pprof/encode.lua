@@ -29,6 +29,9 @@ local function locator(message, text)
   message["function"], function_id = identified(schema.Function)
   message.location, location_id = identified(schema.Location)
 
+  local mapping_of = tables.mappings()
+  local base_names = names.memo(names.base_name)
+
   local function line_of(frame, path, outermost)
     return {
       function_id = function_id {
@@ -41,27 +44,32 @@ local function locator(message, text)
       kind = text(frame.kind),
       short_name = text(frame.short_name),
       unknown = text(frame.unknown and tostring(frame.unknown)),
-      module = frame.module ~= (path and path:match "[^/]*$") and text(frame.module or ""),
+      module = frame.module ~= (path and base_names[path]) and text(frame.module or ""),
       inlined = outermost and frame.inlined and 1,
     }
   end
 
+  local mapping_ids = names.memo(function(mapping)
+    return mapping_id {
+      memory_start = mapping.start,
+      memory_limit = mapping.limit,
+      file_offset = mapping.offset,
+      filename = text(mapping.path),
+      build_id = text(mapping.build_id),
+      has_functions = 1,
+    }
+  end)
+
   return tables.locations(function(frames)
-    local outer, lines = frames[1], {}
-    local mapping = outer.mapping or { path = outer.module, build_id = outer.build_id }
+    local lines, mapping = {}, mapping_of(frames[1])
     for i = #frames, 1, -1 do
-      lines[#lines + 1] = line_of(frames[i], mapping.path, i == 1)
+      lines[#lines + 1] = line_of(frames[i], mapping and mapping.path, i == 1)
     end
-    local id = next(mapping)
-      and mapping_id {
-        memory_start = mapping.start,
-        memory_limit = mapping.limit,
-        file_offset = mapping.offset,
-        filename = text(mapping.path),
-        build_id = text(mapping.build_id or outer.build_id),
-        has_functions = 1,
-      }
-    return location_id { mapping_id = id, address = outer.address, line = lines }
+    return location_id {
+      mapping_id = mapping and mapping_ids[mapping],
+      address = frames[1].address,
+      line = lines,
+    }
   end)
 end
 

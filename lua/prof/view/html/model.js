@@ -5,9 +5,7 @@
 class Model {
   constructor(data) {
     Object.assign(this, data);
-    this.paths = Int32Array.from(data.paths);
-    this.starts = new Int32Array(data.depths.length + 1);
-    data.depths.forEach((depth, entry) => (this.starts[entry + 1] = this.starts[entry] + depth));
+    this.unpackPaths(data.paths);
 
     // Inlined and called copies of a function are apart in the graph, and one row in the tables.
     const numbers = new Map();
@@ -19,6 +17,21 @@ class Model {
       if (row.module !== frame.module) row.module = "(several)";
       return row.number;
     });
+  }
+
+  // An entry's frames are those of `paths` from its start to the next one's.
+  unpackPaths(packed) {
+    const starts = (this.starts = new Int32Array(this.weights.length + 1));
+    for (let entry = 0, at = 0; at < packed.length; entry++, at += 2 + packed[at + 1] - packed[at]) {
+      starts[entry + 1] = starts[entry] + packed[at + 1];
+    }
+    const paths = (this.paths = new Int32Array(starts.at(-1)));
+    for (let entry = 0, at = 0; at < packed.length; entry++) {
+      const shared = packed[at];
+      at += 2;
+      if (shared) paths.copyWithin(starts[entry], starts[entry - 1], starts[entry - 1] + shared);
+      for (let to = starts[entry] + shared; to < starts[entry + 1]; to++) paths[to] = packed[at++];
+    }
   }
 
   // `range` is null, or the microseconds from and up to which samples count.

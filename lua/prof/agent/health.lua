@@ -1,0 +1,96 @@
+-- The agent's own health, in the text format of Prometheus.
+
+local names = require "prof.view.names"
+local system = require "prof.system"
+local units = require "prof.view.units"
+
+---@class prof.SinkHealth
+---@field outcomes table<string, integer> intervals, by how they ended
+---@field waiting integer
+---@field bytes integer
+
+---@class prof.Health
+---@field samples integer
+---@field lost table<string, integer>
+---@field complete_share number of the last interval that had samples
+---@field kernel_time integer nanoseconds
+---@field failed_reloads integer
+local Health = {}
+Health.__index = Health
+
+local KEPT = { sent = true, saved = true, empty = true }
+
+---@param profile prof.Profile one interval
+function Health:count(profile)
+  local stats = profile:stats()
+  self.samples = self.samples + stats.samples
+  self.kernel_time = self.kernel_time + (stats.kernel_time or 0)
+  for cause, count in pairs(stats.lost_by) do
+    self.lost[cause] = (self.lost[cause] or 0) + count
+  end
+  if stats.samples > 0 then
+    self.complete_share = (stats.status.complete or 0) / stats.samples
+  end
+end
+
+---@param counts table<string, integer>
+---@return integer
+local function sum(counts)
+  local total = 0
+  for _, count in pairs(counts) do
+    total = total + count
+  end
+  return total
+end
+
+---@param sink prof.SinkHealth
+---@return string
+function Health:render(sink)
+  local dropped, lines = {}, {}
+  for outcome, count in pairs(sink.outcomes) do
+    dropped[outcome] = not KEPT[outcome] and count or nil
+  end
+  local resident_pages = tonumber((system.read "/proc/self/statm" or ""):match " (%d+)") or 0
+  for _, metric in ipairs {
+    { "samples_total", "Samples taken.", self.samples },
+    { "lost_samples_total", "Samples lost.", sum(self.lost) },
+    { "lost_samples_by_cause_total", "Samples lost, by cause.", self.lost },
+    { "complete_ratio", "The share of whole stacks in the last interval.", self.complete_share },
+    { "intervals_total", "Intervals finished.", sum(sink.outcomes) + sink.waiting },
+    { "delivered_intervals_total", "Intervals sent, saved or empty.", sum(sink.outcomes) - sum(dropped) },
+    { "dropped_intervals_total", "Intervals given up, wholly or in part.", sum(dropped) },
+    { "dropped_intervals_by_cause_total", "Intervals given up, by cause.", dropped },
+    { "spooled_intervals", "Intervals that wait to be sent.", sink.waiting },
+    { "stored_bytes", "The size of the spool or of the folder of profiles.", sink.bytes },
+    { "failed_reloads_total", "Configurations refused.", self.failed_reloads },
+    { "cpu_seconds_total", "CPU time of the agent's process.", system.now "process" / 1e9 },
+    { "kernel_seconds_total", "CPU time of sampling in the kernel.", self.kernel_time / 1e9 },
+    { "resident_bytes", "Resident memory.", resident_pages * system.identity().page_size },
+    { "open_descriptors", "Open file descriptors.", #(system.list "/proc/self/fd" or {}) },
+    { "updated_timestamp_seconds", "When this was written.", os.time() },
+  } do
+    local name, value = "prof_agent_" .. metric[1], metric[3]
+    lines[#lines + 1] = ("# HELP %s %s\n# TYPE %s %s\n"):format(
+      name,
+      metric[2],
+      name,
+      name:find "_total$" and "counter" or "gauge"
+    )
+    if type(value) == "table" then
+      for _, cause in ipairs(names.sorted_keys(value)) do
+        lines[#lines + 1] = ('%s{cause="%s"} %d\n'):format(name, cause, value[cause])
+      end
+    else
+      lines[#lines + 1] = ("%s %s\n"):format(name, units.exact(value --[[@as number]]))
+    end
+  end
+  return table.concat(lines)
+end
+
+---@return prof.Health
+return function()
+  return setmetatable(
+    { samples = 0, lost = {}, complete_share = 1, kernel_time = 0, failed_reloads = 0 },
+    Health
+  )
+end

@@ -1,0 +1,190 @@
+-- Continuous profiling: samples without end, cuts a profile each interval, and hands it to a sink.
+
+local files = require "prof.files"
+local labels = require "prof.agent.labels"
+local new_health = require "prof.agent.health"
+local prof = require "prof"
+local read_settings = require "prof.agent.settings"
+local system = require "prof.system"
+
+local EINVAL = 22
+local SIGHUP = 1
+
+---While a request is under way, the sampler's policies and filters get a turn this often, in seconds.
+local TURN = 0.1
+
+---The same complaint is not repeated for this long, in seconds.
+local QUIET_FOR = 300
+
+---@class prof.AgentSink
+---@field put fun(self, profile: prof.Profile, labels_of: table)
+---@field work fun(self, seconds: number): number returns the seconds until there is more to do
+---@field flush fun(self)
+---@field health fun(self): prof.SinkHealth
+---@field reconfigure fun(self, settings: prof.AgentSettings)
+---@field close fun(self)
+
+---@class prof.Agent
+---@field config string?
+---@field given table
+---@field settings prof.AgentSettings
+---@field say fun(message: string)
+---@field complain fun(message: string) says, but not again and again
+---@field session prof.Sampler
+---@field sink prof.AgentSink
+---@field health prof.Health
+local Agent = {}
+Agent.__index = Agent
+
+function Agent:__close()
+  self.sink:close()
+end
+
+---@return number
+local function now()
+  return system.now() / 1e9
+end
+
+---@param say fun(message: string)
+---@return fun(message: string)
+local function without_repeats(say)
+  local said, since = {}, now()
+  return function(message)
+    if now() - since > QUIET_FOR then
+      said, since = {}, now()
+    end
+    local gist = message:gsub("after %d+ %a+", "") -- libcurl says how long each try took
+    if not said[gist] then
+      said[gist] = true
+      say(message)
+    end
+  end
+end
+
+function Agent:write_health()
+  if self.settings.metrics then
+    local ok, message = files.write(self.settings.metrics, self.health:render(self.sink:health()))
+    if not ok then
+      self.complain(tostring(message))
+    end
+  end
+end
+
+function Agent:cut()
+  local profile = self.session:cut()
+  self.health:count(profile)
+  self.sink:put(profile, labels.for_interval(self.settings, self.complain))
+  self:write_health()
+end
+
+---@param settings prof.AgentSettings
+---@param say fun(message: string)
+---@return prof.AgentSink? sink, string? message, integer? errno
+local function open_sink(settings, say)
+  if settings.metrics then
+    local writable, message, errno = files.writable(settings.metrics)
+    if not writable then
+      return nil, message, errno
+    end
+  end
+  return require(settings.push and "prof.agent.push" or "prof.agent.keep")(settings, say)
+end
+
+---@param value any
+---@return any
+local function comparable(value)
+  return type(value) == "table" and table.concat(value, "\0") or value
+end
+
+---Raises if the new settings will not do, and then keeps the old ones.
+function Agent:reload()
+  local old, new = self.settings, read_settings(self.config, self.given)
+  for _, name in ipairs { "command", "pid", "tid", "cgroup", "all", "event", "backend" } do
+    if comparable(old.sampler[name]) ~= comparable(new.sampler[name]) then
+      error(("a change of '%s' needs a restart"):format(name), 0)
+    end
+  end
+  local sink = self.sink
+  if (new.push and new.spool) ~= (old.push and old.spool) or new.folder ~= old.folder then
+    local opened, message = open_sink(new, self.complain)
+    sink = opened or error(message, 0)
+  end
+  local wanted = new.sampler
+  local changes =
+    { hz = wanted.hz, period = wanted.period, where = wanted.where or false, policy = wanted.policy or false }
+  changes.paused = false -- the old policy may have left it so
+  local ran, ok, why = pcall(self.session.set, self.session, changes)
+  if sink ~= self.sink then
+    (ran and ok and self.sink or sink):close()
+  end
+  if not (ran and ok) then
+    error(ran and why or ok, 0)
+  end
+  self.settings, self.sink = new, sink
+  sink:reconfigure(new)
+end
+
+---Returns when the target is gone, the time is up, or a signal says so.
+---@param finish number
+function Agent:loop(finish)
+  local last_cut, is_over = now(), false
+  while now() < finish do
+    local next_cut = last_cut + self.settings.interval
+    if system.signal() == SIGHUP then
+      if system.signal(true) ~= SIGHUP then
+        return
+      end
+      self:cut() -- what was sampled under the old settings goes out under them
+      local ok, problem = pcall(self.reload, self)
+      self.health.failed_reloads = self.health.failed_reloads + (ok and 0 or 1)
+      self.say(ok and "reloaded the configuration" or "keeping the old configuration: " .. tostring(problem))
+      last_cut = now()
+    elseif is_over then
+      return
+    elseif now() >= next_cut then
+      self:cut()
+      last_cut = now() - next_cut < self.settings.interval / 2 and next_cut or now()
+      collectgarbage() -- all of the interval is garbage now, and the heap should not grow to twice that
+    end
+    local due = math.min(last_cut + self.settings.interval, finish)
+    local idle = self.sink:work(math.min(due - now(), TURN))
+    is_over = self.session:wait { duration = math.max(math.min(idle, due - now()), 0) }
+  end
+end
+
+---Runs an agent until its target is gone or a signal ends it. Returns a launched command's status, or else 0.
+---@param given table settings, as in a configuration file, which they override
+---@param how { config: string?, duration: number?, say: fun(message: string) }
+---@return integer? status, string? message, integer? errno
+return function(given, how)
+  local readable, settings = pcall(read_settings, how.config, given)
+  if not readable then
+    return nil, tostring(settings), EINVAL
+  end
+  local self = setmetatable({ config = how.config, given = given, settings = settings, say = how.say }, Agent)
+  self.complain, self.health = without_repeats(how.say), new_health()
+  local sink, message, errno = open_sink(settings, self.complain)
+  if not sink then
+    return nil, message, errno
+  end
+  self.sink = sink
+  local _ <close> = self
+  local session <close>, why, code = prof.sampler(settings.sampler)
+  local started = false
+  if session then
+    started, why, code = session:start()
+  end
+  if not started then
+    return nil, why, code
+  end
+  self.session = session
+  local sending = settings.push and "sending to " .. settings.url or "keeping profiles in " .. settings.folder
+  how.say(("sampling with %s, and %s every %g s"):format(session.backend, sending, settings.interval))
+
+  local survived, problem = pcall(self.loop, self, now() + (how.duration or math.huge))
+  local status = session:finish()
+  self:cut()
+  self.sink:flush()
+  self:write_health()
+  return survived and (status or 0) or error(problem, 0)
+end

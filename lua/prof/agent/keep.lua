@@ -1,0 +1,100 @@
+-- Where intervals go without --push: into a folder of pprof files.
+
+local archive = require "prof.archive"
+local files = require "prof.files"
+local names = require "prof.view.names"
+
+---@class prof.KeepSink: prof.AgentSink
+---@field settings prof.AgentSettings
+---@field say fun(message: string)
+---@field lock { close: function }
+---@field outcomes table<string, integer>
+---@field bytes integer
+---@field pruned_at integer
+local Keep = {}
+Keep.__index = Keep
+
+---Pruning looks at every file, so while there is room it is done only this often, in seconds.
+local PRUNE_EVERY = 600
+
+---@param profile prof.Profile
+---@param labels_of table<prof.Labels, table<string, string>|false>
+---@return prof.Profile
+local function labelled(profile, labels_of)
+  local joined = names.memo(function(sampled)
+    local all = { pid = sampled.pid, tid = sampled.tid, comm = sampled.comm, status = sampled.status }
+    for name, value in pairs(labels_of[sampled]) do
+      all[name] = value
+    end
+    return all
+  end)
+  local result = profile:blank()
+  for stack, weight, sampled, count in profile:stacks() do
+    if labels_of[sampled] then
+      result:add(stack, weight, joined[sampled], count)
+    end
+  end
+  return result
+end
+
+---@param profile prof.Profile
+---@param labels_of table
+function Keep:put(profile, labels_of)
+  local settings = self.settings
+  local path = settings.folder .. "/" .. archive.name(profile.start_time)
+  local saved, message = labelled(profile, labels_of):write(path)
+  local outcome = saved and "saved" or "disk"
+  self.outcomes[outcome] = (self.outcomes[outcome] or 0) + 1
+  if not saved then
+    self.say("dropped an interval: " .. message)
+  end
+  self.bytes = self.bytes + ((files.status(path) or {}).size or 0)
+  if
+    self.bytes > settings.max_size
+    or os.time() - self.pruned_at >= math.min(PRUNE_EVERY, settings.max_age / 10)
+  then
+    local room = self.bytes > settings.max_size and 0.95 or 1
+    self.bytes, self.pruned_at =
+      archive.prune(settings.folder, settings.max_size * room, settings.max_age), os.time()
+  end
+end
+
+---@return number
+function Keep.work()
+  return math.huge
+end
+
+function Keep.flush() end
+
+---@return prof.SinkHealth
+function Keep:health()
+  return { outcomes = self.outcomes, waiting = 0, bytes = self.bytes }
+end
+
+---@param settings prof.AgentSettings
+function Keep:reconfigure(settings)
+  self.settings, self.pruned_at = settings, 0
+end
+
+function Keep:close()
+  self.lock:close()
+end
+
+---@param settings prof.AgentSettings
+---@param say fun(message: string)
+---@return prof.AgentSink? sink, string? message, integer? errno
+return function(settings, say)
+  local lock, message, errno = files.claim_folder(settings.folder, tonumber("755", 8))
+  if not lock then
+    return nil, message .. "; choose another folder with --folder", errno
+  end
+  local writable, why, code = files.writable(settings.folder .. "/" .. archive.name(0))
+  if not writable then
+    lock:close()
+    return nil, why, code
+  end
+  return setmetatable(
+    { settings = settings, say = say, lock = lock, outcomes = {}, bytes = 0, pruned_at = 0 },
+    Keep
+  )
+end

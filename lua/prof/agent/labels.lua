@@ -1,0 +1,84 @@
+-- The labels of a series: where a sample was taken, as a fleet names it.
+
+local files = require "prof.files"
+local names = require "prof.view.names"
+local printable = require "prof.printable"
+local reading = require "prof.encoding.reading"
+local system = require "prof.system"
+
+local labels = {}
+
+local LONGEST_VALUE = 2048
+local HEX, UUID = ("%x"):rep(64), ("%x"):rep(8) .. ("[_-]" .. ("%x"):rep(4)):rep(4) .. ("%x"):rep(8)
+
+---What the sampler tells of a task. As labels of series, these would make too many.
+local OF_THE_TASK = { pid = true, tid = true, comm = true, status = true, uid = true }
+
+---What a cgroup's path tells, under systemd, Docker, Podman, containerd or CRI-O.
+---@param path string
+---@return table<string, string>
+function labels.of_cgroup(path)
+  local found = { cgroup = path }
+  for part in path:gmatch "[^/]+" do
+    local pod = part:match("pod(" .. UUID .. ")")
+    found.pod_id = pod and pod:gsub("_", "-") or found.pod_id
+    found.container_id = not part:find "conmon" and part:match("%f[%x](" .. HEX .. ")%f[%X]")
+      or found.container_id
+    found.systemd_unit = (part:find "%.service$" or part:find "%.scope$") and part or found.systemd_unit
+  end
+  return found
+end
+
+---@param sampled prof.Labels
+---@return any
+local function process_name(sampled)
+  local still_there = sampled.pid ~= sampled.tid
+    and files.status(("/proc/%d/task/%d"):format(sampled.pid, sampled.tid))
+  return still_there and system.read(("/proc/%d/comm"):format(sampled.pid)) or sampled.comm
+end
+
+---Names and values that every server takes.
+---@param set table
+---@return table<string, string>
+local function tidy(set)
+  local result = {}
+  for name, value in pairs(set) do
+    if value and value ~= "" then
+      local plain = tostring(name):gsub("[^%w_]", "_"):gsub("^%d", "_%0")
+      result[plain] = printable(printable(tostring(value)):sub(1, LONGEST_VALUE - 16))
+    end
+  end
+  result.service_name = result.service_name or "unknown"
+  return result
+end
+
+---For one interval: a table from a sample's labels to those of its series, or to false if it is to be left out.
+---@param settings prof.AgentSettings
+---@param complain fun(message: string)
+---@return table<prof.Labels, table<string, string>|false>
+function labels.for_interval(settings, complain)
+  local host, share = system.identity().host, reading.shared_labels()
+  return names.memo(function(sampled)
+    local set = sampled.cgroup and labels.of_cgroup(tostring(sampled.cgroup)) or {}
+    set.host, set.process = host, process_name(sampled)
+    set.service_name = (set.systemd_unit or ""):match "^([^@]+).*%.service$" or set.process
+    for name, value in pairs(sampled) do
+      set[name] = not OF_THE_TASK[name] and value or set[name]
+    end
+    for name, value in pairs(settings.labels) do
+      set[name] = value
+    end
+    if settings.relabel then
+      local ok, result = pcall(settings.relabel, set, sampled)
+      if not ok then
+        complain("relabel failed: " .. tostring(result))
+      elseif result == false then
+        return false
+      end
+      set = ok and type(result) == "table" and result or set
+    end
+    return share(tidy(set))
+  end)
+end
+
+return labels

@@ -1,0 +1,159 @@
+-- OTLP profiles over HTTP, as of opentelemetry-proto 1.10: for an OpenTelemetry Collector from 0.148.
+
+local files = require "prof.files"
+local names = require "prof.view.names"
+local prof = require "prof"
+local protobuf = require "prof.encoding.protobuf"
+local tables = require "prof.encoding.tables"
+local units = require "prof.view.units"
+
+local Text = { { 1, "string_value", "string" } }
+local ValueType = { { 1, "type" }, { 2, "unit" } }
+local Profile = {
+  { 1, "sample_type", ValueType },
+  { 2, "samples", { { 1, "stack_index" }, { 4, "values", repeated = true } }, repeated = true },
+  { 3, "time_unix_nano", "fixed64" },
+  { 4, "duration_nano" },
+  { 5, "period_type", ValueType },
+  { 6, "period" },
+}
+local ScopeProfiles = {
+  { 1, "scope", { { 1, "name", "string" }, { 2, "version", "string" } } },
+  { 2, "profiles", Profile, repeated = true },
+}
+local Resource = { { 1, "attributes", { { 1, "key", "string" }, { 2, "value", Text } }, repeated = true } }
+local ResourceProfiles =
+  { { 1, "resource", Resource }, { 2, "scope_profiles", ScopeProfiles, repeated = true } }
+
+local Line = { { 1, "function_index" }, { 2, "line" } }
+local Mapping =
+  { { 1, "start" }, { 2, "limit" }, { 3, "offset" }, { 4, "filename" }, { 5, "attributes", repeated = true } }
+local Location = {
+  { 1, "mapping" },
+  { 2, "address" },
+  { 3, "lines", Line, repeated = true },
+  { 4, "attributes", repeated = true },
+}
+local Dictionary = {
+  { 1, "mappings", Mapping, repeated = true },
+  { 2, "locations", Location, repeated = true },
+  { 3, "functions", { { 1, "name" }, { 3, "filename" }, { 4, "start_line" } }, repeated = true },
+  { 4, "links", {}, repeated = true },
+  { 5, "strings", "string", repeated = true },
+  { 6, "attributes", { { 1, "key" }, { 2, "value", Text } }, repeated = true },
+  { 7, "stacks", { { 1, "locations", repeated = true } }, repeated = true },
+}
+local Request =
+  { { 1, "resource_profiles", ResourceProfiles, repeated = true }, { 2, "dictionary", Dictionary } }
+local Response =
+  { { 1, "partial_success", { { 1, "rejected_profiles" }, { 2, "error_message", "string" } } } }
+
+---The labels that OpenTelemetry has its own names for.
+local CONVENTIONS = {
+  service_name = "service.name",
+  host = "host.name",
+  process = "process.executable.name",
+  container_id = "container.id",
+  pod_id = "k8s.pod.uid",
+}
+
+---A request's dictionary, and for each of its tables a function that gives an entry's index.
+---@return table dictionary, table<string, fun(entry: any): integer?> index
+local function new_dictionary()
+  local dictionary, index = {}, {}
+  for _, field in ipairs(Dictionary) do
+    local name, fields = field[2], field[3]
+    local list, number_of = tables.numbered(0)
+    local _ = number_of[""] -- every table starts with an empty entry
+    dictionary[name] = list
+    index[name] = function(entry)
+      return entry
+        and number_of[
+          fields == "string" and entry or protobuf.encode(fields --[[@as table]], entry)
+        ]
+    end
+  end
+  return dictionary, index
+end
+
+---@param index table<string, fun(entry: any): integer?>
+---@return fun(stack: prof.Stack): integer[]
+local function locator(index)
+  local function attribute(key, value)
+    return { value and index.attributes { key = index.strings(key), value = { string_value = value } } }
+  end
+  local frame_types = names.memo(function(kind)
+    return attribute("profile.frame.type", kind)
+  end)
+  local mapping_of = tables.mappings()
+  local mapping_indices = names.memo(function(mapping)
+    return index.mappings {
+      start = mapping.start,
+      limit = mapping.limit,
+      offset = mapping.offset,
+      filename = index.strings(mapping.path),
+      attributes = attribute("process.executable.build_id.gnu", mapping.build_id),
+    }
+  end)
+  return tables.locations(function(frames)
+    local outer, lines = frames[1], {}
+    for i = #frames, 1, -1 do
+      local frame = frames[i]
+      local name, file = index.strings(names.full(frame)), index.strings(frame.file)
+      local function_index = index.functions { name = name, filename = file, start_line = frame.start_line }
+      lines[#lines + 1] = { function_index = function_index, line = frame.line }
+    end
+    local mapping = mapping_of(outer)
+    return index.locations {
+      mapping = mapping and mapping_indices[mapping],
+      address = outer.address,
+      lines = lines,
+      attributes = frame_types[outer.kind or "native"],
+    } or 0
+  end)
+end
+
+---@param batch prof.Series[]
+---@return string body, integer size
+local function encode(batch)
+  local dictionary, index = new_dictionary()
+  local locate, resources = locator(index), {}
+  for i, one in ipairs(batch) do
+    local profile, attributes, samples = one.profile, {}, {}
+    for at, name in ipairs(names.sorted_keys(one.labels)) do
+      attributes[at] = { key = CONVENTIONS[name] or name, value = { string_value = one.labels[name] } }
+    end
+    -- Stacks that are equal in all that is sent make one sample.
+    local weights = {}
+    for stack, weight in profile:stacks() do
+      local number = index.stacks { locations = locate(stack) } or 0
+      weights[number] = (weights[number] or 0) + weight
+    end
+    for at, number in ipairs(names.sorted_keys(weights)) do
+      samples[at] = { stack_index = number, values = { units.round(weights[number]) } }
+    end
+    local kind = { type = index.strings(profile.event), unit = index.strings(profile.unit) }
+    local message = { sample_type = kind, period_type = kind, samples = samples }
+    message.time_unix_nano, message.duration_nano = profile.start_time, profile.duration
+    message.period = profile.period and units.round(profile.period)
+    local scope = { scope = { name = "prof", version = prof.version }, profiles = { message } }
+    resources[i] = { resource = { attributes = attributes }, scope_profiles = { scope } }
+  end
+  local request = protobuf.encode(Request, { resource_profiles = resources, dictionary = dictionary })
+  return files.gzip(request), #request
+end
+
+---@type prof.Exporter
+return {
+  path = "/v1development/profiles",
+  headers = { "Content-Type: application/x-protobuf", "Content-Encoding: gzip" },
+  max_bytes = 4 << 20,
+  retried = { [429] = true, [502] = true, [503] = true, [504] = true },
+  encode = encode,
+  objection = function(body)
+    local readable, response = pcall(protobuf.decode, Response, body)
+    local partial = readable and response.partial_success or {}
+    return (partial.rejected_profiles or 0) > 0 and (partial.error_message or "some profiles were rejected")
+      or nil
+  end,
+}

@@ -1,0 +1,46 @@
+-- The agent against the OpenTelemetry Collector's own OTLP receiver.
+
+local agent = require "spec.support.agent"
+local cjson = require "cjson"
+local support = require "spec.support"
+
+describe("the OpenTelemetry Collector's receiver", function()
+  it("gets the stacks, totals and labels of a real program", function()
+    local dir <close> = support.folder()
+    local free_port =
+      "import socket; s = socket.socket(); s.bind(('127.0.0.1', 0)); print(s.getsockname()[1], end='')"
+    local address = "127.0.0.1:" .. support.must { "python3", "-c", free_port }
+    local receiver = { support.build .. "/interop/collector", address }
+    local _ <close> = agent.background(receiver, support.write(dir / "received", ""))
+    agent.await("the receiver", function()
+      return support.read(dir / "received"):find "ready"
+    end)
+    local options = ("--push otlp --url http://%s --spool %s --metrics %s"):format(
+      address,
+      dir / "spool",
+      dir / "health"
+    )
+    local command = support.fixture "agent/burn.c" .. " 20 25000 75000"
+    support.must(
+      ("%s agent %s -F 1000 --interval 0.5 --label zone=a -- %s"):format(support.prof, options, command)
+    )
+
+    local total, by_caller = 0, {}
+    for line in support.read(dir / "received"):gmatch "\n({[^\n]*)" do
+      local sample = cjson.decode(line)
+      assert.same({ "cpu", "nanoseconds", "a" }, { sample.type, sample.unit, sample.resource.zone })
+      assert.near(os.time(), sample.time, 120)
+      local name = table.concat(sample.stack, ";"):match "^_start;.*;main;(%a+)"
+      if name then
+        assert.equal("burn", sample.resource["service.name"])
+        by_caller[name] = (by_caller[name] or 0) + sample.values[1]
+      end
+      total = total + sample.values[1]
+    end
+    local health = agent.metrics(dir / "health")
+    assert.equal(health.samples_total * 1e6, total)
+    assert.equal(health.intervals_total, health.delivered_intervals_total)
+    assert.near(0.5e9, by_caller.light, 0.1e9)
+    assert.near(1.5e9, by_caller.heavy, 0.2e9)
+  end)
+end)

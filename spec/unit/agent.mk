@@ -1,0 +1,1 @@
+TEST_PACKAGES += python3 openssl ca-certificates

@@ -1,0 +1,259 @@
+local agent = require "spec.support.agent"
+local cjson = require "cjson"
+local labels = require "prof.agent.labels"
+local open_push = require "prof.agent.push"
+local open_spool = require "prof.agent.spool"
+local prof = require "prof"
+local profiles = require "spec.support.profiles"
+local read_settings = require "prof.agent.settings"
+local series = require "prof.agent.series"
+local support = require "spec.support"
+
+local function settings_with(given)
+  given.pid, given.push, given.url = 1, given.push or "pyroscope", given.url or "http://127.0.0.1:1"
+  return read_settings(nil, given)
+end
+
+-- The example's pids are made up, so they must not be looked up on this machine.
+local function by_comm()
+  local share = require("prof.encoding.reading").shared_labels()
+  return require("prof.view.names").memo(function(sampled)
+    return share { service_name = sampled.pid == 10 and "app" or sampled.comm }
+  end)
+end
+
+describe("the agent's labels", function()
+  local ID, POD = ("0123456789abcdef"):rep(4), "5f1c2d3e-aaaa-4bbb-8ccc-0123456789ab"
+
+  it("finds units, containers and pods in cgroup paths", function()
+    local slice = "/kubepods.slice/kubepods-burstable-pod" .. POD:gsub("-", "_") .. ".slice/"
+    for path, expected in pairs {
+      ["/"] = {},
+      ["/system.slice/nginx.service/workers"] = { systemd_unit = "nginx.service" },
+      ["/docker/" .. ID] = { container_id = ID },
+      ["/kubepods/besteffort/pod" .. POD .. "/" .. ID] = { container_id = ID, pod_id = POD },
+      [slice .. "crio-" .. ID .. ".scope"] = {
+        container_id = ID,
+        pod_id = POD,
+        systemd_unit = "crio-" .. ID .. ".scope",
+      },
+      ["/machine.slice/libpod-conmon-" .. ID] = {},
+    } do
+      expected.cgroup = path
+      assert.same(expected, labels.of_cgroup(path))
+    end
+  end)
+
+  it("lets a function add, drop and refuse, and survives its errors", function()
+    local complaints = {}
+    local function relabel(set, sampled)
+      set.host, set["team name"] = nil, sampled.comm ~= "broken" and "a\n\xff" or error("oops", 0)
+      return sampled.comm ~= "secret"
+    end
+    local of = labels.for_interval({ labels = { zone = 7 }, relabel = relabel }, function(message)
+      complaints[#complaints + 1] = message
+    end)
+    local expected =
+      { process = "web", service_name = "web", zone = "7", span = "login", team_name = "a\\x0a\\xff" }
+    assert.same(expected, of[{ comm = "web", status = "complete", span = "login" }])
+    assert.equal(of[{ comm = "web" }], of[{ comm = "web", status = "truncated" }])
+    assert.is_false(of[{ comm = "secret" }])
+    assert.equal("broken", of[{ comm = "broken" }].service_name)
+    assert.same({ "relabel failed: oops" }, complaints)
+  end)
+end)
+
+describe("the agent's settings", function()
+  it("come from the file, unless they were given", function()
+    local dir <close> = support.folder()
+    local text =
+      "return { all = true, interval = 5, max_size = '2M', labels = { a = 1, b = 1 }, folder = '/x' }"
+    local settings =
+      read_settings(support.write(dir / "c.lua", text), { pid = 7, interval = 9, labels = { b = 2 } })
+    assert.same({ pid = 7, hz = 19, stream = false, task_labels = true }, settings.sampler)
+    assert.same({ 9, 2 << 20, { a = 1, b = 2 } }, { settings.interval, settings.max_size, settings.labels })
+  end)
+
+  it("say what is wrong", function()
+    for message, given in pairs {
+      ["no default address"] = { pid = 1, push = "otlp" },
+      ["did you mean 'otlp'"] = { pid = 1, push = "oltp" },
+      ["must not hold credentials"] = { pid = 1, push = "otlp", url = "http://a:b@127.0.0.1" },
+      ["must look like https"] = { pid = 1, push = "otlp", url = "file:///x" },
+      ["'tenant' must be a line of text"] = { pid = 1, tenant = "a\r\nX: y" },
+      ["cannot name a label"] = { pid = 1, labels = { ["a-b"] = 1 } },
+      ["did you mean 'interval'"] = { pid = 1, intervall = 1 },
+      ["give a target"] = {},
+    } do
+      assert.error_matches(function()
+        read_settings(nil, given)
+      end, message)
+    end
+  end)
+end)
+
+describe("the exporters", function()
+  it("give Pyroscope a series for each set of labels, with incomplete stacks marked", function()
+    local bodies = series.requests(profiles.example(), by_comm(), settings_with({}).exporter)
+    local app, java = table.unpack(agent.pyroscope_series(bodies[1]))
+    assert.same({ __name__ = "process_cpu", service_name = "app" }, app.labels)
+    assert.same(
+      { 90000000, "cpu", 1700000000123456789 },
+      { app.profile:total(), app.profile.event, app.profile.start_time }
+    )
+    assert.equal("[incomplete: truncated];Hot.run_[j] 10000000\n", profiles.render(java.profile, "folded"))
+  end)
+
+  it("give Parca the same in JSON #host", function()
+    local body = series.requests(profiles.example(), by_comm(), settings_with({ push = "parca" }).exporter)[1]
+    local app = cjson.decode(body).series[1]
+    assert.same({ name = "__name__", value = "process_cpu" }, app.labels.labels[1])
+    local raw = support.must(("echo %s | base64 -d"):format(app.samples[1].rawProfile))
+    assert.equal(90000000, profiles.load(raw):total())
+  end)
+
+  it("split an interval to a server's limits, and lose nothing", function()
+    local profile, exporter = profiles.large(300), settings_with({}).exporter
+    for limit, value in pairs { max_stacks = 100, max_bytes = 100000 } do
+      local bodies =
+        series.requests(profile, by_comm(), setmetatable({ [limit] = value }, { __index = exporter }))
+      local total = 0
+      for _, body in ipairs(bodies) do
+        local part = agent.pyroscope_series(body)[1].profile
+        total = total + part:total()
+        assert.is_true(
+          (limit == "max_stacks" and part:size() or #require "prof.encoding.pprof.encode"(part)) <= value
+        )
+      end
+      assert.is_true(#bodies > 1)
+      assert.equal(profile:total(), total)
+    end
+  end)
+end)
+
+describe("the spool", function()
+  it("is private, taken by one agent at a time, and resumed", function()
+    local dir <close> = support.folder()
+    local folder = dir / "a/spool"
+    do
+      local spool <close> = assert(open_spool(folder))
+      assert(spool:add("otlp", { "first" }))
+      assert(spool:add("otlp", { "second\n", "" }))
+      local first = spool:path(spool.queue[1])
+      assert.equal("700\n600\n", (support.must { "stat", "-c", "%a", folder, first }))
+      assert.matches("another prof is using", (select(2, open_spool(folder))))
+      -- As if it were killed between the entry in the ledger and the removal.
+      local content = support.read(first)
+      spool:settle "sent"
+      support.write(first, content)
+    end
+    local spool <close> = assert(open_spool(folder))
+    assert.same({ 1, { sent = 1 } }, { #spool.queue, spool.ledger.outcomes })
+    assert.same({ "second\n", "" }, spool:read(spool.queue[1]))
+  end)
+
+  it("drops the oldest to stay within its bounds, and counts them", function()
+    local dir <close> = support.folder()
+    local spool <close> = assert(open_spool(dir / "spool"))
+    for i = 1, 5 do
+      spool:add("otlp", { tostring(i):rep(100) })
+    end
+    spool.queue[3].time = spool.queue[3].time - 1000
+    assert.equal(3, spool:trim(350, 500))
+    assert.same({ spool_full = 2, expired = 1 }, spool.ledger.outcomes)
+    assert.same({ ("4"):rep(100) }, spool:read(spool.queue[1]))
+  end)
+
+  it("holds a few intervals in memory when the disk fails", function()
+    local dir <close> = support.folder()
+    local spool <close> = assert(open_spool(dir / "spool"))
+    os.remove(dir / "spool")
+    for _ = 1, 10 do
+      assert.is_nil(spool:add("otlp", { "body" }))
+    end
+    assert.same(
+      { 8, { disk = 2 }, { "body" } },
+      { #spool.queue, spool.ledger.outcomes, spool:read(spool.queue[1]) }
+    )
+  end)
+
+  it("refuses a folder that others can write to", function()
+    local dir <close> = support.folder()
+    support.must { "chmod", "777", dir.path }
+    assert.matches("no one else may write", (select(2, open_spool(dir.path))))
+  end)
+end)
+
+describe("pushing #host", function()
+  -- Sends some intervals until nothing waits or `enough` says so. Returns the outcomes and the messages.
+  local function push(dir, given, intervals, enough)
+    local said = {}
+    given.spool = dir / "spool"
+    local sink = assert(open_push(settings_with(given), function(message)
+      said[#said + 1] = message
+    end))
+    for _ = 1, intervals do
+      sink:put(profiles.example(), by_comm())
+    end
+    agent.await("the sending", function()
+      return sink:work(0.05) == math.huge or enough and enough(said)
+    end)
+    local outcomes = sink:health().outcomes
+    sink:close()
+    return outcomes, table.concat(said, "\n")
+  end
+
+  it("retries a slow server and 429, as late as it is asked to, but not 400", function()
+    local dir <close> = support.folder()
+    local server <close> = agent.server(dir, { "429 retry=1", "400", "200 slow=30", "200" })
+    local outcomes, said = push(dir, { url = server.url .. "/", timeout = 1 }, 2)
+    assert.same({ rejected = 1, sent = 1 }, outcomes)
+    assert.matches("HTTP 429.*refused an interval.*HTTP 400.*timed out", said)
+    local requests = server.requests()
+    assert.is_true(requests[2].time - requests[1].time >= 1)
+    assert.equal("/push.v1.PusherService/Push", requests[1].path)
+  end)
+
+  it("retries 500, except where OTLP forbids it", function()
+    for kind, expected in pairs { parca = { sent = 1 }, otlp = { rejected = 1 } } do
+      local dir <close> = support.folder()
+      local server <close> = agent.server(dir, { "500", "200" })
+      assert.same(expected, (push(dir, { push = kind, url = server.url }, 1)))
+    end
+  end)
+
+  it("sends the tenant and the secret, and repeats the secret to no one", function()
+    for user, header in pairs { [false] = "Bearer s3cr%t", me = "Basic bWU6czNjciV0" } do
+      local dir <close> = support.folder()
+      local server <close> = agent.server(dir, { "401" })
+      local token_file = support.write(dir / "token", "s3cr%t\r\n")
+      local _, said =
+        push(dir, { url = server.url, tenant = "ops", user = user or nil, token_file = token_file }, 1)
+      local headers = server.requests()[1].headers
+      assert.same({ header, "ops" }, { headers.Authorization, headers["X-Scope-OrgID"] })
+      assert.matches("HTTP 401 no: %a+ %[secret%]\\x1b", said)
+    end
+  end)
+
+  it("verifies the server's certificate", function()
+    local dir <close> = support.folder()
+    local pem = dir / "self.pem"
+    local subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    support.must(
+      ("openssl req -x509 -newkey ed25519 -nodes %s -keyout %s -out - >>%s"):format(subject, pem, pem)
+    )
+    local server <close> = agent.server(dir, { "200" }, pem)
+    local outcomes, said = push(dir, { url = server.url }, 1, next)
+    assert.same({ {}, {} }, { outcomes, server.requests() })
+    assert.matches("certificate", said)
+    assert.same({ sent = 1 }, (push(dir, { url = server.url, ca_file = pem }, 0)))
+  end)
+
+  it("counts an interval with no samples, and sends nothing", function()
+    local dir <close> = support.folder()
+    local sink = assert(open_push(settings_with { spool = dir / "spool" }, error))
+    sink:put(prof.profile(), {})
+    assert.same({ outcomes = { empty = 1 }, waiting = 0, bytes = 0 }, sink:health())
+    sink:close()
+  end)
+end)
