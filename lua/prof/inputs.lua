@@ -50,7 +50,10 @@ function inputs.load(words, args)
   for _, word in ipairs(words) do
     for _, path in ipairs(expand(word)) do
       local profile = cli.check(prof.load(path, how))
-      profile = filter and profile:filter(filter) or profile
+      if filter then
+        cli.check(filter:check(profile))
+        profile = profile:filter(filter)
+      end
       if merged and merged:size() > 0 and profile:size() > 0 then
         local ok, why = merged:merge(profile)
         local unstated = not (profile:states_unit() and merged:states_unit())

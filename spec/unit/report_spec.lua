@@ -78,6 +78,16 @@ describe("prof convert", function()
     assert.matches("peek_%[i%] 40000000\nextra 7000\n", (support.must(command .. "--unit us")))
   end)
 
+  it("filters, and says when nothing is left", function()
+    local dir <close> = support.folder()
+    assert(profiles.example():write(dir / "p.pb.gz"))
+    local function convert(where)
+      return support.must { support.prof, "convert", dir / "p.pb.gz", "--where", where, "-o", "-" }
+    end
+    assert.equal("java;[incomplete: truncated];Hot.run_[j] 10000000\n", (convert 'comm "j*"'))
+    assert.same({ "", "prof: nothing matches the filter\n" }, { convert 'comm "none"' })
+  end)
+
   it("writes nothing if any output is impossible", function()
     local dir <close> = support.folder()
     local input = support.write(dir / "in", "a 1\n")

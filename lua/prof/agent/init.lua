@@ -33,6 +33,7 @@ local QUIET_FOR = 300
 ---@field session prof.Sampler
 ---@field sink prof.AgentSink
 ---@field health prof.Health
+---@field health_is_due boolean? it is written once an interval has had its first chance to leave
 local Agent = {}
 Agent.__index = Agent
 
@@ -62,6 +63,7 @@ local function without_repeats(say)
 end
 
 function Agent:write_health()
+  self.health_is_due = false
   if self.settings.metrics then
     local ok, message = files.write(self.settings.metrics, self.health:render(self.sink:health()))
     if not ok then
@@ -71,10 +73,13 @@ function Agent:write_health()
 end
 
 function Agent:cut()
+  if self.health_is_due then -- the sink has been busy for a whole interval
+    self:write_health()
+  end
   local profile = self.session:cut()
   self.health:count(profile)
   self.sink:put(profile, labels.for_interval(self.settings, self.complain))
-  self:write_health()
+  self.health_is_due = true
 end
 
 ---@param settings prof.AgentSettings
@@ -148,6 +153,9 @@ function Agent:loop(finish)
     end
     local due = math.min(last_cut + self.settings.interval, finish)
     local idle = self.sink:work(math.min(due - now(), TURN))
+    if idle > 0 and self.health_is_due then
+      self:write_health()
+    end
     is_over = self.session:wait { duration = math.max(math.min(idle, due - now()), 0) }
   end
 end

@@ -93,8 +93,10 @@ return function(settings, say)
     lock:close()
     return nil, why, code
   end
-  return setmetatable(
-    { settings = settings, say = say, lock = lock, outcomes = {}, bytes = 0, pruned_at = 0 },
-    Keep
+  return (
+    setmetatable(
+      { settings = settings, say = say, lock = lock, outcomes = {}, bytes = 0, pruned_at = 0 },
+      Keep
+    )
   )
 end

@@ -55,7 +55,7 @@ end
 ---For one interval: a table from a sample's labels to those of its series, or to false if it is to be left out.
 ---@param settings prof.AgentSettings
 ---@param complain fun(message: string)
----@return table<prof.Labels, table<string, string>|false>
+---@return table
 function labels.for_interval(settings, complain)
   local host, share = system.identity().host, reading.shared_labels()
   return names.memo(function(sampled)

@@ -109,7 +109,7 @@ function Push:conclude(flight, response)
   local objection = not accepted and response.body or exporter.objection and exporter.objection(response.body)
   local problem = objection and quoted(response.failure or ("HTTP %d %s"):format(status, objection))
   if not accepted and self:may_retry(status) then
-    return self:back_off(problem, response.retry_after)
+    return self:back_off(problem or "", response.retry_after)
   elseif problem then
     self.say(("%s refused an interval, which is dropped: %s"):format(self.settings.url, problem))
   elseif self.failures > 0 then
@@ -191,5 +191,5 @@ return function(settings, say)
   spool:trim(settings.max_size, settings.max_age)
   local sink = { settings = settings, say = say, http = http, spool = spool }
   sink.failures, sink.internal_errors, sink.next_try, sink.not_before = 0, 0, 0, 0
-  return setmetatable(sink, Push)
+  return (setmetatable(sink, Push))
 end

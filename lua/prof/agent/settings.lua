@@ -81,7 +81,7 @@ end
 
 ---@param message string a format
 ---@param ... any
----@return any nothing, since it raises
+---@return any # never: it raises
 local function refuse(message, ...)
   error(message:format(...), 0)
 end
@@ -104,7 +104,7 @@ local function find_exporter(name)
   local known = {}
   for _, script in ipairs(scripts.list "export") do
     if script.name == name then
-      return assert(loadfile(script.path, "t"))()
+      return (assert(loadfile(script.path, "t"))())
     end
     known[#known + 1] = script.name
   end
@@ -161,6 +161,7 @@ end
 ---@param given table
 ---@return prof.AgentSettings
 local function combine(config, given)
+  ---@type table<string, any>
   local settings =
     { interval = 15, timeout = 10, labels = {}, sampler = { stream = false, task_labels = true } }
   for _, layer in ipairs { config and read_file(config) or {}, options.check("agent", given, schema) } do

@@ -80,7 +80,7 @@ function protobuf.encode(fields, message)
   return bytes
 end
 
----@return any nothing, since it raises
+---@return any # never: it raises
 local function damaged()
   error("the protocol buffer is damaged or cut short", 0)
 end

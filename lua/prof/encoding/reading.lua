@@ -45,7 +45,7 @@ end
 ---Ends the reading of a damaged file from any depth; prof.load adds the file's name.
 ---@param message string a format
 ---@param ... any
----@return any nothing, since it raises
+---@return any # never: it raises
 function reading.reject(message, ...)
   error(message:format(...), 0)
 end
