@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "object/cursor.h"
@@ -29,6 +30,7 @@ static bool has_grown(struct jit_file *file)
     if (file->fd < 0 || file->is_broken || file->code.is_full || fstat(file->fd, &status) < 0)
         return false;
     file->size = (uint64_t)status.st_size;
+    file->written_ns = (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
     return file->size != file->offset;
 }
 
@@ -39,13 +41,22 @@ static uint64_t tail_hash(const struct jit_file *file)
     return size && file_read_at(file->fd, bytes, size, file->offset - size) ? hash_bytes(1, bytes, size) : 0;
 }
 
+/* Lines have no times, but the file's own is that of its last line. */
+static uint64_t time_of_line(const struct map_reading *reading)
+{
+    if (reading->file->offset != reading->file->size)
+        return reading->since_ns;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC), age = clock_ns(CLOCK_REALTIME) - reading->file->written_ns;
+    return age < now - reading->since_ns ? now - age : reading->since_ns;
+}
+
 /* "START SIZE name" */
 static bool add_line(void *context, const char *line)
 {
     struct map_reading *reading = context;
     uint64_t start, size;
     if (lines_field(&line, &start) && lines_field(&line, &size) && line[0])
-        jit_code_add(&reading->file->code, start, size, reading->since_ns, line);
+        jit_code_add(&reading->file->code, start, size, time_of_line(reading), line);
     return reading->file->offset < reading->stop;
 }
 

@@ -6,7 +6,8 @@
 struct jit_file {
     int fd; /* or -1 */
     uint64_t offset;
-    uint64_t size;    /* at the last look */
+    uint64_t size;       /* at the last look */
+    uint64_t written_ns; /* the same, CLOCK_REALTIME */
     uint64_t tail;    /* a hash of the bytes before `offset`, which shows a file that has been written anew */
     uint64_t last_ns; /* a jitdump's latest record, on its writer's clock */
     uint64_t items;   /* about how many have been read: a writer must not keep the reader busy for ever */
