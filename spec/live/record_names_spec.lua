@@ -42,8 +42,9 @@ describe("a recording names generated code", function()
   for _, kind in ipairs { "dump", "map" } do
     it("from a JIT " .. kind .. ", when one address holds two functions in turn", function()
       local profile = record(("%s %s 0.4"):format(generator(), kind))
-      assert.near(0.5, share(profile, "jit", "^first_code$"), 0.2)
-      assert.near(0.5, share(profile, "jit", "^second_code$"), 0.2)
+      local named = share(profile, "jit", "_code$")
+      assert.equal(share(profile, "jit", ""), named)
+      assert.near(0.5, share(profile, "jit", "^first_code$") / named, 0.2)
     end)
   end
 
