@@ -1,9 +1,11 @@
 #include "process/snapshot.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "base/file.h"
 
@@ -47,10 +49,17 @@ static int apply_maps(struct processes *processes, struct process *process, pid_
 {
     char *text = read_task_file(tid, "maps", MAX_MAPS_SIZE), *rest = text;
     int lines = text ? 0 : -1;
+    /* These paths start from our root; the kernel's records, and we, want them from the process's own. */
+    char link[64], root[PATH_MAX];
+    snprintf(link, sizeof link, "/proc/%d/root", tid);
+    ssize_t length = text ? readlink(link, root, sizeof root) : 0;
     for (char *line; (line = strsep(&rest, "\n")) && *line; lines++) {
         struct mapped mapped;
-        if (maps_parse_line(line, &mapped))
-            process_map(processes, process, tid, &mapped);
+        if (!maps_parse_line(line, &mapped))
+            continue;
+        if (length > 1 && strncmp(mapped.path, root, (size_t)length) == 0 && mapped.path[length] == '/')
+            mapped.path += length;
+        process_map(processes, process, tid, &mapped);
     }
     free(text);
     return lines;

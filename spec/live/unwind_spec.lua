@@ -8,7 +8,8 @@ for _, backend in ipairs { "bpf", "perf" } do
   describe("stacks on the " .. backend:gsub("bpf", "BPF") .. " back end #unsanitized", function()
     local function record(shape, program, given)
       given = given or {}
-      given.command = { program or sampling.shapes(), shape, ms(given.samples or 100), tostring(given.calls or 0) }
+      given.command =
+        { program or sampling.shapes(), shape, ms(given.samples or 100), tostring(given.calls or 0) }
       given.samples, given.calls = nil, nil
       local profile = sampling.record(backend, given)
       assert.equal(0, profile.exit_status)
@@ -52,7 +53,10 @@ for _, backend in ipairs { "bpf", "perf" } do
       expect(profile, "clock_gettime", MAIN .. "vdso;", 0.05)
       local in_vdso = 0
       for stack, _, labels, count in profile:stacks() do
-        in_vdso = in_vdso + (stack[#stack] and stack[#stack].module == "[vdso]" and labels.status == "complete" and count or 0)
+        in_vdso = in_vdso
+          + (
+            stack[#stack] and stack[#stack].module == "[vdso]" and labels.status == "complete" and count or 0
+          )
       end
       assert.is_true(in_vdso > 0)
     end)
@@ -72,7 +76,9 @@ for _, backend in ipairs { "bpf", "perf" } do
     it("are whole 900 calls deep #pages", function()
       local profile = record("deep", nil, { calls = 900 })
       expect(profile, ";burn;", MAIN .. "deep;recurse;", 0)
-      assert.is_true(sampling.weight(profile, "deep;" .. ("recurse;"):rep(900) .. "burn;") > 0.9 * profile:total())
+      assert.is_true(
+        sampling.weight(profile, "deep;" .. ("recurse;"):rep(900) .. "burn;") > 0.9 * profile:total()
+      )
     end)
 
     it("say so when they are cut at the depth", function()
@@ -101,7 +107,10 @@ for _, backend in ipairs { "bpf", "perf" } do
       ["with only frame pointers #x86_64"] = "-O0 -fno-asynchronous-unwind-tables",
       ["linked by lld #host"] = "-fuse-ld=lld",
       ["linked by mold #host"] = "-fuse-ld=mold",
-      ["with signed return addresses #pauth"] = support.guest and support.guest:find "arm64" and "-mbranch-protection=pac-ret" or nil,
+      ["with signed return addresses #pauth"] = support.guest
+          and support.guest:find "arm64"
+          and "-mbranch-protection=pac-ret"
+        or nil,
     } do
       it("are whole in a program " .. name, function()
         expect(record("plain", sampling.shapes(flags)), ";spin;", MAIN .. "plain;inner;burn;spin;")
@@ -111,7 +120,7 @@ for _, backend in ipairs { "bpf", "perf" } do
     for _, linker in ipairs { "bfd", "lld #host", "mold #host" } do
       it("are whole in the PLT of " .. linker, function()
         local program = sampling.shapes("-fuse-ld=" .. linker:match "%a+")
-        expect(record("plt", program, { samples = 200 }), "", MAIN, 0.03)
+        expect(record("plt", program, { samples = 200 }), ";labs", MAIN .. "plt;labs", 0)
       end)
     end
 
@@ -119,7 +128,10 @@ for _, backend in ipairs { "bpf", "perf" } do
       local folder <close> = support.folder()
       local bytes = support.read(sampling.shapes())
       -- e_shoff, then e_shnum and e_shstrndx
-      support.write(folder / "bald", bytes:sub(1, 40) .. ("\0"):rep(8) .. bytes:sub(49, 60) .. "\0\0\0\0" .. bytes:sub(65))
+      support.write(
+        folder / "bald",
+        bytes:sub(1, 40) .. ("\0"):rep(8) .. bytes:sub(49, 60) .. "\0\0\0\0" .. bytes:sub(65)
+      )
       support.must { "chmod", "+x", folder / "bald" }
       local own = "bald%+0x%x+;"
       expect(record("plain", folder / "bald"), own:rep(5), "^;" .. own .. "[^;]*;[^;]*;" .. own:rep(5))
@@ -127,18 +139,29 @@ for _, backend in ipairs { "bpf", "perf" } do
 
     it("follow frame pointers alone when asked to", function()
       local profile = record("plain", sampling.shapes "-O0", { unwind = "fp" })
-      assert.is_true(sampling.weight(profile, ";main;plain;inner;burn;spin;" ) + sampling.weight(profile, ";main;plain;inner;spin;") > 0.7 * profile:total())
+      assert.is_true(
+        sampling.weight(profile, ";main;plain;inner;burn;spin;")
+            + sampling.weight(profile, ";main;plain;inner;spin;")
+          > 0.7 * profile:total()
+      )
       -- The C library keeps none, so the walk cannot know that it has reached the root.
-      assert.equal(0, sampling.weight(record("plain", nil, { unwind = "fp" }), ";spin;", { status = "complete" }))
+      assert.equal(
+        0,
+        sampling.weight(record("plain", nil, { unwind = "fp" }), ";spin;", { status = "complete" })
+      )
     end)
 
     it("are whole in C++", function()
-      local profile = sampling.record(backend, { command = { support.fixture("stacks/virtual.cc", "g++ -O2"), ms(100) } })
+      local profile =
+        sampling.record(backend, { command = { support.fixture("stacks/virtual.cc", "g++ -O2"), ms(100) } })
       expect(profile, ";burn", MAIN .. "Job::run[^;]*;void repeated<3>[^;]*;burn")
     end)
 
     it("are whole in Rust #host", function()
-      local profile = sampling.record(backend, { command = { support.fixture("stacks/nested.rs", "rustc -O"), "300000000" } })
+      local profile = sampling.record(
+        backend,
+        { command = { support.fixture("stacks/nested.rs", "rustc -O"), "300000000" } }
+      )
       expect(profile, "nested::spin", "^;_start;.*;main;.*nested::main[^;]*;nested::outer[^;]*;nested::spin")
     end)
 
@@ -148,7 +171,12 @@ for _, backend in ipairs { "bpf", "perf" } do
       local root = "^;runtime.goexit;runtime.main;main.main;"
       expect(profile, ";main.leaf;$", root .. "main.inGo;main.leaf;", 0.05)
       -- C runs on another stack than its goroutine, which the perf back end's one copy does not reach.
-      expect(profile, "runtime.asmcgocall;leaves", root .. "main.inC;.*runtime.cgocall;runtime.asmcgocall;", backend == "bpf" and 0.25 or 1)
+      expect(
+        profile,
+        "runtime.asmcgocall;leaves",
+        root .. "main.inC;.*runtime.cgocall;runtime.asmcgocall;",
+        backend == "bpf" and 0.25 or 1
+      )
     end)
 
     it("give a 32-bit process a status and no callers #x86_64", function()

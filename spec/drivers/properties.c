@@ -1,0 +1,174 @@
+/* properties NAME SEED: checks one part of the drain path against a plain model of it, on random input. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "perf/ring.h"
+#include "sampler/bpf_ring.h"
+#include "sampler/sample.h"
+#include "store/store.h"
+
+#define CHECK(condition) ((condition) ? (void)0 : (printf("line %d: %s\n", __LINE__, #condition), exit(1)))
+#define RING_SIZE 4096
+
+static uint64_t seed;
+
+static uint64_t below(uint64_t limit)
+{
+    return hash_mix(hash_mix(0, ++seed), 1) % limit;
+}
+
+static enum decoded decode(const void *record, size_t size, struct raw_sample *sample)
+{
+    struct span_end_record end;
+    void *exact = memcpy(malloc(size + !size), record, size); /* so that a sanitizer sees any read past it */
+    enum decoded result = sample_decode_bpf(exact, size, sample, &end);
+    free(exact);
+    return result;
+}
+
+static void check_wire(void)
+{
+    static __u64 words[1 << 16];
+    static struct raw_sample sample;
+    struct sample_record *head = (void *)words;
+    struct sample_record sound = {
+        .kind = RECORD_SAMPLE, .process.pid = 1, .status = (__u8)below(STATUS_COUNT)};
+    sound.kernel_count = (__u8)below(MAX_KERNEL_FRAMES + 1);
+    sound.user_count = (__u16)below(MAX_USER_FRAMES + 1);
+    size_t size = sizeof sound + 8UL * (sound.kernel_count + sound.user_count);
+    if (below(2)) {
+        sound.status = STATUS_WALKING;
+        sound.block_count = (__u16)below(4);
+        size += sizeof sample.state + sound.block_count * sizeof(struct stack_block);
+    }
+    *head = sound;
+    CHECK(decode(words, size, &sample) == DECODED_SAMPLE);
+    CHECK(sample.user - sample.kernel == sound.kernel_count && sample.head.user_count == sound.user_count);
+    CHECK(decode(words, below(size), &sample) == DECODED_MALFORMED);
+    CHECK(decode(words, size + 1 + below(64), &sample) == DECODED_MALFORMED);
+
+    /* Each of these has the length that its counts call for. */
+    head->user_count = MAX_USER_FRAMES + 1;
+    CHECK(decode(words, size + 8UL * (head->user_count - sound.user_count), &sample) == DECODED_MALFORMED);
+    *head = sound;
+    head->argument_count = PROBE_ARGUMENTS;
+    CHECK(decode(words, size + 8UL * PROBE_ARGUMENTS, &sample) == DECODED_MALFORMED);
+    *head = sound;
+    head->status = STATUS_WALKING + 1;
+    CHECK(decode(words, size, &sample) == DECODED_MALFORMED);
+    *head = sound;
+    head->kind = RECORD_SPAN_END + 1;
+    CHECK(decode(words, size, &sample) == DECODED_MALFORMED);
+    head->kind = RECORD_SPAN_END;
+    CHECK(decode(words, sizeof(struct span_end_record), &sample) == DECODED_SPAN_END);
+    CHECK(decode(words, size, &sample) == DECODED_MALFORMED);
+}
+
+static void check_perf_ring(void)
+{
+    static struct perf_event_mmap_page page;
+    static __u64 data[RING_SIZE / 8], spare[PERF_RECORD_MAX / 8];
+    uint64_t written = 0, read = 0;
+    page.data_head = page.data_tail = 8 * below(RING_SIZE);
+    struct perf_ring ring = {&page, (const uint8_t *)data, RING_SIZE, page.data_head, page.data_head};
+    for (int round = 0; round < 50; round++) {
+        for (size_t size; page.data_head - page.data_tail + (size = 8 * (2 + below(100))) <= RING_SIZE;
+             written++) {
+            for (size_t at = 0; at < size; at += 8)
+                data[(page.data_head + at) % RING_SIZE / 8] = at ? written : (__u64)size << 48;
+            page.data_head += size;
+        }
+        perf_ring_mark(&ring);
+        for (const struct perf_event_header *record; below(8) && (record = perf_ring_peek(&ring, spare));
+             read++) {
+            for (size_t at = 1; at < record->size / 8U; at++)
+                CHECK(((const __u64 *)record)[at] == read);
+            perf_ring_release(&ring, record);
+        }
+    }
+    CHECK(read > 0);
+    data[ring.tail % RING_SIZE / 8] = 0; /* a record of no size must not hold the reader for ever */
+    CHECK(!perf_ring_peek(&ring, spare) && page.data_tail == page.data_head);
+}
+
+static void check_bpf_ring(void)
+{
+    enum { BUSY = 2, DISCARDED = 1 };
+    static __u64 data[RING_SIZE / 8];
+    uint64_t consumer = 0, producer = 0, expected[RING_SIZE / 16], count = 0, stop = 0;
+    for (uint64_t size; producer + 8 + (size = 8 * (1 + below(20))) <= RING_SIZE; producer += 8 + size) {
+        uint64_t flags = below(4) ? 0 : below(8) ? DISCARDED : BUSY;
+        data[producer / 8] = size | flags << 30;
+        data[producer / 8 + 1] = producer;
+        stop = stop ? stop : flags == BUSY ? producer + 1 : 0;
+        if (!stop && !flags)
+            expected[count++] = producer;
+    }
+    struct bpf_ring ring = {&consumer, &producer, (const uint8_t *)data, RING_SIZE, 0, 0};
+    size_t size, seen = 0;
+    bpf_ring_mark(&ring);
+    for (const __u64 *record; (record = bpf_ring_next(&ring, &size)); seen++)
+        CHECK(seen < count && *record == expected[seen] && consumer <= *record);
+    CHECK(seen == count && consumer == (stop ? stop - 1 : producer));
+}
+
+static void check_store(void)
+{
+    enum { STACKS = 200, DEPTH = 4 };
+    struct store store = {0};
+    uint64_t addresses[STACKS][DEPTH + 1] = {0};
+    uint32_t ids[STACKS] = {0}, frames[DEPTH];
+    for (size_t i = 0; i < STACKS; i++) {
+        size_t length = below(DEPTH + 1);
+        for (size_t at = 0; at < length; at++) {
+            addresses[i][at] = 1 + below(3);
+            ids[i] = store_push(&store, ids[i],
+                                store_frame(&store, (struct store_frame){.address = addresses[i][at]}));
+        }
+        CHECK(store_unfold(&store, ids[i], frames, DEPTH) == length);
+        for (size_t at = 0; at < length; at++)
+            CHECK(store.frames.items[frames[at]].address == addresses[i][length - 1 - at]);
+        for (size_t other = 0; other < i; other++)
+            CHECK((ids[other] == ids[i]) == (memcmp(addresses[other], addresses[i], sizeof *addresses) == 0));
+    }
+    store_free(&store);
+}
+
+static void check_table(void)
+{
+    struct table table = {0};
+    uint64_t model[64] = {0};
+    for (int step = 0; step < 2000; step++) {
+        uint64_t key = below(64), other = below(64);
+        model[key] = below(3) ? 1 + below(100) : 0;
+        if (model[key])
+            CHECK(table_put(&table, key, model[key]));
+        else
+            table_remove(&table, key);
+        CHECK(table_get(&table, other) == model[other]);
+    }
+    table_clear(&table);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*check)(void);
+    } parts[] = {{"wire", check_wire},
+                 {"perf-ring", check_perf_ring},
+                 {"bpf-ring", check_bpf_ring},
+                 {"store", check_store},
+                 {"table", check_table}};
+    for (size_t i = 0; argc == 3 && i < ARRAY_LENGTH(parts); i++) {
+        if (strcmp(argv[1], parts[i].name) != 0)
+            continue;
+        seed = strtoull(argv[2], NULL, 10);
+        for (int round = 0; round < 300; round++)
+            parts[i].check();
+        puts("holds");
+        return 0;
+    }
+    return 2;
+}

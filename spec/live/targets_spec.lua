@@ -1,0 +1,259 @@
+local prof = require "prof"
+local sampling = require "spec.support.sampling"
+local support = require "spec.support"
+
+local expect, ms, weight = sampling.expect, sampling.ms, sampling.weight
+local MAIN = "^;_start;[^;]*;[^;]*;main;"
+
+local function ids(profile, label, pattern)
+  local seen, count = {}, 0
+  for stack, _, labels in profile:stacks() do
+    if sampling.path(stack):find(pattern or ";worker;") and not seen[labels[label]] then
+      seen[labels[label]], count = true, count + 1
+    end
+  end
+  return count, seen
+end
+
+local function need_namespaces()
+  local _, err, status = support.run "unshare --mount --pid --fork --mount-proc true"
+  if status ~= 0 then
+    pending("cannot make namespaces: " .. err)
+  end
+end
+
+for _, backend in ipairs { "bpf", "perf" } do
+  describe("targets on the " .. backend:gsub("bpf", "BPF") .. " back end", function()
+    local function launch(...)
+      return sampling.record(backend, { command = { sampling.lives(), ... } })
+    end
+
+    -- Attaches to a held workload, lets it go, and records until it has exited.
+    local function attach(process, given)
+      local session <close> = assert(prof.sampler(sampling.options(backend, given or { pid = process.pid })))
+      assert(session:start())
+      process.go()
+      assert.is_true(session:wait { duration = 120 })
+      assert(session:stop())
+      return session:profile()
+    end
+
+    it("new threads are followed, and keep their names when they have exited", function()
+      local profile = launch("threads", ms(30), "4")
+      expect(profile, ";worker;", "^;[^;]*;[^;]*;worker;")
+      assert.equal(4, (ids(profile, "tid")))
+      assert.same({ first = true, second = true }, select(2, ids(profile, "comm", ";spin;")))
+    end)
+
+    it("follow = false leaves out threads and children", function()
+      for _, life in ipairs { "threads", "children" } do
+        local profile =
+          sampling.record(backend, { command = { sampling.lives(), life, ms(20), "2" }, follow = false })
+        assert.equal(0, (weight(profile, ";worker;")))
+      end
+    end)
+
+    it("a running process is sampled with the children that it starts later", function()
+      local folder <close> = support.folder()
+      local process <close> = sampling.held(folder, { sampling.lives(), "children", ms(25), "3" })
+      local profile = attach(process)
+      expect(profile, ";worker;", MAIN .. "worker;")
+      assert.equal(3, (ids(profile, "pid")))
+    end)
+
+    it("a process that is no target is left out", function()
+      local _ <close> = sampling.spawn { sampling.shapes(), "plain", "60000" }
+      local profile = launch("work", ms(50))
+      assert.equal(1, (ids(profile, "pid", "")))
+    end)
+
+    it("one thread is sampled alone, until it exits", function()
+      local process <close> = sampling.spawn { sampling.lives(), "threads", ms(700), "2" }
+      local tid = sampling.await(function()
+        local tids = prof.system.list(("/proc/%d/task"):format(process.pid))
+        return #tids == 3 and tonumber(tids[1] == tostring(process.pid) and tids[2] or tids[1])
+      end, "the threads")
+      assert.same({ [tid] = true }, select(2, ids(sampling.record(backend, { tid = tid }), "tid", "")))
+      assert.is_nil(prof.system.read(("/proc/%d/task/%d/comm"):format(process.pid, tid)))
+    end)
+
+    it("a target can be added while sampling, and one added twice counts once", function()
+      local folder <close> = support.folder()
+      local first <close> = sampling.held(folder, { sampling.lives(), "work", ms(100) })
+      local second <close> = sampling.held(folder, { sampling.lives(), "work", ms(100) })
+      local session <close> = assert(prof.sampler(sampling.options(backend, { pid = first.pid })))
+      assert(session:start())
+      assert(session:add { pid = { second.pid, first.pid } })
+      first.go()
+      second.go()
+      assert.is_true(session:wait { duration = 120 })
+      for _, process in ipairs { first, second } do
+        assert.near(1, weight(session:profile(), ";worker;", { pid = process.pid }) / (ms(100) * 1e6), 0.35)
+      end
+    end)
+
+    it("exec changes the code under one pid", function()
+      local profile = launch("exec", ms(40), sampling.shapes "-no-pie", "plain", ms(40))
+      expect(profile, ";worker;", MAIN .. "worker;")
+      expect(profile, ";inner;", MAIN .. "plain;inner;")
+      assert.equal(1, (ids(profile, "pid", ";burn;")))
+      assert.same({ lives = true, shapes = true }, select(2, ids(profile, "comm", ";burn;")))
+    end)
+
+    it("a renamed thread has each name in its time", function()
+      local profile = launch("renamed", ms(50))
+      assert.near(0.5, weight(profile, ";spin;", { comm = "before" }) / weight(profile, ";spin;"), 0.15)
+      assert.same({ before = true, after = true }, select(2, ids(profile, "comm", ";spin;")))
+    end)
+
+    it("a process goes on after its main thread has exited", function()
+      expect(launch("orphan", ms(50)), ";worker;", ";orphan;worker;")
+      local process <close> = sampling.spawn { sampling.lives(), "orphan", "60000" }
+      sampling.await(function()
+        return prof.system.read(("/proc/%d/stat"):format(process.pid)):find "%) Z "
+      end, "the main thread to exit")
+      expect(sampling.record(backend, { pid = process.pid, duration = 1 }), ";worker;", ";orphan;worker;")
+    end)
+
+    it("a library that takes another's address has its own names and rules #unsanitized", function()
+      local function plugin(name, size)
+        return support.fixture(
+          "stacks/plugin.c",
+          ("gcc -O2 -shared -fPIC -DNAME=%s -DSIZE=%d"):format(name, size)
+        )
+      end
+      local profile = launch("plugins", ms(30), "4", plugin("small", 200), plugin("large", 2000))
+      for _, name in ipairs { "small", "large" } do
+        expect(profile, ";" .. name .. ";", MAIN .. "plugins;enter;" .. name .. ";", 0)
+      end
+      -- Until the kernel hears of the change its rules are stale, and those samples say so.
+      local named = weight(profile, ";small;") + weight(profile, ";large;")
+      assert.is_true(named > 0.6 * weight(profile, ";spin;"))
+      assert.near(
+        1,
+        (named + weight(profile, ";spin;", { status = "stale_mapping" })) / weight(profile, ";burn;"),
+        0.1
+      )
+    end)
+
+    it("a binary that is deleted while it runs keeps its names", function()
+      local folder <close> = support.folder()
+      support.must { "cp", sampling.lives(), folder / "doomed" }
+      expect(
+        sampling.record(backend, { command = { folder / "doomed", "vanish", ms(50) } }),
+        ";burn;",
+        MAIN .. "worker;"
+      )
+    end)
+
+    it("a binary that was replaced before the recording keeps its own", function()
+      local folder <close> = support.folder()
+      support.must { "cp", sampling.lives(), folder / "program" }
+      local process <close> = sampling.held(folder, { folder / "program", "work", ms(50) })
+      support.must { "cp", "--remove-destination", sampling.shapes(), folder / "program" }
+      expect(attach(process), ";burn;", MAIN .. "worker;")
+    end)
+
+    it("a path that holds one program and then another names each", function()
+      local folder <close> = support.folder()
+      local script = ("cd %s; cp %s p; ./p work %s; rm p; cp %s p; ./p plain %s"):format(
+        folder.path,
+        sampling.lives(),
+        ms(50),
+        sampling.shapes(),
+        ms(50)
+      )
+      local profile = sampling.record(backend, { command = { "sh", "-c", script } })
+      expect(profile, ";worker;", MAIN .. "worker;")
+      expect(profile, ";inner;", MAIN .. "plain;inner;")
+    end)
+
+    for name, mount in pairs {
+      ["other mount and PID namespaces"] = "mount -t tmpfs none $1/root && cp $2 $1/root/program",
+      ["an overlay file system"] = "mount -t tmpfs none $1/low && mkdir $1/low/a $1/low/b && cp $2 $1/low/a/program && "
+        .. "mount -t overlay none -o lowerdir=$1/low/a:$1/low/b $1/root",
+    } do
+      it("a program is found in " .. name .. (name:find "overlay" and " #host" or ""), function()
+        need_namespaces()
+        local folder <close> = support.folder()
+        support.must { "mkdir", folder / "root", folder / "low" }
+        local script = mount .. " && exec $1/root/program children " .. ms(25) .. " 2"
+        local command =
+          { "unshare", "--mount", "--pid", "--fork", "sh", "-c", script, "sh", folder.path, sampling.lives() }
+        local profile = sampling.record(backend, { command = command })
+        if name:find "overlay" and profile.exit_status == 32 then
+          return pending "this kernel has no overlay file system"
+        end
+        expect(profile, ";burn;", MAIN .. "worker;")
+      end)
+    end
+
+    -- Runs a script in a PID namespace of its own, where "the whole machine" is only what it starts.
+    local function in_namespace(script)
+      sampling.need(backend)
+      need_namespaces()
+      local folder <close> = support.folder()
+      local prelude = ("local prof, backend, hz, lives, shapes, ms = require 'prof', %q, %d, %q, %q, %q\n"):format(
+        backend,
+        sampling.hz,
+        sampling.lives(),
+        sampling.shapes "-no-pie",
+        ms(50)
+      )
+      local file = support.write(
+        folder / "script.lua",
+        prelude .. script .. ("\nassert(p:write %q)"):format(folder / "p.pb.gz")
+      )
+      support.must { "unshare", "--pid", "--fork", "--mount-proc", support.prof, file }
+      return assert(prof.load(folder / "p.pb.gz"))
+    end
+
+    it("the whole machine, from inside a PID namespace, is that namespace alone", function()
+      local _ <close> = sampling.spawn { sampling.shapes(), "deep", "60000", "3" }
+      local profile = in_namespace [[
+        local p = assert(prof.record({ all = true, backend = backend, hz = hz, lines = false }, os.execute, lives .. " work " .. ms))]]
+      expect(profile, ";worker;", MAIN .. "worker;")
+      assert.equal(0, (weight(profile, ";recurse;")))
+      for pid in pairs(select(2, ids(profile, "pid", ""))) do
+        assert.is_true(pid < 20)
+      end
+    end)
+
+    it("a pid that is used again is a new process", function()
+      local profile = in_namespace [[
+        local again = "echo 99 > /proc/sys/kernel/ns_last_pid; "
+        local script = again .. lives .. " work " .. ms .. "; " .. again .. shapes .. " plain " .. ms .. "; true"
+        local p = assert(prof.record { command = { "sh", "-c", script }, backend = backend, hz = hz, lines = false })]]
+      expect(profile, ";worker;", MAIN .. "worker;")
+      expect(profile, ";inner;", MAIN .. "plain;inner;")
+      assert.same({ [100] = true }, select(2, ids(profile, "pid", ";burn;")))
+    end)
+
+    it("the script itself is sampled, without the drain thread", function()
+      local function work(word)
+        local stop = prof.system.now "thread" + ms(100) * 1e6
+        repeat
+          string.rep("x", 1000):upper()
+        until prof.system.now "thread" > stop
+        return word, nil, 3
+      end
+      local profile, word, none, three = sampling.record(backend, {}, work, "done")
+      assert.same({ "done", nil, 3 }, { word, none, three })
+      assert.same({ [prof.system.identity().tid] = true }, select(2, ids(profile, "tid", "")))
+      assert.near(1, profile:total() / (ms(100) * 1e6), 0.35)
+      assert.error(function()
+        sampling.record(backend, {}, error, { code = 7 })
+      end, { code = 7 })
+    end)
+  end)
+end
+
+describe("the BPF back end", function()
+  it("adds up 200 processes that are each shorter than its period #host #unsanitized", function()
+    local folder <close> = support.folder()
+    local command = { sampling.lives(), "children", "4", "200", folder / "used" }
+    local profile = sampling.record("bpf", { command = command, hz = 99 })
+    -- About 100 samples: three standard deviations are 30%.
+    assert.near(1, profile:total() / tonumber(support.read(folder / "used")), 0.3)
+  end)
+end)

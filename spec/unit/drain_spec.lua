@@ -1,0 +1,40 @@
+local support = require "spec.support"
+
+describe("on random input", function()
+  for part, claim in pairs {
+    wire = "the wire decoder takes sound records, and rejects short, oversized and inconsistent ones",
+    ["perf-ring"] = "the perf ring's reader gives each record once, joined where it wraps",
+    ["bpf-ring"] = "the kernel ring's reader skips discarded records and waits for busy ones",
+    store = "the stack store gives equal stacks one id, and gives them back",
+    table = "the hash table agrees with an array",
+  } do
+    it(claim, function()
+      local seed = os.getenv "PROF_SEED" or "1"
+      assert.equal("holds\n", (support.must { support.build .. "/drivers/properties", part, seed }))
+    end)
+  end
+end)
+
+describe("the unwind step, replayed on saved stacks", function()
+  local function replay(every, flags, ...)
+    local program = support.fixture("stacks/steps.c", "gcc -O2 -fomit-frame-pointer -fno-builtin " .. flags)
+    local out, err, status = support.run { support.build .. "/drivers/replay", every, program, ... }
+    if status == 77 then
+      pending "ptrace is not allowed here"
+    end
+    local right, partial, wrong = out:match "(%d+) right, (%d+) partial, (%d+) wrong"
+    assert.equal("0", wrong, (err:match "wrong.*" or ""):sub(1, 1000))
+    assert.is_true(
+      tonumber(right) > 1000 and tonumber(partial) <= tonumber(right) / 1000,
+      out .. err:sub(1, 2000)
+    )
+  end
+
+  it("is right from the loader's first instruction to the last of exit #unsanitized", function()
+    replay(1, "-Wl,-z,lazy")
+  end)
+
+  it("is right at each instruction of a static program", function()
+    replay(1, "-static")
+  end)
+end)

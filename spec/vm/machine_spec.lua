@@ -1,0 +1,113 @@
+-- What changes or looks at a whole machine, and so runs in a guest alone.
+local prof = require "prof"
+local sampling = require "spec.support.sampling"
+local support = require "spec.support"
+
+local expect, ms, weight = sampling.expect, sampling.ms, sampling.weight
+local WORKER = "^;_start;[^;]*;[^;]*;main;worker;"
+
+local function setting(path, value)
+  local before = support.read(path)
+  support.write(path, value)
+  return setmetatable({}, {
+    __close = function()
+      support.write(path, before)
+    end,
+  })
+end
+
+for _, backend in ipairs { "bpf", "perf" } do
+  describe("a machine on the " .. backend:gsub("bpf", "BPF") .. " back end", function()
+    it("shows its processes and its kernel threads, or kernel stacks alone", function()
+      local function work()
+        support.must { sampling.lives(), "work", ms(60) }
+        -- Each new network namespace gives a kernel worker something to clean up.
+        support.must "for i in 1 2 3 4 5 6; do unshare --net true; done; sleep 1"
+      end
+      local profile, of_kernel_threads = sampling.record(backend, { all = true }, work), 0
+      expect(profile, ";worker;", WORKER)
+      for stack, own, labels in profile:stacks() do
+        if labels.comm:find "^kworker" then
+          assert.same({ ";", "complete" }, { sampling.path(stack), labels.status })
+          of_kernel_threads = of_kernel_threads + own
+        end
+      end
+      assert.is_true(of_kernel_threads > 0)
+      profile = sampling.record(backend, { all = true, stacks = "kernel" }, work)
+      assert.equal(profile:total(), (weight(profile, "^;$")))
+    end)
+
+    it("has a cgroup sampled with its descendants and nothing else", function()
+      local root = assert(require("prof.cgroup").folder "/")
+      local top = root .. "/prof-" .. backend
+      support.must { "mkdir", "-p", top .. "/below" }
+      local _ <close> = sampling.spawn { sampling.shapes(), "plain", "600000" }
+      local script = ("echo $$ > %s/below/cgroup.procs; exec %s children %s 2"):format(
+        top,
+        sampling.lives(),
+        ms(30)
+      )
+      local profile = sampling.record(
+        backend,
+        { cgroup = "/prof-" .. backend, task_labels = true },
+        support.must,
+        { "sh", "-c", script }
+      )
+      expect(profile, ";worker;", WORKER)
+      assert.equal(0, (weight(profile, ";inner;")))
+      if backend == "bpf" then
+        assert.equal(
+          weight(profile, ";worker;"),
+          (weight(profile, ";worker;", { cgroup = "/prof-bpf/below" }))
+        )
+      end
+    end)
+
+    it("goes on sampling a CPU that was offline at the start, or leaves and returns", function()
+      local online = "/sys/devices/system/cpu/cpu1/online"
+      local _ <close> = setting(online, "0")
+      local session <close> = assert(prof.sampler(sampling.options(backend, { all = true })))
+      assert(session:start())
+      for _ = 1, 2 do
+        support.write(online, "1")
+        session:wait { duration = 1.5 }
+        support.must { "taskset", "-c", "1", sampling.lives(), "work", ms(40) }
+        expect(session:cut(), ";worker;", WORKER)
+        support.write(online, "0")
+      end
+    end)
+
+    it("samples a command while a CPU is offline", function()
+      local _ <close> = setting("/sys/devices/system/cpu/cpu1/online", "0")
+      expect(sampling.record(backend, { command = { sampling.lives(), "work", ms(40) } }), ";worker;", WORKER)
+    end)
+
+    it("says when the kernel throttles it", function()
+      local _ <close> = setting("/proc/sys/kernel/perf_event_max_sample_rate", "250")
+      local profile = sampling.record(backend, { command = { sampling.lives(), "work", "500" }, hz = 2000 })
+      assert.is_true(profile:stats().throttles > 0)
+    end)
+  end)
+end
+
+describe("a user with no privileges", function()
+  local function as_nobody(...)
+    return support.run { "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", support.prof, ... }
+  end
+
+  it("is told exactly what to change where perf events are closed, as they are in Debian", function()
+    local _ <close> = setting("/proc/sys/kernel/perf_event_paranoid", "3")
+    local _, err, status = as_nobody("record", "-o", "-", "--", "true")
+    assert.equal(1, status)
+    assert.matches("CAP_BPF and CAP_PERFMON", err)
+    assert.matches("sudo sysctl kernel.perf_event_paranoid=2", err, 1, true)
+    assert.matches("sudo sysctl kernel.perf_event_paranoid=2", as_nobody "doctor", 1, true)
+  end)
+
+  it("gets whole stacks once they are open", function()
+    local _ <close> = setting("/proc/sys/kernel/perf_event_paranoid", "2")
+    local out, err = as_nobody("record", "-F", "199", "-o", "-", "--", sampling.lives(), "work", ms(50))
+    assert.matches("using the perf back end", err)
+    assert.matches("lives;_start;[^\n]*;main;worker;burn;spin %d", out)
+  end)
+end)
