@@ -12,7 +12,8 @@ ifeq ($(origin CC),default)
 CC = $(CLANG)
 endif
 
-CFLAGS ?= -O2 -g
+# Valgrind 3.19 gives up on a process that loads clang's DWARF 5, which would leave prof.callgrind no use.
+CFLAGS ?= -O2 -gdwarf-4
 LUA_INCDIR ?= /usr/include/lua5.4
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
 PROF_CPPFLAGS = -std=c11 -D_GNU_SOURCE -Icsrc -Ibpf -isystem $(LUA_INCDIR) \
@@ -65,7 +66,7 @@ $(BUILD)/bin/prof: lua/bin/prof
 
 $(BUILD)/libprof.a: $(ENGINE)
 	@rm -f $@
-	$(AR) rcs $@ $^
+	@$(AR) rcs $@ $^
 
 # Programs through which specs and benchmarks reach C code that has no Lua binding.
 drivers: $(DRIVERS)

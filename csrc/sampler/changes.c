@@ -9,6 +9,7 @@
 #include "process/snapshot.h"
 
 #define TRAILER_SIZE 8 /* the time */
+#define MAX_LOOK_AHEAD 64
 #define MAX_PENDING (1 << 18)
 
 void changes_share_rings(struct perf_event_attr *attr)
@@ -151,6 +152,17 @@ void changes_apply(struct changes *changes, uint64_t until)
         change_apply(&changes->engine->processes, change->record, change->time);
         free(change->record);
     }
+}
+
+bool changes_exec_follows(const struct changes *changes, pid_t pid)
+{
+    for (size_t i = changes->applied; i < changes->pending.count && i < changes->applied + MAX_LOOK_AHEAD;
+         i++) {
+        const struct perf_event_header *record = changes->pending.items[i].record;
+        if (*(const pid_t *)(record + 1) == pid)
+            return record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC;
+    }
+    return false;
 }
 
 void changes_recover(struct changes *changes)

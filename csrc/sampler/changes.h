@@ -28,6 +28,8 @@ int changes_open(struct changes *changes, struct engine *engine, const int_list 
 /* Reads the rings. Call it after noting which samples to take: their mappings are then all here. */
 void changes_collect(struct changes *changes);
 void changes_apply(struct changes *changes, uint64_t until);
+/* Whether the next thing that has happened to a process is an exec. */
+bool changes_exec_follows(const struct changes *changes, pid_t pid);
 /* Applies one record, checking it first. */
 void change_apply(struct processes *processes, const struct perf_event_header *record, uint64_t time);
 /* Reads every known process from /proc again, if records have been missed. */

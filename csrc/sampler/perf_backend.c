@@ -154,7 +154,7 @@ static void take_sample(struct perf_backend *self, const struct perf_event_heade
     /* In the middle of exec or exit the registers are of an address space that is gone. */
     bool between_programs = head->in_kernel && !sample->stack.parts[0].size && process &&
                             (process->exit_time || !process_mapping_at(process, sample->state.regs[UW_PC]) ||
-                             process->awaits_exec);
+                             changes_exec_follows(&self->machinery->changes, process->pid));
     if (!engine->options->user_stacks || between_programs) {
         head->user_count = 0;
         head->status = STATUS_COMPLETE;
