@@ -3,6 +3,7 @@
 local cli = require "prof.cli"
 local files = require "prof.files"
 local prof = require "prof"
+local reading = require "prof.encoding.reading"
 
 local inputs = {}
 
@@ -40,35 +41,48 @@ local function expand(word)
   return (cli.check(require("prof.archive").select(folder, range)))
 end
 
+---@param merged prof.Profile?
+---@param profile prof.Profile
+---@param path string
+---@return prof.Profile
+local function merge(merged, profile, path)
+  if not merged or (merged:size() == 0 and not merged:states_unit()) then
+    return profile
+  elseif profile:size() == 0 and not profile:states_unit() then -- an empty file fits any unit
+    return merged
+  end
+  local ok, why = merged:merge(profile)
+  if not ok then
+    local stated = profile:states_unit() and merged:states_unit()
+    cli.fail(
+      "cannot merge %s: %s%s",
+      path,
+      why,
+      stated and "" or "\nIf a file does not state its unit, --unit does."
+    )
+  end
+  return merged
+end
+
 ---Reads, merges and filters profiles, or ends the command.
 ---@param words string[]
 ---@param args table what inputs.options declared
 ---@return prof.Profile
 function inputs.load(words, args)
-  local filter = args.where and cli.check(prof.filter.parse(args.where))
-  local how, merged = { format = args.from, event = args.event, unit = args.unit, notice = cli.say }, nil
+  local filter, paths = args.where and cli.check(prof.filter.parse(args.where)), {}
   for _, word in ipairs(words) do
-    for _, path in ipairs(expand(word)) do
-      local profile = cli.check(prof.load(path, how))
-      if filter then
-        cli.check(filter:check(profile))
-        profile = profile:filter(filter)
-      end
-      if merged and merged:size() > 0 and profile:size() > 0 then
-        local ok, why = merged:merge(profile)
-        local unstated = not (profile:states_unit() and merged:states_unit())
-        if not ok then
-          cli.fail(
-            "cannot merge %s: %s%s",
-            path,
-            why,
-            unstated and "\nIf a file does not state its unit, --unit does." or ""
-          )
-        end
-      elseif not merged or profile:size() > 0 then
-        merged = profile
-      end
+    local more = expand(word)
+    table.move(more, 1, #more, #paths + 1, paths)
+  end
+  local how = { format = args.from, event = args.event, unit = args.unit, notice = cli.say }
+  local share, merged = reading.shared_profiles(), nil
+  for _, path in ipairs(paths) do
+    local profile = cli.check(prof.load(path, how))
+    if filter then
+      cli.check(filter:check(profile))
+      profile = profile:filter(filter)
     end
+    merged = merge(merged, #paths > 1 and not profile:has_timeline() and share(profile) or profile, path)
   end
   if filter and merged:size() == 0 then
     cli.say "nothing matches the filter"

@@ -116,7 +116,7 @@ return function(path, candidates, how)
   end
   if not profile then
     return nil, ("%s%s: %s"):format(name, line and ":" .. line or "", why), EINVAL
-  elseif profile:size() == 0 then
+  elseif profile:size() == 0 and not profile.start_time then -- an idle recording is no surprise
     notice "it holds no samples"
   end
   return profile

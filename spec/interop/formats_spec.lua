@@ -73,24 +73,33 @@ end)
 describe("the Firefox Profiler's loader", function()
   it("finds the threads, their times and their functions", function()
     local dir <close> = support.folder()
-    local function ask(...)
-      local settings = { "PROFILER_CLI_SESSION_DIR=" .. dir.path, "PROFILER_CLI_NO_SYMBOLICATE=1" }
-      return (support.must { "env", settings[1], settings[2], web.modules .. "/.bin/profiler-cli", ... })
+    local function try(words)
+      local settings = ("PROFILER_CLI_SESSION_DIR=%s PROFILER_CLI_NO_SYMBOLICATE=1"):format(dir.path)
+      return support.run(("%s %s/.bin/profiler-cli %s --session spec"):format(settings, web.modules, words))
+    end
+    local function ask(words)
+      local out, err, status = try(words)
+      assert(status == 0, err)
+      return out
     end
     assert(profiles.example():write(dir / "p.gecko.json"))
-    ask("load", dir / "p.gecko.json")
+    -- It gives its daemon only half a second to start, which goes on starting all the same.
+    try("load " .. dir / "p.gecko.json")
+    require("spec.support.agent").await("the profile to load", function()
+      return select(3, try "thread list") == 0
+    end)
     local _ <close> = setmetatable({}, {
       __close = function()
         ask "stop"
       end,
     })
     local threads, functions = {}, {}
-    for _, thread in ipairs(cjson.decode(ask("thread", "list", "--json")).threads) do
+    for _, thread in ipairs(cjson.decode(ask "thread list --json").threads) do
       threads[thread.name] = { tonumber(thread.pid), thread.tid }
     end
     assert.same({ app = { 10, 10 }, ["worker 1"] = { 10, 11 }, java = { 20, 20 } }, threads)
-    ask("thread", "select", "t-0")
-    local answer = cjson.decode(ask("thread", "functions", "--json"))
+    ask "thread select t-0"
+    local answer = cjson.decode(ask "thread functions --json")
     for _, row in ipairs(answer.functions) do
       functions[row.nameWithLibrary] = { row.selfSamples, row.totalSamples }
     end

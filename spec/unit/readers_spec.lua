@@ -161,6 +161,11 @@ describe("folded input", function()
     assert.matches("^in:1: expected", refusal "a;b 0x10\n")
   end)
 
+  it("remarks on two columns of weights", function()
+    assert.matches("every line ends in two numbers", select(2, profiles.load "a;b 1 2\na;c 3 4\n")[1])
+    assert.same({}, (select(2, profiles.load "a;worker 1 2\na;c 4\n")))
+  end)
+
   it("takes the unit that the file cannot state", function()
     local profile = profiles.load("a 2\nb 0.5", { unit = "ms" })
     assert.same({ "nanoseconds", 2500000 }, { profile.unit, profile:total() })
@@ -194,8 +199,8 @@ describe("perf script input", function()
     for text, folded in pairs {
       ["  cc 5 1.5: 9 cycles:  40 main+0x4 (/cc)\n  cc 5 1.6: 1 cycles:  4 f (/cc)"] = "cc;f 1\ncc;main 9\n",
       ["a 1 2 3\n\t10 f\n\t20 main\n\n"] = "a 1 2;main;f 1\n",
-      ["a 5 1000 cycles:\n\t10 f (/a)\n  a.c:3\n\t20 main (/a)\n  a[20]\n"] = "a;main;f 1000\n",
-      ["a 5 [0] 1.5: sched:sched_switch: prev_comm=a prev_pid=5\n\t10 f (/a)\n"] = "a;f 1\n",
+      ["a 5 1000 cycles:\n\t10 f (/a)\n  a.c:3\n\t20 main (/a)\n  a[20]\n  :0\n"] = "a;main;f 1000\n",
+      ["a 5 [0] K 1.5: sched:sched_switch: prev_comm=a prev_pid=5\n\t10 f (/a)\n"] = "a;f 1\n",
     } do
       assert.equal(folded, profiles.folded(text))
     end

@@ -78,6 +78,14 @@ describe("prof convert", function()
     assert.matches("peek_%[i%] 40000000\nextra 7000\n", (support.must(command .. "--unit us")))
   end)
 
+  it("keeps what is equal in many files once", function()
+    local dir <close> = support.folder()
+    local input = support.write(dir / "in", "a;b 1\na;c 2\n")
+    support.must { support.prof, "convert", input, input, input, "-o", dir / "all.pb.gz" }
+    local all = prof.load(dir / "all.pb.gz")
+    assert.same({ 2, 9 }, { all:size(), all:total() })
+  end)
+
   it("filters, and says when nothing is left", function()
     local dir <close> = support.folder()
     assert(profiles.example():write(dir / "p.pb.gz"))

@@ -76,6 +76,32 @@ function reading.take_status(stack)
   return status
 end
 
+---A function that copies a profile so that what is equal in all the copies is one table. Merging the copies then
+---takes memory for what is distinct, not for each file.
+---@return fun(profile: prof.Profile): prof.Profile
+function reading.shared_profiles()
+  local share, frames, stacks = reading.shared_labels(), {}, {}
+  return function(profile)
+    local keys = names.memo(function(frame)
+      local place = ("%s\0%s\0%s\0%s"):format(frame.module, frame.build_id, frame.address, frame.inlined)
+      local key = table.concat({ names.marked(frame), frame.file or "", frame.line or "", place }, "\0")
+      frames[key] = frames[key] or { frame = frame, id = ("%p"):format(frame) }
+      return frames[key]
+    end)
+    local copy, labels_of = profile:blank(), names.memo(share)
+    for stack, weight, labels, count in profile:stacks() do
+      local shared, ids = {}, {}
+      for depth, frame in ipairs(stack) do
+        shared[depth], ids[depth] = keys[frame].frame, keys[frame].id
+      end
+      local key = table.concat(ids)
+      stacks[key] = stacks[key] or shared
+      copy:add(stacks[key], weight, labels_of[labels], count)
+    end
+    return copy
+  end
+end
+
 ---A product that does not wrap around, and is an integer where it can be.
 ---@param weight number
 ---@param factor integer

@@ -74,8 +74,10 @@ local function label_taker(text)
 end
 
 ---@param text string
+---@param how prof.ReadOptions
 ---@return prof.Profile? profile, string? why, integer? line
-local function read(text)
+local function read(text, how)
+  local two_columns = true
   local profile, frames, take_labels = prof.profile(), names.memo(names.parse), label_taker(text)
   for number, line in reading.lines(text) do
     if not is_comment(line) then
@@ -84,8 +86,12 @@ local function read(text)
         return nil, tostring(weight), number
       end
       local stack = reading.split(path, ";", frames)
+      two_columns = two_columns and #stack > 1 and stack[#stack].name:find "%s%d+$" ~= nil
       profile:add(stack, weight --[[@as number]], stack[1] and take_labels(stack) or nil)
     end
+  end
+  if two_columns and profile:size() > 0 then
+    how.notice "every line ends in two numbers, as a differential file's do; the first is read as part of a name"
   end
   return profile
 end
@@ -98,7 +104,7 @@ local function detect(start)
   for line in start:gmatch "[^\n]+" do
     if not is_comment(line) then
       if line:find(";", 1, true) or line:find "%S%s+[%d.]+%s*$" then
-        return not start:find '^%s*{%s*"'
+        return not (start:find '^%s*{%s*"' or start:find "^%s*<[!?]" or start:find "^# callgrind")
       end
       empty = false
     end

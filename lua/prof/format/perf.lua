@@ -18,9 +18,10 @@ local LONGEST_HEADING = 200
 ---@field [integer] string the lines of its stack, leaf first
 
 ---A thread's name may hold spaces and digits, so what follows it is taken off from the right.
----@param task string `comm [pid/]tid [[cpu]]`
+---@param task string `comm [pid/]tid [[cpu]] [flags]`
 ---@return prof.PerfSample?
 local function parse_task(task)
+  task = task:match "^(.*[%d%]])%s+[KUHGgMESp]+$" or task
   local before_cpu, cpu = task:match "^(.*%S)%s+%[(%d+)%]$"
   local comm, ids = (" " .. (before_cpu or task)):match "^(.*)%s(%-?%d[%d/-]*)$"
   local pid, tid = (ids or ""):match "^(%-?%d+)/(%-?%d+)$"
@@ -130,7 +131,7 @@ local function scan(text, take)
       sample = heading
     elseif sample and (is_frame[line] or (line .. " "):find "^%s+%x+%s") then
       sample[#sample + 1], is_frame[line] = line, true
-    elseif sample and (line:find "^%s+%S.*:%d+" or line:find "^%s+%S.*%[%x+%]" or line:find "^%s+%?%?") then
+    elseif sample and (line:find "^%s.*:%d+" or line:find "^%s+%S.*%[%x+%]" or line:find "^%s+%?%?") then
       if sample[1] then -- the source line of the frame above
         sample[#sample] = sample[#sample] .. "\n" .. line
       end

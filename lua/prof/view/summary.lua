@@ -38,7 +38,7 @@ end
 function summary.line(profile)
   local sums = summary.of(profile)
   local parts = { sums.total == 0 and "The profile is empty" or units.described(sums.total, profile) }
-  if sums.samples > 0 then
+  if sums.samples > 0 and profile.unit ~= "samples" and profile.event ~= "samples" then
     parts[#parts + 1] = units.grouped(sums.samples) .. (sums.samples == 1 and " sample" or " samples")
   end
   if sums.lost > 0 then

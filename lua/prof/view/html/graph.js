@@ -15,7 +15,7 @@ class Graph {
     this.canvas.addEventListener("mouseleave", () => (byId("tip").hidden = true));
     this.canvas.addEventListener("keydown", (event) => this.press(event));
     this.scroller.addEventListener("scroll", () => this.draw());
-    new ResizeObserver(() => this.root && this.layOut()).observe(this.scroller);
+    new ResizeObserver(() => this.root && this.zoom(this.zoomed)).observe(this.scroller);
   }
 
   // Starts from the model anew, and stays zoomed as far as the same path still exists.
@@ -37,7 +37,17 @@ class Graph {
     this.zoomed = node;
     byId("reset").hidden = node === this.root;
     this.layOut();
+    // What matters now is what it calls, so its callers may scroll away.
+    const edge = this.top(Math.max(node.depth - 2, 0));
+    this.scroller.scrollTop = this.root.inverted ? edge : edge + ROW - this.visibleHeight;
     this.focus(node);
+  }
+
+  // Deep stacks get most of the window, and the tables move below it.
+  claimRoom() {
+    const card = byId("stacks");
+    const wanted = this.rows.length * ROW + card.offsetHeight - this.visibleHeight;
+    card.style.minHeight = `max(200px, min(${wanted}px, 100vh - ${card.offsetTop + 110}px))`;
   }
 
   choose(node) {
@@ -57,13 +67,10 @@ class Graph {
       this.rows.push(level.map(place));
       level = level.flatMap((node) => this.model.children(node).filter((child) => child.total * scale >= NARROWEST));
     }
-    const fromBottom = this.height - scroller.scrollTop - this.visibleHeight || 0;
     this.visibleHeight = scroller.clientHeight;
     this.height = Math.max(this.rows.length * ROW, this.visibleHeight);
     byId("extent").style.height = `${this.height}px`;
     this.canvas.style.height = `${this.visibleHeight}px`;
-    if (!this.root.inverted) scroller.scrollTop = this.height - this.visibleHeight - fromBottom;
-    this.draw();
   }
 
   top(depth) {

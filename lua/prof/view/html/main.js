@@ -132,4 +132,5 @@ prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
 showFacts();
 offer("process", "All processes", processOf, () => true);
 chooseProcess();
+graph.claimRoom();
 setTheme(prefersDark.matches);
