@@ -119,10 +119,14 @@ function Agent:reload()
     { hz = wanted.hz, period = wanted.period, where = wanted.where or false, policy = wanted.policy or false }
   changes.paused = false -- the old policy may have left it so
   local ran, ok, why = pcall(self.session.set, self.session, changes)
-  if sink ~= self.sink then
-    (ran and ok and self.sink or sink):close()
+  local changed = ran and ok
+  if changed then
+    self:cut() -- all that was sampled under the old settings goes out under them
   end
-  if not (ran and ok) then
+  if sink ~= self.sink then
+    (changed and self.sink or sink):close()
+  end
+  if not changed then
     error(ran and why or ok, 0)
   end
   self.settings, self.sink = new, sink
@@ -139,11 +143,10 @@ function Agent:loop(finish)
       if system.signal(true) ~= SIGHUP then
         return
       end
-      self:cut() -- what was sampled under the old settings goes out under them
       local ok, problem = pcall(self.reload, self)
       self.health.failed_reloads = self.health.failed_reloads + (ok and 0 or 1)
       self.say(ok and "reloaded the configuration" or "keeping the old configuration: " .. tostring(problem))
-      last_cut = now()
+      last_cut = ok and now() or last_cut
     elseif is_over then
       return
     elseif now() >= next_cut then
