@@ -62,7 +62,7 @@ return function(text, vocabulary)
       is_bare_name = is_bare_name or make == result
     end
     if results.n == 2 and not is_bare_name and (node.is_filter(result) or type(result) == "function") then
-      return node.from("prof.filter.parse", result)
+      return (node.from("prof.filter.parse", result))
     end
     result = results[1] and "it is not a filter" or result
   end

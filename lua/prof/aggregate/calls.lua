@@ -1,0 +1,74 @@
+-- Who calls whom: a profile's call tree, and a function's callers and callees.
+
+local glob = require "prof.glob"
+local names = require "prof.view.names"
+local options = require "prof.options"
+local profile = require "prof.profile"
+
+local calls = {}
+
+---@class prof.CallNode
+---@field name string
+---@field frame prof.Frame? the first that had this name
+---@field total number
+---@field self number
+---@field children table<string, prof.CallNode> by name
+---@field [integer] prof.CallNode the same, heaviest first
+
+---@param a any
+---@param b any
+---@return boolean
+local function is_heavier(a, b)
+  return a.total > b.total or a.total == b.total and a.name < b.name
+end
+
+---The call tree, merged by the functions' names. As in a flame graph, a stack that is not whole stands apart.
+---@param source prof.Profile
+---@return prof.CallNode root
+function calls.tree(source)
+  options.argument("prof.aggregate.tree", "profile", source, profile.expected)
+  local root = { name = "all", total = 0, self = 0, children = {} }
+  local nodes, name_of = { root }, names.memo(names.marked)
+  for stack, weight, labels in source:stacks() do
+    local node, warning = root, names.prefix { status = labels.status }[1]
+    for depth = warning and 0 or 1, #stack do
+      local frame = stack[depth] or warning
+      local name = frame.inlined and names.full(frame) or name_of[frame]
+      if not node.children[name] then
+        nodes[#nodes + 1] = { name = name, frame = frame, total = 0, self = 0, children = {} }
+        node[#node + 1], node.children[name] = nodes[#nodes], nodes[#nodes]
+      end
+      node.total, node = node.total + weight, node.children[name]
+    end
+    node.total, node.self = node.total + weight, node.self + weight
+  end
+  for _, node in ipairs(nodes) do
+    table.sort(node, is_heavier)
+  end
+  return root
+end
+
+---@param where string
+---@param step integer from a frame to its neighbour
+---@return fun(source: prof.Profile, name: string): table<string, number>
+local function neighbours(where, step)
+  return function(source, name)
+    options.argument(where, "profile", source, profile.expected)
+    local matches, weights = glob.frames { options.argument(where, "name", name, "string") }, {}
+    for stack, weight in source:stacks() do
+      local counted = {} -- each once, however often it recurs
+      for depth, frame in ipairs(stack) do
+        local other = stack[depth + step] and matches(frame) and names.full(stack[depth + step])
+        if other and not counted[other] then
+          counted[other], weights[other] = true, (weights[other] or 0) + weight
+        end
+      end
+    end
+    return weights
+  end
+end
+
+calls.callers = neighbours("prof.aggregate.callers", -1)
+calls.callees = neighbours("prof.aggregate.callees", 1)
+
+return calls

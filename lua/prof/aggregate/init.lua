@@ -1,0 +1,285 @@
+-- prof.aggregate: folds samples into a state for each key, over a profile or as a session delivers them.
+
+local as_sample = require "prof.saved_sample"
+local calls = require "prof.aggregate.calls"
+local options = require "prof.options"
+local profile = require "prof.profile"
+local system = require "prof.system"
+
+local aggregate = {
+  histogram = require "prof.aggregate.histogram",
+  tree = calls.tree,
+  callers = calls.callers,
+  callees = calls.callees,
+}
+
+local OTHER = "[other]"
+-- How long after its end a window still waits for its samples, in nanoseconds.
+local GRACE = 50000000
+
+---@class prof.Aggregation
+---@field key fun(stack: prof.Stack, labels: prof.Labels, sample: prof.Sample): any nil leaves the sample out
+---@field init fun(key: any): any
+---@field step fun(state: any, weight: number, sample: prof.Sample): any nil keeps the state
+---@field merge (fun(a: any, b: any): any)?
+---@field finish (fun(state: any, key: any): any)?
+---@field limit integer of keys; further ones share "[other]"
+---@overload fun(source: prof.Profile|prof.Sampler, given: { duration: number? }?): table
+local Aggregation = {}
+
+---The states of an aggregation that is under way.
+---@class prof.Tally
+---@field package how prof.Aggregation
+---@field package states table
+---@field package size integer
+local Tally = {}
+
+local tally_meta = { __name = "prof.tally", __index = Tally }
+
+---@param tally prof.Tally
+---@param key any
+---@return any key under which there is room
+local function admit(tally, key)
+  if tally.states[key] == nil and tally.size >= tally.how.limit then
+    return OTHER
+  end
+  tally.size = tally.size + (tally.states[key] == nil and 1 or 0)
+  return key
+end
+
+---@param sample prof.Sample
+function Tally:add(sample)
+  local how = self.how
+  local key = how.key(sample.stack, sample.labels, sample)
+  if key == nil then
+    return
+  end
+  local state = self.states[key]
+  if state == nil then
+    key = admit(self, key)
+    state = self.states[key] or how.init(key)
+  end
+  local stepped = how.step(state, sample.weight, sample)
+  self.states[key] = stepped == nil and state or stepped
+end
+
+---@param value any
+---@return string?
+local function source_expected(value)
+  local is_session = (getmetatable(value) or {}).__name == "prof.sampler"
+  return not is_session and profile.expected(value) and "a profile or a sampler" or nil
+end
+
+local span = { duration = options.range(0.0, 1e9) }
+
+---Adds a profile, or a session's samples until the duration has passed or its targets are gone.
+---@param source prof.Profile|prof.Sampler
+---@param given { duration: number? }?
+---@return prof.Tally self
+function Tally:feed(source, given)
+  options.argument("prof.aggregate", "source", source, source_expected)
+  options.check("prof.aggregate", given, profile.expected(source) and span or {})
+  if profile.expected(source) then
+    ---@cast source prof.Sampler
+    for sample in source:samples(given) do
+      self:add(sample)
+    end
+    return self
+  end
+  ---@cast source prof.Profile
+  if source:has_timeline() then
+    for time, stack, weight, labels, cpu in source:samples() do
+      self:add(as_sample(stack, weight, labels, time, cpu))
+    end
+  else
+    for stack, weight, labels in source:stacks() do
+      self:add(as_sample(stack, weight, labels))
+    end
+  end
+  return self
+end
+
+---Adds the states of another tally of the same aggregation, which stays as it is.
+---@param other prof.Tally
+---@return prof.Tally self
+function Tally:merge(other)
+  local how = self.how
+  if getmetatable(other) ~= tally_meta or other.how ~= how then
+    options.misuse "tally:merge: 'other' must be a tally of the same aggregation"
+  elseif not how.merge then
+    options.misuse "tally:merge: an aggregation with its own 'step' needs its own 'merge'"
+  end
+  for theirs, state in pairs(other.states) do
+    local key = admit(self, theirs)
+    local own = self.states[key] or how.init(key)
+    local merged = how.merge(own, state)
+    self.states[key] = merged == nil and own or merged
+  end
+  return self
+end
+
+---@return table results by key
+function Tally:result()
+  local finish, results = self.how.finish, {}
+  for key, state in pairs(self.states) do
+    if finish then
+      state = finish(state, key)
+    end
+    results[key] = state
+  end
+  return results
+end
+
+---An empty tally, to feed by hand or from several sources.
+---@return prof.Tally
+function Aggregation:tally()
+  return setmetatable({ how = self, states = {}, size = 0 }, tally_meta)
+end
+
+---@param how prof.Aggregation
+---@param source prof.Profile
+---@param length integer
+---@return fun(): prof.Tally?
+local function saved_windows(how, source, length)
+  if source:size() > 0 and not source:has_timeline() then
+    options.misuse "aggregation:windows: the profile has no timeline; record it with timeline = true"
+  end
+  local first, tallies, last, at = math.maxinteger, {}, 0, 0
+  for time in source:samples() do
+    first = math.min(first, time)
+  end
+  for time, stack, weight, labels, cpu in source:samples() do
+    local index = (time - first) // length + 1
+    tallies[index], last = tallies[index] or how:tally(), math.max(last, index)
+    tallies[index]:add(as_sample(stack, weight, labels, time, cpu))
+  end
+  return function()
+    at = at + 1
+    return at <= last and (tallies[at] or how:tally()) or nil
+  end
+end
+
+---@param how prof.Aggregation
+---@param session prof.Sampler
+---@param length integer
+---@param duration number?
+---@return fun(): prof.Tally?
+local function live_windows(how, session, length, duration)
+  local limit, early, is_over = system.now(), {}, false
+  local deadline = duration and limit + math.floor(duration * 1e9 + 0.5) or math.maxinteger
+  return function()
+    if limit >= deadline or is_over and not early[1] then
+      return nil
+    end
+    local tally, batch = how:tally(), early
+    limit, early = math.min(limit + length, deadline), {}
+    local is_due = false
+    while true do
+      for _, sample in ipairs(batch) do
+        if sample.time < limit then
+          tally:add(sample)
+        else
+          early[#early + 1] = sample
+        end
+      end
+      if is_over or is_due then
+        return tally
+      end
+      local left = limit + GRACE - system.now()
+      is_due = left <= 0
+      batch, is_over = session:poll(math.max(left, 0) / 1e9)
+    end
+  end
+end
+
+---Yields the results of each span of so many seconds, and the seconds at which it began.
+---@param source prof.Profile|prof.Sampler
+---@param seconds number
+---@param given { duration: number? }?
+---@return fun(): table?, number?
+function Aggregation:windows(source, seconds, given)
+  options.argument("aggregation:windows", "source", source, source_expected)
+  options.argument("aggregation:windows", "seconds", seconds, options.range(1e-6, 1e9))
+  local is_live, length, count = profile.expected(source), math.floor(seconds * 1e9 + 0.5), 0
+  local duration = options.check("aggregation:windows", given, is_live and span or {}).duration
+  local next_tally = is_live and live_windows(self, source --[[@as prof.Sampler]], length, duration)
+    or saved_windows(self, source --[[@as prof.Profile]], length)
+  return function()
+    local tally = next_tally()
+    count = count + 1
+    return tally and tally:result(), tally and (count - 1) * seconds
+  end
+end
+
+local meta = { __name = "prof.aggregation", __index = Aggregation }
+
+---@param self prof.Aggregation
+---@param source prof.Profile|prof.Sampler
+---@param given { duration: number? }?
+---@return table
+function meta.__call(self, source, given)
+  return self:tally():feed(source, given):result()
+end
+
+---Yields the keys and values of a table of results, the greatest first.
+---@param results table
+---@param count integer? all by default
+---@param measure (fun(value: any): number)? for values that are not numbers
+---@return fun(): any, any
+function aggregate.top(results, count, measure)
+  options.argument("prof.aggregate.top", "count", count, "integer|nil")
+  options.argument("prof.aggregate.top", "measure", measure, "callable|nil")
+  local keys, sizes, at = {}, {}, 0
+  for key, value in pairs(options.argument("prof.aggregate.top", "results", results, "table")) do
+    keys[#keys + 1] = key
+    sizes[key] =
+      options.argument("prof.aggregate.top", "each value", measure and measure(value) or value, "number")
+  end
+  table.sort(keys, function(a, b)
+    return sizes[a] > sizes[b] or sizes[a] == sizes[b] and tostring(a) < tostring(b)
+  end)
+  return function()
+    at = at + 1
+    if at <= math.min(count or #keys, #keys) then
+      return keys[at], results[keys[at]]
+    end
+  end
+end
+
+local schema = {
+  key = "callable|string",
+  init = "callable",
+  step = "callable",
+  merge = "callable",
+  finish = "callable",
+  limit = options.range(1, math.maxinteger),
+}
+
+---@param a number
+---@param b number
+---@return number
+local function sum(a, b)
+  return a + b
+end
+
+---@param given table key (a function, or the name of a sample's field), init, step, merge, finish, limit
+---@return prof.Aggregation
+local function new(_, given)
+  given = options.check("prof.aggregate", given, schema)
+  local field = given.key
+  local function by_field(_, _, sample)
+    return field == nil and "all" or sample[field]
+  end
+  return setmetatable({
+    key = (field == nil or type(field) == "string") and by_field or field,
+    init = given.init or function()
+      return 0
+    end,
+    step = given.step or sum,
+    merge = given.merge or not given.step and sum or nil,
+    finish = given.finish,
+    limit = given.limit or 100000,
+  }, meta)
+end
+
+return setmetatable(aggregate, { __call = new })
