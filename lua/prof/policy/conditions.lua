@@ -1,0 +1,85 @@
+-- Conditions for triggers and flight recorders: functions of a session and its statistics, as policies are.
+
+local options = require "prof.options"
+local system = require "prof.system"
+
+local conditions = {}
+
+---@alias prof.Condition fun(session: prof.Sampler, stats: prof.Stats): any
+
+-- Over less time than this, in nanoseconds, a rate says little.
+local SHORTEST = 10000000
+
+---A process and all that it has started so far. Counters follow only those that come after they are opened.
+---@param pid integer
+---@return integer[]
+local function family_of(pid)
+  local children, family = {}, { pid }
+  for _, name in ipairs(system.list "/proc" or {}) do
+    local stat = name:find "^%d+$" and system.read("/proc/" .. name .. "/stat") or ""
+    local parent = tonumber(stat:match "^.*%) [^Z] (%d+)" or 0) --[[@as integer]]
+    children[parent] = children[parent] or {}
+    table.insert(children[parent], tonumber(name))
+  end
+  for _, member in ipairs(family) do
+    table.move(children[member] or {}, 1, #(children[member] or {}), #family + 1, family)
+    children[member] = nil
+  end
+  return family
+end
+
+---Running counters of one event for a session's targets.
+---@param session prof.Sampler
+---@param event string
+---@return table? counters nil if a target has just gone
+local function count(session, event)
+  local ESRCH = 3
+  local given = session.given ---@diagnostic disable-line: invisible
+  local wanted = { event, follow = given.follow, tid = given.tid, cgroup = given.cgroup, all = given.all }
+  if given.command and given.follow ~= false then
+    wanted.pid = family_of(session.pids[1])
+  elseif not (given.tid or given.cgroup or given.all) then
+    wanted.pid = session.pids
+  end
+  local counters, message, errno = require("prof").counters(wanted)
+  if counters then
+    counters, message, errno = counters:start()
+  end
+  if not counters and errno ~= ESRCH then
+    error(("cannot watch %s: %s"):format(event, message), 0)
+  end
+  return counters
+end
+
+---Holds while the session's targets cause more than so many events a second. It works while sampling is paused.
+---@param event string any that prof.counters takes
+---@param per_second number
+---@return prof.Condition
+function conditions.counter_above(event, per_second)
+  options.argument("prof.policy.counter_above", "event", event, "string")
+  options.argument("prof.policy.counter_above", "per_second", per_second, options.range(0.0, 1e18))
+  local watches = setmetatable({}, { __mode = "k" })
+  return function(session)
+    local watch, now = watches[session], system.now()
+    if not watch then
+      local counters = count(session, event)
+      watches[session] = counters and { counters = counters, time = system.now(), value = 0, holds = false }
+      return false
+    elseif now - watch.time >= SHORTEST then
+      local value = watch.counters:values() or watch.value
+      watch.holds = (value - watch.value) * 1e9 / (now - watch.time) > per_second
+      watch.time, watch.value = now, value
+    end
+    return watch.holds
+  end
+end
+
+---Holds while the session's targets use more than this share of one CPU.
+---@param share number 1 is a whole CPU
+---@return prof.Condition
+function conditions.cpu_above(share)
+  options.argument("prof.policy.cpu_above", "share", share, options.range(0.0, 1e4))
+  return conditions.counter_above("task-clock", share * 1e9)
+end
+
+return conditions
