@@ -1,0 +1,35 @@
+-- Print each sample as it comes, with its stack.
+
+local cli = require "prof.cli"
+local names = require "prof.view.names"
+local printable = require "prof.printable"
+local watching = require "prof.watching"
+
+local parser = cli.parser("trace", "Print a line a sample: seconds, CPU, sequence, task, weight and stack.")
+parser:option("--probe", "Trace the calls of a function, with their arguments."):argname("FUNCTION"):count "*"
+parser:flag("--returns", "Trace their returns instead: the weight is then the latency in nanoseconds.")
+local args = watching.declare_probes(parser):parse()
+
+local probes = {}
+for i, name in ipairs(args.probe) do
+  probes[i] = { name = name, module = args.module, nothrow = args.nothrow, returns = args.returns }
+end
+local session <close> =
+  watching.start(probes[1] and watching.probe_options(args, probes) or watching.options(args))
+
+watching.each(args, session, function(sample)
+  if sample.gap then
+    watching.print(("--- %d lost on cpu %d ---\n"):format(sample.gap, sample.cpu))
+  end
+  local frames = { sample.status ~= "complete" and ("[incomplete: %s]"):format(sample.status) or nil }
+  for _, frame in ipairs(sample.stack) do
+    frames[#frames + 1] = names.marked(frame)
+  end
+  local call = sample.args and ("(%#x, %#x, %#x, %#x, %#x, %#x)"):format(table.unpack(sample.args)) or ""
+  local result = sample.result and (" = %#x"):format(sample.result) or ""
+  local when = ("%.6f cpu %d #%d"):format(sample.time / 1e9, sample.cpu, sample.sequence)
+  local who = ("%s %d/%d"):format(sample.comm, sample.pid, sample.tid)
+  local line = ("%s %s %d %s"):format(when, who, sample.weight, table.concat(frames, ";"))
+  watching.print(printable(line), call, result, "\n")
+end)
+return watching.finish(args, session)

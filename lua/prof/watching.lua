@@ -1,0 +1,105 @@
+-- What the commands that look at samples as they come have in common. They write files only when asked to.
+
+local cli = require "prof.cli"
+local files = require "prof.files"
+local recording = require "prof.recording"
+local units = require "prof.view.units"
+
+local watching = {}
+
+local ABORTED = 128 + 6
+
+---@param args table
+---@return boolean
+local function wants_profile(args)
+  return #args.output > 0 or args.format ~= nil
+end
+
+---The sampler's options for the arguments of recording.declare. Totals are kept only for an output.
+---@param args table
+---@return table
+function watching.options(args)
+  -- Standing in for the default graph, which must not be checked for.
+  local given =
+    recording.options(wants_profile(args) and args or setmetatable({ format = "folded" }, { __index = args }))
+  given.keep = wants_profile(args)
+  return given
+end
+
+---Declares how to find and place probes.
+---@param parser table
+---@return table parser
+function watching.declare_probes(parser)
+  parser:option("--module", "The library that has the function: a name or a path."):argname "NAME"
+  parser:flag("--nothrow", "No exception passes through the function; one would abort the target.")
+  return recording.declare(parser)
+end
+
+---The same for a command that only places probes.
+---@param args table
+---@param probes prof.Probe[]
+---@return table
+function watching.probe_options(args, probes)
+  if args.hz or args.event or args.period then
+    cli.exit(2, "this command sees every call, so -F, -e and -c do not apply")
+  end
+  local given = watching.options(args)
+  -- Calls come far faster than samples do.
+  given.probes, given.buffer, given.queue = probes, given.buffer or (1 << 25), 1 << 21
+  return given
+end
+
+---Prints at once, and ends the command quietly if the reader has gone.
+---@param ... string
+function watching.print(...)
+  cli.check(io.stdout:write(...))
+  cli.check(io.stdout:flush())
+end
+
+---Starts a session, which the caller closes.
+---@param given table
+---@return prof.Sampler
+function watching.start(given)
+  local session = cli.sampler(given)
+  local ok, message, errno = session:start()
+  if not ok then
+    session:close()
+  end
+  return cli.check(ok and session, message, errno)
+end
+
+---Calls a function with each sample until the end, then with those that stopping brings to light.
+---@param args table
+---@param session prof.Sampler
+---@param visit fun(sample: prof.Sample)
+function watching.each(args, session, visit)
+  for sample in session:samples { duration = args.duration } do
+    visit(sample)
+  end
+  cli.check(session:stop())
+  for sample in session:samples() do
+    visit(sample)
+  end
+end
+
+---Ends the session, writes what was asked for, accounts for the samples, and returns the status to exit with.
+---@param args table
+---@param session prof.Sampler
+---@param profile prof.Profile? to write in place of the session's
+---@return integer
+function watching.finish(args, session, profile)
+  local status, stats = session:finish() or 0, session:stats()
+  if status == ABORTED and (stats.lost_by.unfinished or 0) > 0 and stats.hz == nil then
+    cli.say "the command aborted inside a probed call: an exception cannot pass through a return probe"
+  end
+  if wants_profile(args) then
+    recording.finish(args, profile or session:profile())
+    return status
+  elseif args.stats then
+    cli.check(files.write(args.stats, require("prof.encoding.json").encode(stats) .. "\n"))
+  end
+  cli.say("%s samples, %s lost", units.grouped(stats.samples), units.grouped(stats.lost))
+  return status
+end
+
+return watching

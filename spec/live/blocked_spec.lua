@@ -1,0 +1,78 @@
+local prof = require "prof"
+local sampling = require "spec.support.sampling"
+local scripts = require "spec.support.scripts"
+local support = require "spec.support"
+
+local f = prof.filter
+
+describe("blocked time, with BPF,", function()
+  it("is weighted by its length, not by the number of waits", function()
+    sampling.need "bpf"
+    local dir <close> = support.folder()
+    local out = scripts.run("offcpu -o " .. dir / "off.pb.gz", "sleeps")
+    local profile = assert(prof.load(dir / "off.pb.gz"))
+    local long, short = out:match "rare_long (%d+)\nfrequent_short (%d+)"
+    -- About 75%, in a quarter of the calls. The workload's own clock allows for a busy machine.
+    assert.near(
+      long / (long + short),
+      scripts.weight(profile, "rare_long") / scripts.weight(profile, "nap"),
+      0.03
+    )
+    assert.near(long + short, scripts.weight(profile, "nap"), (long + short) * 0.1)
+    assert.equal(
+      scripts.weight(profile, "nap"),
+      profile:filter(f.func "nap" & f.state "S" & f.func "main"):total()
+    )
+  end)
+
+  it("covers a thread that was blocked before the start and still is at the end", function()
+    sampling.need "bpf"
+    local process <close> = scripts.launch(scripts.workload("pid", "sleep=60000"))
+    sampling.await(function()
+      return prof.system.read(("/proc/%d/stat"):format(process.pid)):find "%) S"
+    end, "the workload to sleep")
+    local profile = assert(prof.record { pid = process.pid, offcpu = true, duration = 0.5 })
+    local whole = profile:filter(f.func "nap" & f.func "main" & f.status "complete")
+    assert.near(profile.duration, whole:total(), profile.duration * 0.15)
+  end)
+
+  it("is split between cuts, with none of it lost or counted twice", function()
+    sampling.need "bpf"
+    local session <close> =
+      assert(prof.sampler { command = scripts.workload("early=1", "sleep=900"), offcpu = true })
+    local began = prof.system.now()
+    assert(session:start())
+    local parts = {}
+    repeat
+      local is_over = session:wait { duration = 0.2 }
+      parts[#parts + 1] = scripts.weight(session:cut(), "nap")
+    until is_over
+    local total = 0
+    for _, part in ipairs(parts) do
+      total = total + part
+    end
+    assert.is_true(math.max(table.unpack(parts)) < total)
+    assert.is_true(total > 0.89e9 and total < prof.system.now() - began, total)
+  end)
+
+  it("adds up with CPU time to wall time #host", function()
+    sampling.need "bpf"
+    local profile = assert(prof.record { command = scripts.workload("early=300", "sleep=600"), wall = true })
+    local running = profile:filter(f.func "early" & ~f.label "state"):total()
+    assert.near(0.3e9, running, 0.09e9)
+    assert.near(0.6e9, profile:filter(f.func "nap" & f.state "S"):total(), 0.1e9)
+    assert.is_true(profile:total() < profile.duration * 1.1)
+  end)
+end)
+
+describe("an event sampled by period, with BPF,", function()
+  it("weighs a tracepoint's stacks by their hits", function()
+    sampling.need "bpf"
+    local command = scripts.workload "getppid=5000"
+    local profile =
+      assert(prof.record { command = command, event = "syscalls:sys_enter_getppid", period = 10 })
+    -- Each CPU counts on its own, and may be left with less than a period.
+    assert.near(5000, profile:filter(f.func "ask_parent" & f.func "main"):total(), 100)
+    assert.equal(profile:total(), profile:stats().samples * 10)
+  end)
+end)
