@@ -1,0 +1,41 @@
+-- Runs the manual's examples: the blocks marked exactly lua or sh, in order, in one empty folder for each page.
+local prof = require "prof"
+local sampling = require "spec.support.sampling"
+local support = require "spec.support"
+
+local pages = { "README.md" }
+for _, name in ipairs(prof.system.list "docs") do
+  pages[#pages + 1] = name:find "%.md$" and "docs/" .. name or nil
+end
+
+describe("the manual #host #unsanitized", function()
+  for _, page in ipairs(pages) do
+    local text, blocks = "\n" .. support.read(page), {}
+    for language, code in text:gmatch "\n```([^\n]*)\n(.-)\n```" do
+      blocks[#blocks + 1] = (language == "lua" or language == "sh") and { language = language, code = code } or nil
+    end
+
+    if #blocks > 0 then
+      it("has examples that run, with BPF, in " .. page, function()
+        sampling.need "bpf"
+        local folder <close> = support.folder()
+        for _, block in ipairs(blocks) do
+          support.write(folder / ("block." .. block.language), block.code .. "\n")
+          local line = "cd %s && PATH=%s/bin:$PATH HOME=$PWD XDG_CONFIG_HOME=$PWD/.config timeout 120 %s"
+          local runner = block.language == "lua" and "prof block.lua" or "bash -e block.sh"
+          local _, err, status = support.run(line:format(folder.path, support.build, runner))
+          assert(status == 0, ("%s\nended with status %d:\n%s"):format(block.code, status, err))
+        end
+      end)
+    end
+  end
+
+  it("links only to files that exist", function()
+    for _, page in ipairs(pages) do
+      for link in support.read(page):gsub("\n```.-\n```", ""):gmatch "%]%(([^:#)]+)[#)]" do
+        local file <close> = assert(io.open(page:gsub("[^/]*$", "") .. link))
+        assert.is_not_nil(file)
+      end
+    end
+  end)
+end)
