@@ -1,7 +1,8 @@
-/* core.session(options): the handle behind prof.sampler, which has checked the options. */
+/* core.session(options, namer): the handle behind prof.sampler, which has checked the options. */
 #include <unistd.h>
 
 #include "bind/event.h"
+#include "bind/frames.h"
 #include "bind/ledger.h"
 #include "bind/task_filter.h"
 #include "sampler/session.h"
@@ -64,6 +65,7 @@ static int open_session(lua_State *L)
     struct session_options options;
     struct error error;
     read_options(L, &options);
+    options.kernel_log = symbolizer_kernel_log(bind_check_namer(L, 2));
     struct session_handle *handle = bind_new(L, SESSION, sizeof *handle, 0);
     handle->owner = getpid();
     handle->session = session_open(&options, &error);

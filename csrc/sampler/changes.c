@@ -25,6 +25,7 @@ int changes_open(struct changes *changes, struct engine *engine, const int_list 
     struct perf_event_attr attr = event_dummy();
     changes_share_rings(&attr);
     attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 1;
+    attr.ksymbol = engine->options->kernel_stacks;
     attr.inherit = 1; /* even a thread that is not sampled changes the address space of those that are */
     changes->engine = engine;
     changes->events = (struct event_set){.attr = attr, .cpus = cpus, .rings = &changes->rings};
@@ -46,12 +47,25 @@ static int compare_changes(const void *left, const void *right)
                               : (a->order > b->order) - (a->order < b->order);
 }
 
+static void note_kernel_code(struct kernel_log *log, const struct perf_event_header *record)
+{
+    struct cursor in = cursor_over(record, record->size);
+    cursor_take(&in, sizeof *record);
+    uint64_t start = cursor_unsigned(&in, 8), size = cursor_unsigned(&in, 4);
+    cursor_take(&in, 2); /* its type */
+    bool is_gone = cursor_unsigned(&in, 2) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+    if (!is_gone && memchr(in.at, 0, (size_t)(in.end - in.at)))
+        kernel_log_add(log, start, (uint32_t)size, (const char *)in.at);
+}
+
 static void keep(struct changes *changes, const struct perf_event_header *record)
 {
     struct session_counts *counts = &changes->engine->counts;
     const __u64 *words = (const __u64 *)record;
     if (record->type == PERF_RECORD_THROTTLE) {
         counts->throttles++;
+    } else if (record->type == PERF_RECORD_KSYMBOL) {
+        note_kernel_code(changes->engine->kernel_log, record);
     } else if (record->type == PERF_RECORD_LOST && record->size >= 24) {
         counts->lost_changes += words[2];
         changes->must_rescan = true;

@@ -29,6 +29,7 @@ static void on_mapped(void *context, struct process *process, const struct mappe
 bool engine_init(struct engine *engine, const struct session_options *options)
 {
     engine->options = options;
+    engine->kernel_log = kernel_log_ref(options->kernel_log);
     engine->processes.observer = (struct process_observer){engine, on_space_end, on_mapped};
     engine->ledger = ledger_new();
     return engine->ledger && walker_init(&engine->walker, options->depth, options->frame_pointers);
@@ -41,6 +42,7 @@ void engine_free(struct engine *engine)
     processes_free(&engine->processes);
     walker_free(&engine->walker);
     ledger_unref(engine->ledger);
+    kernel_log_unref(engine->kernel_log);
     marks_free(&engine->marks);
     free(engine->streams.items);
 }

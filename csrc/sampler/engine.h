@@ -5,6 +5,7 @@
 #include "sampler/marks.h"
 #include "sampler/options.h"
 #include "sampler/walk.h"
+#include "symbolize/kernel_log.h"
 
 #define SEEN_BITS 13
 #define DRAIN_NAME "prof-drain"
@@ -18,6 +19,7 @@ struct engine {
     const struct session_options *options;
     struct processes processes;
     struct walker walker;
+    struct kernel_log *kernel_log;
     struct ledger *ledger;
     struct session_counts counts;
     VECTOR(struct cpu_stream) streams; /* by CPU */

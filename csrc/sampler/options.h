@@ -24,6 +24,7 @@ struct session_options {
     size_t buffer; /* bytes, a power of two; 0 to choose */
     size_t queue;  /* how many samples may wait for the script; 0 for no stream */
     int interval_ms;
+    struct kernel_log *kernel_log; /* told of code that appears in the kernel; the engine takes a reference */
 };
 
 struct target {

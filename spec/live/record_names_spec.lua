@@ -85,6 +85,13 @@ describe("a recording", function()
     assert.is_true(share(profile, "kernel", "^vfs_read$") > 0.3)
   end)
 
+  it("names a BPF program that came and went while it ran #host", function()
+    if not is_root then
+      return pending "loading a BPF program needs root"
+    end
+    assert.is_true(share(record(support.fixture "symbols/bpf_spin.c"), "kernel", "^bpf_prog_%x+_spin$") > 0)
+  end)
+
   it("gives a caller the line of its call, unless lines are turned off", function()
     local function lines_of_main(options)
       local lines = {}

@@ -107,7 +107,7 @@ local function set_up(self, kind)
     self.child, message, errno = core.spawn(given.command)
   end
   if not message then
-    self.session, message, errno = open.session(self.native, given)
+    self.session, message, errno = open.session(self.native, given, self.namer)
   end
   if not (self.session and probes) then
     return nil, message, errno

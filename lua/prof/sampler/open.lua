@@ -11,12 +11,13 @@ local has_told = false
 
 ---@param native table from prof.sampler.settings
 ---@param given table the options
+---@param namer any
 ---@return any? session, string? message, integer? errno
-function open.session(native, given)
+function open.session(native, given, namer)
   local why_not
   if given.backend ~= "perf" then
     native.bpf = true
-    local session, message, errno = core.session(native)
+    local session, message, errno = core.session(native, namer)
     if session or given.backend == "bpf" or PASSING[errno] then
       return session, message, errno
     elseif native.blocked or native.probes then
@@ -25,7 +26,7 @@ function open.session(native, given)
     why_not = message
   end
   native.bpf = false
-  local session, message, errno = core.session(native)
+  local session, message, errno = core.session(native, namer)
   if not session then
     return nil, why_not and ("%s; and %s"):format(why_not, message) or message, errno
   elseif why_not and not (has_told or given.quiet) then
