@@ -6,6 +6,7 @@
 #define RED_ZONE 128
 #define MAX_PROBED_BLOCKS 1024
 #define BLOCKS_OF_UNKNOWN_STACK 16
+#define BURST_BYTES (512 << 10)
 #define MISS_WAKE_NS 10000000
 
 /* Waking the drain thread costs more than a sample, so it mostly comes by itself, on a timer. */
@@ -89,7 +90,9 @@ static __always_inline int send_with_stack(struct scratch *work, struct task_str
         block->address = (__u64)from & ~failed;
     }
     /* A copy that falls short loses frames until the next rules are taught, so it cannot wait. */
-    int wake = !work->record.copy_is_whole || work->record.time - common->last_wake > MISS_WAKE_NS;
+    __u64 waited = work->record.time - common->last_wake;
+    int is_burst = waited > MISS_WAKE_NS / 20 && bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > BURST_BYTES;
+    int wake = !work->record.copy_is_whole || waited > MISS_WAKE_NS || is_burst;
     if (wake)
         common->last_wake = work->record.time;
     bpf_ringbuf_submit_dynptr(&out, wake_flag(wake));

@@ -13,6 +13,8 @@
 
 #include "base/file.h"
 
+#define PATIENCE_MS 500
+
 /* execvp would hand a file without an interpreter line to the shell. */
 static bool find_program(const char *name, char *path, size_t size)
 {
@@ -111,9 +113,10 @@ void child_close(struct child *child)
         return;
     file_close(&child->gate);
     if (child->parent == getpid()) {
-        if (!child->released && !child->exited)
-            kill(child->pid, SIGKILL);
-        child_wait(child, !child->released);
+        if (!child_wait(child, false))
+            kill(child->pid, child->released ? SIGTERM : SIGKILL);
+        for (int waited = 0; !child_wait(child, !child->released) && waited < PATIENCE_MS; waited++)
+            usleep(1000);
     }
     child->pid = 0;
 }

@@ -22,5 +22,5 @@ int child_spawn(struct child *child, char *const argv[], struct error *error);
 int child_release(struct child *child, struct error *error);
 /* True once it has exited. A signal does not interrupt a blocking wait. */
 bool child_wait(struct child *child, bool block);
-/* Ends a child that was never released; a running one is left to run. Takes a zeroed child too. */
+/* Ends a child that was never released, and asks a running one to end. Takes a zeroed child too. */
 void child_close(struct child *child);

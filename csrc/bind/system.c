@@ -21,12 +21,16 @@
 
 /* Signal dispositions belong to the process, so this state cannot be anything but global. */
 static atomic_int caught_signal;
-static atomic_bool caught_from_terminal;
+static atomic_bool caught_from_terminal, is_watched;
 static _Atomic uint64_t first_stop_time;
 
 static void on_signal(int number, siginfo_t *info, void *context)
 {
     (void)context;
+    if (!is_watched) { /* the script has never asked, so it would not notice */
+        signal(number, SIG_DFL);
+        raise(number);
+    }
     if (number != SIGHUP) {
         /* A later request ends prof at once; one that follows closely is the same one, sent to the group. */
         uint64_t now = clock_ns(CLOCK_MONOTONIC), first = 0;
@@ -63,6 +67,7 @@ static int catch_signals(lua_State *L)
 /* signal(clear) -> number or nil, whether the terminal sent it to the whole foreground group */
 static int get_signal(lua_State *L)
 {
+    is_watched = true;
     int number = lua_toboolean(L, 1) ? atomic_exchange(&caught_signal, 0) : caught_signal;
     if (!number)
         return 0;

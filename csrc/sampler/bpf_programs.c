@@ -82,7 +82,10 @@ static int configure(struct bpf_programs *programs, const struct session_options
     if (cpus <= 0 || stat("/proc/self/ns/pid", &namespace) < 0)
         return cpus <= 0 ? cpus : -errno;
     /* Room for each CPU to copy a few deep stacks before the drain thread comes; more where samples flood. */
-    size_t size = options->blocked || options->probes ? 8 << 20 : 2 << 20;
+    bool is_clock =
+        options->event.type == PERF_TYPE_SOFTWARE && options->event.config <= PERF_COUNT_SW_TASK_CLOCK;
+    size_t size =
+        options->blocked || options->probes || !(is_clock || options->event.freq) ? 32 << 20 : 2 << 20;
     while (size < (size_t)sysconf(_SC_NPROCESSORS_ONLN) << 19 && size < 64 << 20)
         size *= 2;
     programs->ring_size = options->buffer ? options->buffer : size;

@@ -20,7 +20,7 @@ system.terminal = core.terminal
 system.identity = core.identity
 
 ---The signal that asks prof to end (SIGHUP, SIGINT or SIGTERM), and whether the terminal sent it. Only the
----command line catches signals; in any other host there is never one. `clear` forgets it.
+---command line catches signals, from the first call of this on; in any other host there is never one. `clear` forgets it.
 ---@type fun(clear?: boolean): integer?, boolean?
 system.signal = core.signal
 

@@ -12,7 +12,8 @@ describe("the manual #host #unsanitized", function()
   for _, page in ipairs(pages) do
     local text, blocks = "\n" .. support.read(page), {}
     for language, code in text:gmatch "\n```([^\n]*)\n(.-)\n```" do
-      blocks[#blocks + 1] = (language == "lua" or language == "sh") and { language = language, code = code } or nil
+      blocks[#blocks + 1] = (language == "lua" or language == "sh") and { language = language, code = code }
+        or nil
     end
 
     if #blocks > 0 then

@@ -31,12 +31,15 @@ describe("prof record #host", function()
     assert.equal(support.read(folder / "a.folded"), out)
     assert.matches("\nlives;_start;[^\n]*;main;worker;burn;spin %d+\n", "\n" .. out)
     assert.equal(stats.samples * 2000000, saved:total())
-    assert.is_true(stats.status.complete > 0 and stats.lost >= 0 and stats.lost_by.ring >= 0 and #stats.backend > 0)
+    assert.is_true(
+      stats.status.complete > 0 and stats.lost >= 0 and stats.lost_by.ring >= 0 and #stats.backend > 0
+    )
   end)
 
   it("leaves a command its streams, its arguments and its exit status", function()
     local folder <close> = support.folder()
-    local out, err, status = run(folder, [[echo in | $prof record -o p.folded -- sh -c 'cat; echo "$1" >&2; exit 7' - '$(a) -F']])
+    local out, err, status =
+      run(folder, [[echo in | $prof record -o p.folded -- sh -c 'cat; echo "$1" >&2; exit 7' - '$(a) -F']])
     assert.same({ "in\n", "$(a) -F\n", 7 }, { out, err:match "^[^\n]*\n", status })
     assert.equal(137, (select(3, run(folder, [[$prof record -o p.folded -- sh -c 'kill -9 $$']]))))
     assert.equal(127, (select(3, run(folder, "$prof record -- no-such-program"))))
@@ -52,7 +55,8 @@ describe("prof record #host", function()
     local folder <close> = support.folder()
     local target <close> = sampling.spawn { sampling.lives(), "work", "600000" }
     local script = 'exec "$0" record -p $1 -o "$2" 2>/dev/null'
-    local recorder <close> = sampling.spawn { "sh", "-c", script, support.prof, tostring(target.pid), folder / "p.folded" }
+    local recorder <close> =
+      sampling.spawn { "sh", "-c", script, support.prof, tostring(target.pid), folder / "p.folded" }
     sampling.await(function()
       return #prof.system.list(("/proc/%d/task"):format(recorder.pid)) > 1
     end, "the recording to start")
@@ -96,7 +100,10 @@ describe("prof record #host", function()
   it("shows progress on a terminal only", function()
     local folder <close> = support.folder()
     local line = "$prof record -o p.folded -- sleep 1.6"
-    assert.matches("prof: %d+ s, %d+ samples", (run(folder, ("export prof; script -qec '%s' /dev/null"):format(line))))
+    assert.matches(
+      "prof: %d+ s, %d+ samples",
+      (run(folder, ("export prof; script -qec '%s' /dev/null"):format(line)))
+    )
     assert.not_matches("\r", (select(2, run(folder, line))))
   end)
 
@@ -105,22 +112,36 @@ describe("prof record #host", function()
     for _, name in ipairs { "argparse.lua", "cjson.lua", "zlib.lua" } do
       support.write(folder / name, "os.exit(99)")
     end
-    assert.equal(0, (select(3, run(folder, "LUA_PATH_5_4='./?.lua;;' $prof record -o p.pb.gz --stats s -- true"))))
+    assert.equal(
+      0,
+      (select(3, run(folder, "LUA_PATH_5_4='./?.lua;;' $prof record -o p.pb.gz --stats s -- true")))
+    )
   end)
 
   describe("without privileges #unsanitized", function()
     local function as_nobody(folder, line)
       sampling.need_root "becoming another user"
       -- A checkout may lie where other users cannot go.
-      support.must { "make", "-s", "install", "PREFIX=" .. folder / "usr", "BUILD=" .. support.build:gsub("^" .. support.root:gsub("%p", "%%%0") .. "/", "") }
-      support.must(("cd %s; cat /usr/bin/* 2>/dev/null | head -c 1500000 > big; chmod -R a+rwX ."):format(folder.path))
+      support.must {
+        "make",
+        "-s",
+        "install",
+        "PREFIX=" .. folder / "usr",
+        "BUILD=" .. support.build:gsub("^" .. support.root:gsub("%p", "%%%0") .. "/", ""),
+      }
+      support.must(
+        ("cd %s; cat /usr/bin/* 2>/dev/null | head -c 1500000 > big; chmod -R a+rwX ."):format(folder.path)
+      )
       return run(folder, "setpriv --reuid=65534 --regid=65534 --clear-groups usr/bin/prof " .. line)
     end
 
     it("says which are missing when it is asked for what needs them", function()
       local folder <close> = support.folder()
       local _, err, status = as_nobody(folder, "record --backend bpf -- true")
-      assert.same({ 1, "prof: BPF needs root, or the capabilities CAP_BPF and CAP_PERFMON\n" }, { status, err })
+      assert.same(
+        { 1, "prof: BPF needs root, or the capabilities CAP_BPF and CAP_PERFMON\n" },
+        { status, err }
+      )
     end)
 
     it("picks the perf back end, says so once, and gets whole stacks of xz", function()
@@ -140,7 +161,15 @@ describe("prof doctor", function()
   it("reports each thing that sampling depends on", function()
     sampling.need "perf"
     local out = support.must { support.prof, "doctor" }
-    for _, name in ipairs { "kernel", "BTF", "capabilities", "perf_event_paranoid", "kptr_restrict", "seccomp", "PMU" } do
+    for _, name in ipairs {
+      "kernel",
+      "BTF",
+      "capabilities",
+      "perf_event_paranoid",
+      "kptr_restrict",
+      "seccomp",
+      "PMU",
+    } do
       assert.matches("\n" .. name .. " +%w", "\n" .. out)
     end
     assert.matches("perf back end +works", out)

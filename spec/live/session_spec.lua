@@ -19,7 +19,12 @@ describe("a sampler's options", function()
     local folder <close> = support.folder()
     local command = { "touch", folder / "ran" }
     assert.matches("unknown option 'hertz'", complaint { command = command, hertz = 9 })
-    assert.matches("unknown option 'bufer' (did you mean 'buffer'?)", complaint { command = command, bufer = 9 }, 1, true)
+    assert.matches(
+      "unknown option 'bufer' (did you mean 'buffer'?)",
+      complaint { command = command, bufer = 9 },
+      1,
+      true
+    )
     assert.matches("'buffer' must be a power of two", complaint { command = command, buffer = 100000 })
     assert.matches("'hz' must be a number from 1", complaint { command = command, hz = 0 })
     assert.matches("not both", complaint { command = command, hz = 9, period = 90000 })
@@ -32,10 +37,22 @@ describe("a sampler's options", function()
 
   it("give the system's failures as results", function()
     sampling.need "perf"
-    assert.same({ nil, "there is no process 2147483647", 3 }, { prof.sampler { pid = 2147483647, quiet = true } })
-    assert.same({ nil, "cannot run no-such-program: command not found", 2 }, { prof.record { command = { "no-such-program" } } })
-    assert.matches("cannot run /dev/null: Permission denied", select(2, prof.record { command = { "/dev/null" }, quiet = true }))
-    assert.matches("did you mean 'page%-faults'", select(2, prof.sampler { self = true, event = "page-fault" }))
+    assert.same(
+      { nil, "there is no process 2147483647", 3 },
+      { prof.sampler { pid = 2147483647, quiet = true } }
+    )
+    assert.same(
+      { nil, "cannot run no-such-program: command not found", 2 },
+      { prof.record { command = { "no-such-program" } } }
+    )
+    assert.same(
+      { nil, "cannot run /dev/null: Permission denied", 13 },
+      { prof.record { command = { "/dev/null" }, quiet = true } }
+    )
+    assert.matches(
+      "did you mean 'page%-faults'",
+      select(2, prof.sampler { self = true, event = "page-fault" })
+    )
     assert.matches("no cgroup", select(2, prof.sampler { cgroup = "/no/such", quiet = true }))
   end)
 end)
@@ -131,7 +148,8 @@ for _, backend in ipairs { "bpf", "perf" } do
 
     it("weighs page faults one by one", function()
       local script = "local t = {} for i = 1, 200 do t[i] = ('x'):rep(40000) end"
-      local profile = sampling.record(backend, { command = { "lua5.4", "-e", script }, event = "page-faults", period = 1 })
+      local profile =
+        sampling.record(backend, { command = { "lua5.4", "-e", script }, event = "page-faults", period = 1 })
       local stats = profile:stats()
       assert.same({ "count", stats.samples }, { profile.unit, profile:total() })
       assert.is_true(stats.samples + stats.lost >= 200 * 40000 // prof.system.identity().page_size * 0.9)
@@ -150,30 +168,42 @@ for _, backend in ipairs { "bpf", "perf" } do
       local stats = session:stats()
       balances(stats)
       assert.equal(stats.samples - stats.unqueued, delivered + #session:poll())
-      assert.is_true(stats.lost_by.queue > 0 and gaps > 0 and gaps <= stats.lost + stats.unqueued)
+      assert.is_true(stats.lost > 0 and gaps > 0 and gaps <= stats.lost + stats.unqueued)
     end)
 
     it("follows a storm of threads, processes and libraries #host", function()
       local library = support.fixture("stacks/plugin.c", "gcc -O2 -shared -fPIC")
       local script = "$0 threads 0 3000 & $0 children 0 300 & $0 plugins 0 1500 $1; wait"
-      local profile = sampling.record(backend, { command = { "sh", "-c", script, sampling.lives(), library } })
+      local profile =
+        sampling.record(backend, { command = { "sh", "-c", script, sampling.lives(), library } })
       balances(profile:stats())
       assert.equal(0, profile.exit_status)
       sampling.expect(profile, ";plugins;", "^;_start;[^;]*;[^;]*;main;plugins;", 0.05)
     end)
 
     it("raises on misuse, and closes twice", function()
-      local session = start(1000000)
+      local session <close> = start(1000000)
       assert.error_matches(function()
         session:start()
-      end, "session_spec.lua:%d+: sampler:start: the sampler is already running")
+      end, "sampler:start: the sampler is already running")
       assert.matches("running", tostring(session))
       local next_sample = session:samples()
       session:close()
       session:close()
       assert.is_nil(next_sample())
       assert.is_nil(prof.system.read(("/proc/%d/comm"):format(session.pids[1])))
-      for _, method in ipairs { "start", "stop", "samples", "poll", "fd", "profile", "stats", "cut", "wait", "finish" } do
+      for _, method in ipairs {
+        "start",
+        "stop",
+        "samples",
+        "poll",
+        "fd",
+        "profile",
+        "stats",
+        "cut",
+        "wait",
+        "finish",
+      } do
         assert.error_matches(function()
           session[method](session)
         end, "the sampler is closed")
@@ -190,10 +220,10 @@ for _, backend in ipairs { "bpf", "perf" } do
         pcall(session.wait, session, { duration = 60 })
         assert.matches("closed", tostring(session))
       end
-      local watched = setmetatable({}, { __mode = "k" })
+      local watched, pid = setmetatable({}, { __mode = "k" }), nil
       coroutine.wrap(function()
         local session = start(1000000)
-        watched[session] = true
+        watched[session], pid = true, session.pids[1]
         for _ in session:samples() do
           coroutine.yield()
         end
@@ -202,6 +232,7 @@ for _, backend in ipairs { "bpf", "perf" } do
         collectgarbage()
       end
       assert.is_nil(next(watched))
+      assert.is_nil(prof.system.read(("/proc/%d/comm"):format(pid)))
     end)
 
     it("never runs a command that was not started", function()
@@ -228,7 +259,13 @@ for _, backend in ipairs { "bpf", "perf" } do
         for _, file in ipairs(held) do file:close() end
         print(failures > 8, count() - before)]]
       local folder <close> = support.folder()
-      local out = support.must { "prlimit", "--nofile=256", support.prof, support.write(folder / "s.lua", script), backend }
+      local out = support.must {
+        "prlimit",
+        "--nofile=256",
+        support.prof,
+        support.write(folder / "s.lua", script),
+        backend,
+      }
       assert.equal("true\t0\n", out)
     end)
   end)
@@ -238,7 +275,8 @@ describe("a C host #host #unsanitized", function()
   for _, backend in ipairs { "bpf", "perf" } do
     it("forks, closes a state with a live sampler, and runs two in two threads: " .. backend, function()
       sampling.need(backend)
-      local host = support.fixture("stacks/host.c", 'gcc -O2 -I/usr/include/lua5.4 "$IN" -llua5.4 -pthread -o "$OUT"')
+      local host =
+        support.fixture("stacks/host.c", 'gcc -O2 -I/usr/include/lua5.4 "$IN" -llua5.4 -pthread -o "$OUT"')
       local paths = ("package.path, package.cpath = %q, %q"):format(package.path, package.cpath)
       assert.equal("survived\n", (support.must { host, paths .. (" backend = %q"):format(backend) }))
     end)

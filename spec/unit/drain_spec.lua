@@ -30,7 +30,7 @@ describe("the unwind step, replayed on saved stacks", function()
     )
   end
 
-  it("is right from the loader's first instruction to the last of exit #unsanitized", function()
+  it("is right from the loader's first instruction to the last of exit #host #unsanitized", function()
     replay(1, "-Wl,-z,lazy")
   end)
 

@@ -183,9 +183,9 @@ function Sampler:start()
   if self.running then
     options.misuse "sampler:start: the sampler is already running"
   end
+  system.signal() -- from now on Ctrl-C ends the recording, and not the command line that runs it
   local is_first = not self.start_time
   self.start_time = self.start_time or system.now "realtime"
-  self.next_tick = system.now() + math.floor((self.given.tick or 0.25) * 1e9)
   local ok, message, errno = switch(self, true, false)
   if ok and is_first and self.child then
     ok, message, errno = self.child:release()
@@ -365,6 +365,7 @@ end
 function Sampler:samples(given)
   check_stream(self, "samples")
   local deadline, batch, at = deadline_of("sampler:samples", given), {}, 0
+  local is_flushed = false
   local function next_sample()
     at = at + 1
     local sample = batch[at]
@@ -372,6 +373,11 @@ function Sampler:samples(given)
       return sample
     end
     batch, at = run(self, deadline, true) or {}, 1
+    if not batch[1] and not is_flushed and live[self] then
+      is_flushed = true -- for the last samples, and the threads that are still blocked
+      self.session:flush()
+      batch = run(self, 0, true) or {}
+    end
     -- Samples come late, so the end is decided by their own time.
     if batch[1] and batch[1].time <= deadline then
       return batch[1]
@@ -476,13 +482,9 @@ function Sampler:close()
   if not was_open then
     return
   end
-  for _, part in ipairs { "session", "harvest", "namer" } do
+  for _, part in ipairs { "session", "harvest", "namer", "child" } do
     local _ = self[part] and self[part]:close()
     self[part] = nil
-  end
-  if self.child then
-    local _ = self.start_time and not self.exit_status and pcall(launch.finish, self.child, 0.5)
-    self.child:close()
   end
 end
 
