@@ -115,7 +115,7 @@ describe("a filter in the BPF program", function()
   end)
 end)
 
-describe("a filter with the perf back end", function()
+describe("a filter with the perf back end #host", function()
   it("runs in Lua", function()
     local command, where = scripts.workload("early=100", "late=100"), f.comm "work*" & f.func "late"
     local profile = assert(prof.record { command = command, backend = "perf", where = where })

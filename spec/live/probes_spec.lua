@@ -84,7 +84,7 @@ describe("a BPF probe", function()
     assert.equal(3, scripts.weight(session:profile { probe = "realloc" }, "grow"))
   end)
 
-  it("will not risk a running process that throws exceptions", function()
+  it("will not risk a running process that throws exceptions #host", function()
     sampling.need "bpf"
     local process <close> = scripts.launch { support.fixture("scripts/thrower.cc", "g++ -O2") }
     local _, message =

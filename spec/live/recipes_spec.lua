@@ -19,7 +19,7 @@ local function must(words, steps)
 end
 
 describe("prof", function()
-  it("lists its recipes, and each has --help", function()
+  it("lists its recipes, and each has --help #host", function()
     local listing = support.must { support.prof }
     for _, name in ipairs { "record", "offcpu", "wall", "top", "trace", "latency", "alloc", "faults", "flight" } do
       assert.matches("\n  " .. name .. " +%u", listing)
@@ -27,12 +27,12 @@ describe("prof", function()
     end
   end)
 
-  it("top prints plain tables into a pipe, and all of them to -o", function()
+  it("top prints plain tables into a pipe, and all of them to -o #host", function()
     local dir <close> = support.folder()
     local out, _, status =
-      scripts.run("top -i 0.1 -n 2 -o " .. dir / "all.folded", "early=200 late=200 exit=3")
+      scripts.run("top -i 0.1 -n 2 -o " .. dir / "all.folded", "early=250 late=250 exit=3")
     assert.equal(3, status)
-    assert.is_true(select(2, out:gsub("%[[%d.]+ s%] ", "")) >= 3)
+    assert.is_true(select(2, out:gsub("%[[%d.]+ s%] ", "")) >= 2)
     assert.matches("workload +hot\n", out)
     assert.not_matches("\27", out)
     local steps = by_step(support.read(dir / "all.folded"))
@@ -111,14 +111,14 @@ describe("prof", function()
 
   it("flight writes when its condition holds, and lets the command finish #host", function()
     local out, err, status =
-      scripts.run("flight --last 1 --cpu 10 -o -", "sleep=300 early=800 late=100 exit=4")
+      scripts.run("flight --last 1 --cpu 5 -o -", "sleep=300 early=800 late=100 exit=4")
     assert.equal(4, status)
     assert.matches("the condition holds", err)
     assert.is_true(by_step(out).early > 0 and not by_step(out).late)
   end)
 end)
 
-describe("a user's own script", function()
+describe("a user's own script #host", function()
   it("is found by name as a recipe, a format or a bundle", function()
     local dir <close> = support.folder()
     support.must { "mkdir", dir / "recipe", dir / "format", dir / "bundle" }

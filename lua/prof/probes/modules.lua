@@ -7,6 +7,7 @@ local modules = {}
 
 local ENOENT, ESRCH = 2, 3
 local MAX_LIBRARIES = 1000
+local SYSTEM_FOLDERS = { "/lib/x86_64-linux-gnu/", "/lib/aarch64-linux-gnu/", "/lib64/", "/lib/" }
 
 ---@class prof.Module
 ---@field path string as the target knows it
@@ -40,8 +41,8 @@ local function find_library(name, machine, ...)
   for path, file in (system.read "/etc/ld.so.cache" or ""):gmatch "%f[^\0](/[^\0]*/([^\0/]+))" do
     paths[#paths + 1] = modules.is_named(file, name) and path or nil
   end
-  for _, folder in ipairs { "/lib64/", "/usr/lib64/", "/lib/", "/usr/lib/" } do
-    paths[#paths + 1] = folder .. name
+  for _, folder in ipairs(SYSTEM_FOLDERS) do
+    table.move({ folder .. name, "/usr" .. folder .. name }, 1, 2, #paths + 1, paths)
   end
   for _, path in ipairs(paths) do
     local facts = elf.facts(path)
