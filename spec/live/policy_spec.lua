@@ -5,7 +5,7 @@ local support = require "spec.support"
 
 local policy = prof.policy
 
-describe("a session whose rate changes tenfold #host", function()
+describe("a session whose rate changes tenfold #host #unsanitized", function()
   for _, case in ipairs {
     { "bpf", 499, 4990 },
     { "bpf", 4990, 499 },
@@ -32,8 +32,8 @@ describe("a session whose rate changes tenfold #host", function()
   end
 end)
 
-describe("a policy, with BPF, #host", function()
-  it("holds its cost near a budget #unsanitized", function()
+describe("a policy, with BPF, #host #unsanitized", function()
+  it("holds its cost near a budget", function()
     sampling.need "bpf"
     local function share_of(session, seconds)
       local before, process = session:stats(), prof.system.now "process"

@@ -104,12 +104,12 @@ describe("prof", function()
     assert.near(300, scripts.weight(assert(prof.load(dir / "faults.pb.gz")), "touch"), 10)
   end)
 
-  it("flight keeps only the last seconds #host", function()
+  it("flight keeps only the last seconds #host #unsanitized", function()
     local steps = by_step(must("flight --last 0.3 -o -", "early=100 late=900"))
     assert.is_true(steps.late > 0 and steps.late < 0.7e9 and not steps.early)
   end)
 
-  it("flight writes when its condition holds, and lets the command finish #host", function()
+  it("flight writes when its condition holds, and lets the command finish #host #unsanitized", function()
     local out, err, status =
       scripts.run("flight --last 1 --cpu 5 -o -", "sleep=300 early=800 late=100 exit=4")
     assert.equal(4, status)
