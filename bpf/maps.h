@@ -18,6 +18,7 @@ struct scratch {
     __u32 word_count;
     __u32 elsewhere; /* the task is not the current one */
     __u32 low, high; /* of a binary search */
+    __u64 is_urgent; /* the record cannot wait for the drain thread's timer */
     struct process_info info;
     __u64 stack_top; /* 0 if unknown */
     __u64 window_address;
@@ -27,6 +28,7 @@ struct scratch {
     __u8 window[BLOCK_BYTES];
     __u64 block_addresses[MAX_COPIED_BLOCKS];
     struct cached_rule cache[CACHE_ENTRIES];
+    struct vm_walk vm;
 };
 
 const volatile struct settings settings SEC(".rodata.settings") = {};

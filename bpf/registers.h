@@ -8,8 +8,10 @@
 #define UW_PC 16
 #define UW_SP 19
 #define UW_FP 4
-#define UW_AUX 5    /* rbx: the dynamic loader's resolver keeps its frame there */
-#define UW_SPARE 15 /* no rule refers to it */
+#define UW_AUX 5             /* rbx: the dynamic loader's resolver keeps its frame there */
+#define UW_SPARE 15          /* no rule refers to it */
+#define UW_FIRST_PRESERVED 0 /* the registers that a call keeps */
+#define UW_LAST_PRESERVED 5
 #define UW_RESULT 10
 #define UW_ARGUMENTS 14, 13, 12, 11, 9, 8
 #define UW_CALL_PUSH 8 /* what a call adds to the stack */
@@ -27,6 +29,8 @@
 #define UW_FP 29
 #define UW_AUX 30 /* the link register */
 #define UW_SPARE 33
+#define UW_FIRST_PRESERVED 19
+#define UW_LAST_PRESERVED 28
 #define UW_RESULT 0
 #define UW_ARGUMENTS 0, 1, 2, 3, 4, 5
 #define UW_CALL_PUSH 0

@@ -46,6 +46,7 @@ static __always_inline struct scratch *begin(struct task_struct *task, int sourc
         return NULL;
     }
     work->word_count = 0;
+    work->is_urgent = 0;
     work->window_address = 1;
     work->record = (struct sample_record){
         .kind = RECORD_SAMPLE,
@@ -116,8 +117,8 @@ __noinline int finish(struct scratch *work)
 {
     if (!work)
         return 0;
-    if (prepare_walk(work, bpf_get_current_task_btf()))
-        walk_stack(work);
+    if (prepare_walk(work, bpf_get_current_task_btf()) && walk_stack(work) && settings.lua)
+        add_lua_frames(work);
     if (work->record.status == STATUS_WALKING)
         read_code(&work->state);
     send_sample(work, NULL);

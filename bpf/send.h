@@ -28,7 +28,7 @@ static __always_inline __u64 record_size(const struct scratch *work)
 __noinline int send_record(struct scratch *work)
 {
     struct cpu_counts *count = only_value(&counts);
-    __u64 wake = wake_flag(0);
+    __u64 wake = wake_flag(work && work->is_urgent);
     if (work && count && bpf_ringbuf_output(&ring, &work->record, record_size(work), wake))
         __sync_fetch_and_add(&count->ring_full, 1);
     return 0;
@@ -92,7 +92,7 @@ static __always_inline int send_with_stack(struct scratch *work, struct task_str
     /* A copy that falls short loses frames until the next rules are taught, so it cannot wait. */
     __u64 waited = work->record.time - common->last_wake;
     int is_burst = waited > MISS_WAKE_NS / 20 && bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > BURST_BYTES;
-    int wake = !work->record.copy_is_whole || waited > MISS_WAKE_NS || is_burst;
+    int wake = !work->record.copy_is_whole || work->is_urgent || waited > MISS_WAKE_NS || is_burst;
     if (wake)
         common->last_wake = work->record.time;
     bpf_ringbuf_submit_dynptr(&out, wake_flag(wake));

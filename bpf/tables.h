@@ -1,7 +1,7 @@
 /* What user space tells the BPF programs, and what they count. */
 #pragma once
 
-#include "wire.h"
+#include "vm.h"
 
 #define MAX_RULES (1 << 15)
 #define MAX_ROWS (1 << 19)
@@ -18,6 +18,7 @@ enum target_flag {
 /* What the kernel knows of an address space. */
 struct process_info {
     __u32 space; /* changes whenever code is replaced */
+    struct vm_info vm;
 };
 
 struct block_key {
@@ -60,7 +61,7 @@ struct settings {
     __u32 pid_namespace; /* its inode; 0 for the machine's own */
     __u32 slots;         /* scratch spaces for each CPU */
     __u32 depth;
-    __u8 kernel_stacks, user_stacks, follow, preempted;
+    __u8 kernel_stacks, user_stacks, follow, preempted, lua;
 };
 
 /* One map value, mapped into user space, which writes it without system calls. */

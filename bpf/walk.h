@@ -1,7 +1,7 @@
 /* The walk of the current task's user stack, for as long as the kernel has been taught its rules. */
 #pragma once
 
-#include "maps.h"
+#include "vm_sample.h"
 
 typedef struct scratch unwind_memory;
 
@@ -68,8 +68,13 @@ __noinline int walk_frame(struct scratch *work)
     struct cached_rule *entry = &work->cache[slot & (CACHE_ENTRIES - 1)];
     if ((entry->address != address || entry->space != work->info.space) && !find_rule(work, entry, address))
         return 1;
+    if (settings.lua && work->info.vm.layout.version == VM_LUAJIT &&
+        defies_rule(work, entry->rule.kind == RULE_FRAME_POINTER && entry->rule.status == STATUS_JIT_CODE))
+        return 1;
     if (entry->rule.kind == RULE_ASK || !push_word(work, address))
         return 1;
+    if (settings.lua && address - work->info.vm.interpreter < work->info.vm.interpreter_size)
+        note_interpreter(work);
     if (entry->rule.kind == RULE_FRAME_POINTER)
         read_code(&work->state);
     work->record.user_count++;
@@ -82,6 +87,7 @@ static long walk_callback(__u32 index __attribute__((unused)), struct scratch **
     return walk_frame(*work) ? 1 : 0;
 }
 
+/* Returns 1 if the process runs Lua, whose frames are then still to be added. */
 __noinline int walk_stack(struct scratch *work)
 {
     const struct shared *common = only_value(&shared);
@@ -93,6 +99,8 @@ __noinline int walk_stack(struct scratch *work)
         return 0;
     work->info = *info;
     work->record.space = work->info.space;
+    if (settings.lua && work->info.vm.interpreter_size)
+        begin_lua(work);
     struct scratch *context = work;
     bpf_loop(settings.depth, walk_callback, &context, 0);
     if (work->record.status == STATUS_WALKING && work->record.user_count >= settings.depth)
@@ -101,8 +109,9 @@ __noinline int walk_stack(struct scratch *work)
         work->word_count -= work->record.user_count;
         work->record.user_count = 0;
         work->record.status = STATUS_STALE_MAPPING;
+        return 0;
     }
-    return 0;
+    return work->info.vm.interpreter_size != 0;
 }
 
 /* Undoes what user probes, ours or anyone's, do to a task's registers and stack. */

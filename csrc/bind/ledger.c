@@ -112,6 +112,8 @@ static int get_labels(lua_State *L)
     bind_set_string(L, "mode", labels.in_kernel ? "kernel" : "user");
     bind_set_integer(L, "source", labels.source);
     bind_set_integer(L, "tag", labels.tag);
+    if (labels.lua_vm)
+        bind_set_integer(L, "lua_vm", labels.lua_vm);
     if (labels.task_state)
         bind_set_string(L, "state", (const char[]){(char)labels.task_state, 0});
     if (labels.cgroup) {
@@ -142,6 +144,22 @@ static void push_unknown(lua_State *L, const struct store_frame *frame)
     lua_rawseti(L, -2, 1);
 }
 
+static void push_lua_frame(lua_State *L, const struct store_frame *frame)
+{
+    const struct image *function = frame->origin;
+    lua_createtable(L, 1, 0);
+    lua_createtable(L, 0, 5);
+    bind_set_string(L, "name", function->names);
+    bind_set_string(L, "kind", "lua");
+    if (function->path[0]) {
+        bind_set_string(L, "file", function->path);
+        bind_set_integer(L, "start_line", (lua_Integer)frame->detail);
+    }
+    if (frame->address)
+        bind_set_integer(L, "line", (lua_Integer)frame->address);
+    lua_rawseti(L, -2, 1);
+}
+
 static void push_frames(lua_State *L, struct symbolizer *symbolizer, const struct store_frame *frame)
 {
     const struct image *image = frame->origin;
@@ -151,6 +169,8 @@ static void push_frames(lua_State *L, struct symbolizer *symbolizer, const struc
         bind_push_native_frames(L, symbolizer, image->rules.object, frame->address);
     else if (image && image->kind == IMAGE_GENERATED)
         bind_push_jit_frames(L, symbolizer, image->names, frame->address, (uint32_t)frame->detail);
+    else if (image && image->kind == IMAGE_LUA)
+        push_lua_frame(L, frame);
     else
         push_unknown(L, frame);
 }

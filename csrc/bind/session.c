@@ -45,6 +45,7 @@ static void read_options(lua_State *L, struct session_options *options)
         .totals = true,
         .timeline = bind_get_boolean(L, 1, "timeline"),
         .wide = bind_get_boolean(L, 1, "wide"),
+        .lua = (int)bind_get_integer(L, 1, "lua", 0),
         .depth = (unsigned)bind_get_integer(L, 1, "depth", MAX_USER_FRAMES),
         .buffer = (size_t)bind_get_integer(L, 1, "buffer", 0),
         .queue = (size_t)bind_get_integer(L, 1, "queue", 0),

@@ -20,11 +20,13 @@ struct image {
         IMAGE_ELF,
         IMAGE_UNREADABLE, /* a file that could not be opened, or a mapping of the kernel's own */
         IMAGE_GENERATED,  /* a process's anonymous code, and files that are not ELF */
+        IMAGE_LUA,        /* a Lua function: `names` is its name, and `path` its chunk */
     } kind;
     struct rules rules; /* `rules.object` is the file; the rest is the drain thread's */
     char *path;
-    void *names; /* of generated code: whatever the table's observer keeps */
+    void *names; /* whatever the layers above keep: generated code's names, or an ELF file's Lua VM */
     void (*release_names)(void *names);
+    bool is_searched; /* for a Lua VM */
     uint64_t last_mapped;
 };
 

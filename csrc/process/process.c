@@ -31,6 +31,8 @@ static void process_free(struct processes *processes, struct process *process)
         free(table_pointer(slot->value));
     table_clear(&process->threads);
     image_unref(process->generated);
+    if (process->runtime)
+        process->release_runtime(process->runtime);
     free(process->mappings.items);
     free(process);
 }

@@ -25,6 +25,8 @@ struct process {
     uint64_t exit_time;      /* of the last thread that exited */
     bool is_gone;
     bool awaits_exec; /* a launched command that is still a copy of the profiler */
+    void *runtime;    /* what is known of its Lua VM; NULL if it has none */
+    void (*release_runtime)(void *runtime);
     /* What the BPF back end has told the kernel. The space is 0 if nothing. */
     uint32_t space;
     struct process_key key;

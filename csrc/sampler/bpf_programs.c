@@ -97,6 +97,7 @@ static int configure(struct bpf_programs *programs, const struct session_options
         .depth = options->depth,
         .kernel_stacks = options->kernel_stacks,
         .user_stacks = options->user_stacks,
+        .lua = options->lua != 0,
         .follow = options->follow,
         .preempted = options->preempted,
     };

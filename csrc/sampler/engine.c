@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "sampler/lua_frames.h"
 #include "sampler/resolve.h"
 #include "sampler/spans.h"
 #include "symbolize/jit.h"
@@ -30,6 +31,7 @@ bool engine_init(struct engine *engine, const struct session_options *options)
 {
     engine->options = options;
     engine->kernel_log = kernel_log_ref(options->kernel_log);
+    engine->runtime.mode = (enum lua_frames)options->lua;
     engine->processes.observer = (struct process_observer){engine, on_space_end, on_mapped};
     engine->ledger = ledger_new();
     return engine->ledger && walker_init(&engine->walker, options->depth, options->frame_pointers);
@@ -40,6 +42,7 @@ void engine_free(struct engine *engine)
     engine->forget = NULL;
     spans_drop(engine);
     processes_free(&engine->processes);
+    runtime_free(&engine->runtime);
     walker_free(&engine->walker);
     ledger_unref(engine->ledger);
     kernel_log_unref(engine->kernel_log);
@@ -128,14 +131,17 @@ static uint32_t find_row(struct engine *engine, struct process *process, struct 
     hash = hash_words(hash, sample->user, head->user_count);
     if (head->kernel_count)
         hash = hash_words(hash, sample->kernel, head->kernel_count);
+    if (head->runtime_count)
+        hash = hash_words(hash, sample->runtime, head->runtime_count);
     __typeof__(&*engine->seen) seen = &engine->seen[hash >> (64 - SEEN_BITS)];
     if (seen->hash == hash) {
         head->status = (__u8)seen->status;
         return seen->row;
     }
     pthread_mutex_lock(&engine->ledger->lock);
-    struct resolved resolved = resolve_stack(engine->ledger, process, sample);
+    struct resolved resolved = resolve_stack(engine, process, sample);
     head->status = labels.status = resolved.status;
+    labels.lua_vm = resolved.lua_vm;
     uint32_t row = ledger_row(engine->ledger, &labels, resolved.stack);
     pthread_mutex_unlock(&engine->ledger->lock);
     if (row != STORE_FAILED && !resolved.can_change)
@@ -161,9 +167,10 @@ void engine_take(struct engine *engine, struct process *process, struct raw_samp
         engine->skipped++;
         return;
     }
+    sample->is_read_late = false;
     if (head->status == STATUS_WALKING) {
         engine->counts.copied++;
-        walker_finish(&engine->walker, process, sample);
+        lua_frames_finish_walk(engine, process, sample);
     }
     struct moment moment = {head->time, head->weight, find_row(engine, process, sample), head->cpu};
     struct call call = {0};

@@ -1,6 +1,7 @@
 /* What happens to a sample between a back end and the ledger. Its user holds the session's lock. */
 #pragma once
 
+#include "runtime/chain.h"
 #include "sampler/ledger.h"
 #include "sampler/marks.h"
 #include "sampler/options.h"
@@ -20,6 +21,8 @@ struct engine {
     struct processes processes;
     struct walker walker;
     struct kernel_log *kernel_log;
+    struct runtime runtime;
+    struct chain chain; /* of the sample being resolved */
     struct ledger *ledger;
     struct session_counts counts;
     VECTOR(struct cpu_stream) streams; /* by CPU */
@@ -29,6 +32,8 @@ struct engine {
     uint64_t skipped; /* samples that were never the target's: of a command before its exec */
     /* Lets a back end take back what it told the kernel of a process. May be NULL. */
     void (*forget)(void *context, struct process *process);
+    /* Tells a back end that a process has been found to run Lua. May be NULL. */
+    void (*found_lua)(void *context, struct process *process);
     void *context;
     /* Most samples repeat an earlier one, and go straight to its row by a hash of the whole. */
     struct {

@@ -20,7 +20,7 @@ struct labels {
     uint64_t cgroup;
     uint32_t pid, tid, uid, tag;
     uint8_t source, status, task_state, in_kernel;
-    uint32_t unused;
+    uint32_t lua_vm; /* its number in the process, from 1 */
     char comm[COMM_SIZE];
 };
 

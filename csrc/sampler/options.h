@@ -20,6 +20,7 @@ struct session_options {
     bool totals;   /* add samples up as they come; not if a script must see each one first */
     bool timeline; /* and keep the time of each */
     bool wide;     /* the target is a cgroup or the machine, which calls for larger tables */
+    int lua;       /* an enum lua_frames */
     unsigned depth;
     size_t buffer; /* bytes, a power of two; 0 to choose */
     size_t queue;  /* how many samples may wait for the script; 0 for no stream */

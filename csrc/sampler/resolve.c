@@ -1,5 +1,8 @@
 #include "sampler/resolve.h"
 
+#include <errno.h>
+
+#include "runtime/weave.h"
 #include "symbolize/jit.h"
 
 static void release_jit_source(void *source)
@@ -51,12 +54,38 @@ static size_t locate(struct process *process, const struct raw_sample *sample, s
     return head->user_count;
 }
 
-struct resolved resolve_stack(struct ledger *ledger, struct process *process, const struct raw_sample *sample)
+static void push_with_lua(struct engine *engine, struct process *process, const struct raw_sample *sample,
+                          struct native_stack native, struct resolved *result)
 {
-    struct resolved result = {STORE_EMPTY_STACK, sample->head.status, false};
+    struct store_frame frames[MAX_WOVEN_FRAMES];
+    size_t entries = sample->head.runtime_count * 8UL / sizeof(struct vm_entry);
+    const char *absence = !entries               ? "not yet attached"
+                          : sample->is_read_late ? "had moved on"
+                                                 : "no state with a known layout";
+    if (sample->is_read_late && engine->runtime.memory.error == EPERM)
+        absence = "no permission to read frames";
+    chain_build(&engine->chain, &engine->runtime, process, (const struct vm_entry *)sample->runtime, entries);
+    size_t count = weave(&engine->runtime, process, &engine->chain, native, absence, frames);
+    for (size_t i = 0; i < count; i++)
+        result->stack = ledger_push(engine->ledger, result->stack, frames[i]);
+    result->lua_vm = engine->chain.instance;
+    result->can_change |= engine->chain.can_change;
+}
+
+struct resolved resolve_stack(struct engine *engine, struct process *process, const struct raw_sample *sample)
+{
+    struct resolved result = {STORE_EMPTY_STACK, sample->head.status, false, 0};
+    struct ledger *ledger = engine->ledger;
     struct store_frame frames[MAX_USER_FRAMES];
-    for (size_t i = locate(process, sample, frames, &result); i-- > 0;)
-        result.stack = ledger_push(ledger, result.stack, frames[i]);
+    struct native_stack native = {sample->user, frames, locate(process, sample, frames, &result)};
+    if (sample->head.runtime_count || weave_is_needed(native)) {
+        push_with_lua(engine, process, sample, native, &result);
+        if (engine->runtime.mode == FRAMES_LUA_ONLY && result.lua_vm)
+            return result;
+    } else {
+        for (size_t i = native.count; i-- > 0;)
+            result.stack = ledger_push(ledger, result.stack, frames[i]);
+    }
     /* All but the kernel's first frame are return addresses, which can lie past the end of their function. */
     for (size_t i = sample->head.kernel_count; i-- > 0;) {
         struct store_frame frame = {NULL, sample->kernel[i] - (i > 0), FRAME_KERNEL};

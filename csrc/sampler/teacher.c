@@ -8,6 +8,14 @@ static void forget(void *context, struct process *process)
     bpf_map_delete_elem(teacher->programs->processes, &process->key);
 }
 
+static void describe(void *context, struct process *process)
+{
+    const struct teacher *teacher = context;
+    struct process_info info = {process->space, runtime_info(process)};
+    if (process->space)
+        bpf_map_update_elem(teacher->programs->processes, &process->key, &info, BPF_ANY);
+}
+
 /* Puts a block's rows in the shared table, once for all the processes that map it. */
 static void copy_rows(struct teacher *teacher, struct rule_block *block)
 {
@@ -45,8 +53,7 @@ static void teach(void *context, struct process *process, uint64_t address, stru
     if (!process->space || (missed && !record->space)) {
         process->space = process->space ? process->space : ++processes->last_space;
         process->key = record->process;
-        bpf_map_update_elem(programs->processes, &process->key,
-                            &(struct process_info){.space = process->space}, BPF_ANY);
+        describe(teacher, process);
     }
     if (table_get(&process->taught, address) && !(missed && record->space))
         return;
@@ -61,5 +68,6 @@ void teacher_init(struct teacher *teacher, struct bpf_programs *programs, struct
     *teacher = (struct teacher){.programs = programs, .engine = engine, .epoch = 1};
     engine->walker.teach = teach;
     engine->forget = forget;
+    engine->found_lua = describe;
     engine->walker.context = engine->context = teacher;
 }

@@ -68,6 +68,7 @@ static enum walk_status walk(struct walker *walker, struct process *process, str
     bool by_reading_code = false;
     while (*count < walker->depth) {
         uint64_t address = unwind_address(state);
+        walker->stack_pointers[*count] = state->regs[UW_SP];
         walker->frames[(*count)++] = address;
         if ((address & ~(BLOCK_BYTES - 1)) != block_address) {
             block_address = address & ~(BLOCK_BYTES - 1);
@@ -100,7 +101,7 @@ static enum walk_status walk(struct walker *walker, struct process *process, str
 
 void walker_finish(struct walker *walker, struct process *process, struct raw_sample *sample)
 {
-    memcpy(walker->frames, sample->user, sample->head.user_count * sizeof *walker->frames);
+    memmove(walker->frames, sample->user, sample->head.user_count * sizeof *walker->frames);
     sample->user = walker->frames;
     sample->head.status = walk(walker, process, sample);
 }

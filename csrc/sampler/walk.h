@@ -14,6 +14,7 @@ struct walker {
                   bool missed);
     void *context;
     __u64 frames[MAX_USER_FRAMES];
+    __u64 stack_pointers[MAX_USER_FRAMES]; /* of the frames that were walked here */
 };
 
 bool walker_init(struct walker *walker, unsigned depth, bool frame_pointers);

@@ -30,6 +30,9 @@ function recording.declare(parser)
   parser:option("--unwind", "Walk by unwind tables, or by frame pointers alone."):choices { "auto", "fp" }
   parser:option("--stacks", "Which frames to keep."):choices { "all", "user", "kernel" }
   parser
+    :option("--lua", "Lua frames: in place of the interpreter's, beside them, alone, or not at all.")
+    :choices { "mixed", "full", "only", "off" }
+  parser
     :option("--buffer", "The size of the kernel's buffer, a power of two.")
     :argname("BYTES")
     :convert(cli.positive)
@@ -60,6 +63,7 @@ function recording.options(args)
     given[name] = args[name]
   end
   given.follow, given.symbols = not args.no_follow, not args.no_symbols
+  given.lua = args.lua ~= "off" and (args.lua or "mixed")
   given.where = args.where and cli.check(prof.filter.parse(args.where))
   for _, output in ipairs(outputs(args)) do
     given.timeline = given.timeline or output.timeline

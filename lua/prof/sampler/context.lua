@@ -71,6 +71,7 @@ function Contexts:describe(raw)
   local probe = raw.source >= FIRST_PROBE and self.probes[raw.source - FIRST_PROBE + 1].name or nil
   local labels =
     { pid = raw.pid, tid = raw.tid, comm = raw.comm, status = raw.status, state = raw.state, probe = probe }
+  labels.lua_vm = raw.lua_vm
   if self.task_labels then
     labels.uid, labels.cgroup = self:task_field(raw, "uid"), self:task_field(raw, "cgroup")
   end

@@ -7,6 +7,7 @@ local settings = {}
 
 local EINVAL = 22
 local MAX_DEPTH = 2048
+local LUA_FRAMES = { [false] = 0, [true] = 1, mixed = 1, full = 2, only = 3 }
 local TARGETS = { "command", "pid", "tid", "cgroup", "all", "self" }
 
 ---@param is_item fun(value: any): any
@@ -67,6 +68,9 @@ settings.schema = {
   backend = { "auto", "bpf", "perf" },
   unwind = { "auto", "fp" },
   stacks = { "all", "user", "kernel" },
+  lua = function(value)
+    return not LUA_FRAMES[value] and '"mixed", "full", "only" or false' or nil
+  end,
   depth = options.range(1, MAX_DEPTH),
   buffer = buffer_size,
   queue = options.range(1, 1 << 26),
@@ -135,6 +139,7 @@ function settings.native(where, given)
     follow = given.follow ~= false,
     timeline = given.timeline,
     wide = given.all or given.cgroup,
+    lua = LUA_FRAMES[given.lua == nil or given.lua],
     depth = given.depth,
     buffer = given.buffer,
     queue = given.stream == false and 0 or given.queue or 1 << 18,

@@ -1,0 +1,222 @@
+/*
+ * Reads a VM's functions. Like the rest of the walk it is compiled into both the BPF program and the C
+ * module. The file that includes it first defines VM_FUNCTION, and `vm_read(walk, into, size, address)` and
+ * `vm_read_stack` likewise, which are 0 on success. The verifier checks each VM_FUNCTION once, by itself, and
+ * lets them nest five deep here.
+ */
+#pragma once
+
+#include "vm.h"
+
+#define VM_INLINE static inline __attribute__((always_inline))
+#define VM_OPAQUE(value) __asm__ volatile("" : "+r"(value))
+#define VM_HASHED_NAMES 4
+#define VM_POINTER_BITS ((1ULL << 47) - 1) /* of a LuaJIT value */
+
+typedef __u64 __attribute__((may_alias, aligned(1))) vm_any_word;
+typedef __u32 __attribute__((may_alias, aligned(1))) vm_any_int;
+
+VM_INLINE __u64 vm_word(const __u8 *bytes, __u8 offset)
+{
+    return *(const vm_any_word *)(bytes + offset);
+}
+
+VM_INLINE __u32 vm_int(const __u8 *bytes, __u8 offset)
+{
+    return *(const vm_any_int *)(bytes + offset);
+}
+
+VM_INLINE __u64 vm_mix(__u64 hash, __u64 word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ hash >> 32;
+}
+
+VM_INLINE __u32 vm_string_length(const struct vm_layout *layout, const __u8 *header)
+{
+    return layout->string.short_length && header[layout->tag] == VM_STRING_TAG
+               ? header[layout->string.short_length]
+               : vm_int(header, layout->string.length);
+}
+
+/* Adds the start of some bytes to the hash. */
+VM_FUNCTION int vm_hash_text(struct vm_walk *walk, __u64 address, __u64 size)
+{
+    if (!walk)
+        return 0;
+    __u64 hash = vm_mix(walk->hash, size);
+    __builtin_memset(walk->text, 0, sizeof walk->text);
+    VM_OPAQUE(size);
+    if (size > sizeof walk->text)
+        size = sizeof walk->text;
+    vm_read(walk, walk->text, size, address);
+    for (unsigned i = 0; i < sizeof walk->text / 8; i++)
+        hash = vm_mix(hash, walk->text[i]);
+    walk->hash = hash;
+    return 0;
+}
+
+VM_INLINE void vm_hash_name(struct vm_walk *walk, __u64 address)
+{
+    if (address && !vm_read(walk, walk->object, VM_STRING_TEXT, address) &&
+        walk->object[walk->info.layout.tag] == VM_STRING_TAG)
+        walk->hash = vm_mix(walk->hash, vm_int(walk->object, walk->info.layout.string.hash));
+}
+
+/* Adds the first strings of an array to the hash. In an array of values, a tag follows each. */
+VM_FUNCTION int vm_hash_names(struct vm_walk *walk, __u64 address, __u64 count, __u64 stride, int are_values)
+{
+    __u64 size = (count < VM_HASHED_NAMES ? count : VM_HASHED_NAMES) * stride;
+    VM_OPAQUE(size);
+    if (!walk || !size || size > sizeof walk->items)
+        return 0;
+    __builtin_memset(walk->items, 0, sizeof walk->items);
+    vm_read(walk, walk->items, size, address);
+    for (__u64 i = 0; i < VM_HASHED_NAMES; i++) {
+        __u64 at = i * stride / 8;
+        VM_OPAQUE(at);
+        if (!are_values || (walk->items[(at + 1) & 7] & 15) == VM_STRING_TAG)
+            vm_hash_name(walk, walk->items[at & 7]);
+    }
+    return 0;
+}
+
+VM_INLINE void vm_hash_array(struct vm_walk *walk, const struct vm_array *array, int are_values)
+{
+    vm_hash_names(walk, vm_word(walk->fields, array->items), vm_int(walk->fields, array->count),
+                  array->stride, are_values);
+}
+
+/* Generated chunks can differ in nothing but their names, and get each other's addresses. */
+VM_INLINE void vm_identify_names(struct vm_walk *walk)
+{
+    const __typeof__(walk->info.layout.prototype) *at = &walk->info.layout.prototype;
+    walk->hash = 0;
+    if (walk->info.layout.version == VM_LUAJIT) {
+        /* Constants lie below their address, and the names of variables end the prototype. */
+        __u64 count = vm_int(walk->fields, at->constants.count),
+              names = vm_word(walk->fields, at->upvalues.items);
+        count = count < VM_HASHED_NAMES ? count : VM_HASHED_NAMES;
+        vm_hash_names(walk, vm_word(walk->fields, at->constants.items) - 8 * count, count, 8, 0);
+        if (names)
+            vm_hash_text(walk, names, walk->prototype + vm_int(walk->fields, at->locals.count) - names);
+    } else {
+        vm_hash_array(walk, &at->constants, 1);
+        vm_hash_array(walk, &at->locals, 0);
+        vm_hash_array(walk, &at->upvalues, 0);
+    }
+    walk->identity.names = (__u32)walk->hash | 1;
+}
+
+/* Makes a prototype the latest, with its bytes in `fields`. Returns 0 if it is not one. */
+VM_FUNCTION int vm_identify(struct vm_walk *walk, __u64 prototype)
+{
+    if (!walk)
+        return 0;
+    if (prototype == walk->prototype)
+        return prototype != 0;
+    const struct vm_layout *layout = &walk->info.layout;
+    walk->prototype = 0;
+    if (vm_read(walk, walk->fields, layout->prototype.size, prototype) ||
+        walk->fields[layout->tag] != layout->prototype.tag)
+        return 0;
+    walk->prototype = prototype;
+    walk->code = layout->version == VM_LUAJIT ? prototype + layout->prototype.size
+                                              : vm_word(walk->fields, layout->prototype.code.items);
+    walk->code_size = 4ULL * vm_int(walk->fields, layout->prototype.code.count);
+    __u64 source = vm_word(walk->fields, layout->prototype.source);
+    if (source != walk->source) {
+        walk->hash = 0;
+        if (source && !vm_read(walk, walk->object, VM_STRING_TEXT, source))
+            vm_hash_text(walk, source + VM_STRING_TEXT, vm_string_length(layout, walk->object));
+        walk->source = source;
+        walk->source_hash = walk->hash;
+    }
+    __u64 hash = walk->source_hash, fixed = layout->prototype.fixed_words;
+    for (unsigned i = 2; i < 15; i++) {
+        __u64 mask = -(fixed >> i & 1);
+        VM_OPAQUE(mask); /* a branch would double the verifier's work at each turn */
+        hash = vm_mix(hash, vm_word(walk->fields, (__u8)(8 * i)) & mask);
+    }
+    walk->identity = (struct vm_identity){(__u32)hash, 0};
+    if (walk->names_left) {
+        walk->names_left--;
+        vm_identify_names(walk);
+    }
+    return 1;
+}
+
+/* Starts the entry of a closure. Returns 0 if it is not one. */
+VM_FUNCTION int vm_read_closure(struct vm_walk *walk, __u64 closure)
+{
+    if (!walk)
+        return 0;
+    const struct vm_layout *layout = &walk->info.layout;
+    int is_jit = layout->version == VM_LUAJIT;
+    if (vm_read(walk, walk->object, (__u8)(layout->closure.c_function + 8), closure) ||
+        (walk->object[layout->tag] & 15) != (is_jit ? 8 : 6))
+        return 0;
+    walk->entry = (struct vm_entry){.value = closure, .pc = VM_NO_PC, .kind = VM_C};
+    if (walk->object[layout->closure.kind] & layout->closure.is_c) {
+        walk->entry.body = vm_word(walk->object, layout->closure.c_function);
+        return 1;
+    }
+    /* LuaJIT points at the bytecode, which follows the prototype. */
+    walk->entry.body =
+        vm_word(walk->object, layout->closure.prototype) - (is_jit ? layout->prototype.size : 0);
+    walk->entry.kind = VM_LUA;
+    if (!vm_identify(walk, walk->entry.body))
+        return 0;
+    walk->entry.identity = walk->identity;
+    return 1;
+}
+
+/* Takes the address of the next instruction for the entry, if it lies in the latest prototype. */
+VM_INLINE int vm_take_pc(struct vm_walk *walk, __u64 next)
+{
+    __u64 offset = next - walk->code;
+    if (offset > walk->code_size || offset & 3)
+        return 0;
+    walk->entry.pc = offset ? (__u32)(offset / 4 - 1) : 0;
+    return 1;
+}
+
+/* Records the entry. The last place is kept for saying that there was no more room. */
+VM_FUNCTION int vm_emit(struct vm_walk *walk)
+{
+    if (!walk)
+        return 0;
+    __u64 count = walk->count;
+    VM_OPAQUE(count);
+    if (count >= VM_MAX_ENTRIES)
+        return 0;
+    if (count == VM_MAX_ENTRIES - 1)
+        walk->entry = (struct vm_entry){.kind = VM_FULL};
+    walk->entries[count] = walk->entry;
+    walk->count++;
+    if (walk->entry.kind == VM_LUA || walk->entry.kind == VM_C) {
+        __u64 hash = vm_mix(walk->entry.body, walk->entry.identity.shape), slot = hash >> 40;
+        VM_OPAQUE(slot);
+        __u32 *known = &walk->known[slot & (VM_KNOWN - 1)];
+        walk->has_news |= *known ^ (__u32)hash;
+        *known = (__u32)hash;
+    }
+    return 0;
+}
+
+VM_INLINE void vm_emit_section(struct vm_walk *walk, __u64 place)
+{
+    /* The main coroutine and the global state are allocated as one. */
+    walk->entry = (struct vm_entry){.value = walk->global,
+                                    .body = place,
+                                    .kind = VM_SECTION,
+                                    .flags = walk->global - walk->state <= 208 ? VM_MAIN : 0};
+    vm_emit(walk);
+}
+
+VM_INLINE int vm_give_up(struct vm_walk *walk)
+{
+    walk->entry = (struct vm_entry){.kind = VM_BROKEN};
+    walk->state = 0;
+    return vm_emit(walk);
+}

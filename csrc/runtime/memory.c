@@ -1,0 +1,134 @@
+#include "runtime/memory.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/uio.h>
+
+#include "base/table.h"
+
+/* Returns how many bytes there were. */
+static size_t read_some(struct vm_memory *memory, void *into, size_t size, uint64_t address)
+{
+    const struct stack_part *image = memory->image;
+    if (image) {
+        uint64_t offset = address - image->address;
+        if (offset >= image->size)
+            return 0;
+        size = size < image->size - offset ? size : image->size - offset;
+        memcpy(into, image->bytes + offset, size);
+        return size;
+    }
+    ssize_t got = process_vm_readv(memory->pid, &(struct iovec){into, size}, 1,
+                                   &(struct iovec){table_pointer(address), size}, 1, 0);
+    if (got < 0)
+        memory->error = errno;
+    return got < 0 ? 0 : (size_t)got;
+}
+
+bool vm_memory_read(struct vm_memory *memory, void *into, size_t size, uint64_t address)
+{
+    return !size || read_some(memory, into, size, address) == size;
+}
+
+static int vm_read(struct vm_walk *walk, void *into, size_t size, uint64_t address)
+{
+    return !vm_memory_read((struct vm_memory *)walk, into, size, address);
+}
+
+/* What the copy lacks reads as zeros. */
+static int vm_read_stack(struct vm_walk *walk, void *into, size_t size, uint64_t address)
+{
+    struct vm_memory *memory = (struct vm_memory *)walk;
+    size_t missing = 0;
+    if (!memory->stack)
+        return vm_read(walk, into, size, address);
+    memset(into, 0, size);
+    for (size_t at = 0; at < size; at += 8)
+        missing += stack_copy_read(memory->stack, address + at, (uint8_t *)into + at) ? 8 : 0;
+    return missing == size;
+}
+
+#define VM_FUNCTION static
+#include "vm_walk.h"
+
+void vm_memory_use(struct vm_memory *memory, pid_t pid, const struct vm_info *info)
+{
+    memory->pid = pid;
+    memory->error = 0;
+    memory->walk.info = *info;
+}
+
+void *vm_memory_copy(struct vm_memory *memory, uint64_t address, size_t size)
+{
+    void *copy = calloc(1, size + 1);
+    if (copy && vm_memory_read(memory, copy, size, address))
+        return copy;
+    free(copy);
+    return NULL;
+}
+
+bool vm_memory_string(struct vm_memory *memory, uint64_t address, char text[MAX_VM_TEXT])
+{
+    const struct vm_layout *layout = &memory->walk.info.layout;
+    uint8_t bytes[VM_STRING_TEXT + MAX_VM_TEXT];
+    size_t got = read_some(memory, bytes, sizeof bytes, address);
+    if (got < VM_STRING_TEXT || (bytes[layout->tag] & 0xef) != VM_STRING_TAG)
+        return false;
+    size_t length = vm_string_length(layout, bytes);
+    length = length < MAX_VM_TEXT ? length : MAX_VM_TEXT - 1;
+    if (got < VM_STRING_TEXT + length)
+        return false;
+    memcpy(text, bytes + VM_STRING_TEXT, length);
+    text[length] = '\0';
+    return true;
+}
+
+static void forget_prototype(struct vm_walk *walk)
+{
+    walk->prototype = walk->source = walk->source_hash = 0;
+    walk->names_left = 1;
+}
+
+static bool is_same(struct vm_identity seen, struct vm_identity now)
+{
+    return seen.shape == now.shape && (!seen.names || seen.names == now.names);
+}
+
+bool vm_memory_prototype(struct vm_memory *memory, const struct vm_entry *entry)
+{
+    forget_prototype(&memory->walk);
+    return vm_identify(&memory->walk, entry->body) && is_same(entry->identity, memory->walk.identity);
+}
+
+bool vm_memory_has_function(struct vm_memory *memory, const struct vm_entry *entry)
+{
+    const struct vm_entry *now = &memory->walk.entry;
+    forget_prototype(&memory->walk);
+    return entry->value == entry->body ||
+           (vm_read_closure(&memory->walk, entry->value) && now->body == entry->body &&
+            is_same(entry->identity, now->identity));
+}
+
+void vm_memory_walk(struct vm_memory *memory, const __u64 *regs, struct stack_copy *stack,
+                    const __u64 *frames, size_t count, __u64 blind_from)
+{
+    struct vm_walk *walk = &memory->walk;
+    memory->stack = stack;
+    vm_begin(walk, regs, 0);
+    for (size_t i = 0; i < count; i++)
+        vm_add_window(walk, frames[i], false);
+    if (blind_from)
+        vm_add_window(walk, blind_from, true);
+    for (int i = 0; i < VM_MAX_STEPS && !vm_step(walk); i++)
+        continue;
+}
+
+uint64_t vm_memory_word(const struct vm_memory *memory, uint8_t offset)
+{
+    return vm_word(memory->walk.fields, offset);
+}
+
+uint32_t vm_memory_int(const struct vm_memory *memory, uint8_t offset)
+{
+    return vm_int(memory->walk.fields, offset);
+}

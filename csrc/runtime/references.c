@@ -1,0 +1,161 @@
+#include "runtime/references.h"
+
+#include <elf.h>
+#include <stdlib.h>
+
+#include "object/fde.h"
+
+#define PIECE_SIZE (128 << 10)
+#define PIECE_OVERLAP 128 /* longer than any text or run of instructions that is looked for */
+
+/* A stretch of a file, read a piece at a time. */
+struct piece {
+    const struct object *object;
+    uint64_t address, end;
+    uint8_t *bytes;
+    size_t size;
+};
+
+/* Frees the bytes after the last piece. */
+static bool next_piece(struct piece *piece)
+{
+    piece->address += piece->bytes ? PIECE_SIZE : 0;
+    if (!piece->bytes)
+        piece->bytes = malloc(PIECE_SIZE + PIECE_OVERLAP);
+    if (piece->bytes && piece->address < piece->end) {
+        uint64_t left = piece->end - piece->address, most = PIECE_SIZE + PIECE_OVERLAP;
+        if ((piece->size =
+                 object_read(piece->object, piece->address, piece->bytes, left < most ? left : most)))
+            return true;
+    }
+    free(piece->bytes);
+    piece->bytes = NULL;
+    return false;
+}
+
+static struct piece pieces_of(const struct elf_section *section)
+{
+    return (struct piece){section->file->object, section->address, section->address + section->size, NULL, 0};
+}
+
+uint64_t find_text(const struct elf_section *section, char first, const char *rest)
+{
+    for (struct piece piece = pieces_of(section); next_piece(&piece);) {
+        const uint8_t *end = piece.bytes + piece.size;
+        for (const uint8_t *at = piece.bytes;
+             (at = memmem(at + 1, (size_t)(end - at - 1), rest, strlen(rest)));) {
+            if (at[-1] == (uint8_t)first) {
+                uint64_t address = piece.address + (uint64_t)(at - 1 - piece.bytes);
+                free(piece.bytes);
+                return address;
+            }
+        }
+    }
+    return 0;
+}
+
+struct code_range function_at(struct object *object, uint64_t address)
+{
+    struct fde fde;
+    if (!fde_find(object, address, &fde))
+        return (struct code_range){0, 0};
+    struct code_range range = {fde.start, fde.end - fde.start};
+    fde_free(&fde);
+    return range;
+}
+
+static uint32_t int_at(const struct piece *piece, size_t at)
+{
+    uint32_t value = 0;
+    if (at + sizeof value <= piece->size)
+        memcpy(&value, piece->bytes + at, sizeof value);
+    return value;
+}
+
+static uint64_t sign_extend(uint64_t value, unsigned bits)
+{
+    uint64_t sign = 1ULL << (bits - 1);
+    return ((value & (2 * sign - 1)) ^ sign) - sign;
+}
+
+static size_t instruction_step(const struct object *object)
+{
+    return object->machine == EM_AARCH64 ? 4 : 1;
+}
+
+/* Whether the bytes at a place would load an address: lea or mov on x86-64, adrp and then add on arm64. */
+static bool loads(const struct piece *piece, size_t at, uint64_t address)
+{
+    uint64_t here = piece->address + at;
+    if (piece->object->machine != EM_AARCH64) {
+        uint8_t first = piece->bytes[at];
+        return first == 0x8d ? here + 6 + sign_extend(int_at(piece, at + 2), 32) == address
+                             : (first & 0xf8) == 0xb8 && int_at(piece, at + 1) == address;
+    }
+    uint32_t code = int_at(piece, at);
+    uint64_t pages = sign_extend((code >> 5 << 2 & 0x1ffffc) | (code >> 29 & 3), 21);
+    if ((code & 0x9f000000) != 0x90000000 || (here >> 12) + pages != address >> 12)
+        return false;
+    for (size_t next = 4; next < PIECE_OVERLAP; next += 4) {
+        if ((int_at(piece, at + next) & ~31U) == (0x91000000 | (address & 0xfff) << 10 | (code & 31) << 5))
+            return true;
+    }
+    return false;
+}
+
+/* Where the bytes at a place would jump or call to; 0 if they would not. */
+static uint64_t target_at(const struct piece *piece, size_t at, bool calls)
+{
+    uint64_t here = piece->address + at;
+    if (piece->object->machine == EM_AARCH64) {
+        uint32_t code = int_at(piece, at);
+        return code >> 26 == 0x05 || (calls && code >> 26 == 0x25) ? here + 4 * sign_extend(code, 26) : 0;
+    }
+    uint32_t code = int_at(piece, at);
+    if ((code & 0xf0ff) == 0x800f) /* a conditional jump */
+        return here + 6 + sign_extend(int_at(piece, at + 2), 32);
+    uint8_t first = piece->bytes[at];
+    return first == 0xe9 || (calls && first == 0xe8) ? here + 5 + sign_extend(int_at(piece, at + 1), 32) : 0;
+}
+
+static struct code_range find_reference(const struct elf_section *code, struct code_range wanted)
+{
+    struct object *object = code->file->object;
+    for (struct piece piece = pieces_of(code); next_piece(&piece);) {
+        for (size_t at = 0; at < piece.size; at += instruction_step(object)) {
+            if (wanted.size
+                    ? target_at(&piece, at, true) == wanted.start && !range_has(wanted, piece.address + at)
+                    : loads(&piece, at, wanted.start)) {
+                free(piece.bytes);
+                return function_at(object, piece.address + at);
+            }
+        }
+    }
+    return (struct code_range){0, 0};
+}
+
+struct code_range find_user(const struct elf_section *code, uint64_t address)
+{
+    return find_reference(code, (struct code_range){address, 0});
+}
+
+struct code_range find_caller(const struct elf_section *code, struct code_range function)
+{
+    return find_reference(code, function);
+}
+
+void list_targets(struct object *object, struct code_range function, bool calls, range_list *targets)
+{
+    struct piece piece = {object, function.start, function.start + function.size, NULL, 0};
+    if (!next_piece(&piece))
+        return;
+    for (size_t at = 0; at < piece.size; at += instruction_step(object)) {
+        uint64_t target = target_at(&piece, at, calls);
+        if (!target || range_has(function, target))
+            continue;
+        struct code_range found = function_at(object, target);
+        if (found.start == target && !vector_push(targets, found))
+            break;
+    }
+    free(piece.bytes);
+}

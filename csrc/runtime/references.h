@@ -1,0 +1,26 @@
+/* Finds functions in a file that has no symbols, by the strings that they use and the calls that they make.
+ */
+#pragma once
+
+#include "object/sections.h"
+
+struct code_range {
+    uint64_t start, size;
+};
+
+typedef VECTOR(struct code_range) range_list;
+
+static inline bool range_has(struct code_range range, uint64_t address)
+{
+    return address - range.start < range.size;
+}
+
+/* The address of the first copy of a text in a section; 0 if there is none. `first` is its first letter. */
+uint64_t find_text(const struct elf_section *section, char first, const char *rest);
+/* The function around an address, by its unwind entry. Empty if it has none. */
+struct code_range function_at(struct object *object, uint64_t address);
+/* The first function that loads an address, or that calls or jumps to it from outside. */
+struct code_range find_user(const struct elf_section *code, uint64_t address);
+struct code_range find_caller(const struct elf_section *code, struct code_range function);
+/* Appends the functions that one jumps to, and those that it calls too if `calls`. */
+void list_targets(struct object *object, struct code_range function, bool calls, range_list *targets);

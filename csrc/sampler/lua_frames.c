@@ -1,0 +1,70 @@
+#include "sampler/lua_frames.h"
+
+#include "runtime/late.h"
+
+/* How far above LuaJIT's C frame its frame pointer is, on arm64. */
+#define JIT_FRAME_RECORD 192
+
+/* Walks again from frame `kept` on, which is LuaJIT's interpreter with its C frame at `sp`. */
+static void walk_from(struct engine *engine, struct process *process, struct raw_sample *sample, size_t kept,
+                      uint64_t address, uint64_t sp)
+{
+    struct unwind_state *state = &sample->state;
+    state->regs[UW_PC] = address + 1;
+    state->regs[UW_SP] = sp;
+    state->regs[UW_FP] = sp + JIT_FRAME_RECORD;
+    state->known = UW_BIT(UW_PC) | UW_BIT(UW_SP) | (UW_CALL_PUSH ? 0 : UW_BIT(UW_FP));
+    state->interrupted = state->guessed = 0;
+    sample->head.user_count = (__u16)kept;
+    walker_finish(&engine->walker, process, sample);
+}
+
+/*
+ * LuaJIT's traces have no unwind rule, and its interpreter's is wrong in subroutines and on leaving a trace.
+ * But both run on top of a C frame, and the VM knows where that is. Frames before `first` were walked in the
+ * kernel.
+ */
+static void mend_walk(struct engine *engine, struct process *process, struct raw_sample *sample, size_t first)
+{
+    const struct vm_entry *entries = (const struct vm_entry *)sample->runtime;
+    struct vm_info info = runtime_info(process);
+    if (info.layout.version != VM_LUAJIT || sample->head.runtime_count * 8UL < 2 * sizeof *entries)
+        return;
+    uint64_t c_frame = entries[1].body;
+    for (size_t i = first; i < sample->head.user_count && engine->walker.stack_pointers[i] < c_frame; i++) {
+        const struct mapping *mapping = process_mapping_at(process, sample->user[i]);
+        if (sample->user[i] - info.interpreter < info.interpreter_size) {
+            walk_from(engine, process, sample, i, sample->user[i], c_frame);
+            return;
+        }
+        if (mapping && !mapping->image) {
+            walk_from(engine, process, sample, i + 1, info.interpreter, c_frame);
+            return;
+        }
+    }
+}
+
+void lua_frames_finish_walk(struct engine *engine, struct process *process, struct raw_sample *sample)
+{
+    struct sample_record *head = &sample->head;
+    struct unwind_state first = sample->state;
+    size_t walked = head->user_count;
+    walker_finish(&engine->walker, process, sample);
+    if (!engine->runtime.mode)
+        return;
+    if (runtime_notice(process, sample->user, head->user_count)) {
+        head->runtime_count = 0;
+        if (engine->found_lua)
+            engine->found_lua(engine->context, process);
+    }
+    if (process->runtime && !head->runtime_count && !walked) {
+        struct late_sample late = {first.regs,       &sample->stack,
+                                   sample->user,     engine->walker.stack_pointers,
+                                   head->user_count, head->source == SOURCE_BLOCKED};
+        size_t count = late_read(&engine->runtime, process, &late);
+        sample->runtime = (const __u64 *)engine->runtime.memory.walk.entries;
+        head->runtime_count = (__u16)(count * sizeof(struct vm_entry) / 8);
+        sample->is_read_late = true;
+    }
+    mend_walk(engine, process, sample, walked);
+}
