@@ -9,60 +9,80 @@ struct clues {
     size_t count;
 };
 
-static void add_clues(struct clues *clues, struct stack_copy *stack, uint64_t from, uint64_t to)
+/* From the top down, since a function saves registers first and may leave the rest as it found it. */
+static void add_clues(struct clues *clues, struct stack_copy *stack, uint64_t from, uint64_t size)
 {
-    for (uint64_t at = from; at < to && at - from < 8 * MAX_CLUES && clues->count < MAX_CLUES; at += 8)
-        clues->count += stack_copy_read(stack, at, &clues->words[clues->count]) == 0;
+    for (uint64_t at = size / 8; at-- > 0 && at < MAX_CLUES && clues->count < MAX_CLUES;)
+        clues->count += stack_copy_read(stack, from + 8 * at, &clues->words[clues->count]) == 0;
 }
 
-/* They are in the registers that calls preserve, in its own frame, or wherever its callees saved those. */
+/* The interpreter's registers were saved by the first of its callees to need them, or else still hold. */
 static void gather_clues(struct clues *clues, const struct late_sample *sample, size_t interpreter)
 {
     const __u64 *sp = sample->stack_pointers;
-    for (int i = UW_FIRST_PRESERVED; i <= UW_LAST_PRESERVED; i++)
-        clues->words[clues->count++] = sample->regs[i];
-    if (interpreter + 1 < sample->count)
-        add_clues(clues, sample->stack, sp[interpreter], sp[interpreter + 1]);
     for (size_t i = interpreter; i-- > 0;) {
         uint64_t size = sp[i + 1] - sp[i], saved = 8ULL * SAVED_REGISTERS;
         saved = size < saved ? size : saved;
-        uint64_t from = UW_CALL_PUSH ? sp[i + 1] - saved : sp[i];
-        add_clues(clues, sample->stack, from, from + saved);
+        add_clues(clues, sample->stack, UW_CALL_PUSH ? sp[i + 1] - saved : sp[i], saved);
     }
+    for (int i = UW_LAST_PRESERVED; i >= UW_FIRST_PRESERVED && clues->count < MAX_CLUES; i--)
+        clues->words[clues->count++] = sample->regs[i];
 }
 
-/* The number of the instruction that a clue points after, or VM_NO_PC. */
-static uint32_t find_pc(const struct clues *clues, size_t count, const struct prototype *prototype)
+static void read_prototypes(struct runtime *runtime, struct vm_process *vm)
 {
-    for (size_t i = 0; i < count; i++) {
-        uint64_t offset = clues->words[i] - prototype->code_address;
-        if (offset <= 4ULL * prototype->size && !(offset & 3))
-            return offset ? (uint32_t)(offset / 4 - 1) : 0;
-    }
-    return VM_NO_PC;
-}
-
-static bool was_running(struct runtime *runtime, struct vm_process *vm, const struct clues *clues,
-                        struct vm_entry *entry)
-{
+    const struct vm_walk *walk = &runtime->memory.walk;
     bool is_new = false;
-    const struct prototype *prototype =
-        entry->kind == VM_LUA ? runtime_prototype(runtime, vm, entry, &is_new) : NULL;
+    for (size_t i = 1; i < walk->count; i++) {
+        if (walk->entries[i].kind == VM_LUA)
+            runtime_prototype(runtime, vm, &walk->entries[i], &is_new);
+    }
     for (size_t i = 0; is_new && i < vm->instances.count; i++)
         vm->instances.items[i]->is_outdated = true;
-    if (!prototype)
-        return false;
-    if (prototype->version != VM_LUA53) {
-        uint32_t pc = find_pc(clues, clues->count, prototype);
-        entry->pc = pc == VM_NO_PC ? entry->pc : pc;
-        return pc != VM_NO_PC;
+}
+
+/* The first clue that points into known bytecode is the pc. The entry is of kind VM_MOVED if none does. */
+static struct vm_entry find_by_pc(struct runtime *runtime, struct vm_process *vm, const struct clues *clues)
+{
+    struct vm_entry found = {.kind = VM_MOVED};
+    size_t cursor = 0, best = clues->count;
+    for (struct table_slot *slot; (slot = table_next(&vm->prototypes, &cursor));) {
+        const struct prototype *prototype = table_pointer(slot->value);
+        for (size_t i = 0; i < best; i++) {
+            uint64_t offset = clues->words[i] - prototype->code_address;
+            if (offset > 4ULL * prototype->size || offset & 3)
+                continue;
+            struct vm_entry entry = {0,
+                                     prototype->address,
+                                     prototype->identity,
+                                     offset ? (uint32_t)(offset / 4 - 1) : 0,
+                                     VM_LUA,
+                                     VM_FRESH};
+            if (vm_memory_prototype(&runtime->memory, &entry)) {
+                found = entry;
+                best = i;
+            }
+        }
     }
-    /* It keeps its pc in memory, where the sample did not see it. */
-    for (size_t i = 0; i < clues->count; i++) {
-        if (clues->words[i] == entry->value)
-            return true;
+    return found;
+}
+
+/* Lua 5.3 keeps its pc in memory. There the function that is running now must be the one in the sample's
+ * frame. */
+static struct vm_entry find_by_closure(const struct vm_walk *walk, const struct late_sample *sample,
+                                       size_t interpreter, struct clues *clues)
+{
+    const __u64 *sp = sample->stack_pointers;
+    const struct vm_entry *top = walk->entries, *end = top + walk->count;
+    while (top < end && top->kind != VM_LUA)
+        top++;
+    if (interpreter + 1 < sample->count)
+        add_clues(clues, sample->stack, sp[interpreter], sp[interpreter + 1] - sp[interpreter]);
+    for (size_t i = 0; top < end && i < clues->count; i++) {
+        if (clues->words[i] == top->value)
+            return *top;
     }
-    return false;
+    return (struct vm_entry){.kind = VM_MOVED};
 }
 
 static bool has_native_frame(const struct late_sample *sample, size_t interpreter, struct process *process,
@@ -110,17 +130,17 @@ static size_t count_activations(const struct vm_walk *walk)
     return count;
 }
 
-static bool keep_confirmed(struct runtime *runtime, struct process *process, const struct late_sample *sample,
-                           const struct clues *clues, size_t interpreter)
+static bool keep_confirmed(struct vm_walk *walk, struct process *process, const struct late_sample *sample,
+                           const struct vm_entry *running, size_t interpreter)
 {
-    struct vm_walk *walk = &runtime->memory.walk;
     for (size_t i = 1; i < walk->count; i++) {
         if (walk->entries[i].kind == VM_BROKEN)
             return false;
     }
     for (size_t i = 2; i < walk->count; i++) {
-        if (!was_running(runtime, process->runtime, clues, &walk->entries[i]))
+        if (walk->entries[i].kind != VM_LUA || walk->entries[i].body != running->body)
             continue;
+        walk->entries[i].pc = running->pc;
         size_t first = i;
         while (
             walk->entries[first - 1].kind == VM_C &&
@@ -132,30 +152,13 @@ static bool keep_confirmed(struct runtime *runtime, struct process *process, con
     return false;
 }
 
-/* A pc in a register names the running function even after it has returned, though not its callers. */
-static void keep_leaf_alone(struct runtime *runtime, struct vm_process *vm, const struct clues *clues)
+/* The pc names the running function even after it has returned, though not its callers. */
+static void keep_alone(struct vm_walk *walk, const struct vm_process *vm, const struct vm_entry *running)
 {
-    struct vm_walk *walk = &runtime->memory.walk;
-    size_t cursor = 0;
-    walk->count = 1;
-    if (vm->info.layout.version == VM_LUA53 || !vm->instances.count)
-        return;
-    for (struct table_slot *slot; (slot = table_next(&vm->prototypes, &cursor));) {
-        const struct prototype *prototype = table_pointer(slot->value);
-        struct vm_entry entry = {0,
-                                 prototype->address,
-                                 prototype->identity,
-                                 find_pc(clues, UW_LAST_PRESERVED - UW_FIRST_PRESERVED + 1, prototype),
-                                 VM_LUA,
-                                 VM_FRESH};
-        if (entry.pc != VM_NO_PC && vm_memory_prototype(&runtime->memory, &entry)) {
-            walk->entries[1] = (struct vm_entry){.value = vm->instances.items[0]->global, .kind = VM_SECTION};
-            walk->entries[2] = entry;
-            walk->entries[3] = (struct vm_entry){.kind = VM_MOVED};
-            walk->count = 4;
-            return;
-        }
-    }
+    walk->entries[1] = (struct vm_entry){.value = vm->instances.items[0]->global, .kind = VM_SECTION};
+    walk->entries[2] = *running;
+    walk->entries[3] = (struct vm_entry){.kind = VM_MOVED};
+    walk->count = 4;
 }
 
 size_t late_read(struct runtime *runtime, struct process *process, const struct late_sample *sample)
@@ -173,15 +176,18 @@ size_t late_read(struct runtime *runtime, struct process *process, const struct 
         return 0;
     vm_memory_use(&runtime->memory, process->pid, &vm->info);
     vm_memory_walk(&runtime->memory, sample->regs, sample->stack, windows, count, 0);
+    struct vm_walk *walk = &runtime->memory.walk;
     struct clues clues = {.count = 0};
     gather_clues(&clues, sample, innermost);
-    if (!keep_confirmed(runtime, process, sample, &clues, innermost) ||
-        count_activations(&runtime->memory.walk) < count) {
-        /* Deeper down, the registers may hold anything. */
-        if (innermost == 0)
-            keep_leaf_alone(runtime, vm, &clues);
-        else
-            runtime->memory.walk.count = 1;
-    }
-    return runtime->memory.walk.count;
+    read_prototypes(runtime, vm);
+    bool has_pc = vm->info.layout.version != VM_LUA53;
+    struct vm_entry running =
+        has_pc ? find_by_pc(runtime, vm, &clues) : find_by_closure(walk, sample, innermost, &clues);
+    if (running.kind == VM_LUA && keep_confirmed(walk, process, sample, &running, innermost) &&
+        count_activations(walk) >= count)
+        return walk->count;
+    walk->count = 1;
+    if (running.kind == VM_LUA && has_pc && vm->instances.count)
+        keep_alone(walk, vm, &running);
+    return walk->count;
 }

@@ -53,7 +53,7 @@ void lua_frames_finish_walk(struct engine *engine, struct process *process, stru
     if (!engine->runtime.mode)
         return;
     if (runtime_notice(process, sample->user, head->user_count)) {
-        head->runtime_count = 0;
+        head->runtime_count = 0; /* they are of the VM that it had before */
         if (engine->found_lua)
             engine->found_lua(engine->context, process);
     }

@@ -2,10 +2,12 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "perf/open.h"
 #include "process/snapshot.h"
 #include "sampler/backend.h"
+#include "sampler/own_thread.h"
 
 #define LARGEST_COPY (60 << 10) /* a record's size has 16 bits */
 #define DEFAULT_RING (2 << 20)
@@ -26,6 +28,8 @@ struct perf_backend {
     struct table attachments; /* by event id; one on a cgroup or on everything is absent */
     uint32_t last_attachment;
     uint64_t earlier_total; /* of the events from before a change of rate */
+    struct own_thread own;
+    bool must_hurry; /* Lua frames are to be read, which will not keep */
     struct raw_sample sample;
     __u64 spare[PERF_RECORD_MAX / 8];
 };
@@ -58,8 +62,13 @@ static int attach_thread(struct perf_backend *self, struct event_set *set, pid_t
 static int add(struct backend *backend, const struct subject *subject, struct error *error)
 {
     struct perf_backend *self = (struct perf_backend *)backend;
-    if (subject->kind == SUBJECT_THREAD)
-        return attach_thread(self, &backend->events, subject->pid, subject->tid, error);
+    if (subject->kind == SUBJECT_THREAD) {
+        int result = attach_thread(self, &backend->events, subject->pid, subject->tid, error);
+        if (result == 0 && subject->tid == gettid() && self->machinery->options.lua &&
+            self->machinery->options.user_stacks)
+            own_thread_open(&self->own, &backend->events);
+        return result;
+    }
     if (subject->kind == SUBJECT_PROCESS)
         return 0;
     return event_set_attach(&backend->events, -1, subject->kind == SUBJECT_CGROUP ? subject->cgroup : -1,
@@ -70,6 +79,7 @@ static int enable(struct backend *backend, bool enabled, struct error *error)
 {
     (void)error;
     event_set_enable(&backend->events, enabled);
+    event_set_enable(&((struct perf_backend *)backend)->own.events, enabled);
     return 0;
 }
 
@@ -107,6 +117,7 @@ static int set_rate(struct backend *backend, struct error *error)
     struct table ids = self->attachments;
     next.attr.freq = wanted->freq;
     next.attr.sample_period = wanted->sample_period;
+    next.attr.wakeup_events = self->must_hurry;
     next.attr.disabled = 1;
     self->attachments = (struct table){0};
     int result = attach_again(self, &next, error);
@@ -116,6 +127,7 @@ static int set_rate(struct backend *backend, struct error *error)
         event_set_close(&backend->events);
         backend->events = next;
         event_set_enable(&backend->events, enabled);
+        own_thread_reopen(&self->own, &backend->events);
     } else {
         event_set_close(&next);
     }
@@ -134,7 +146,8 @@ static void take_sample(struct perf_backend *self, const struct perf_event_heade
         engine->counts.lost[LOSS_MALFORMED]++;
         return;
     }
-    if ((pid_t)head->process.pid <= 0 || (pid_t)head->tid == self->machinery->drain_tid) {
+    if ((pid_t)head->process.pid <= 0 || (pid_t)head->tid == self->machinery->drain_tid ||
+        !own_thread_take(&self->own, id, sample)) {
         engine->skipped++;
         return;
     }
@@ -218,13 +231,28 @@ static uint64_t drain(struct backend *backend, uint64_t now)
         sift_down(heap, count, i);
     }
     changes_collect(&self->machinery->changes);
+    if (self->own.vm && !backend->events.attr.disabled)
+        now = own_vm_horizon(self->own.vm, now);
     /* Later samples wait, as one before them may have reached another ring after its mark. */
     while (heap[0].time <= now) {
         take_record(self, heap[0].ring);
         heap[0].time = next_time(&self->rings.items[heap[0].ring].ring);
         sift_down(heap, count, 0);
     }
+    struct error error;
+    if (self->must_hurry && !backend->events.attr.wakeup_events && set_rate(backend, &error) < 0)
+        self->must_hurry = false;
     return now;
+}
+
+static void found_lua(void *context, struct process *process)
+{
+    struct perf_backend *self = context;
+    struct vm_info info = runtime_info(process);
+    if (self->own.vm && process->pid == self->machinery->engine.own_pid)
+        own_vm_describe(self->own.vm, &info);
+    else
+        self->must_hurry |= !self->machinery->options.wide;
 }
 
 static void maintain(struct backend *backend)
@@ -243,6 +271,7 @@ static void count(struct backend *backend, struct session_counts *counts)
 static void close_backend(struct backend *backend)
 {
     struct perf_backend *self = (struct perf_backend *)backend;
+    own_thread_close(&self->own);
     event_set_close(&backend->events);
     cpu_rings_close(&self->rings);
     table_clear(&self->attachments);
@@ -285,6 +314,8 @@ int perf_backend_open(struct backend **backend, struct machinery *machinery, str
     self->backend = (struct backend){add,      enable, set_rate,      drain,
                                      maintain, count,  close_backend, {.attr = options->event}};
     self->machinery = machinery;
+    machinery->engine.found_lua = found_lua;
+    machinery->engine.context = self;
     if (!(self->fronts = calloc(machinery->cpus.count, sizeof *self->fronts)))
         return error_no_memory(error);
     if (changes_open(&machinery->changes, &machinery->engine, &machinery->cpus, machinery->drain_tid,
