@@ -28,9 +28,9 @@ UNWIND_INLINE int unwind_return(struct unwind_state *state, __u64 sp, __u64 ra)
                 ra = state->hijacked[i].address & state->address_mask;
         }
     }
-    /* Coroutine libraries end a stack with a zero. After a guess, or by a leaf's rule, it proves nothing. */
+    /* Only a rule can say that a frame is the root: a wrong one finds a zero all too easily. */
     if (!ra)
-        return state->guessed || state->interrupted ? STATUS_BAD_FRAME : STATUS_COMPLETE;
+        return STATUS_BAD_FRAME;
     state->regs[UW_SP] = sp;
     state->regs[UW_PC] = ra;
     state->known = (state->known & (UW_BIT(UW_FP) | UW_BIT(UW_AUX))) | UW_BIT(UW_SP) | UW_BIT(UW_PC);
@@ -58,7 +58,8 @@ UNWIND_INLINE int unwind_by_cfa(struct unwind_state *state, const struct unwind_
     __u64 cfa = 0, ra = 0;
     if (unwind_register(state, rule->cfa_register, &cfa) == 0)
         cfa += (__u64)(__s64)rule->cfa_offset;
-    else if (!UW_CALL_PUSH && rule->cfa_register == UW_SP && (rule->places & 15) == PLACE_AT_CFA)
+    else if (!UW_CALL_PUSH && rule->cfa_register == UW_SP && (rule->places & 15) == PLACE_AT_CFA &&
+             state->regs[UW_FP] - state->regs[UW_SP] < MAX_FRAME_SIZE)
         cfa = state->regs[UW_FP] - (__u64)(__s64)rule->fp_offset; /* see unwind_by_frame_pointer */
     else
         return STATUS_UNSUPPORTED_RULE;

@@ -248,6 +248,11 @@ struct unwind_rule cfi_rule(const struct cfi_row *row)
     } else if (simplify_place(row->ra, INT32_MAX, &rule.ra) != PLACE_AT_CFA) {
         return unsupported;
     }
+    /* The C library's resolver on arm64 leaves out of its CFA the two words that the PLT has pushed. */
+    if (!UW_CALL_PUSH && !rule.flags && rule.ra == 8 && rule.cfa_offset < INT32_MAX - 16) {
+        rule.cfa_offset += 16;
+        rule.ra -= 16;
+    }
     /* A call overwrites the link register, so a caller's is never needed. */
     int32_t aux = 0;
     enum rule_place aux_place = UW_CALL_PUSH ? simplify_place(row->aux, INT16_MAX, &aux) : PLACE_SAME;

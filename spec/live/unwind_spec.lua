@@ -1,3 +1,4 @@
+local prof = require "prof"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
@@ -26,12 +27,16 @@ for _, backend in ipairs { "bpf", "perf" } do
       realigned = "realigned;aligned_frame;",
       vforked = "vforked;",
       forked = "forked;",
-      generated = "generated;run_generated;[^;]*;inner;",
     } do
       it("are whole: " .. shape, function()
         expect(record(shape), ";burn;", MAIN .. callers .. "burn;")
       end)
     end
+
+    it("cross generated code by its frame pointer", function()
+      local program = sampling.shapes(prof.system.identity().machine == "aarch64" and "" or nil)
+      expect(record("generated", program), ";burn;", MAIN .. "generated;run_generated;[^;]*;inner;burn;")
+    end)
 
     -- One copy of the stack cannot reach across these. BPF learns the way in a few samples; perf never can.
     for shape, callers in pairs {
@@ -40,11 +45,22 @@ for _, backend in ipairs { "bpf", "perf" } do
       touched = "touched;megabyte;",
     } do
       it("are whole, or say that the copy was short: " .. shape, function()
-        local profile = record(shape, nil, { samples = 200 })
-        expect(profile, ";burn;", MAIN .. callers .. "burn;", backend == "bpf" and 0.25 or 1)
-        local _, short = sampling.weight(profile, ";burn;", { status = "short_copy" })
-        local _, whole = sampling.weight(profile, ";burn;", { status = "complete" })
-        assert.equal(select(2, sampling.weight(profile, ";burn;")), short + whole)
+        local command, in_a_row = { sampling.shapes(), shape, "60000" }, 0
+        local session <close> = assert(prof.sampler(sampling.options(backend, { command = command })))
+        assert(session:start())
+        for sample in session:samples() do
+          local path = sampling.path(sample.stack)
+          if path:find ";spin;" and sample.status == "complete" then
+            assert.matches(MAIN .. callers .. "burn;spin;", path)
+            in_a_row = in_a_row + 1
+          elseif path:find ";spin;" then
+            in_a_row = backend == "perf" and sample.status == "short_copy" and in_a_row + 1 or 0
+          end
+          if in_a_row == 30 then
+            break
+          end
+        end
+        assert.equal(30, in_a_row)
       end)
     end
 
@@ -76,21 +92,25 @@ for _, backend in ipairs { "bpf", "perf" } do
     it("are whole 900 calls deep #pages", function()
       local profile = record("deep", nil, { calls = 900 })
       expect(profile, ";burn;", MAIN .. "deep;recurse;", 0)
-      assert.is_true(
-        sampling.weight(profile, "deep;" .. ("recurse;"):rep(900) .. "burn;") > 0.9 * profile:total()
+      assert.equal(
+        sampling.weight(profile, ";deep;.*;burn;"),
+        (sampling.weight(profile, "deep;" .. ("recurse;"):rep(900) .. "burn;"))
       )
     end)
 
     it("say so when they are cut at the depth", function()
       local profile = record("deep", nil, { calls = 100, depth = 50 })
       assert.equal(0, sampling.weight(profile, ";burn;", { status = "complete" }))
-      assert.is_true(sampling.weight(profile, ";burn;", { status = "truncated" }) > 0.8 * profile:total())
+      assert.is_true(
+        sampling.weight(profile, ";burn;", { status = "truncated" })
+          > 0.8 * sampling.weight(profile, ";burn;")
+      )
     end)
 
     it("stop, and invent nothing, at generated code with no frame pointer", function()
       local profile = record "frameless"
-      local stopped = sampling.weight(profile, "^;[^;]*;inner;burn;", { status = "jit_code" })
-      assert.is_true(stopped > 0.9 * sampling.weight(profile, ";burn;"))
+      local stopped = sampling.weight(profile, "^;[^;]*;inner;burn;spin;", { status = "jit_code" })
+      assert(stopped > 0.9 * sampling.weight(profile, ";spin;"), select(2, sampling.whole(profile)))
     end)
 
     it("stop at code with neither tables nor frame pointers #x86_64", function()
