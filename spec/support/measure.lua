@@ -1,0 +1,55 @@
+-- What the sampler's benchmarks share.
+
+local core = require "prof.core"
+local prof = require "prof"
+
+local measure = {}
+
+measure.runs = tonumber(os.getenv "RUNS") or 3
+
+-- The median of one field of several runs, and its least and greatest values.
+function measure.median(runs, field)
+  local values = {}
+  for _, run in ipairs(runs) do
+    values[#values + 1] = run[field]
+  end
+  table.sort(values)
+  return values[(#values + 1) // 2], values[1], values[#values]
+end
+
+-- Starts a shell line whose last command replaces the shell.
+function measure.start(line)
+  local child = assert(core.spawn { "sh", "-c", line })
+  assert(child:release())
+  return child
+end
+
+-- Waits, and returns seconds of CPU time, peak MB and the exit status.
+function measure.finish(child)
+  local status, user, kernel, peak = child:wait(true)
+  child:close()
+  return (user + kernel) / 1e9, peak / 1e6, status
+end
+
+function measure.seconds(since)
+  return prof.system.now() / 1e9 - (since or 0)
+end
+
+-- A process's BPF maps in MB, and its sampling programs' nanoseconds and runs if the kernel is keeping those.
+function measure.bpf(pid)
+  local maps, time, runs, seen = 0, 0, 0, {}
+  for _, fd in ipairs(prof.system.list(("/proc/%d/fdinfo"):format(pid)) or {}) do
+    local info = prof.system.read(("/proc/%d/fdinfo/%s"):format(pid, fd)) or ""
+    local id = info:match "map_id:%s*%d+" or info:match "prog_id:%s*%d+"
+    if id and not seen[id] and info:find "memlock" then
+      seen[id] = true
+      maps = maps + (id:find "map" and tonumber(info:match "memlock:%s*(%d+)") or 0)
+      if info:find "prog_type:%s*7\n" then
+        time, runs = time + info:match "run_time_ns:%s*(%d+)", runs + info:match "run_cnt:%s*(%d+)"
+      end
+    end
+  end
+  return maps / 1e6, time, runs
+end
+
+return measure
