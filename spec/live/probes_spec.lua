@@ -72,7 +72,7 @@ describe("a BPF probe", function()
     end)
   end
 
-  it("finds a function in a running process's libraries, and sees all its threads", function()
+  it("finds a function in a running process's libraries, and sees all its threads #host", function()
     sampling.need "bpf"
     local process <close> = scripts.launch(scripts.workload("pid", "await", "threads", "allocate"))
     local session <close> =

@@ -47,7 +47,7 @@ describe("prof", function()
     assert.matches("\27%[H\27%[J.*hot.*\27%[%?7h", support.must { "script", "-qec", line, "/dev/null" })
   end)
 
-  it("trace prints each sample, numbered on its CPU", function()
+  it("trace prints each sample, numbered on its CPU #host", function()
     local out, err = must("trace -F 199", "early=200")
     local last, lines = {}, 0
     for line in out:gmatch "[^\n]+" do
@@ -75,7 +75,7 @@ describe("prof", function()
     assert.matches(require("prof.view.units").grouped(marked) .. " lost", err)
   end)
 
-  it("latency draws a histogram, with BPF", function()
+  it("latency draws a histogram, with BPF #host", function()
     sampling.need "bpf"
     local out = must("latency nap", "sleep=20 sleep=20 sleep=300")
     local least, most = out:match "count 3, .* min ([%d.]+) ms.* max ([%d.]+) ms"
