@@ -34,10 +34,6 @@ struct scratch {
 const volatile struct settings settings SEC(".rodata.settings") = {};
 
 struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-} ring SEC(".maps");
-
-struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(map_flags, BPF_F_MMAPABLE);
     __uint(max_entries, 1);

@@ -134,7 +134,7 @@ static __always_inline void end_span(struct task_struct *task, int source, __u64
     struct span_end_record record = {RECORD_SPAN_END,    source, 0,     tid_of(task),
                                      bpf_ktime_get_ns(), key,    result};
     struct shared *common = only_value(&shared);
-    if (bpf_ringbuf_output(&ring, &record, sizeof record, wake_flag(0)) && common)
+    if (bpf_ringbuf_output(own_ring(), &record, sizeof record, wake_flag(0)) && common)
         common->last_lost_end = record.time;
 }
 

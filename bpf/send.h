@@ -1,7 +1,7 @@
 /* Sends a finished record, or an unfinished one with a copy of the rest of the stack. */
 #pragma once
 
-#include "maps.h"
+#include "rings.h"
 
 #define RED_ZONE 128
 #define MAX_PROBED_BLOCKS 1024
@@ -12,7 +12,7 @@
 /* Waking the drain thread costs more than a sample, so it mostly comes by itself, on a timer. */
 static __always_inline __u64 wake_flag(int wanted)
 {
-    __u64 waiting = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+    __u64 waiting = ring_waiting();
     return wanted || waiting > settings.ring_size / 4 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 }
 
@@ -29,7 +29,8 @@ __noinline int send_record(struct scratch *work)
 {
     struct cpu_counts *count = only_value(&counts);
     __u64 wake = wake_flag(work && work->is_urgent);
-    if (work && count && bpf_ringbuf_output(&ring, &work->record, record_size(work), wake))
+    void *ring = own_ring();
+    if (work && count && bpf_ringbuf_output(ring, &work->record, record_size(work), wake))
         __sync_fetch_and_add(&count->ring_full, 1);
     return 0;
 }
@@ -70,9 +71,9 @@ static __always_inline int send_with_stack(struct scratch *work, struct task_str
     __u64 size = offset + work->record.block_count * sizeof(struct stack_block);
     struct bpf_dynptr out;
     /* Copies leave a quarter of the ring to the samples that need none. */
-    if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) + size > settings.ring_size / 4 * 3)
+    if (ring_waiting() + size > settings.ring_size / 4 * 3)
         return 0;
-    if (bpf_ringbuf_reserve_dynptr(&ring, size, 0, &out)) {
+    if (bpf_ringbuf_reserve_dynptr(own_ring(), size, 0, &out)) {
         bpf_ringbuf_discard_dynptr(&out, 0);
         return 0;
     }
@@ -91,7 +92,7 @@ static __always_inline int send_with_stack(struct scratch *work, struct task_str
     }
     /* A copy that falls short loses frames until the next rules are taught, so it cannot wait. */
     __u64 waited = work->record.time - common->last_wake;
-    int is_burst = waited > MISS_WAKE_NS / 20 && bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > BURST_BYTES;
+    int is_burst = waited > MISS_WAKE_NS / 20 && ring_waiting() > BURST_BYTES;
     int wake = !work->record.copy_is_whole || work->is_urgent || waited > MISS_WAKE_NS || is_burst;
     if (wake)
         common->last_wake = work->record.time;

@@ -8,6 +8,7 @@
 #define MAX_FILTER_TESTS 8
 #define MAX_FILTER_RANGES 8
 #define SCRATCH_SLOTS 4
+#define MAX_RINGS 8
 
 /* The key of a target is its id in the profiler's PID namespace. */
 enum target_flag {
@@ -61,6 +62,7 @@ struct settings {
     __u32 pid_namespace; /* its inode; 0 for the machine's own */
     __u32 slots;         /* scratch spaces for each CPU */
     __u32 depth;
+    __u32 ring_mask; /* one less than the number of rings */
     __u8 kernel_stacks, user_stacks, follow, preempted, lua;
 };
 

@@ -47,11 +47,12 @@ static void read_options(lua_State *L, struct session_options *options)
         .wide = bind_get_boolean(L, 1, "wide"),
         .lua = (int)bind_get_integer(L, 1, "lua", 0),
         .depth = (unsigned)bind_get_integer(L, 1, "depth", MAX_USER_FRAMES),
+        .rings = (unsigned)bind_get_integer(L, 1, "rings", 0),
         .buffer = (size_t)bind_get_integer(L, 1, "buffer", 0),
         .queue = (size_t)bind_get_integer(L, 1, "queue", 0),
         .interval_ms = (int)bind_get_integer(L, 1, "interval_ms", 100),
     };
-    luaL_argcheck(L, options->depth <= MAX_USER_FRAMES, 1, "too deep");
+    luaL_argcheck(L, options->depth <= MAX_USER_FRAMES && options->rings <= MAX_RINGS, 1, "out of range");
     options->has_event = lua_getfield(L, 1, "event") == LUA_TTABLE;
     if (options->has_event) {
         bind_check_event(L, lua_gettop(L), &options->event);

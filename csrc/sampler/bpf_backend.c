@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "perf/open.h"
 #include "sampler/backend.h"
 #include "sampler/bpf_ring.h"
@@ -21,7 +22,7 @@ struct bpf_backend {
     struct backend backend;
     struct machinery *machinery;
     struct bpf_programs programs;
-    struct bpf_ring ring;
+    struct bpf_ring rings[MAX_RINGS];
     struct teacher teacher;
     struct probes probes;
     int hooks[HOOK_COUNT];
@@ -99,12 +100,15 @@ static uint64_t drain(struct backend *backend, uint64_t now)
 {
     struct bpf_backend *self = (struct bpf_backend *)backend;
     uint64_t time = 0;
-    size_t size;
-    bpf_ring_mark(&self->ring);
+    size_t size, count = self->programs.ring_count;
+    bool blocked = false;
+    for (size_t i = 0; i < count; i++)
+        bpf_ring_mark(&self->rings[i]);
     changes_collect(&self->machinery->changes);
-    for (const void *data; (data = bpf_ring_next(&self->ring, &size));)
+    /* Later records wait, as one before them may have reached another ring after its mark. */
+    for (const void *data; (data = bpf_rings_next(self->rings, count, now, &size, &blocked));)
         take_record(self, data, size, &time);
-    return self->ring.tail >= self->ring.head ? now : time;
+    return blocked ? time : now;
 }
 
 /* Starts a span for each thread that is blocked already. */
@@ -117,7 +121,7 @@ static int survey(struct bpf_backend *self, struct error *error)
     char progress[16];
     while (iterator >= 0 &&
            ((got = read(iterator, progress, sizeof progress)) > 0 || (got < 0 && errno == EAGAIN)))
-        drain(&self->backend, 0);
+        drain(&self->backend, clock_ns(CLOCK_MONOTONIC));
     file_close(&iterator);
     file_close(&link);
     return got < 0 ? error_errno(error, "cannot look for blocked threads") : 0;
@@ -194,7 +198,8 @@ static void close_backend(struct backend *backend)
     for (int i = 0; i < HOOK_COUNT; i++)
         file_close(&self->hooks[i]);
     probes_close(&self->probes);
-    bpf_ring_unmap(&self->ring);
+    for (int i = 0; i < MAX_RINGS; i++)
+        bpf_ring_unmap(&self->rings[i]);
     bpf_programs_close(&self->programs);
     free(self);
 }
@@ -236,9 +241,11 @@ int bpf_backend_open(struct backend **backend, struct machinery *machinery, stru
     teacher_init(&self->teacher, &self->programs, &machinery->engine);
     self->teacher.record = &self->sample.head;
     struct epoll_event wanted = {.events = EPOLLIN | EPOLLET};
-    if (!bpf_ring_map(&self->ring, self->programs.ring, self->programs.ring_size) ||
-        epoll_ctl(machinery->epoll, EPOLL_CTL_ADD, self->programs.ring, &wanted) < 0)
-        return error_errno(error, "cannot map the BPF ring");
+    for (unsigned i = 0; i < self->programs.ring_count; i++) {
+        if (!bpf_ring_map(&self->rings[i], self->programs.rings[i], self->programs.ring_size) ||
+            epoll_ctl(machinery->epoll, EPOLL_CTL_ADD, self->programs.rings[i], &wanted) < 0)
+            return error_errno(error, "cannot map a BPF ring");
+    }
     if (changes_open(&machinery->changes, &machinery->engine, &machinery->cpus, machinery->drain_tid,
                      machinery->epoll, error) < 0 ||
         attach_hooks(self, error) < 0 || hotplug_watch(&machinery->hotplug, &machinery->cpus, error) < 0)

@@ -15,6 +15,7 @@
 #include "sampler/sample.h"
 
 #define MACHINE_PID_NAMESPACE 0xeffffffcU
+#define CPUS_FOR_A_RING 16
 #define HASH_ENTRY_OVERHEAD 64
 
 extern const char prof_bpf_object[], prof_bpf_object_end[];
@@ -70,6 +71,11 @@ static struct bpf_map *find_map(const struct bpf_programs *programs, const char 
     return bpf_object__find_map_by_name(programs->object, name);
 }
 
+static struct bpf_map *find_ring(const struct bpf_programs *programs, unsigned number)
+{
+    return find_map(programs, (const char[]){'r', 'i', 'n', 'g', (char)('0' + number), 0});
+}
+
 int bpf_programs_map(const struct bpf_programs *programs, const char *name)
 {
     return bpf_map__fd(find_map(programs, name));
@@ -86,7 +92,12 @@ static int configure(struct bpf_programs *programs, const struct session_options
         options->event.type == PERF_TYPE_SOFTWARE && options->event.config <= PERF_COUNT_SW_TASK_CLOCK;
     size_t size =
         options->blocked || options->probes || !(is_clock || options->event.freq) ? 32 << 20 : 2 << 20;
-    while (size < (size_t)sysconf(_SC_NPROCESSORS_ONLN) << 19 && size < 64 << 20)
+    size_t online = (size_t)sysconf(_SC_NPROCESSORS_ONLN);
+    programs->ring_count = options->rings ? options->rings : 1;
+    while (!options->rings && programs->ring_count < MAX_RINGS &&
+           (size_t)programs->ring_count * CPUS_FOR_A_RING < online)
+        programs->ring_count *= 2;
+    while (size * programs->ring_count < online << 19 && size < 16 << 20)
         size *= 2;
     programs->ring_size = options->buffer ? options->buffer : size;
     struct settings settings = {
@@ -95,13 +106,18 @@ static int configure(struct bpf_programs *programs, const struct session_options
         .pid_namespace = namespace.st_ino == MACHINE_PID_NAMESPACE ? 0 : (__u32) namespace.st_ino,
         .slots = options->blocked || options->probes ? SCRATCH_SLOTS : 1,
         .depth = options->depth,
+        .ring_mask = programs->ring_count - 1,
         .kernel_stacks = options->kernel_stacks,
         .user_stacks = options->user_stacks,
         .lua = options->lua != 0,
         .follow = options->follow,
         .preempted = options->preempted,
     };
-    bpf_map__set_max_entries(find_map(programs, "ring"), (__u32)programs->ring_size);
+    for (unsigned i = 0; i < MAX_RINGS; i++) {
+        bpf_map__set_autocreate(find_ring(programs, i), i < programs->ring_count);
+        bpf_map__set_max_entries(find_ring(programs, i),
+                                 i < programs->ring_count ? (__u32)programs->ring_size : 0);
+    }
     bpf_map__set_max_entries(find_map(programs, "scratch"), (__u32)cpus * settings.slots);
     /* Each CPU holds on to a batch of an LRU table's free entries. */
     bpf_map__set_max_entries(find_map(programs, "processes"),
@@ -159,7 +175,8 @@ int bpf_programs_load(struct bpf_programs *programs, const struct session_option
     for (int i = 0; i < PROGRAM_COUNT; i++)
         programs->fds[i] =
             bpf_program__fd(bpf_object__find_program_by_name(programs->object, program_names[i]));
-    programs->ring = bpf_programs_map(programs, "ring");
+    for (unsigned i = 0; i < programs->ring_count; i++)
+        programs->rings[i] = bpf_map__fd(find_ring(programs, i));
     programs->counts = bpf_programs_map(programs, "counts");
     programs->targets = bpf_programs_map(programs, "targets");
     programs->processes = bpf_programs_map(programs, "processes");
@@ -190,7 +207,7 @@ void bpf_programs_count(const struct bpf_programs *programs, struct session_coun
     }
     free(each);
     counts->kernel_bytes = programs->map_bytes;
-    counts->buffer = programs->ring_size;
+    counts->buffer = programs->ring_size * programs->ring_count;
 }
 
 void bpf_programs_close(struct bpf_programs *programs)

@@ -10,7 +10,9 @@ enum program { ON_EVENT, ON_TRACEPOINT, ON_SWITCH, ON_EACH_TASK, ON_CALL, ON_RET
 struct bpf_programs {
     struct bpf_object *object; /* owns the descriptors */
     int fds[PROGRAM_COUNT];    /* negative for those that the options do not need */
-    int ring, counts, targets, processes, blocks;
+    int rings[MAX_RINGS];
+    unsigned ring_count;
+    int counts, targets, processes, blocks;
     size_t ring_size, map_bytes;
     struct shared *shared;
 };

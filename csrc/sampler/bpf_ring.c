@@ -51,3 +51,26 @@ const void *bpf_ring_next(struct bpf_ring *ring, size_t *size)
             return header + BPF_RINGBUF_HDR_SZ;
     }
 }
+
+const void *bpf_rings_next(struct bpf_ring *rings, size_t count, uint64_t until, size_t *size, bool *blocked)
+{
+    struct bpf_ring *earliest = NULL;
+    for (struct bpf_ring *ring = rings; ring < rings + count; ring++) {
+        if (!ring->front)
+            ring->front = bpf_ring_next(ring, &ring->front_size);
+        *blocked = !ring->front && ring->tail < ring->head;
+        if (*blocked)
+            return NULL;
+        uint64_t time = ring->front && ring->front_size >= 16 ? ((const uint64_t *)ring->front)[1] : 0;
+        if (ring->front && time <= until) {
+            earliest = ring;
+            until = time;
+        }
+    }
+    const void *record = earliest ? earliest->front : NULL;
+    if (earliest) {
+        *size = earliest->front_size;
+        earliest->front = NULL;
+    }
+    return record;
+}

@@ -11,6 +11,8 @@ struct bpf_ring {
     const uint8_t *data; /* mapped twice in a row, so no record wraps */
     size_t size;
     uint64_t head, tail;
+    const void *front; /* read by bpf_rings_next, but not yet given out */
+    size_t front_size;
 };
 
 bool bpf_ring_map(struct bpf_ring *ring, int fd, size_t size);
@@ -20,3 +22,8 @@ void bpf_ring_mark(struct bpf_ring *ring);
 /* The next record, valid until the next call; NULL at the mark, or at a record that is still being written.
  */
 const void *bpf_ring_next(struct bpf_ring *ring, size_t *size);
+/*
+ * The earliest record of several marked rings, by the time in its second word; NULL if that is after `until`.
+ * `*blocked` says that a ring's next record is still being written, so that there is no telling the earliest.
+ */
+const void *bpf_rings_next(struct bpf_ring *rings, size_t count, uint64_t until, size_t *size, bool *blocked);

@@ -22,8 +22,9 @@ struct session_options {
     bool wide;     /* the target is a cgroup or the machine, which calls for larger tables */
     int lua;       /* an enum lua_frames */
     unsigned depth;
-    size_t buffer; /* bytes, a power of two; 0 to choose */
-    size_t queue;  /* how many samples may wait for the script; 0 for no stream */
+    unsigned rings; /* of the BPF back end, a power of two; 0 to choose */
+    size_t buffer;  /* bytes, a power of two; 0 to choose */
+    size_t queue;   /* how many samples may wait for the script; 0 for no stream */
     int interval_ms;
     struct kernel_log *kernel_log; /* told of code that appears in the kernel; the engine takes a reference */
 };

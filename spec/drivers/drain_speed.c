@@ -45,11 +45,12 @@ static void fill(struct slot *slots, uint64_t cpus, uint64_t stacks)
 static uint64_t replay(const struct slot *slots, bool bare)
 {
     uint64_t consumer, producer = RECORDS * sizeof *slots, began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    struct bpf_ring ring = {&consumer, &producer, (const uint8_t *)slots, RING_SIZE, 0, 0};
+    struct bpf_ring ring = {&consumer, &producer, (const uint8_t *)slots, RING_SIZE, 0, 0, NULL, 0};
     struct span_end_record end;
     size_t size;
+    bool blocked;
     bpf_ring_mark(&ring);
-    for (const void *data; (data = bpf_ring_next(&ring, &size));) {
+    for (const void *data; (data = bpf_rings_next(&ring, 1, UINT64_MAX, &size, &blocked));) {
         if (bare) {
             uint64_t hash = hash_bytes(0, memcpy(engine.walker.frames, data, size), size);
             __asm__ volatile("" : : "r"(hash) : "memory");

@@ -105,7 +105,7 @@ static void check_bpf_ring(void)
         if (!stop && !flags)
             expected[count++] = producer;
     }
-    struct bpf_ring ring = {&consumer, &producer, (const uint8_t *)data, RING_SIZE, 0, 0};
+    struct bpf_ring ring = {&consumer, &producer, (const uint8_t *)data, RING_SIZE, 0, 0, NULL, 0};
     size_t size, seen = 0;
     bpf_ring_mark(&ring);
     for (const __u64 *record; (record = bpf_ring_next(&ring, &size)); seen++)

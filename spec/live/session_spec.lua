@@ -271,6 +271,16 @@ for _, backend in ipairs { "bpf", "perf" } do
   end)
 end
 
+describe("the BPF back end with several rings", function()
+  it("pairs the ends of waits that cross from one to another", function()
+    local script = "for i in 1 2 3 4 5 6 7 8; do sleep 0.05; done"
+    local profile = sampling.record("bpf", { command = { "sh", "-c", script }, wall = true, rings = 8 })
+    local slept = weight(profile, "nanosleep", { comm = "sleep", state = "S" })
+    assert.is_true(slept >= 0.38e9 and slept <= profile.duration)
+    assert.equal(0, profile:stats().lost_by.unfinished)
+  end)
+end)
+
 describe("a C host #host #unsanitized", function()
   for _, backend in ipairs { "bpf", "perf" } do
     it("forks, closes a state with a live sampler, and runs two in two threads: " .. backend, function()

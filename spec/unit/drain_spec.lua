@@ -34,7 +34,7 @@ describe("the unwind step, replayed on saved stacks", function()
     replay(1, "-Wl,-z,lazy")
   end)
 
-  it("is right at each instruction of a static program", function()
+  it("is right at each instruction of a static program #host", function()
     replay(1, "-static")
   end)
 end)

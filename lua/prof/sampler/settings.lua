@@ -73,6 +73,9 @@ settings.schema = {
   end,
   depth = options.range(1, MAX_DEPTH),
   buffer = buffer_size,
+  rings = function(value)
+    return not (value == 1 or value == 2 or value == 4 or value == 8) and "1, 2, 4 or 8" or nil
+  end,
   queue = options.range(1, 1 << 26),
   tick = options.range(0.001, 3600),
   stream = "boolean",
@@ -142,6 +145,7 @@ function settings.native(where, given)
     lua = LUA_FRAMES[given.lua == nil or given.lua],
     depth = given.depth,
     buffer = given.buffer,
+    rings = given.rings,
     queue = given.stream == false and 0 or given.queue or 1 << 18,
     interval_ms = given.stream == false and 250 or 20,
   }
