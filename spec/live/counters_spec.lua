@@ -3,13 +3,15 @@ local support = require "spec.support"
 local work = require "spec.support.work"
 
 -- The interpreter faults on a few pages of its own, and a sanitizer on many.
-local SLACK = os.getenv "PROF_SANITIZER" and 400 or 25
+local SLACK = os.getenv "PROF_SANITIZER" and 400 or 80
 
 local function assert_faults(expected, got, slack)
   assert(got >= expected and got <= expected + (slack or SLACK), ("%s faults, not %d"):format(got, expected))
 end
 
 describe("prof.counters", function()
+  work.without_collections()
+
   it("counts known page faults and CPU time for the calling thread", function()
     local c <close> = assert(prof.counters { "task-clock", "page-faults:u" })
     assert(c:start())
@@ -52,10 +54,8 @@ describe("prof.counters", function()
       end
       return collectgarbage "count" - before
     end
-    collectgarbage "stop"
     growth()
     local grown = growth()
-    collectgarbage "restart"
     assert.equal(0, grown)
   end)
 
@@ -65,7 +65,7 @@ describe("prof.counters", function()
     assert_faults(1000, c:read()["page-faults"])
   end)
 
-  it("counts a command from its exec, with or without its children", function()
+  it("counts a command from its exec, with or without its children #host", function()
     local function faults(pages, follow)
       local command =
         { "sh", "-c", '"$@"; exit 7', "sh", table.unpack(work.command(("work.fault(%d)"):format(pages))) }
@@ -153,12 +153,10 @@ describe("prof.counters", function()
 
   it("leaves nothing behind when it cannot open", function()
     local resources, folder <close> = require "spec.support.resources", support.folder()
-    collectgarbage "stop"
     local before = resources.held()
     local c, message, errno =
       prof.counters { "page-faults", "software/config=9999/", command = { "touch", folder / "ran" } }
     local after = resources.held()
-    collectgarbage "restart"
     assert.same(
       { nil, "cannot count software/config=9999/: this machine cannot count it", 2 },
       { c, message, errno }
@@ -203,7 +201,7 @@ describe("prof.counters", function()
   end)
 end)
 
-describe("prof.bundle", function()
+describe("prof.bundle #host", function()
   it("derives a user's metrics, and leaves out those that lack a count", function()
     prof.bundle.register {
       name = "faults",

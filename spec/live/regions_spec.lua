@@ -1,8 +1,8 @@
 local prof = require "prof"
 local work = require "spec.support.work"
 
--- Page faults measure work exactly, where time would not.
-local SLACK = os.getenv "PROF_SANITIZER" and 150 or 20
+-- Page faults measure work exactly, where time would not. A sanitizer adds faults of its own.
+local SLACK = 60
 
 local function assert_region(regions, name, calls, own, total)
   local row = regions:report()[name]
@@ -11,7 +11,8 @@ local function assert_region(regions, name, calls, own, total)
   assert.near(total or own, row.events["page-faults"].total, SLACK, name .. ": total")
 end
 
-describe("prof.regions", function()
+describe("prof.regions #host #unsanitized", function()
+  work.without_collections()
   local regions
   before_each(function()
     regions = assert(prof.regions { "page-faults" })

@@ -20,7 +20,7 @@ end
 
 local busy = work.command "work.fault(5000) while os.clock() < 0.3 do work.loop(100000) end"
 
-describe("prof stat", function()
+describe("prof stat #host", function()
   it("leaves the command its streams and its status", function()
     local out, err, status = stat("", { "sh", "-c", "echo hello; exit 5" })
     assert.same({ "hello\n", 5 }, { out, status })
@@ -28,7 +28,7 @@ describe("prof stat", function()
     assert.equal(127, select(3, stat("", { "no-such-program" })))
   end)
 
-  it("agrees with perf stat on the very same run #host", function()
+  it("agrees with perf stat on the very same run", function()
     local folder <close> = support.folder()
     local events = "page-faults:u,task-clock"
     -- perf starts the shell, which waits until prof has attached to it and then becomes the workload.
@@ -120,7 +120,7 @@ describe("prof stat", function()
   end)
 end)
 
-describe("prof list", function()
+describe("prof list #host", function()
   it("says what works here", function()
     local out = support.must { support.prof, "list" }
     assert.matches("\ntask%-clock +software +works\n", out)

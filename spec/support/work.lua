@@ -31,6 +31,18 @@ function work.clock_agrees(task_clock, cpu_time, real_time)
     ("task-clock %d, CPU time %d, real time %d"):format(task_clock, cpu_time // 1, real_time // 1)
 end
 
+-- After a fork every page of the heap faults once more, so a collection in the middle of a count would add hundreds.
+function work.without_collections()
+  local busted = require "busted"
+  busted.before_each(function()
+    collectgarbage()
+    collectgarbage "stop"
+  end)
+  busted.after_each(function()
+    collectgarbage "restart"
+  end)
+end
+
 function work.needs_root()
   if system.identity().uid ~= 0 then
     require("busted").pending "needs root"

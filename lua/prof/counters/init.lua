@@ -138,7 +138,7 @@ function Counters:page(name)
   end
 end
 
----A command that is running is left to run.
+---A command that is running gets SIGTERM.
 function Counters:close()
   self.state = "closed"
   self.set:close()
