@@ -84,6 +84,7 @@ end
 ---@return integer status of the first run of the command that failed
 function stat.run(plan, emit)
   local readings, elapsed, failure = {}, 0, nil
+  prof.system.signal() -- signals are caught from the first call on, which must come before a command runs
   for _ = 1, plan.runs do
     local total, passed, status, interrupted = run_once(plan, emit)
     failure = (failure or 0) ~= 0 and failure or status
