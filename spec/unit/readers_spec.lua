@@ -137,7 +137,7 @@ describe("reading", function()
     assert.matches("larger than the limit of 4096 MiB", (select(2, prof.load(dir / "sparse"))))
   end)
 
-  it("refuses a gzip bomb without keeping it #host", function()
+  it("refuses a gzip bomb without keeping it #host #unsanitized", function()
     local dir <close> = support.folder()
     local bomb = support.write(dir / "bomb.gz", files.gzip(("a"):rep(1 << 20)):rep(1025))
     local script = "print(select(2, require('prof').load(arg[1])), collectgarbage 'count' < 300000)"
