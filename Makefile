@@ -6,6 +6,7 @@ LUA ?= lua5.4
 LUADIR ?= $(PREFIX)/share/lua/5.4
 LIBDIR ?= $(PREFIX)/lib/lua/5.4
 BINDIR ?= $(PREFIX)/bin
+SHAREDIR ?= $(PREFIX)/share
 ARCH ?= $(shell uname -m)
 CLANG ?= clang
 ifeq ($(origin CC),default)
@@ -105,6 +106,11 @@ install: all
 	install -d $(DESTDIR)$(BINDIR)
 	$(call launcher,$(LUADIR),$(LIBDIR)) > $(DESTDIR)$(BINDIR)/prof
 	chmod 755 $(DESTDIR)$(BINDIR)/prof
+ifneq ($(SHAREDIR),)
+	install -D -m 644 docs/prof.1 $(DESTDIR)$(SHAREDIR)/man/man1/prof.1
+	install -D -m 644 lua/bin/prof.bash $(DESTDIR)$(SHAREDIR)/bash-completion/completions/prof
+	install -D -m 644 -t $(DESTDIR)$(SHAREDIR)/doc/prof $(filter-out docs/prof.1,$(wildcard docs/*))
+endif
 
 clean:
 	rm -rf $(BUILD)
