@@ -1,4 +1,8 @@
-/* The few kernel types that the programs read. libbpf relocates each field to the running kernel's layout. */
+/*
+ * The few kernel types that the programs read. libbpf relocates each field to the running kernel's layout.
+ * Pointers are followed with BPF_CORE_READ: for a direct load the verifier searches all of the kernel's
+ * types, which added 19 ms to start-up.
+ */
 #pragma once
 
 #include <linux/bpf.h>

@@ -53,9 +53,9 @@ static __always_inline struct scratch *begin(struct task_struct *task, int sourc
         .source = source,
         .tid = tid_of(task),
         .time = bpf_ktime_get_ns(),
-        .process = {task->group_leader->start_time, pid_of(task), task->self_exec_id},
-        .cgroup = task->cgroups->dfl_cgrp->kn->id,
-        .uid = task->real_cred->uid.val,
+        .process = {BPF_CORE_READ(task, group_leader, start_time), pid_of(task), task->self_exec_id},
+        .cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id),
+        .uid = BPF_CORE_READ(task, real_cred, uid.val),
         .lost = count->ring_full + count->busy,
         .cpu = bpf_get_smp_processor_id(),
         .in_kernel = in_kernel,
@@ -80,8 +80,9 @@ static __always_inline void add_kernel_stack(struct scratch *work, void *context
 static __always_inline int prepare_walk(struct scratch *work, struct task_struct *task)
 {
     struct unwind_state *state = &work->state;
+    struct mm_struct *mm = BPF_CORE_READ(task, mm);
     /* An exiting task has dropped its memory, and one in the middle of exec has no code yet. */
-    if (!settings.user_stacks || task->flags & PF_KTHREAD || !task->mm || !task->mm->start_code)
+    if (!settings.user_stacks || task->flags & PF_KTHREAD || !mm || !BPF_CORE_READ(mm, start_code))
         return 0;
     bpf_probe_read_kernel(state->regs, sizeof state->regs, (void *)bpf_task_pt_regs(task));
     if (!state->regs[UW_PC]) /* a worker that the kernel runs for the process */
@@ -103,11 +104,11 @@ static __always_inline int prepare_walk(struct scratch *work, struct task_struct
 #else
     __u64 own_data = task->thread.uw.tp_value;
 #endif
-    __u64 main_top = task->mm->start_stack;
+    __u64 main_top = BPF_CORE_READ(mm, start_stack);
     work->stack_top = main_top - state->regs[UW_SP] < own_data - state->regs[UW_SP] ? main_top : own_data;
-    if (bpf_core_field_exists(task->utask) && task->utask)
-        see_past_probes(state, (__u64)BPF_CORE_READ(task, utask), (__u64)BPF_CORE_READ(task, mm),
-                        work->record.in_kernel);
+    __u64 probed = bpf_core_field_exists(task->utask) ? (__u64)BPF_CORE_READ(task, utask) : 0;
+    if (probed)
+        see_past_probes(state, probed, (__u64)mm, work->record.in_kernel);
     work->record.status = STATUS_WALKING;
     return 1;
 }

@@ -114,7 +114,7 @@ static __always_inline int passes_filter(const struct shared *common, struct tas
     struct task_facts facts = {0};
     facts.values[FIELD_PID] = pid_of(task);
     facts.values[FIELD_TID] = tid_of(task);
-    facts.values[FIELD_UID] = task->real_cred->uid.val;
+    facts.values[FIELD_UID] = BPF_CORE_READ(task, real_cred, uid.val);
     facts.values[FIELD_CPU] = bpf_get_smp_processor_id();
     facts.values[FIELD_KERNEL] = in_kernel;
     facts.values[FIELD_CGROUP] = cgroup_of(task);

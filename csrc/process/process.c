@@ -165,7 +165,7 @@ static uint64_t bias_of(const struct image *image, const struct mapped *mapped)
 /* Puts a mapping in, over whatever it overlaps. */
 static void insert(struct processes *processes, struct process *process, struct mapping added)
 {
-    if (!vector_reserve(&process->mappings, process->mappings.count + 2))
+    if (!vector_reserve(&process->mappings, process->mappings.count + 2) || !process->mappings.items)
         return;
     struct mapping *all = process->mappings.items, parts[3];
     size_t first = first_after(process, added.start), last = first, count = 0;

@@ -92,6 +92,10 @@ static int configure(struct bpf_programs *programs, const struct session_options
         options->event.type == PERF_TYPE_SOFTWARE && options->event.config <= PERF_COUNT_SW_TASK_CLOCK;
     size_t size =
         options->blocked || options->probes || !(is_clock || options->event.freq) ? 32 << 20 : 2 << 20;
+    /* That is for a thousand samples a second. */
+    for (__u64 period = options->event.sample_period; is_clock && period < 500000 && size < 16 << 20;
+         period *= 2)
+        size *= 2;
     size_t online = (size_t)sysconf(_SC_NPROCESSORS_ONLN);
     programs->ring_count = options->rings ? options->rings : 1;
     while (!options->rings && programs->ring_count < MAX_RINGS &&

@@ -163,7 +163,7 @@ void engine_take(struct engine *engine, struct process *process, struct raw_samp
     }
     /* Another session's drain thread is no more the script's own work than ours is. */
     if (process->awaits_exec ||
-        (process->pid == engine->own_pid && !strncmp(head->comm, DRAIN_NAME, COMM_SIZE))) {
+        (process->pid == engine->own_pid && !memcmp(head->comm, DRAIN_NAME, sizeof DRAIN_NAME))) {
         engine->skipped++;
         return;
     }

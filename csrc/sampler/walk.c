@@ -64,13 +64,13 @@ static enum walk_status walk(struct walker *walker, struct process *process, str
     __u16 *count = &sample->head.user_count, first = *count;
     const struct mapping *mapping = NULL;
     struct rule_block *block = NULL;
-    uint64_t block_address = 1;
+    uint64_t block_address = 0;
     bool by_reading_code = false;
     while (*count < walker->depth) {
         uint64_t address = unwind_address(state);
         walker->stack_pointers[*count] = state->regs[UW_SP];
         walker->frames[(*count)++] = address;
-        if ((address & ~(BLOCK_BYTES - 1)) != block_address) {
+        if (!mapping || (address & ~(BLOCK_BYTES - 1)) != block_address) {
             block_address = address & ~(BLOCK_BYTES - 1);
             if (!(mapping = process_mapping_at(process, address)))
                 return STATUS_NO_MAPPING;

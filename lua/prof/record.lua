@@ -20,7 +20,7 @@ end
 ---Records a target until it is gone or the duration has passed; or records the calling process while a
 ---function runs, and then returns the function's results too.
 ---@param given table the options of prof.sampler, and `duration` in seconds
----@param work (fun(...): any ...)?
+---@param work function?
 ---@param ... any its arguments
 ---@return prof.Profile? profile, any ...
 return function(given, work, ...)
@@ -39,7 +39,7 @@ return function(given, work, ...)
   local duration = wanted.duration
   wanted.duration = nil
   local session <close>, message, errno = sampler.new(wanted, "prof.record")
-  local started = false
+  local started
   if session then
     started, message, errno = session:start()
   end

@@ -16,11 +16,21 @@ system.wait = core.wait
 ---@type fun(fd: integer): integer?, integer?
 system.terminal = core.terminal
 
----@type fun(): { pid: integer, tid: integer, uid: integer, page_size: integer, host: string, kernel: string, machine: string }
+---@class prof.Identity
+---@field pid integer
+---@field tid integer
+---@field uid integer
+---@field page_size integer
+---@field host string
+---@field kernel string
+---@field machine string
+
+---@type fun(): prof.Identity
 system.identity = core.identity
 
 ---The signal that asks prof to end (SIGHUP, SIGINT or SIGTERM), and whether the terminal sent it. Only the
----command line catches signals, from the first call of this on; in any other host there is never one. `clear` forgets it.
+---command line catches signals, from the first call of this on; in any other host there is never one.
+---`clear` forgets it.
 ---@type fun(clear?: boolean): integer?, boolean?
 system.signal = core.signal
 

@@ -68,7 +68,8 @@ local function cost(hz, command)
     local prof = require "prof"
     local p = assert(prof.record { command = { "sh", "-c", arg[2] }, hz = tonumber(arg[1]), lines = false })
     assert(p:write(arg[3]))
-    print(prof.system.now "process" + p:stats().kernel_time, prof.system.read("/proc/self/status"):match "VmHWM:%s*(%d+)")]]
+    local peak = prof.system.read("/proc/self/status"):match "VmHWM:%s*(%d+)"
+    print(prof.system.now "process" + p:stats().kernel_time, peak)]]
   local results = {}
   for i = 1, measure.runs do
     local out =

@@ -91,7 +91,8 @@ local tools = {
   {
     name = "lightswitch",
     program = "lightswitch",
-    record = "--pids $PID --sample-freq 997 --duration 600 --profile-format pprof --profile-name out.pb --cache-dir-base . >/dev/null",
+    record = "--pids $PID --sample-freq 997 --duration 600 --profile-format pprof "
+      .. "--profile-name out.pb --cache-dir-base . >/dev/null",
     one_process = true,
     ready = 3,
     inspect = function(run)
@@ -192,7 +193,8 @@ local function start_up()
     { "prof+lines", support.prof .. " record -o out.folded -- true" },
     {
       "perf",
-      "perf record -q -F 999 -e cpu-clock --call-graph dwarf --no-bpf-event -B -N -o perf.data -- true; perf script -i perf.data --no-inline",
+      "perf record -q -F 999 -e cpu-clock --call-graph dwarf --no-bpf-event -B -N -o perf.data -- true; "
+        .. "perf script -i perf.data --no-inline",
     },
   }
   local times = {}

@@ -15,7 +15,7 @@ static uint64_t seed;
 
 static uint64_t below(uint64_t limit)
 {
-    return hash_mix(hash_mix(0, ++seed), 1) % limit;
+    return limit ? hash_mix(hash_mix(0, ++seed), 1) % limit : 0;
 }
 
 static enum decoded decode(const void *record, size_t size, struct raw_sample *sample)

@@ -49,9 +49,9 @@ static void save_stack(pid_t pid)
 static void follow_calls(pid_t pid, uint64_t last_pc, uint64_t last_sp)
 {
     const __u64 *regs = sample.state.regs;
-    uint64_t link = regs[UW_AUX];
-    if (UW_CALL_PUSH)
-        link = regs[UW_SP] == last_sp - 8 ? (uint64_t)ptrace(PTRACE_PEEKDATA, pid, regs[UW_SP], NULL) : 0;
+    uint64_t link = UW_CALL_PUSH ? 0 : regs[UW_AUX];
+    if (UW_CALL_PUSH && regs[UW_SP] == last_sp - 8)
+        link = (uint64_t)ptrace(PTRACE_PEEKDATA, pid, regs[UW_SP], NULL);
     if (depth && regs[UW_PC] == shadow[depth - 1].pc && regs[UW_SP] == shadow[depth - 1].sp) {
         depth--;
     } else if (link - last_pc - 2 <= (UW_CALL_PUSH ? 6 : 2) && regs[UW_PC] != link &&

@@ -30,13 +30,17 @@ while time.process_time() < 0.5:
 
 local NODE = [[
 const fib = (n) => (n < 2 ? n : fib(n - 1) + fib(n - 2));
-while (process.cpuUsage().user < 1e6) JSON.parse(JSON.stringify(Array.from({ length: 2000 }, (_, i) => ({ i, f: fib(i % 18) }))));
+while (process.cpuUsage().user < 1e6)
+  JSON.parse(JSON.stringify(Array.from({ length: 2000 }, (_, i) => ({ i, f: fib(i % 18) }))));
 ]]
 
 local TEMPLATES = [[
 #include <map>
 #include <regex>
-template <int N> struct Chain { std::map<int, typename Chain<N - 1>::type> m; using type = std::pair<Chain<N - 1>, int>; };
+template <int N> struct Chain {
+  std::map<int, typename Chain<N - 1>::type> m;
+  using type = std::pair<Chain<N - 1>, int>;
+};
 template <> struct Chain<0> { using type = int; };
 Chain<12> chain;
 bool f(const char *s) { return std::regex_match(s, std::regex("a+b")); }

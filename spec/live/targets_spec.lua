@@ -211,7 +211,8 @@ for _, backend in ipairs { "bpf", "perf" } do
     it("the whole machine, from inside a PID namespace, is that namespace alone", function()
       local _ <close> = sampling.spawn { sampling.shapes(), "deep", "60000", "3" }
       local profile = in_namespace [[
-        local p = assert(prof.record({ all = true, backend = backend, hz = hz, lines = false }, os.execute, lives .. " work " .. ms))]]
+        local p = assert(prof.record({ all = true, backend = backend, hz = hz, lines = false },
+          os.execute, lives .. " work " .. ms))]]
       expect(profile, ";worker;", MAIN .. "worker;")
       assert.equal(0, (weight(profile, ";recurse;")))
       for pid in pairs(select(2, ids(profile, "pid", ""))) do

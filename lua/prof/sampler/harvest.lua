@@ -168,7 +168,8 @@ end
 ---@param release boolean start afresh afterwards
 ---@return table counts
 function Harvest:collect(into, is_wanted, release)
-  local reader, counts = self.reader, nil
+  local reader = self.reader
+  local counts
   if release then
     reader, counts = self:turn()
   else
@@ -180,10 +181,13 @@ function Harvest:collect(into, is_wanted, release)
   end
   local _ <close> = release and reader or nil
   for probe, kept in pairs(self.kept or {}) do
-    if is_wanted(probe or nil) then
-      local has_timeline = kept:has_timeline()
-      for a, b, c, d, e in has_timeline and kept:samples() or kept:stacks() do
-        (has_timeline and into.add_sample or into.add)(into, a, b, c, d, e)
+    if is_wanted(probe or nil) and kept:has_timeline() then
+      for time, stack, weight, labels, cpu in kept:samples() do
+        into:add_sample(time, stack, weight, labels, cpu)
+      end
+    elseif is_wanted(probe or nil) then
+      for stack, weight, labels, count in kept:stacks() do
+        into:add(stack, weight, labels, count)
       end
     end
   end

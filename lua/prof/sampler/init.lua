@@ -86,7 +86,7 @@ local function set_filter(self, where)
   if where then
     kernel, rest = require("prof.filter").plan(where, self.backend == "bpf")
   end
-  survived(self, pcall(self.harvest.set_test, self.harvest, rest, self.given.queue or 1 << 18))
+  survived(self, pcall(self.harvest.set_test, self.harvest, rest, self.given.queue or settings.QUEUE))
   self.session:filter(kernel)
 end
 
@@ -307,12 +307,13 @@ end
 ---@param wants_samples boolean
 ---@return prof.Sample[]? batch, boolean? is_over
 local function run(self, deadline, wants_samples)
+  local began = system.now "thread"
   while live[self] do
     local is_gone = self.session:poll()
-    local is_over, began = is_gone or not self.running or system.signal() ~= nil, system.now "thread"
+    local is_over = is_gone or not self.running or system.signal() ~= nil
     local batch = survived(self, pcall(attend, self, wants_samples))
-    self.lua_time = self.lua_time + system.now "thread" - began
-    local now = system.now()
+    local now, used = system.now(), system.now "thread"
+    self.lua_time, began = self.lua_time + used - began, used
     if batch and #batch > 0 then
       return batch
     elseif is_over or now >= deadline or not live[self] then

@@ -5,6 +5,8 @@ local symbolizer = require "prof.symbolizer"
 
 local settings = {}
 
+settings.QUEUE = 1 << 18
+
 local EINVAL = 22
 local MAX_DEPTH = 2048
 local LUA_FRAMES = { [false] = 0, [true] = 1, mixed = 1, full = 2, only = 3 }
@@ -146,7 +148,7 @@ function settings.native(where, given)
     depth = given.depth,
     buffer = given.buffer,
     rings = given.rings,
-    queue = given.stream == false and 0 or given.queue or 1 << 18,
+    queue = given.stream == false and 0 or given.queue or settings.QUEUE,
     interval_ms = given.stream == false and 250 or 20,
   }
   if given.event or given.hz or given.period or given.wall or not (given.offcpu or given.probes) then
