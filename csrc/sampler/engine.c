@@ -128,7 +128,7 @@ static uint32_t find_row(struct engine *engine, struct process *process, struct 
     labels.tag = marks_tag(&engine->marks, head->tid, head->time);
 
     uint64_t hash = hash_bytes(process->version << 32 ^ head->space, &labels, sizeof labels);
-    hash = hash_words(hash, sample->user, head->user_count);
+    hash = hash_words(hash + sample->walked, sample->user, head->user_count);
     if (head->kernel_count)
         hash = hash_words(hash, sample->kernel, head->kernel_count);
     if (head->runtime_count)

@@ -46,7 +46,7 @@ static size_t locate(struct process *process, const struct raw_sample *sample, s
             result->can_change = true;
         }
         /* The kernel stepped on from here by the rules of the code that used to be at this address. */
-        if (head->space && head->space < mapping->since) {
+        if (head->space && i < sample->walked && head->space < mapping->since) {
             result->status = STATUS_STALE_MAPPING;
             return i + 1;
         }

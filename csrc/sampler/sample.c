@@ -37,6 +37,7 @@ enum decoded sample_decode_bpf(const void *data, size_t size, struct raw_sample 
     sample->arguments = take_words(&in, head->argument_count);
     sample->kernel = take_words(&in, head->kernel_count);
     sample->user = take_words(&in, head->user_count);
+    sample->walked = head->user_count;
     sample->runtime = take_words(&in, head->runtime_count);
     sample->stack.count = sample->stack.last_used = 0;
     if (head->status == STATUS_WALKING) {

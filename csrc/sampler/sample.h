@@ -7,6 +7,7 @@ struct raw_sample {
     struct sample_record head;
     const __u64 *arguments, *kernel, *user, *runtime;
     bool is_read_late; /* its Lua frames are from after the sample */
+    size_t walked;     /* how many of the user frames the kernel stepped through */
     /* These two count only while the status is STATUS_WALKING. */
     struct unwind_state state;
     struct stack_copy stack;

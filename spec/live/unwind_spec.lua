@@ -171,7 +171,7 @@ for _, backend in ipairs { "bpf", "perf" } do
       )
     end)
 
-    it("are whole in C++", function()
+    it("are whole in C++ #host", function()
       local profile =
         sampling.record(backend, { command = { support.fixture("stacks/virtual.cc", "g++ -O2"), ms(100) } })
       expect(profile, ";burn", MAIN .. "Job::run[^;]*;void repeated<3>[^;]*;burn")

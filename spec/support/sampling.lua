@@ -133,16 +133,31 @@ function sampling.expect(profile, marker, pattern, may_miss)
     end
   end
   assert(seen >= 10, ("only %d of %d samples show %s"):format(seen, profile:stats().samples, marker))
-  assert(missed <= (may_miss or 0.02) * seen + 1, ("%d of %d are not whole: %s"):format(missed, seen, example))
+  assert(
+    missed <= (may_miss or 0.02) * seen + 1,
+    ("%d of %d are not whole: %s"):format(missed, seen, example)
+  )
+end
+
+-- Asserts that a weight is that much CPU time. An emulated CPU drops ticks whenever its host is busy, so in a
+-- guest there is only an upper bound.
+function sampling.expect_time(weight, milliseconds, tolerance)
+  local ratio = weight / (milliseconds * 1e6)
+  assert(
+    ratio < 1 + tolerance and ratio > (support.guest and 0 or 1 - tolerance),
+    "the weight is " .. ratio .. " of it"
+  )
 end
 
 -- The share of samples that are complete, and an example of the rest.
 function sampling.whole(profile)
   local stats, example = profile:stats(), "none"
   for stack, _, labels in profile:stacks() do
-    example = labels.status == "complete" and example or labels.status .. " " .. sampling.path(stack):sub(-300)
+    example = labels.status == "complete" and example
+      or labels.status .. " " .. sampling.path(stack):sub(-300)
   end
-  return stats.status.complete / stats.samples, ("of %d samples, not whole: %s"):format(stats.samples, example)
+  return stats.status.complete / stats.samples,
+    ("of %d samples, not whole: %s"):format(stats.samples, example)
 end
 
 return sampling

@@ -170,7 +170,7 @@ function Sampler:add(target)
   check_open(self, "add")
   local kind = settings.target("sampler:add", options.check("sampler:add", target, settings.targets))
   local ok, message, errno = open.target(self.session, kind, target[kind])
-  local pids = target.self and system.identity().pid or target.pid
+  local pids = target.self and system.identity().pid or target.pid --[[@as any]]
   for _, pid in ipairs(not ok and {} or type(pids) == "table" and pids or { pids }) do
     self.pids[#self.pids + 1] = pid
   end
@@ -212,6 +212,7 @@ function Sampler:finish()
   return self.exit_status
 end
 
+---@type table<string, prof.Expected>
 local changeable = { paused = "boolean" }
 for name, expected in pairs(settings.changeable) do
   changeable[name] = expected

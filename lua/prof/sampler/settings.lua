@@ -194,9 +194,10 @@ function settings.contents(method, native, probes, name)
   if not first then
     options.misuse("sampler:%s: there is no probe '%s'", method, name)
   end
+  local returns = first and first.returns
   return function(probe)
     return chosen[probe] or false
-  end, { unit = first.returns and "nanoseconds" or "count", event = first.returns and "latency" or "calls" }
+  end, { unit = returns and "nanoseconds" or "count", event = returns and "latency" or "calls" }
 end
 
 return settings
