@@ -18,6 +18,7 @@ struct instruction {
         POP,
         JUMP,
         JUMP_IF_ZERO,
+        BRANCH,
         TEST_RESULT,
         CALL,
         LEAVE

@@ -38,6 +38,10 @@ bool code_decode(const uint8_t *code, struct instruction *instruction)
     } else if ((word & 0xfc000000) == 0x14000000) {
         instruction->kind = JUMP;
         instruction->value = signed_field(word, 0, 26) * 4;
+    } else if ((word & 0xff000000) == 0x54000000 ||
+               (word & 0x7c000000) == 0x34000000) { /* b.cond, cbz, tbz */
+        instruction->kind = BRANCH;
+        instruction->value = signed_field(word, 5, (word & 0x7e000000) == 0x36000000 ? 14 : 19) * 4;
     } else if ((word & 0xfebff000) == 0xd61f0000) { /* br, ret */
         instruction->kind = LEAVE;
     } else if (base == SP && (word & 0xfe000000) == 0xa8000000) { /* stp and ldp */

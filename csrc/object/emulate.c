@@ -4,6 +4,7 @@
 #include "object/fde.h"
 
 #define MAX_STEPS 256
+#define BRANCH_SLOTS 1024
 #define MAX_PLT_STEPS 8
 #define PLT_HEADER_SIZE (UW_CALL_PUSH ? 16 : 32)
 
@@ -11,6 +12,7 @@ struct machine {
     struct unwind_state state;
     uint64_t pushed_from; /* below this the stack holds what the emulation pushed, not what was copied */
     bool result_is_zero;
+    bool takes_branch[BRANCH_SLOTS]; /* by address */
 };
 
 static bool pop(struct machine *machine, const struct instruction *instruction, struct stack_copy *stack)
@@ -28,11 +30,20 @@ static bool pop(struct machine *machine, const struct instruction *instruction, 
     return true;
 }
 
-/* Conditional jumps fall through, except the one by which a new thread leaves clone. */
+/*
+ * A conditional jump falls through, but for the one by which a new thread leaves clone. A branch is taken
+ * every other time, which finds the way out of the vDSO's retry loops.
+ */
 static bool execute(struct machine *machine, const struct instruction *instruction, struct stack_copy *stack,
                     uint64_t *address)
 {
     struct unwind_state *state = &machine->state;
+    if (instruction->kind == BRANCH) {
+        bool *taken = &machine->takes_branch[*address / 4 % BRANCH_SLOTS];
+        *address += *taken ? (uint64_t)instruction->value : instruction->size;
+        *taken = !*taken;
+        return true;
+    }
     if (instruction->kind == JUMP || instruction->kind == JUMP_IF_ZERO) {
         bool taken = instruction->kind == JUMP || machine->result_is_zero;
         *address += taken ? (uint64_t)instruction->value : instruction->size;
@@ -52,7 +63,7 @@ static bool execute(struct machine *machine, const struct instruction *instructi
 enum emulated emulate_forward(struct object *object, uint64_t bias, struct unwind_state *state,
                               struct stack_copy *stack, uint64_t *address)
 {
-    struct machine machine = {*state, state->regs[UW_SP], false};
+    struct machine machine = {.state = *state, .pushed_from = state->regs[UW_SP]};
     struct fde gap;
     *address = state->regs[UW_PC] - bias;
     if (!(state->known & UW_BIT(UW_SP)))
