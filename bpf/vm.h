@@ -105,6 +105,7 @@ struct vm_walk {
     } windows[VM_MAX_WINDOWS];
     __u32 window_count, next_window, blind_window, state_count;
     struct vm_window window;
+    __u64 promising; /* a blind search tries the words below this */
     __u64 enough; /* no state is to be found above this */
     __u64 chunk_address, chunk[VM_CHUNK / 8];
     __u64 tried[VM_TRIED], states[VM_MAX_STATES];

@@ -91,6 +91,7 @@ VM_FUNCTION int vm_search(struct vm_walk *walk)
         walk->window = walk->windows[next];
         if (walk->window.at < place)
             walk->window.at = place;
+        walk->promising = walk->window.at + VM_FRAME_WINDOW;
         return 0;
     }
     if (place > walk->enough || place - sp > walk->stack_size || walk->state_count >= VM_MAX_STATES)
@@ -104,6 +105,12 @@ VM_FUNCTION int vm_search(struct vm_walk *walk)
     __u64 index = place / 8;
     VM_OPAQUE(index);
     __u64 word = walk->chunk[index & (VM_CHUNK / 8 - 1)];
+    /* On x86-64 a return address marks the start of its frame. Not so a LuaJIT trace's, whose size varies. */
+    if (word - walk->info.interpreter < walk->info.interpreter_size)
+        walk->promising = place + VM_FRAME_WINDOW;
+    if (UW_CALL_PUSH && walk->next_window > walk->blind_window && place > walk->promising &&
+        (walk->state_count || walk->info.layout.version != VM_LUAJIT))
+        return 0;
     /* A read that faults is slow, so what cannot be an object on the heap is not tried. */
     if (!(word & 7) && word >> 20 && !(word >> 48) && word - sp > walk->stack_size)
         vm_try_state(walk, word, place);

@@ -30,9 +30,22 @@ bool vm_memory_read(struct vm_memory *memory, void *into, size_t size, uint64_t 
     return !size || read_some(memory, into, size, address) == size;
 }
 
+/* It reads across objects' bounds on purpose, which a sanitizer would report. */
+__attribute__((no_sanitize("address", "thread"))) static bool read_live(struct live_range range, void *into, size_t size, uint64_t address)
+{
+    if (address < range.start || address > range.end || size > range.end - address)
+        return false;
+    const volatile uint8_t *from = table_pointer(address);
+    for (size_t i = 0; i < size; i++)
+        ((uint8_t *)into)[i] = from[i];
+    return true;
+}
+
+/* A running coroutine's objects stay mapped. What a mere guess points to may be unmapped by another thread. */
 static int vm_read(struct vm_walk *walk, void *into, size_t size, uint64_t address)
 {
-    return !vm_memory_read((struct vm_memory *)walk, into, size, address);
+    struct vm_memory *memory = (struct vm_memory *)walk;
+    return !(walk->state && read_live(memory->own_heap, into, size, address)) && !vm_memory_read(memory, into, size, address);
 }
 
 /* What the copy lacks reads as zeros. */
@@ -41,7 +54,7 @@ static int vm_read_stack(struct vm_walk *walk, void *into, size_t size, uint64_t
     struct vm_memory *memory = (struct vm_memory *)walk;
     size_t missing = 0;
     if (!memory->stack)
-        return vm_read(walk, into, size, address);
+        return !read_live(memory->own_stack, into, size, address) && vm_read(walk, into, size, address);
     memset(into, 0, size);
     for (size_t at = 0; at < size; at += 8)
         missing += stack_copy_read(memory->stack, address + at, (uint8_t *)into + at) ? 8 : 0;

@@ -13,6 +13,10 @@ struct vm_memory {
     struct stack_copy *stack;
     pid_t pid;
     int error; /* of the latest read that failed */
+    /* Of our own process, in a signal handler: what can be read with no system call. */
+    struct live_range {
+        uint64_t start, end;
+    } own_stack, own_heap;
     /* Stands in for the process, where a test has an image of its memory. May be NULL. */
     const struct stack_part *image;
 };

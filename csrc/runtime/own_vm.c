@@ -10,9 +10,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 
 #define WALK_SIGNAL SIGURG
 #define MAX_LISTENERS 64
+#define START_BRK_FIELD 47
 #define RING_ENTRIES (1 << 15)
 #define RING_WALKS 4096
 #define LONGEST_DELAY_NS (NS_PER_SECOND / 10)
@@ -26,6 +28,7 @@ struct own_vm {
     pid_t thread;
     struct listener *listener;
     atomic_bool is_described;
+    struct live_range stack;
     struct vm_memory memory;
     /* The handler moves the heads, and the drain thread the tails. */
     _Atomic uint64_t head, tail, entry_tail, latest;
@@ -61,6 +64,9 @@ static void walk(struct own_vm *own, const ucontext_t *context)
     copy_registers(context, regs);
     if (own->is_described && head - own->tail < RING_WALKS &&
         own->entry_head - own->entry_tail + VM_MAX_ENTRIES <= RING_ENTRIES) {
+        bool is_on_stack = regs[UW_SP] >= own->stack.start && regs[UW_SP] < own->stack.end;
+        own->memory.own_stack = (struct live_range){regs[UW_SP] & ~(VM_CHUNK - 1), is_on_stack ? own->stack.end : 0};
+        own->memory.own_heap.end = own->memory.own_heap.start ? (uintptr_t)sbrk(0) : 0;
         vm_memory_walk(&own->memory, regs, NULL, NULL, 0, regs[UW_SP]);
         own->walks[head % RING_WALKS] =
             (struct finished_walk){time, regs[UW_PC], regs[UW_SP], own->entry_head, result->count};
@@ -111,12 +117,37 @@ static void return_signal(void)
         sigaction(WALK_SIGNAL, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
 }
 
+static struct live_range own_stack(void)
+{
+    pthread_attr_t attributes;
+    void *start = NULL;
+    size_t size = 0;
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &start, &size);
+        pthread_attr_destroy(&attributes);
+    }
+    return (struct live_range){(uintptr_t)start, (uintptr_t)start + size};
+}
+
+/* 0 if it is not known. */
+static uint64_t heap_start(void)
+{
+    char *text = file_read_all("/proc/self/stat", 4096, NULL), *at = text ? strrchr(text, ')') : NULL;
+    for (int field = 2; at && field < START_BRK_FIELD; field++)
+        at = strchr(at + 1, ' ');
+    uint64_t start = at ? strtoull(at, NULL, 10) : 0;
+    free(text);
+    return start;
+}
+
 struct own_vm *own_vm_open(void)
 {
     struct own_vm *own = calloc(1, sizeof *own);
     if (!own)
         return NULL;
     own->thread = gettid();
+    own->stack = own_stack();
+    own->memory.own_heap.start = heap_start();
     pthread_mutex_lock(&listeners_lock);
     struct listener *listener = listeners;
     while (listener < listeners + MAX_LISTENERS && listener->thread)
