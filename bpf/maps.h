@@ -22,6 +22,7 @@ struct scratch {
     struct process_info info;
     __u64 stack_top; /* 0 if unknown */
     __u64 window_address;
+    __u64 interpreter_sp; /* while stepping out of a frame of a Lua interpreter; else 0 */
     struct unwind_state state;
     struct sample_record record;
     __u64 words[MAX_RECORD_WORDS];

@@ -32,8 +32,8 @@ __noinline int defies_rule(struct scratch *work, int is_generated)
     return (c_frame & ~3ULL) != sp;
 }
 
-/* Called at each native frame of the interpreter. */
-__noinline int note_interpreter(struct scratch *work)
+/* Called at each native frame of the interpreter, before the step to its caller and after. */
+__noinline int enter_interpreter(struct scratch *work)
 {
     if (!work)
         return 0;
@@ -41,7 +41,16 @@ __noinline int note_interpreter(struct scratch *work)
         work->vm.regs[UW_FP] = work->state.regs[UW_FP];
         work->vm.regs[UW_AUX] = work->state.regs[UW_AUX];
     }
-    vm_add_window(&work->vm, work->state.regs[UW_SP], 0);
+    work->interpreter_sp = work->state.regs[UW_SP];
+    return 0;
+}
+
+__noinline int leave_interpreter(struct scratch *work)
+{
+    if (work) {
+        vm_add_frame(&work->vm, work->interpreter_sp, work->state.regs[UW_SP]);
+        work->interpreter_sp = 0;
+    }
     return 0;
 }
 
@@ -54,7 +63,7 @@ static __always_inline void add_lua_frames(struct scratch *work)
 {
     struct vm_walk *walk = &work->vm;
     if (work->record.status != STATUS_COMPLETE)
-        vm_add_window(walk, work->state.regs[UW_SP], 1);
+        vm_add_rest(walk, work->state.regs[UW_SP]);
     if (!walk->window_count)
         return;
     bpf_loop(VM_MAX_STEPS, vm_callback, &walk, 0);

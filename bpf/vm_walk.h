@@ -8,7 +8,9 @@
 #include "vm_puc.h"
 
 #define VM_FRAME_WINDOW (UW_CALL_PUSH ? 320 : 448)
-#define VM_JIT_FRAME_WINDOW 64
+#define VM_SAVED_REGISTERS 56
+#define VM_CALLER_ROOM 48
+#define VM_SUBROUTINE_ROOM 24
 #define VM_BLIND_WINDOW (24 << 10)
 #define VM_UNKNOWN_STACK (1 << 20)
 #define VM_MAX_STEPS 8192
@@ -31,18 +33,34 @@ VM_INLINE void vm_begin(struct vm_walk *walk, const __u64 *regs, __u64 stack_top
     walk->count = 1;
 }
 
-/* Windows are added leaf first. The last place is kept for a blind one. */
-VM_INLINE void vm_add_window(struct vm_walk *walk, __u64 sp, int is_blind)
+VM_INLINE void vm_add_window(struct vm_walk *walk, __u64 at, __u64 end)
 {
     __u64 count = walk->window_count;
     VM_OPAQUE(count);
-    if (count >= VM_MAX_WINDOWS || (count == VM_MAX_WINDOWS - 1 && !is_blind))
+    if (count < VM_MAX_WINDOWS) {
+        walk->windows[count] = (struct vm_window){at & ~7ULL, end};
+        walk->window_count++;
+    }
+}
+
+/* Adds a native frame of the interpreter, leaf first. The last window is kept for a blind search. */
+VM_INLINE void vm_add_frame(struct vm_walk *walk, __u64 sp, __u64 caller_sp)
+{
+    if (walk->window_count >= VM_MAX_WINDOWS - 1)
         return;
-    __u64 size = walk->info.layout.version == VM_LUAJIT ? VM_JIT_FRAME_WINDOW : VM_FRAME_WINDOW;
-    walk->windows[count] = (struct vm_window){sp & ~7ULL, sp + (is_blind ? VM_BLIND_WINDOW : size)};
-    if (is_blind)
-        walk->blind_window = walk->window_count;
-    walk->window_count++;
+    if (walk->info.layout.version == VM_LUAJIT)
+        vm_add_window(walk, sp + JIT_SAVED_STATE, sp + JIT_SAVED_STATE + VM_SUBROUTINE_ROOM);
+    else if (UW_CALL_PUSH && caller_sp > sp) /* registers are saved first; after a tail call, by the caller */
+        vm_add_window(walk, caller_sp - VM_SAVED_REGISTERS, caller_sp + VM_CALLER_ROOM);
+    else
+        vm_add_window(walk, sp, sp + VM_FRAME_WINDOW);
+}
+
+/* Adds the part of the stack that the native walk has not reached. */
+VM_INLINE void vm_add_rest(struct vm_walk *walk, __u64 sp)
+{
+    walk->blind_window = walk->window_count;
+    vm_add_window(walk, sp, sp + VM_BLIND_WINDOW);
 }
 
 VM_FUNCTION int vm_try_state(struct vm_walk *walk, __u64 state, __u64 place)
@@ -57,8 +75,8 @@ VM_FUNCTION int vm_try_state(struct vm_walk *walk, __u64 state, __u64 place)
     if (*tried == state)
         return 0;
     *tried = state;
-    if (vm_read(walk, walk->object, is_jit ? 96 : 176, state) ||
-        walk->object[layout->tag] != layout->state.tag)
+    if (vm_read(walk, walk->object, 1, state + layout->tag) || walk->object[0] != layout->state.tag ||
+        vm_read(walk, walk->object, is_jit ? 96 : 176, state))
         return 0;
     if (is_jit) /* it counts in one place only, which may be yet to come */
         *tried = 0;

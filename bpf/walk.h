@@ -74,11 +74,13 @@ __noinline int walk_frame(struct scratch *work)
     if (entry->rule.kind == RULE_ASK || !push_word(work, address))
         return 1;
     if (settings.lua && address - work->info.vm.interpreter < work->info.vm.interpreter_size)
-        note_interpreter(work);
+        enter_interpreter(work);
     if (entry->rule.kind == RULE_FRAME_POINTER)
         read_code(&work->state);
     work->record.user_count++;
     work->record.status = unwind_step(&work->state, &entry->rule, work);
+    if (settings.lua && work->interpreter_sp)
+        leave_interpreter(work);
     return work->record.status != STATUS_WALKING;
 }
 

@@ -17,7 +17,7 @@ static void add_clues(struct clues *clues, struct stack_copy *stack, uint64_t fr
 }
 
 /* The interpreter's registers were saved by the first of its callees to need them, or else still hold. */
-static void gather_clues(struct clues *clues, const struct late_sample *sample, size_t interpreter)
+static void gather_clues(struct clues *clues, const struct walked_stack *sample, size_t interpreter)
 {
     const __u64 *sp = sample->stack_pointers;
     for (size_t i = interpreter; i-- > 0;) {
@@ -69,7 +69,7 @@ static struct vm_entry find_by_pc(struct runtime *runtime, struct vm_process *vm
 
 /* Lua 5.3 keeps its pc in memory. There the function that is running now must be the one in the sample's
  * frame. */
-static struct vm_entry find_by_closure(const struct vm_walk *walk, const struct late_sample *sample,
+static struct vm_entry find_by_closure(const struct vm_walk *walk, const struct walked_stack *sample,
                                        size_t interpreter, struct clues *clues)
 {
     const __u64 *sp = sample->stack_pointers;
@@ -85,7 +85,7 @@ static struct vm_entry find_by_closure(const struct vm_walk *walk, const struct 
     return (struct vm_entry){.kind = VM_MOVED};
 }
 
-static bool has_native_frame(const struct late_sample *sample, size_t interpreter, struct process *process,
+static bool has_native_frame(const struct walked_stack *sample, size_t interpreter, struct process *process,
                              const struct vm_entry *entry)
 {
     bool is_new;
@@ -130,8 +130,8 @@ static size_t count_activations(const struct vm_walk *walk)
     return count;
 }
 
-static bool keep_confirmed(struct vm_walk *walk, struct process *process, const struct late_sample *sample,
-                           const struct vm_entry *running, size_t interpreter)
+static bool keep_confirmed(struct vm_walk *walk, struct process *process, const struct walked_stack *sample,
+                           const struct vm_entry *running, size_t interpreter, bool is_blocked)
 {
     for (size_t i = 1; i < walk->count; i++) {
         if (walk->entries[i].kind == VM_BROKEN)
@@ -144,7 +144,7 @@ static bool keep_confirmed(struct vm_walk *walk, struct process *process, const 
         size_t first = i;
         while (
             walk->entries[first - 1].kind == VM_C &&
-            (sample->is_blocked || has_native_frame(sample, interpreter, process, &walk->entries[first - 1])))
+            (is_blocked || has_native_frame(sample, interpreter, process, &walk->entries[first - 1])))
             first--;
         drop_newer(walk, i, first);
         return true;
@@ -161,21 +161,19 @@ static void keep_alone(struct vm_walk *walk, const struct vm_process *vm, const 
     walk->count = 4;
 }
 
-size_t late_read(struct runtime *runtime, struct process *process, const struct late_sample *sample)
+size_t late_read(struct runtime *runtime, struct process *process, const struct walked_stack *sample, bool is_blocked)
 {
     struct vm_process *vm = process->runtime;
     struct code_range code = {vm->info.interpreter, vm->info.interpreter_size};
-    __u64 windows[VM_MAX_WINDOWS];
     size_t count = 0, innermost = 0;
-    for (size_t i = 0; i < sample->count && count < VM_MAX_WINDOWS; i++) {
+    for (size_t i = 0; i < sample->count; i++) {
         innermost = count ? innermost : i;
-        if (range_has(code, sample->frames[i]))
-            windows[count++] = sample->stack_pointers[i];
+        count += range_has(code, sample->frames[i]);
     }
     if (!count)
         return 0;
     vm_memory_use(&runtime->memory, process->pid, &vm->info);
-    vm_memory_walk(&runtime->memory, sample->regs, sample->stack, windows, count, 0);
+    vm_memory_walk(&runtime->memory, sample);
     struct vm_walk *walk = &runtime->memory.walk;
     struct clues clues = {.count = 0};
     gather_clues(&clues, sample, innermost);
@@ -183,7 +181,7 @@ size_t late_read(struct runtime *runtime, struct process *process, const struct 
     bool has_pc = vm->info.layout.version != VM_LUA53;
     struct vm_entry running =
         has_pc ? find_by_pc(runtime, vm, &clues) : find_by_closure(walk, sample, innermost, &clues);
-    if (running.kind == VM_LUA && keep_confirmed(walk, process, sample, &running, innermost) &&
+    if (running.kind == VM_LUA && keep_confirmed(walk, process, sample, &running, innermost, is_blocked) &&
         count_activations(walk) >= count)
         return walk->count;
     walk->count = 1;

@@ -122,16 +122,18 @@ bool vm_memory_has_function(struct vm_memory *memory, const struct vm_entry *ent
             is_same(entry->identity, now->identity));
 }
 
-void vm_memory_walk(struct vm_memory *memory, const __u64 *regs, struct stack_copy *stack,
-                    const __u64 *frames, size_t count, __u64 blind_from)
+void vm_memory_walk(struct vm_memory *memory, const struct walked_stack *native)
 {
     struct vm_walk *walk = &memory->walk;
-    memory->stack = stack;
-    vm_begin(walk, regs, 0);
-    for (size_t i = 0; i < count; i++)
-        vm_add_window(walk, frames[i], false);
-    if (blind_from)
-        vm_add_window(walk, blind_from, true);
+    const __u64 *sp = native->stack_pointers;
+    memory->stack = native->stack;
+    vm_begin(walk, native->regs, 0);
+    for (size_t i = 0; i < native->count; i++) {
+        if (native->frames[i] - walk->info.interpreter < walk->info.interpreter_size)
+            vm_add_frame(walk, sp[i], i + 1 < native->count ? sp[i + 1] : 0);
+    }
+    if (!native->count)
+        vm_add_rest(walk, native->regs[UW_SP]);
     for (int i = 0; i < VM_MAX_STEPS && !vm_step(walk); i++)
         continue;
 }

@@ -33,10 +33,16 @@ bool vm_memory_prototype(struct vm_memory *memory, const struct vm_entry *entry)
 /* Whether an entry's value is still that function. */
 bool vm_memory_has_function(struct vm_memory *memory, const struct vm_entry *entry);
 
-/* Walks the VM as it is now, into `walk.entries`. `frames` are the stack pointers of the interpreter's
- * frames. */
-void vm_memory_walk(struct vm_memory *memory, const __u64 *regs, struct stack_copy *stack,
-                    const __u64 *frames, size_t count, __u64 blind_from);
+/* What is known of a thread's native stack. */
+struct walked_stack {
+    const __u64 *regs;                    /* as they were interrupted */
+    struct stack_copy *stack;             /* NULL to read the live one */
+    const __u64 *frames, *stack_pointers; /* leaf first */
+    size_t count;                         /* 0 to search the stack blindly */
+};
+
+/* Walks the VM as it is now, into `walk.entries`. */
+void vm_memory_walk(struct vm_memory *memory, const struct walked_stack *native);
 /* A field of the latest prototype. */
 uint64_t vm_memory_word(const struct vm_memory *memory, uint8_t offset);
 uint32_t vm_memory_int(const struct vm_memory *memory, uint8_t offset);

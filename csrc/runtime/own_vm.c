@@ -67,7 +67,7 @@ static void walk(struct own_vm *own, const ucontext_t *context)
         bool is_on_stack = regs[UW_SP] >= own->stack.start && regs[UW_SP] < own->stack.end;
         own->memory.own_stack = (struct live_range){regs[UW_SP] & ~(VM_CHUNK - 1), is_on_stack ? own->stack.end : 0};
         own->memory.own_heap.end = own->memory.own_heap.start ? (uintptr_t)sbrk(0) : 0;
-        vm_memory_walk(&own->memory, regs, NULL, NULL, 0, regs[UW_SP]);
+        vm_memory_walk(&own->memory, &(struct walked_stack){.regs = regs});
         own->walks[head % RING_WALKS] =
             (struct finished_walk){time, regs[UW_PC], regs[UW_SP], own->entry_head, result->count};
         for (size_t i = 0; i < result->count; i++)
