@@ -106,7 +106,7 @@ struct vm_walk {
     __u32 window_count, next_window, blind_window, state_count;
     struct vm_window window;
     __u64 promising; /* a blind search tries the words below this */
-    __u64 enough; /* no state is to be found above this */
+    __u64 enough;    /* no state is to be found above this */
     __u64 chunk_address, chunk[VM_CHUNK / 8];
     __u64 tried[VM_TRIED], states[VM_MAX_STATES];
     /* The coroutine being walked; `state` is 0 between two. */
@@ -115,11 +115,17 @@ struct vm_walk {
     /* The latest prototype. */
     __u64 prototype, code, code_size, source, source_hash, hash;
     struct vm_identity identity;
-    __u32 names_left; /* how many more prototypes have their names hashed */
-    __u32 has_news;   /* a function was met for the first time */
+    __u32 is_file;     /* its chunk is */
+    __u32 is_thorough; /* always hash the names */
+    __u32 names_left;  /* how many more prototypes have their names hashed */
+    __u32 has_news;    /* a function was met for the first time */
     __u32 count;
     __u8 object[256 + 8], fields[256 + 8];
     __u64 text[16], items[8];
-    __u32 known[VM_KNOWN];
+    /* The functions met before, by a hash. */
+    struct vm_known {
+        __u32 key;
+        __u16 names, streak; /* how many times in a row its names have had that hash */
+    } known[VM_KNOWN];
     struct vm_entry entry, entries[VM_MAX_ENTRIES];
 };

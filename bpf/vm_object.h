@@ -11,6 +11,7 @@
 #define VM_INLINE static inline __attribute__((always_inline))
 #define VM_OPAQUE(value) __asm__ volatile("" : "+r"(value))
 #define VM_HASHED_NAMES 4
+#define VM_SETTLED 16
 #define VM_POINTER_BITS ((1ULL << 47) - 1) /* of a LuaJIT value */
 
 typedef __u64 __attribute__((may_alias, aligned(1))) vm_any_word;
@@ -108,6 +109,19 @@ VM_INLINE void vm_identify_names(struct vm_walk *walk)
     walk->identity.names = (__u32)walk->hash | 1;
 }
 
+/* Finds a function among those met before, or adds it. */
+VM_INLINE struct vm_known *vm_recall(struct vm_walk *walk, __u64 function)
+{
+    __u64 hash = vm_mix(0, function), slot = hash >> 40;
+    VM_OPAQUE(slot);
+    struct vm_known *known = &walk->known[slot & (VM_KNOWN - 1)];
+    if (known->key != (__u32)hash) {
+        *known = (struct vm_known){(__u32)hash, 0, 0};
+        walk->has_news = 1;
+    }
+    return known;
+}
+
 /* Makes a prototype the latest, with its bytes in `fields`. Returns 0 if it is not one. */
 VM_FUNCTION int vm_identify(struct vm_walk *walk, __u64 prototype)
 {
@@ -130,6 +144,7 @@ VM_FUNCTION int vm_identify(struct vm_walk *walk, __u64 prototype)
         if (source && !vm_read(walk, walk->object, VM_STRING_TEXT, source))
             vm_hash_text(walk, source + VM_STRING_TEXT, vm_string_length(layout, walk->object));
         walk->source = source;
+        walk->is_file = (char)walk->text[0] == '@';
         walk->source_hash = walk->hash;
     }
     __u64 hash = walk->source_hash, fixed = layout->prototype.fixed_words;
@@ -139,9 +154,21 @@ VM_FUNCTION int vm_identify(struct vm_walk *walk, __u64 prototype)
         hash = vm_mix(hash, vm_word(walk->fields, (__u8)(8 * i)) & mask);
     }
     walk->identity = (struct vm_identity){(__u32)hash, 0};
-    if (walk->names_left) {
-        walk->names_left--;
+    if (walk->is_thorough) {
         vm_identify_names(walk);
+        return 1;
+    }
+    /* Names take most of a walk's reads, so those of a file's function that keeps them are looked at seldom.
+     */
+    struct vm_known *known = vm_recall(walk, hash ^ prototype);
+    if (!walk->names_left || (walk->is_file && ++known->streak > VM_SETTLED && known->streak % VM_SETTLED))
+        return 1;
+    walk->names_left--;
+    vm_identify_names(walk);
+    if (known->names != (__u16)(walk->identity.names >> 16)) {
+        known->names = (__u16)(walk->identity.names >> 16);
+        known->streak = 0;
+        walk->has_news = 1;
     }
     return 1;
 }
@@ -194,13 +221,8 @@ VM_FUNCTION int vm_emit(struct vm_walk *walk)
         walk->entry = (struct vm_entry){.kind = VM_FULL};
     walk->entries[count] = walk->entry;
     walk->count++;
-    if (walk->entry.kind == VM_LUA || walk->entry.kind == VM_C) {
-        __u64 hash = vm_mix(walk->entry.body, walk->entry.identity.shape), slot = hash >> 40;
-        VM_OPAQUE(slot);
-        __u32 *known = &walk->known[slot & (VM_KNOWN - 1)];
-        walk->has_news |= *known ^ (__u32)hash;
-        *known = (__u32)hash;
-    }
+    if (walk->entry.kind == VM_C)
+        vm_recall(walk, walk->entry.body);
     return 0;
 }
 

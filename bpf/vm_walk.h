@@ -28,6 +28,7 @@ VM_INLINE void vm_begin(struct vm_walk *walk, const __u64 *regs, __u64 stack_top
     walk->window = (struct vm_window){0, 0};
     walk->enough = ~0ULL;
     walk->chunk_address = walk->state = walk->prototype = walk->source = walk->source_hash = 0;
+    walk->is_thorough = 0;
     walk->names_left = VM_NAMED_PROTOTYPES;
     walk->entries[0] = (struct vm_entry){.pc = walk->info.layout.version, .kind = VM_HEADER};
     walk->count = 1;

@@ -142,9 +142,8 @@ static bool keep_confirmed(struct vm_walk *walk, struct process *process, const 
             continue;
         walk->entries[i].pc = running->pc;
         size_t first = i;
-        while (
-            walk->entries[first - 1].kind == VM_C &&
-            (is_blocked || has_native_frame(sample, interpreter, process, &walk->entries[first - 1])))
+        while (walk->entries[first - 1].kind == VM_C &&
+               (is_blocked || has_native_frame(sample, interpreter, process, &walk->entries[first - 1])))
             first--;
         drop_newer(walk, i, first);
         return true;
@@ -161,7 +160,8 @@ static void keep_alone(struct vm_walk *walk, const struct vm_process *vm, const 
     walk->count = 4;
 }
 
-size_t late_read(struct runtime *runtime, struct process *process, const struct walked_stack *sample, bool is_blocked)
+size_t late_read(struct runtime *runtime, struct process *process, const struct walked_stack *sample,
+                 bool is_blocked)
 {
     struct vm_process *vm = process->runtime;
     struct code_range code = {vm->info.interpreter, vm->info.interpreter_size};

@@ -10,4 +10,5 @@
  * Leaves a record's entries in the runtime's walk, and returns how many; 0 if no Lua was running. A thread
  * that `is_blocked` is not expected to have moved.
  */
-size_t late_read(struct runtime *runtime, struct process *process, const struct walked_stack *sample, bool is_blocked);
+size_t late_read(struct runtime *runtime, struct process *process, const struct walked_stack *sample,
+                 bool is_blocked);

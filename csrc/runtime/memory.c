@@ -31,7 +31,8 @@ bool vm_memory_read(struct vm_memory *memory, void *into, size_t size, uint64_t 
 }
 
 /* It reads across objects' bounds on purpose, which a sanitizer would report. */
-__attribute__((no_sanitize("address", "thread"))) static bool read_live(struct live_range range, void *into, size_t size, uint64_t address)
+__attribute__((no_sanitize("address", "thread"))) static bool read_live(struct live_range range, void *into,
+                                                                        size_t size, uint64_t address)
 {
     if (address < range.start || address > range.end || size > range.end - address)
         return false;
@@ -41,11 +42,13 @@ __attribute__((no_sanitize("address", "thread"))) static bool read_live(struct l
     return true;
 }
 
-/* A running coroutine's objects stay mapped. What a mere guess points to may be unmapped by another thread. */
+/* A running coroutine's objects stay mapped. What a mere guess points to may be unmapped by another thread.
+ */
 static int vm_read(struct vm_walk *walk, void *into, size_t size, uint64_t address)
 {
     struct vm_memory *memory = (struct vm_memory *)walk;
-    return !(walk->state && read_live(memory->own_heap, into, size, address)) && !vm_memory_read(memory, into, size, address);
+    return !(walk->state && read_live(memory->own_heap, into, size, address)) &&
+           !vm_memory_read(memory, into, size, address);
 }
 
 /* What the copy lacks reads as zeros. */
@@ -99,7 +102,7 @@ bool vm_memory_string(struct vm_memory *memory, uint64_t address, char text[MAX_
 static void forget_prototype(struct vm_walk *walk)
 {
     walk->prototype = walk->source = walk->source_hash = 0;
-    walk->names_left = 1;
+    walk->is_thorough = 1;
 }
 
 static bool is_same(struct vm_identity seen, struct vm_identity now)

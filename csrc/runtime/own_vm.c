@@ -65,7 +65,8 @@ static void walk(struct own_vm *own, const ucontext_t *context)
     if (own->is_described && head - own->tail < RING_WALKS &&
         own->entry_head - own->entry_tail + VM_MAX_ENTRIES <= RING_ENTRIES) {
         bool is_on_stack = regs[UW_SP] >= own->stack.start && regs[UW_SP] < own->stack.end;
-        own->memory.own_stack = (struct live_range){regs[UW_SP] & ~(VM_CHUNK - 1), is_on_stack ? own->stack.end : 0};
+        own->memory.own_stack =
+            (struct live_range){regs[UW_SP] & ~(VM_CHUNK - 1), is_on_stack ? own->stack.end : 0};
         own->memory.own_heap.end = own->memory.own_heap.start ? (uintptr_t)sbrk(0) : 0;
         vm_memory_walk(&own->memory, &(struct walked_stack){.regs = regs});
         own->walks[head % RING_WALKS] =

@@ -58,7 +58,8 @@ void lua_frames_finish_walk(struct engine *engine, struct process *process, stru
             engine->found_lua(engine->context, process);
     }
     if (process->runtime && !head->runtime_count && !walked) {
-        struct walked_stack native = {first.regs, &sample->stack, sample->user, engine->walker.stack_pointers, head->user_count};
+        struct walked_stack native = {first.regs, &sample->stack, sample->user, engine->walker.stack_pointers,
+                                      head->user_count};
         size_t count = late_read(&engine->runtime, process, &native, head->source == SOURCE_BLOCKED);
         sample->runtime = (const __u64 *)engine->runtime.memory.walk.entries;
         head->runtime_count = (__u16)(count * sizeof(struct vm_entry) / 8);

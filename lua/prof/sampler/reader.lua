@@ -77,8 +77,15 @@ function Reader.new(ledger, namer, contexts)
   return self
 end
 
-local HOOK_FRAMES =
-  { "^bpf_prog_", "^bpf_trace_run", "^__bpf_trace_", "^__traceiter_", "^perf_trace_", "^perf_syscall_", "^trace_call_bpf" }
+local HOOK_FRAMES = {
+  "^bpf_prog_",
+  "^bpf_trace_run",
+  "^__bpf_trace_",
+  "^__traceiter_",
+  "^perf_trace_",
+  "^perf_syscall_",
+  "^trace_call_bpf",
+}
 
 ---Removes the frames through which the kernel called our program.
 ---@param stack prof.Stack

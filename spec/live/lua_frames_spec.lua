@@ -1,0 +1,316 @@
+local lua_frames = require "spec.support.lua_frames"
+local sampling = require "spec.support.sampling"
+local support = require "spec.support"
+
+local SPIN = [[
+local function spin(seconds)
+  local deadline = os.clock() + seconds
+  repeat
+    for _ = 1, 20000 do end
+  until os.clock() > deadline
+end
+]]
+
+local function run(interpreter, code, given, backend)
+  given = given or {}
+  given.command = lua_frames.command(interpreter, "-e", SPIN .. code)
+  return sampling.record(backend or "bpf", given)
+end
+
+local function expect(profile, pattern, least)
+  local _, samples = sampling.weight(profile, pattern)
+  if samples < (least or 10) then
+    local paths = {}
+    for stack in profile:stacks() do
+      paths[#paths + 1] = #paths < 8 and sampling.path(stack):sub(1, 400) or nil
+    end
+    error(("%d samples match %s; some have\n%s"):format(samples, pattern, table.concat(paths, "\n")), 2)
+  end
+end
+
+local function expect_split(profile)
+  local weights, total = {}, 0
+  for _, name in ipairs { "half", "third", "fifth" } do
+    weights[name] = sampling.weight(profile, ";" .. name .. ";")
+    total = total + weights[name]
+  end
+  assert.near(0.5, weights.half / total, 0.02)
+  assert.near(0.3, weights.third / total, 0.02)
+  assert.near(0.2, weights.fifth / total, 0.02)
+end
+
+describe("Lua frames", function()
+  it("follow coroutines and callbacks in Lua 5.4", function()
+    local profile = lua_frames.attach("lua5.4", "bpf", support.guest and 600 or 2000)
+    local share, worst = lua_frames.share_true(profile, lua_frames.true_chains "lua5.4")
+    -- An emulated guest takes many samples' time to find the VM.
+    assert(share >= (support.guest and 0.5 or 0.98), ("%.3f; the worst is %s"):format(share, worst))
+    expect(profile, ";round;coroutine.resume;function;pcall;function;table.sort;function;spin;")
+    expect(profile, ";coroutine.resume;function;coroutine.resume;function;visit;index;spin;")
+  end)
+
+  for interpreter, least in pairs { ["lua5.3"] = 0.95, ["lua5.1"] = 0.95, luajit = 0.9, ["luajit -joff"] = 0.9 } do
+    it("are the debug library's in " .. interpreter .. " #host", function()
+      local profile = lua_frames.attach(interpreter, "bpf", 1000)
+      local share, worst = lua_frames.share_true(profile, lua_frames.true_chains(interpreter))
+      assert(share >= least, ("%.3f; the worst is %s"):format(share, worst))
+      expect(profile, ";round;coroutine.resume;function;pcall;function;table.sort;function;")
+      assert(sampling.whole(profile) > 0.95)
+    end)
+  end
+
+  it("split the time as the program's own clock does #host #unsanitized", function()
+    expect_split(sampling.record("bpf", { command = { "lua5.4", lua_frames.script "split", "1.5" } }))
+  end)
+
+  for _, interpreter in ipairs { "lua5.4", "lua5.1", "luajit -joff" } do
+    it("never take the name of a collected chunk in " .. interpreter .. " #host", function()
+      local command = lua_frames.command(interpreter, lua_frames.script "churn", "4000")
+      local named = 0
+      for stack in sampling.record("bpf", { command = command }):stacks() do
+        local number
+        for _, frame in ipairs(stack) do
+          for _, text in ipairs(frame.kind == "lua" and { frame.name, frame.file } or {}) do
+            local own = text:match "^[cfg](%d+)$"
+            assert(not (own and number) or own == number, sampling.path(stack))
+            number = own or number
+          end
+        end
+        named = named + (number and 1 or 0)
+      end
+      assert(named > 0)
+    end)
+  end
+
+  it("have the current line, and the chunk of a string or of stripped code #host", function()
+    local profile = run(
+      "lua5.4",
+      [[
+      local function busy()
+        local sum = 0
+        for i = 1, 1e7 do
+          sum = sum + i // 3 * i // 5 * i // 7
+        end
+      end
+      busy()
+      load("local spin = ... spin(0.1)")(spin)
+      load(string.dump(spin, true))(0.1)
+    ]]
+    )
+    local lines, files, total = {}, {}, 0
+    for stack, weight in profile:stacks() do
+      for _, frame in ipairs(stack) do
+        files[frame.kind == "lua" and frame.file or ""] = true
+        if frame.name == "busy" then
+          lines[frame.line], total = (lines[frame.line] or 0) + weight, total + weight
+        end
+      end
+    end
+    assert(lines[10] > total / 2)
+    assert.is_true(files['[string "local spin = ... spin(0.1)"]'])
+    assert.is_true(files["?"])
+  end)
+
+  it("show the collector, a finalizer, and a pcall that a coroutine yielded across #host", function()
+    local profile = run(
+      "lua5.4",
+      [[
+      local function litter() for _ = 1, 3e6 do local _ = {} end end
+      litter()
+      setmetatable({}, { __gc = function() spin(0.1) end })
+      collectgarbage()
+      local resume = coroutine.wrap(function() pcall(function() coroutine.yield() spin(0.1) end) end)
+      resume() resume()
+    ]]
+    )
+    expect(profile, ";litter;%[garbage collector%];")
+    expect(profile, ";collectgarbage;__gc;spin;")
+    expect(profile, ";main chunk;resume;function;pcall;function;spin;")
+  end)
+
+  it("say so when recursion is too deep #host", function()
+    local profile = run(
+      "lua5.4",
+      [[
+      local function down(depth) if depth > 0 then down(depth - 1) else spin(0.1) end end
+      down(300) down(5000)
+    ]]
+    )
+    expect(profile, ";main chunk;" .. ("down;"):rep(301) .. "spin;")
+    expect(profile, ";%[lua: too deep%];function;down;.*;spin;")
+  end)
+
+  it("can keep the interpreter's frames, stand alone, or be left out #host", function()
+    local code = "pcall(spin, 0.1)"
+    expect(
+      run("lua5.4", code, { lua = "full" }),
+      ";lua_pcallk;.*;main chunk;.*pcall;.*lua_pcallk;.*;function;"
+    )
+    expect(run("lua5.4", code, { lua = "only" }), "^;main chunk;pcall;function;$")
+    local native = run("lua5.4", code, { lua = false })
+    expect(native, ";lua_pcallk;")
+    assert.equal(0, (sampling.weight(native, "main chunk")))
+    assert.error_matches(function()
+      run("lua5.4", code, { lua = "some" })
+    end, '"mixed", "full", "only" or false')
+  end)
+
+  it("give a reason for a version that is not supported #host", function()
+    local profile = run("lua5.2", "spin(0.1)")
+    expect(profile, ";lua_pcallk;.*;%[lua: Lua 5.2 is not supported%];")
+    assert.equal(0, (sampling.weight(profile, "spin")))
+  end)
+
+  it("are there for blocked time and for probes #host", function()
+    local code = "spin(0.1) local function nap() io.popen('sleep 0.2'):read 'a' end nap()"
+    local blocked = sampling.weight(run("lua5.4", code, { offcpu = true }), ";main chunk;nap;read;")
+    assert(blocked > 0.1e9)
+    local probes = { { name = "getenv", module = "libc" } }
+    code = "local function ask() os.getenv 'X' spin(0.002) end for _ = 1, 100 do ask() end"
+    sampling.need "bpf"
+    local command = { "lua5.4", "-e", SPIN .. code }
+    expect(
+      assert(require("prof").record { command = command, probes = probes }),
+      ";main chunk;ask;os.getenv;"
+    )
+  end)
+
+  it("are there for a thread that was blocked before sampling began #host", function()
+    local folder <close> = support.folder()
+    support.must { "mkfifo", folder / "fifo" }
+    local code = ("local function await() io.open(%q) end await()"):format(folder / "fifo")
+    local process <close> = sampling.spawn { "lua5.4", "-e", code }
+    sampling.await(function()
+      local wait = support.read(("/proc/%d/stat"):format(process.pid))
+      return wait:find "%(lua5.4%) S"
+    end, "the program to block")
+    expect(
+      sampling.record("bpf", { pid = process.pid, offcpu = true, duration = 0.1 }),
+      ";main chunk;await;io.open;",
+      1
+    )
+  end)
+
+  for name, link in pairs {
+    ["a shared library"] = "-llua5.4",
+    ["a stripped host"] = "-s -l:liblua5.4.a -lm -ldl",
+  } do
+    it("tell apart the VMs of two threads in " .. name .. " #host", function()
+      local host =
+        support.fixture("lua/host.c", 'gcc -O2 -pthread -I/usr/include/lua5.4 "$IN" -o "$OUT" ' .. link)
+      local profile =
+        sampling.record("bpf", { command = { host, SPIN .. "apply(function() spin(0.4) end)", "2" } })
+      for number = 1, 2 do
+        assert(
+          select(2, sampling.weight(profile, ";main chunk;apply;.*function;spin;", { lua_vm = number })) >= 10
+        )
+      end
+      if link == "-llua5.4" then
+        expect(profile, ";host_run;main chunk;apply;host_apply;function;spin;")
+      end
+    end)
+  end
+
+  describe("on the perf back end", function()
+    local function record_self(script, seconds)
+      local chunk = assert(
+        loadfile(lua_frames.script(script), "t", setmetatable({ arg = { seconds } }, { __index = _G }))
+      )
+      return (sampling.record("perf", {}, chunk))
+    end
+
+    it("are exact for a script that profiles itself #unsanitized", function()
+      local profile = record_self("mixed", os.clock() + (support.guest and 3 or 1))
+      local chains, own = lua_frames.true_chains "lua5.4", profile:blank()
+      for stack, weight, labels in profile:stacks() do
+        if stack[#stack] and stack[#stack].kind ~= "kernel" then
+          own:add(stack, weight, labels)
+        end
+      end
+      local share, worst = lua_frames.share_true(own, chains)
+      assert(share >= (support.guest and 0.5 or 0.95), ("%.3f; the worst is %s"):format(share, worst))
+    end)
+
+    it("leave the signal as they found it #unsanitized #host", function()
+      local function caught()
+        return support.read("/proc/self/status"):match "SigCgt:%s*(%x+)"
+      end
+      record_self("split", 0.01) -- the first thread makes the C library catch signals of its own
+      local before = caught()
+      local _, during = sampling.record("perf", {}, caught)
+      assert.not_equal(before, during)
+      assert.equal(before, caught())
+    end)
+
+    it("are found for a launched program #host", function()
+      expect(
+        run("lua5.4", "local function work() spin(0.5) end work()", {}, "perf"),
+        ";main chunk;work;spin;",
+        100
+      )
+    end)
+  end)
+end)
+
+describe("Lua frames in real hosts #host", function()
+  it("busted", function()
+    local folder <close> = support.folder()
+    local silent =
+      support.write(folder / "silent.lua", "return function() return { subscribe = function() end } end")
+    local spec = support.write(folder / "a_spec.lua", SPIN .. 'it("spins", function() spin(0.2) end)')
+    expect(
+      sampling.record("bpf", { command = { "lua5.4", "/usr/bin/busted", "-o", silent, spec } }),
+      ";xpcall;.*;spin;"
+    )
+  end)
+
+  it("redis-server", function()
+    local folder <close> = support.folder()
+    local socket = folder / "socket"
+    local server <close> = sampling.spawn {
+      "redis-server",
+      "--port",
+      "0",
+      "--unixsocket",
+      socket,
+      "--dir",
+      folder.path,
+      "--logfile",
+      "log",
+    }
+    sampling.await(function()
+      return support.run { "redis-cli", "-s", socket, "ping" } == "PONG\n"
+    end, "the server")
+    local session <close> = assert(require("prof").sampler(sampling.options("bpf", { pid = server.pid })))
+    assert(session:start())
+    local script =
+      "local function fill() for i = 1, 1e5 do redis.call('set', string.format('%d', i), i) end end fill()"
+    support.must { "redis-cli", "-s", socket, "eval", script, "0" }
+    assert(session:stop())
+    expect(session:profile(), ";evalGenericCommand;.*;fill;redis.call;.*setCommand;")
+    expect(session:profile(), ";fill;string.format;", 1)
+  end)
+
+  it("Neovim", function()
+    local folder <close> = support.folder()
+    local script = support.write(
+      folder / "work.lua",
+      SPIN .. "local function work() vim.cmd 'lua again()' end function again() spin(0.3) end work()"
+    )
+    local command = {
+      "env",
+      "HOME=" .. folder.path,
+      "nvim",
+      "--clean",
+      "--headless",
+      "-i",
+      "NONE",
+      "+luafile " .. script,
+      "+q",
+    }
+    expect(
+      sampling.record("bpf", { command = command }),
+      ";main chunk;work;.*;do_cmdline;.*;main chunk;again;spin;"
+    )
+  end)
+end)

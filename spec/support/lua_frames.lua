@@ -1,0 +1,79 @@
+-- What the specs of Lua frames share.
+
+local sampling = require "spec.support.sampling"
+local support = require "spec.support"
+
+local lua_frames = {}
+
+function lua_frames.script(name)
+  return ("%s/spec/fixtures/lua/%s.lua"):format(support.root, name)
+end
+
+-- A command from an interpreter with its flags, and more words.
+function lua_frames.command(interpreter, ...)
+  local words = {}
+  for word in interpreter:gmatch "%S+" do
+    words[#words + 1] = word
+  end
+  return table.move({ ... }, 1, select("#", ...), #words + 1, words)
+end
+
+-- The chains of spec/fixtures/lua/mixed.lua, as that interpreter's debug library reports them.
+function lua_frames.true_chains(interpreter)
+  local chains = {}
+  for chain in support.must(lua_frames.command(interpreter, lua_frames.script "mixed", "0")):gmatch "[^\n]+" do
+    chains[chain:gsub("^[C;]*", "")] = true
+  end
+  return chains
+end
+
+-- A stack in the same form, from the script's main chunk on.
+function lua_frames.chain(stack)
+  local chain = ""
+  for _, frame in ipairs(stack) do
+    if frame.kind == "lua" and frame.file then
+      local is_first = frame.file:find "mixed%.lua$" and frame.start_line == 0
+      chain = is_first and "main chunk:0;" or ("%s%s:%d;"):format(chain, frame.name, frame.start_line)
+    elseif frame.kind == "lua" and frame.name ~= "[garbage collector]" then
+      chain = chain .. (frame.name:find "^%[" and frame.name or "C") .. ";"
+    end
+  end
+  return chain
+end
+
+-- The share of a profile whose chain is a true one, and the heaviest of the rest.
+function lua_frames.share_true(profile, chains)
+  local right, wrong, worst = 0, {}, "none"
+  for stack, weight in profile:stacks() do
+    local chain = lua_frames.chain(stack)
+    if chains[chain] then
+      right = right + weight
+    else
+      wrong[chain] = (wrong[chain] or 0) + weight
+      worst = wrong[chain] > (wrong[worst] or 0) and chain or worst
+    end
+  end
+  return right / profile:total(), worst
+end
+
+-- Records the mixed workload, attached to it in mid-run.
+function lua_frames.attach(interpreter, backend, samples)
+  local folder <close> = support.folder()
+  local process <close> =
+    sampling.spawn(lua_frames.command(interpreter, lua_frames.script "mixed", "1000", folder / "gate"))
+  sampling.await(function()
+    return os.remove(folder / "gate")
+  end, "the workload to start")
+  local session <close> = assert(require("prof").sampler(sampling.options(backend, { pid = process.pid })))
+  assert(session:start())
+  for _ in session:samples() do
+    samples = samples - 1
+    if samples == 0 then
+      break
+    end
+  end
+  assert(session:stop())
+  return session:profile()
+end
+
+return lua_frames
