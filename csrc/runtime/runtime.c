@@ -24,7 +24,7 @@ static void forget_prototypes(struct vm_process *vm)
     vm->prototype_bytes = 0;
 }
 
-static void vm_process_free(void *state)
+void vm_process_free(void *state)
 {
     struct vm_process *vm = state;
     if (!vm)

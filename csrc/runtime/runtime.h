@@ -28,6 +28,9 @@ struct vm_process {
     VECTOR(struct modules *) instances; /* one for each global state */
 };
 
+/* Takes NULL too. */
+void vm_process_free(void *state);
+
 /* The VM that an image has been found to hold, or NULL. */
 const struct vm_code *vm_code_of(const struct image *image);
 /* Looks for a VM in the files that a stack passes through. True if the process has a new one. */

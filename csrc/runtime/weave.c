@@ -197,7 +197,12 @@ size_t weave(struct runtime *runtime, const struct process *process, const struc
     for (size_t at = native.count + 1; at-- > 0;) {
         if (at < native.count) {
             const char *lack = lack_at(&loom, fit, at, absence);
-            add_native(&cloth, native.frames[at]);
+            /* A PUC-Rio interpreter reaches a C function through a helper, which a tail call leaves exposed.
+             */
+            bool is_helper = !loom.is_jit && loom.roles[at + 1] == ROLE_INTERPRETER && !cloth.is_in_vm &&
+                             cloth.has_lua && native.frames[at].origin == native.frames[at + 1].origin;
+            if (!is_helper || runtime->mode == FRAMES_FULL)
+                add_native(&cloth, native.frames[at]);
             if (lack)
                 add_made(&cloth, chain_note(runtime, lack));
         }

@@ -82,6 +82,29 @@ describe("Lua frames", function()
     end)
   end
 
+  for _, interpreter in ipairs { "lua5.4", "lua5.3", "lua5.1", "luajit -joff" } do
+    it("are named as the debug library names them in " .. interpreter .. " #host", function()
+      local folder <close> = support.folder()
+      local line = ("exec %s %s > %s"):format(
+        interpreter,
+        support.quote(lua_frames.script "names"),
+        folder / "out"
+      )
+      local found, wanted = {}, {}
+      for stack in sampling.record("bpf", { command = { "sh", "-c", line } }):stacks() do
+        for depth, frame in ipairs(stack) do
+          if frame.name == "spin" and stack[depth - 1].start_line then
+            found[stack[depth - 1].start_line] = stack[depth - 1].name
+          end
+        end
+      end
+      for start_line, name in support.read(folder / "out"):gmatch "(%d+)\t([^\n]+)" do
+        wanted[tonumber(start_line)] = name == "?" and found[tonumber(start_line)] or name
+      end
+      assert.same(wanted, found)
+    end)
+  end
+
   it("have the current line, and the chunk of a string or of stripped code #host", function()
     local profile = run(
       "lua5.4",
@@ -287,7 +310,7 @@ describe("Lua frames in real hosts #host", function()
       "local function fill() for i = 1, 1e5 do redis.call('set', string.format('%d', i), i) end end fill()"
     support.must { "redis-cli", "-s", socket, "eval", script, "0" }
     assert(session:stop())
-    expect(session:profile(), ";evalGenericCommand;.*;fill;redis.call;.*setCommand;")
+    expect(session:profile(), ";evalGenericCommand;.*;fill;call;.*setCommand;")
     expect(session:profile(), ";fill;string.format;", 1)
   end)
 

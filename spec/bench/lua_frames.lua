@@ -1,0 +1,104 @@
+-- What Lua frames cost a Lua program at 999 Hz, beside the timer alone and a debug.sethook sampler. The ways
+-- take turns on short slices of the same work, so that a change in the machine's speed meets them all.
+
+local prof = require "prof"
+
+local TURNS, ROUNDS = 61, 150
+
+local function spin(turns)
+  local sum = 0
+  for i = 1, turns do
+    sum = sum + i % 7
+  end
+  return sum
+end
+
+local function before(a, b)
+  spin(30)
+  return a < b
+end
+
+local function sorter()
+  local numbers = {}
+  for i = 1, 40 do
+    numbers[i] = i * 7919 % 1000
+  end
+  table.sort(numbers, before)
+end
+
+local worker = coroutine.create(function()
+  while true do
+    assert(pcall(sorter))
+    spin(4000)
+    coroutine.yield()
+  end
+end)
+
+local clock <close> = assert(prof.counters { "task-clock" })
+assert(clock:start())
+
+local function time_slice()
+  local start = clock:read()
+  for _ = 1, ROUNDS do
+    coroutine.resume(worker)
+    spin(4000)
+  end
+  return (clock:read() - start)["task-clock"]
+end
+
+local function sampler(name, given)
+  given.self, given.hz, given.stream = true, 999, false
+  local session = assert(prof.sampler(given))
+  local function measure()
+    assert(session:start())
+    local time = time_slice()
+    assert(session:stop())
+    return time
+  end
+  return { name = name, session = session, measure = measure }
+end
+
+-- The count is chosen for about a thousand tracebacks a second.
+local function with_hook()
+  local counts = {}
+  local function hook()
+    local stack = debug.traceback()
+    counts[stack] = (counts[stack] or 0) + 1
+  end
+  debug.sethook(hook, "", 100000)
+  debug.sethook(worker, hook, "", 100000)
+  local time = time_slice()
+  debug.sethook()
+  debug.sethook(worker)
+  return time
+end
+
+local ways = {
+  sampler("the timer alone", { backend = "bpf", stacks = "kernel" }),
+  { name = "no profiler", measure = time_slice },
+  sampler("BPF, native frames", { backend = "bpf", lua = false }),
+  sampler("BPF, Lua frames", { backend = "bpf" }),
+  sampler("perf, Lua frames", { backend = "perf" }),
+  { name = "debug.sethook", measure = with_hook },
+}
+
+for turn = 1, TURNS do
+  local times = {}
+  for i, way in ipairs(ways) do
+    times[i] = way.measure()
+    way[turn] = times[i] / times[1]
+  end
+end
+
+print(("%-20s %12s %22s"):format("", "time / timer", "BPF program a sample"))
+for _, way in ipairs(ways) do
+  table.sort(way)
+  local stats = way.session and way.session:stats()
+  local cost = stats
+    and stats.backend == "bpf"
+    and ("%.1f us"):format(stats.kernel_time / stats.samples / 1e3)
+  print(("%-20s %12.3f %22s"):format(way.name, way[(TURNS + 1) // 2], cost or ""))
+  if way.session then
+    way.session:close()
+  end
+end
