@@ -98,10 +98,9 @@ static void try_fit(const struct loom *loom, enum edge edge, struct fit *fit)
     fit->score = 0;
     fit->matched = edge == EDGE_SPARE_NATIVE_FRAME && loom->roles[first] ? first + 1U : 0;
     match_links(loom, edge, fit);
-    for (size_t i = chain->count; i-- > 0;) {
-        if (fit->under[i] == UNPLACED) /* never the last, which is a section's */
-            fit->under[i] = fit->under[i + 1];
-    }
+    uint16_t callers = (uint16_t)loom->native.count;
+    for (size_t i = chain->count; i-- > 0;)
+        callers = fit->under[i] = fit->under[i] == UNPLACED ? callers : fit->under[i];
     for (size_t at = fit->matched; at < loom->native.count && !chain->is_cut; at++)
         fit->score -= loom->roles[at] == ROLE_INTERPRETER ? 3 : 0;
 }

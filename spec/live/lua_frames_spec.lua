@@ -41,7 +41,7 @@ end
 
 describe("Lua frames", function()
   it("follow coroutines and callbacks in Lua 5.4", function()
-    local profile = lua_frames.attach("lua5.4", "bpf", support.guest and 600 or 2000)
+    local profile = lua_frames.attach("lua5.4", "bpf", support.guest and 500 or 2000)
     local share, worst = lua_frames.share_true(profile, lua_frames.true_chains "lua5.4")
     -- An emulated guest takes many samples' time to find the VM.
     assert(share >= (support.guest and 0.5 or 0.98), ("%.3f; the worst is %s"):format(share, worst))
