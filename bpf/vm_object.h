@@ -180,6 +180,11 @@ VM_FUNCTION int vm_read_closure(struct vm_walk *walk, __u64 closure)
         return 0;
     const struct vm_layout *layout = &walk->info.layout;
     int is_jit = layout->version == VM_LUAJIT;
+    if (closure == walk->entry.value && walk->prototype &&
+        walk->entry.body == walk->prototype) { /* recursion */
+        walk->entry.pc = VM_NO_PC;
+        return 1;
+    }
     if (vm_read(walk, walk->object, (__u8)(layout->closure.c_function + 8), closure) ||
         (walk->object[layout->tag] & 15) != (is_jit ? 8 : 6))
         return 0;

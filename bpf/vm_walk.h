@@ -25,7 +25,7 @@ VM_INLINE void vm_begin(struct vm_walk *walk, const __u64 *regs, __u64 stack_top
     walk->stack_size = size > MAX_FRAME_SIZE ? VM_UNKNOWN_STACK : size;
     walk->window_count = walk->next_window = walk->state_count = walk->has_news = 0;
     walk->blind_window = VM_MAX_WINDOWS;
-    walk->window = (struct vm_window){0, 0};
+    walk->window = (struct vm_window){regs[UW_SP] & ~7ULL, 0}; /* the search only goes up from here */
     walk->enough = ~0ULL;
     walk->chunk_address = walk->state = walk->prototype = walk->source = walk->source_hash = 0;
     walk->is_thorough = 0;

@@ -27,7 +27,7 @@
 ---@field private frames table<integer, prof.Frame[]> those of each address
 ---@field private stacks table<integer, prof.Stack>
 ---@field private metatables table<integer, table> of the samples of each row
----@field private unsure table<integer, true> generated code that may yet get a name
+---@field package unsure table<integer, true> generated code that may yet get a name
 ---@field private named integer how far name_ahead has come
 local Reader = {}
 Reader.__index = Reader
@@ -99,7 +99,7 @@ local function drop_hook_frames(stack)
   table.move({}, 1, #stack - depth, depth + 1, stack)
 end
 
----@private
+---@package
 ---@param id integer
 ---@return prof.Stack stack, prof.Context context, integer weight, integer count
 ---@overload fun(self: prof.Reader, id: integer): nil
@@ -159,7 +159,7 @@ function Reader:add_to(profile_for)
     end
     local stack, context = self:row(id)
     local profile = profile_for(context.probe)
-    if profile then
+    if stack and profile then
       profile:add_sample(time, stack, weight, context.labels, cpu)
     end
     weights[id], counts[id] = (weights[id] or 0) + weight, (counts[id] or 0) + 1
