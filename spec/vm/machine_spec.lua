@@ -82,6 +82,12 @@ for _, backend in ipairs { "bpf", "perf" } do
       expect(sampling.record(backend, { command = { sampling.lives(), "work", ms(40) } }), ";worker;", WORKER)
     end)
 
+    it("samples where the CPUs that are online do not start at 0 #arm64", function()
+      local _ <close> = setting("/sys/devices/system/cpu/cpu0/online", "0")
+      local profile = sampling.record(backend, { command = { sampling.lives(), "work", ms(40) } })
+      expect(profile, ";worker;", WORKER)
+    end)
+
     it("says when the kernel throttles it", function()
       local _ <close> = setting("/proc/sys/kernel/perf_event_max_sample_rate", "250")
       local profile = sampling.record(backend, { command = { sampling.lives(), "work", "500" }, hz = 2000 })

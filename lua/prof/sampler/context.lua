@@ -86,7 +86,7 @@ function Contexts:describe(raw)
   end
   setmetatable(fields, {
     __index = function(_, name)
-      rawset(fields, name, self:task_field(raw, name))
+      rawset(fields, name, (self:task_field(raw, name)))
       return rawget(fields, name)
     end,
   })
