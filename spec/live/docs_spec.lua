@@ -46,7 +46,7 @@ describe("the manual #host #unsanitized", function()
       all = all .. support.read(page)
     end
     for name in support.read("lua/prof/init.lua"):gmatch "\n  ([%w_]+) = { " do
-      assert(all:find("prof%." .. name .. "%f[%W]"), "no page has prof." .. name)
+      assert(all:find('prof"?%)?%.' .. name .. "%f[%W]"), "no page has prof." .. name)
     end
     for name in pairs(require("prof.sampler.settings").schema) do
       assert(sampling_page:find("`" .. name .. "[` ]"), "no row has the option " .. name)
