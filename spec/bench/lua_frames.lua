@@ -3,36 +3,9 @@
 
 local prof = require "prof"
 
-local TURNS, ROUNDS = 61, 150
+local TURNS, ROUNDS = 61, 400
 
-local function spin(turns)
-  local sum = 0
-  for i = 1, turns do
-    sum = sum + i % 7
-  end
-  return sum
-end
-
-local function before(a, b)
-  spin(30)
-  return a < b
-end
-
-local function sorter()
-  local numbers = {}
-  for i = 1, 40 do
-    numbers[i] = i * 7919 % 1000
-  end
-  table.sort(numbers, before)
-end
-
-local worker = coroutine.create(function()
-  while true do
-    assert(pcall(sorter))
-    spin(4000)
-    coroutine.yield()
-  end
-end)
+local round, coroutines = assert(loadfile "spec/fixtures/lua/mixed.lua") "module"
 
 local clock <close> = assert(prof.counters { "task-clock" })
 assert(clock:start())
@@ -40,8 +13,7 @@ assert(clock:start())
 local function time_slice()
   local start = clock:read()
   for _ = 1, ROUNDS do
-    coroutine.resume(worker)
-    spin(4000)
+    round()
   end
   return (clock:read() - start)["task-clock"]
 end
@@ -66,10 +38,14 @@ local function with_hook()
     counts[stack] = (counts[stack] or 0) + 1
   end
   debug.sethook(hook, "", 100000)
-  debug.sethook(worker, hook, "", 100000)
+  for _, worker in ipairs(coroutines) do
+    debug.sethook(worker, hook, "", 100000)
+  end
   local time = time_slice()
   debug.sethook()
-  debug.sethook(worker)
+  for _, worker in ipairs(coroutines) do
+    debug.sethook(worker)
+  end
   return time
 end
 

@@ -1,4 +1,5 @@
 local lua_frames = require "spec.support.lua_frames"
+local prof = require "prof"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
@@ -41,12 +42,12 @@ end
 
 describe("Lua frames", function()
   it("follow coroutines and callbacks in Lua 5.4", function()
-    local profile = lua_frames.attach("lua5.4", "bpf", support.guest and 500 or 2000)
+    local profile = lua_frames.attach("lua5.4", "bpf", support.guest and 200 or 2000)
     local share, worst = lua_frames.share_true(profile, lua_frames.true_chains "lua5.4")
-    -- An emulated guest takes many samples' time to find the VM.
-    assert(share >= (support.guest and 0.5 or 0.98), ("%.3f; the worst is %s"):format(share, worst))
+    -- An emulated guest is too slow to keep up with new code.
+    assert(share >= (support.guest and 0.5 or 0.99), ("%.3f; the worst is %s"):format(share, worst))
     expect(profile, ";round;coroutine.resume;function;pcall;function;table.sort;function;spin;")
-    expect(profile, ";coroutine.resume;function;coroutine.resume;function;visit;index;spin;")
+    expect(profile, ";coroutine.resume;function;coroutine.resume;function;visit;index;spin;", 1)
   end)
 
   for interpreter, least in pairs { ["lua5.3"] = 0.95, ["lua5.1"] = 0.95, luajit = 0.9, ["luajit -joff"] = 0.9 } do
@@ -66,19 +67,24 @@ describe("Lua frames", function()
   for _, interpreter in ipairs { "lua5.4", "lua5.1", "luajit -joff" } do
     it("never take the name of a collected chunk in " .. interpreter .. " #host", function()
       local command = lua_frames.command(interpreter, lua_frames.script "churn", "4000")
-      local named = 0
-      for stack in sampling.record("bpf", { command = command }):stacks() do
+      local session <close> = assert(prof.sampler(sampling.options("bpf", { command = command })))
+      local latest, named = 0, 0
+      assert(session:start())
+      for sample in session:samples() do
         local number
-        for _, frame in ipairs(stack) do
+        for _, frame in ipairs(sample.stack) do
           for _, text in ipairs(frame.kind == "lua" and { frame.name, frame.file } or {}) do
-            local own = text:match "^[cfg](%d+)$"
-            assert(not (own and number) or own == number, sampling.path(stack))
+            local own = tonumber(text:match "^[cfg](%d+)$" or "")
+            assert(not (own and number) or own == number, sampling.path(sample.stack))
             number = own or number
           end
         end
-        named = named + (number and 1 or 0)
+        if number then -- the chunks run in order, so an earlier one's name is a stale one
+          assert(number >= latest, sampling.path(sample.stack))
+          latest, named = number, named + (number > latest and 1 or 0)
+        end
       end
-      assert(named > 0)
+      assert(named > 1)
     end)
   end
 
@@ -192,10 +198,7 @@ describe("Lua frames", function()
     code = "local function ask() os.getenv 'X' spin(0.002) end for _ = 1, 100 do ask() end"
     sampling.need "bpf"
     local command = { "lua5.4", "-e", SPIN .. code }
-    expect(
-      assert(require("prof").record { command = command, probes = probes }),
-      ";main chunk;ask;os.getenv;"
-    )
+    expect(assert(prof.record { command = command, probes = probes }), ";main chunk;ask;os.getenv;")
   end)
 
   it("are there for a thread that was blocked before sampling began #host", function()
@@ -304,7 +307,7 @@ describe("Lua frames in real hosts #host", function()
     sampling.await(function()
       return support.run { "redis-cli", "-s", socket, "ping" } == "PONG\n"
     end, "the server")
-    local session <close> = assert(require("prof").sampler(sampling.options("bpf", { pid = server.pid })))
+    local session <close> = assert(prof.sampler(sampling.options("bpf", { pid = server.pid })))
     assert(session:start())
     local script =
       "local function fill() for i = 1, 1e5 do redis.call('set', string.format('%d', i), i) end end fill()"

@@ -56,7 +56,8 @@ function lua_frames.share_true(profile, chains)
   return right / profile:total(), worst
 end
 
--- Records the mixed workload, attached to it in mid-run.
+-- Records the mixed workload, attached to it in mid-run. How soon the VM is found depends on the machine's
+-- load, so the first samples are left out.
 function lua_frames.attach(interpreter, backend, samples)
   local folder <close> = support.folder()
   local process <close> =
@@ -66,12 +67,17 @@ function lua_frames.attach(interpreter, backend, samples)
   end, "the workload to start")
   local session <close> = assert(require("prof").sampler(sampling.options(backend, { pid = process.pid })))
   assert(session:start())
-  for _ in session:samples() do
-    samples = samples - 1
-    if samples == 0 then
-      break
+  local function await(count)
+    for _ in session:samples() do
+      count = count - 1
+      if count == 0 then
+        break
+      end
     end
   end
+  await(200)
+  session:cut()
+  await(samples)
   assert(session:stop())
   return session:profile()
 end
