@@ -51,7 +51,7 @@ describe("the manual #host #unsanitized", function()
     for name in pairs(require("prof.sampler.settings").schema) do
       assert(sampling_page:find("`" .. name .. "[` ]"), "no row has the option " .. name)
     end
-    for name in support.read("lua/prof/sampler/init.lua"):gmatch "\nfunction Sampler:([%w_]+)" do
+    for name in support.must("cat lua/prof/sampler/*.lua"):gmatch "\nfunction Sampler:([%w_]+)" do
       assert(sampling_page:find("`s:" .. name .. "%W"), "no row has the method " .. name)
     end
   end)

@@ -18,30 +18,7 @@ local NS_PER_TICK = 10000000 -- of the times in /proc, on every architecture tha
 local Target = {}
 Target.__index = Target
 
----@param value any
----@return string? wanted
-local function id_or_ids(value)
-  local list = type(value) == "table" and value or { value }
-  for index = 1, math.max(#list, 1) do
-    local id = type(list[index]) == "number" and math.tointeger(list[index])
-    if not id or id < 1 or id >= 1 << 31 then
-      return "a positive integer or a list of them"
-    end
-  end
-end
-
----@param value any
----@return string? wanted
-local function words(value)
-  for index = 1, type(value) == "table" and math.max(#value, 1) or 1 do
-    if type(value) ~= "table" or type(value[index]) ~= "string" then
-      return "a list of strings"
-    end
-  end
-end
-
-Target.schema =
-  { command = words, pid = id_or_ids, tid = id_or_ids, cgroup = "string", all = "boolean", self = "boolean" }
+Target.schema = require "prof.targets"
 
 ---@return integer[]
 function Target.online_cpus()

@@ -2,6 +2,7 @@
 
 local options = require "prof.options"
 local symbolizer = require "prof.symbolizer"
+local targets = require "prof.targets"
 
 local settings = {}
 
@@ -11,33 +12,6 @@ local EINVAL = 22
 local MAX_DEPTH = 2048
 local LUA_FRAMES = { [false] = 0, [true] = 1, mixed = 1, full = 2, only = 3 }
 local TARGETS = { "command", "pid", "tid", "cgroup", "all", "self" }
-
----@param is_item fun(value: any): any
----@param wanted string
----@param may_be_bare boolean one item can stand for a list of it
----@return prof.Expected
-local function list_of(is_item, wanted, may_be_bare)
-  return function(value)
-    if type(value) ~= "table" then
-      return not (may_be_bare and is_item(value)) and wanted or nil
-    end
-    for i = 1, math.max(#value, 1) do
-      if not is_item(value[i]) then
-        return wanted
-      end
-    end
-  end
-end
-
-local ids = list_of(function(value)
-  return type(value) == "number" and math.tointeger(value) and value > 0 and value < 1 << 31
-end, "a positive integer or a list of them", true)
-
----@param value any
----@return boolean
-local function is_word(value)
-  return type(value) == "string" and not value:find "\0"
-end
 
 ---@param value any
 ---@return string?
@@ -49,7 +23,8 @@ local function buffer_size(value)
 end
 
 ---@type table<string, prof.Expected>
-settings.targets = { pid = ids, tid = ids, cgroup = "string", all = "boolean", self = "boolean" }
+settings.targets =
+  { pid = targets.pid, tid = targets.tid, cgroup = targets.cgroup, all = targets.all, self = targets.self }
 
 ---@type table<string, prof.Expected>
 settings.changeable = {
@@ -61,7 +36,6 @@ settings.changeable = {
 
 ---@type table<string, prof.Expected>
 settings.schema = {
-  command = list_of(is_word, "a list of strings: the program and its arguments", false),
   follow = "boolean",
   event = "string",
   offcpu = "boolean",
@@ -87,7 +61,7 @@ settings.schema = {
   symbols = "boolean",
   quiet = "boolean",
 }
-for _, part in ipairs { settings.targets, settings.changeable, symbolizer.schema } do
+for _, part in ipairs { targets, settings.changeable, symbolizer.schema } do
   for name, expected in pairs(part) do
     settings.schema[name] = expected
   end

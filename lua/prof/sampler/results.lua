@@ -1,0 +1,85 @@
+-- The methods that give what a sampler has recorded: its statistics and its profiles.
+
+local options = require "prof.options"
+local profile = require "prof.profile"
+local settings = require "prof.sampler.settings"
+local state = require "prof.sampler.state"
+local stats = require "prof.sampler.stats"
+local system = require "prof.system"
+
+---@class prof.Sampler
+local Sampler = state.Sampler
+local check_open, survived = state.check_open, state.survived
+
+---@param self prof.Sampler
+---@param counts table
+---@return table counts
+local function with_times(self, counts)
+  counts.elapsed, counts.lua_time =
+    self.elapsed + (self.started and system.now() - self.started or 0), self.lua_time
+  return counts
+end
+
+---@param self prof.Sampler
+---@param counts table
+---@param rejected table
+---@return prof.Stats
+local function describe(self, counts, rejected)
+  local result, native = stats.derive(counts, rejected), self.native
+  result.backend, result.paused = self.backend, self.paused
+  if native.event then
+    result.period = not native.is_frequency and native.rate or nil
+    result.hz = native.is_frequency and native.rate
+      or native.event.unit == "nanoseconds" and 1e9 / native.rate
+      or nil
+    result.hz = result.hz
+      and (math.abs(result.hz % 1 - 0.5) > 0.49 and math.floor(result.hz + 0.5) or result.hz)
+  end
+  return result
+end
+
+---Counts since the session began.
+---@return prof.Stats
+function Sampler:stats()
+  check_open(self, "stats")
+  return describe(self, with_times(self, self.session:counts()), self.harvest.rejected)
+end
+
+---@param self prof.Sampler
+---@param method string
+---@param given { probe: string? }?
+---@return prof.Profile
+local function collect(self, method, given)
+  check_open(self, method)
+  local native, probes = self.native, self.contexts.probes
+  local name = options.check("sampler:" .. method, given, { probe = "string" }).probe
+  local is_wanted, result = settings.contents(method, native, probes, name)
+  result = profile.new(result)
+  local counts = with_times(
+    self,
+    survived(self, pcall(self.harvest.collect, self.harvest, result, is_wanted, method == "cut"))
+  )
+  local rejected, at_cut = self.harvest.rejected, self.at_cut
+  result:set_stats(describe(self, stats.since(counts, at_cut.counts), stats.since(rejected, at_cut.rejected)))
+  result.start_time, result.duration = self.start_time, result:stats().elapsed
+  result.exit_status = self.exit_status or self.child and self.child:wait()
+  if method == "cut" then
+    self.at_cut, self.start_time =
+      { counts = counts, rejected = stats.since(rejected) }, self.start_time and system.now "realtime"
+  end
+  return result
+end
+
+---Everything kept so far, or since the last cut. Where probes run beside an event, a probe is asked for by name.
+---@param given { probe: string? }?
+---@return prof.Profile
+function Sampler:profile(given)
+  return collect(self, "profile", given)
+end
+
+---Like `profile`, and then starts afresh: no sample is in two cuts or in none, and memory is released.
+---@param given { probe: string? }?
+---@return prof.Profile
+function Sampler:cut(given)
+  return collect(self, "cut", given)
+end

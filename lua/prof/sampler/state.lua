@@ -1,0 +1,71 @@
+-- A sampler's state, which its methods share. They are in init.lua, stream.lua and results.lua.
+
+local options = require "prof.options"
+local system = require "prof.system"
+
+---@class prof.Sampler
+---@field backend "bpf"|"perf"
+---@field pids integer[] the processes that were named or launched
+---@field exit_status integer? of a launched command, once it has exited
+---@field given table
+---@field native table
+---@field session any nil once closed
+---@field namer any
+---@field child any
+---@field harvest prof.Harvest
+---@field contexts prof.Contexts
+---@field running boolean
+---@field paused boolean
+---@field policy (fun(session: prof.Sampler, stats: prof.Stats))?
+---@field next_tick integer
+---@field started integer? on the monotonic clock
+---@field start_time integer? on the calendar
+---@field elapsed integer of earlier runs
+---@field lua_time integer
+---@field at_cut { counts: table?, rejected: table? }
+---@field tags table<string, integer>
+---@field tag integer
+local Sampler = {}
+
+---The sessions that are open, for sampler.rescue.
+---@type table<prof.Sampler, true>
+local live = setmetatable({}, { __mode = "k" })
+
+---@param self prof.Sampler
+---@param method string
+local function check_open(self, method)
+  if not live[self] then
+    options.misuse("sampler:%s: the sampler is closed", method)
+  end
+end
+
+---@param self prof.Sampler
+---@param running boolean
+---@param paused boolean
+---@return true? ok, string? message, integer? errno
+local function switch(self, running, paused)
+  local now, active = system.now(), running and not paused
+  local was_active = self.running and not self.paused
+  self.running, self.paused = running, paused
+  if active == was_active then
+    return true
+  end
+  self.elapsed, self.started = self.elapsed + (was_active and now - self.started or 0), active and now or nil
+  return self.session:enable(active)
+end
+
+---Stops sampling if the script's code that was called from here raises, so that what was recorded is whole.
+---@param self prof.Sampler
+---@param ok boolean
+---@param ... any
+---@return any ...
+local function survived(self, ok, ...)
+  if ok then
+    return ...
+  elseif live[self] then
+    switch(self, false, false)
+  end
+  error((...), 0)
+end
+
+return { Sampler = Sampler, live = live, check_open = check_open, switch = switch, survived = survived }

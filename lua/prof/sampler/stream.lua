@@ -1,0 +1,133 @@
+-- The methods by which a script waits for a sampler, and takes its samples.
+
+local options = require "prof.options"
+local state = require "prof.sampler.state"
+local system = require "prof.system"
+
+---@class prof.Sampler
+local Sampler = state.Sampler
+local check_open, live, survived = state.check_open, state.live, state.survived
+
+---Becomes readable when `poll` has something to say: there are samples, or the targets are gone.
+---@return integer
+function Sampler:fd()
+  check_open(self, "fd")
+  return self.session:fd()
+end
+
+---@param self prof.Sampler
+---@param wants_samples boolean
+---@return prof.Sample[]? batch
+local function attend(self, wants_samples)
+  if self.policy and self.running and system.now() >= self.next_tick then
+    self.next_tick = system.now() + math.floor((self.given.tick or 0.25) * 1e9)
+    self.policy(self, self:stats())
+  end
+  if live[self] then
+    return wants_samples and self.harvest:take() or self.harvest:idle()
+  end
+end
+
+---Runs the policy and the filter until there are samples (if they are wanted), the deadline has come, or no
+---more can: the session has stopped, its targets are gone or prof was asked to end.
+---@param self prof.Sampler
+---@param deadline number
+---@param wants_samples boolean
+---@return prof.Sample[]? batch, boolean? is_over
+local function run(self, deadline, wants_samples)
+  local began = system.now "thread"
+  while live[self] do
+    local is_gone = self.session:poll()
+    local is_over = is_gone or not self.running or system.signal() ~= nil
+    local batch = survived(self, pcall(attend, self, wants_samples))
+    local now, used = system.now(), system.now "thread"
+    self.lua_time, began = self.lua_time + used - began, used
+    if batch and #batch > 0 then
+      return batch
+    elseif is_over or now >= deadline or not live[self] then
+      self.exit_status = self.exit_status or is_gone and self.child and self.child:wait(true) or nil
+      return nil, is_over
+    end
+    -- The cap is for a signal that lands just before the wait.
+    local until_then = math.min(deadline, now + 25e7, self.policy and self.next_tick or math.huge)
+    system.wait(self.running and (until_then - now) / 1e9 or 0, self.session:fd())
+  end
+  return nil, true
+end
+
+---@param where string
+---@param given table?
+---@return number
+local function deadline_of(where, given)
+  local duration = options.check(where, given, { duration = options.range(0.0, 1e9) }).duration
+  return duration and system.now() + duration * 1e9 or math.huge
+end
+
+---@param self prof.Sampler
+---@param method string
+local function check_stream(self, method)
+  check_open(self, method)
+  if self.native.queue == 0 then
+    options.misuse("sampler:%s: the sampler was opened with stream = false", method)
+  end
+end
+
+---The samples that are waiting, or the first to come within `timeout` seconds.
+---@param timeout number? 0 by default
+---@return prof.Sample[] samples, boolean is_over no more will come
+function Sampler:poll(timeout)
+  check_stream(self, "poll")
+  local samples, is_over = run(self, deadline_of("sampler:poll", { duration = timeout or 0 }), true)
+  for _ = 1, samples and 256 or 0 do
+    local more = live[self] and survived(self, pcall(self.harvest.take, self.harvest)) or {}
+    if #more == 0 then
+      break
+    end
+    table.move(more, 1, #more, #samples + 1, samples)
+  end
+  return samples or {}, is_over or false
+end
+
+---Yields each sample as it comes, until the duration has passed or the targets are gone.
+---@param given { duration: number? }?
+---@return fun(): prof.Sample?
+function Sampler:samples(given)
+  check_stream(self, "samples")
+  local deadline, batch, at = deadline_of("sampler:samples", given), {}, 0
+  local is_flushed = false
+  local function next_sample()
+    at = at + 1
+    local sample = batch[at]
+    if sample then
+      return sample
+    end
+    batch, at = run(self, deadline, true) or {}, 1
+    if not batch[1] and not is_flushed and live[self] then
+      is_flushed = true -- for the last samples, and the threads that are still blocked
+      self.session:flush()
+      batch = run(self, 0, true) or {}
+    end
+    -- Samples come late, so the end is decided by their own time.
+    if batch[1] and batch[1].time <= deadline then
+      return batch[1]
+    end
+    at = 0
+  end
+  -- A loop that is left early gives back the rest of its batch.
+  local function give_back()
+    if batch[at + 1] and live[self] then
+      self.harvest:put_back(table.move(batch, at + 1, #batch, 1, {}))
+    end
+    batch = {}
+  end
+  ---@diagnostic disable-next-line: redundant-return-value
+  return next_sample, nil, nil, setmetatable({}, { __close = give_back })
+end
+
+---Waits as `samples` does, running the policy and the filter, but yields nothing.
+---@param given { duration: number? }?
+---@return boolean is_over false if only the duration has passed
+function Sampler:wait(given)
+  check_open(self, "wait")
+  return select(2, run(self, deadline_of("sampler:wait", given), false)) or false
+end
