@@ -29,13 +29,16 @@ static void gather_clues(struct clues *clues, const struct walked_stack *sample,
         clues->words[clues->count++] = sample->regs[i];
 }
 
-static void read_prototypes(struct runtime *runtime, struct vm_process *vm)
+static void read_functions(struct runtime *runtime, struct process *process)
 {
+    struct vm_process *vm = process->runtime;
     const struct vm_walk *walk = &runtime->memory.walk;
     bool is_new = false;
     for (size_t i = 1; i < walk->count; i++) {
         if (walk->entries[i].kind == VM_LUA)
             runtime_prototype(runtime, vm, &walk->entries[i], &is_new);
+        else if (walk->entries[i].kind == VM_C)
+            runtime_c_function(process, walk->entries[i].body, &is_new);
     }
     for (size_t i = 0; is_new && i < vm->instances.count; i++)
         vm->instances.items[i]->is_outdated = true;
@@ -88,7 +91,7 @@ static struct vm_entry find_by_closure(const struct vm_walk *walk, const struct 
 static bool has_native_frame(const struct walked_stack *sample, size_t interpreter, struct process *process,
                              const struct vm_entry *entry)
 {
-    bool is_new;
+    bool is_new = false;
     struct code_range code = runtime_c_function(process, entry->body, &is_new);
     for (size_t i = 0; i < interpreter; i++) {
         if (range_has(code, sample->frames[i]))
@@ -177,7 +180,7 @@ size_t late_read(struct runtime *runtime, struct process *process, const struct 
     struct vm_walk *walk = &runtime->memory.walk;
     struct clues clues = {.count = 0};
     gather_clues(&clues, sample, innermost);
-    read_prototypes(runtime, vm);
+    read_functions(runtime, process);
     bool has_pc = vm->info.layout.version != VM_LUA53;
     struct vm_entry running =
         has_pc ? find_by_pc(runtime, vm, &clues) : find_by_closure(walk, sample, innermost, &clues);
