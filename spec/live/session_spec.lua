@@ -35,7 +35,7 @@ describe("a sampler's options", function()
     assert.is_nil(io.open(folder / "ran"))
   end)
 
-  it("give the system's failures as results", function()
+  it("give the system's failures as results #host", function()
     sampling.need "perf"
     assert.same(
       { nil, "there is no process 2147483647", 3 },
@@ -89,7 +89,7 @@ for _, backend in ipairs { "bpf", "perf" } do
       assert.matches(";main;worker;", sampling.path(sample.stack))
     end)
 
-    it("ends samples at the duration, and loses none when a loop is left early", function()
+    it("ends samples at the duration, and loses none when a loop is left early #host", function()
       local session <close> = start(1000000)
       local count = 0
       for _ = 1, 5 do
@@ -106,7 +106,7 @@ for _, backend in ipairs { "bpf", "perf" } do
       assert.equal(0, session:finish())
     end)
 
-    it("serves an event loop through its descriptor", function()
+    it("serves an event loop through its descriptor #host", function()
       local session <close> = start(50)
       local count, is_over = 0, false
       while not is_over do
@@ -119,7 +119,7 @@ for _, backend in ipairs { "bpf", "perf" } do
       assert.equal(session:stats().samples, count)
     end)
 
-    it("cuts with no gap and no overlap", function()
+    it("cuts with no gap and no overlap #host", function()
       local session <close> = start(300, { stream = false })
       local total, samples, cuts = 0, 0, 0
       repeat
@@ -132,7 +132,7 @@ for _, backend in ipairs { "bpf", "perf" } do
       assert.same({ session:stats().weight, session:stats().samples }, { total, samples })
     end)
 
-    it("takes no samples while it is stopped, and starts again", function()
+    it("takes no samples while it is stopped, and starts again #host", function()
       local session <close> = start(1000000)
       session:wait { duration = 0.1 }
       assert(session:stop())
@@ -181,7 +181,7 @@ for _, backend in ipairs { "bpf", "perf" } do
       sampling.expect(profile, ";plugins;", "^;_start;[^;]*;[^;]*;main;plugins;", 0.05)
     end)
 
-    it("raises on misuse, and closes twice", function()
+    it("raises on misuse, and closes twice #host", function()
       local session <close> = start(1000000)
       assert.error_matches(function()
         session:start()
@@ -210,32 +210,35 @@ for _, backend in ipairs { "bpf", "perf" } do
       end
     end)
 
-    it("survives being closed from its own callbacks, abandoned in a coroutine, or collected", function()
-      for _, name in ipairs { "policy", "where" } do
-        local session
-        local function close()
-          session:close()
+    it(
+      "survives being closed from its own callbacks, abandoned in a coroutine, or collected #host",
+      function()
+        for _, name in ipairs { "policy", "where" } do
+          local session
+          local function close()
+            session:close()
+          end
+          session = start(1000000, { [name] = close, tick = 0.01 })
+          pcall(session.wait, session, { duration = 60 })
+          assert.matches("closed", tostring(session))
         end
-        session = start(1000000, { [name] = close, tick = 0.01 })
-        pcall(session.wait, session, { duration = 60 })
-        assert.matches("closed", tostring(session))
-      end
-      local watched, pid = setmetatable({}, { __mode = "k" }), nil
-      coroutine.wrap(function()
-        local session = start(1000000)
-        watched[session], pid = true, session.pids[1]
-        for _ in session:samples() do
-          coroutine.yield()
+        local watched, pid = setmetatable({}, { __mode = "k" }), nil
+        coroutine.wrap(function()
+          local session = start(1000000)
+          watched[session], pid = true, session.pids[1]
+          for _ in session:samples() do
+            coroutine.yield()
+          end
+        end)()
+        for _ = 1, 3 do
+          collectgarbage()
         end
-      end)()
-      for _ = 1, 3 do
-        collectgarbage()
+        assert.is_nil(next(watched))
+        assert.is_nil(prof.system.read(("/proc/%d/comm"):format(pid)))
       end
-      assert.is_nil(next(watched))
-      assert.is_nil(prof.system.read(("/proc/%d/comm"):format(pid)))
-    end)
+    )
 
-    it("never runs a command that was not started", function()
+    it("never runs a command that was not started #host", function()
       local folder <close> = support.folder()
       assert(prof.sampler(sampling.options(backend, { command = { "touch", folder / "ran" } }))):close()
       assert.is_nil(io.open(folder / "ran"))

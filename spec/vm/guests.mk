@@ -10,8 +10,10 @@ GUEST_PACKAGES += $(filter-out make clang,$(BUILD_PACKAGES)) libstdc++-12-dev bu
 CROSS = $(if $(filter x86_64,$(shell uname -m)),aarch64,x86-64)-linux-gnu
 VM_PACKAGES = qemu-system-x86 qemu-system-arm cpio xz-utils gcc g++ gcc-$(CROSS) g++-$(CROSS)
 
-TAGS_x86_64 = --exclude-tags=host,arm64,pauth,exact
-TAGS_arm64 = --exclude-tags=host,x86_64,pauth,exact
+# Guests are slow, so each leaves out what the host has shown of the perf back end and that cannot differ there.
+SEEN_ON_HOST = --filter-out='targets on the perf' --filter-out='a session on the perf'
+TAGS_x86_64 = --exclude-tags=host,arm64,pauth,exact $(SEEN_ON_HOST) --filter-out='stacks on the perf'
+TAGS_arm64 = --exclude-tags=host,x86_64,pauth,exact $(SEEN_ON_HOST)
 TAGS_arm64-pauth = --exclude-tags=host,x86_64,exact
 TAGS_arm64-16k = --exclude-tags=host,x86_64,exact --tags=pages,pauth
 TAGS_arm64-exact = --tags=exact
