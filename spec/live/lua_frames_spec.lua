@@ -285,7 +285,10 @@ describe("Lua frames in real hosts #host", function()
       support.write(folder / "silent.lua", "return function() return { subscribe = function() end } end")
     local spec = support.write(folder / "a_spec.lua", SPIN .. 'it("spins", function() spin(0.2) end)')
     expect(
-      sampling.record("bpf", { command = { "lua5.4", "/usr/bin/busted", "-o", silent, spec } }),
+      sampling.record(
+        "bpf",
+        { command = { "env", "-C", folder.path, "lua5.4", "/usr/bin/busted", "-o", silent, spec } }
+      ),
       ";xpcall;.*;spin;"
     )
   end)
