@@ -210,6 +210,7 @@ local function names_or_true(value)
   return type(value) ~= "boolean" and type(value) ~= "table" and "true or a list of events" or nil
 end
 
+---@type table<string, prof.Expected>
 local schema = {
   events = "table|string",
   bundle = "table|string",
