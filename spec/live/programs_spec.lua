@@ -49,8 +49,8 @@ bool f(const char *s) { return std::regex_match(s, std::regex("a+b")); }
 for _, backend in ipairs { "bpf", "perf" } do
   describe("on the " .. backend:gsub("bpf", "BPF") .. " back end #unsanitized", function()
     it("a 50/30/20 split is reported so, and the weights add up to the CPU time #host", function()
-      local total = tonumber(ms(1000)) * 1e6
-      local profile = sampling.record(backend, { command = { sampling.shapes(), "split", ms(1000) } })
+      local total = tonumber(ms(2000)) * 1e6
+      local profile = sampling.record(backend, { command = { sampling.shapes(), "split", ms(2000) } })
       local all = sampling.weight(profile, ";split;")
       for name, share in pairs { half = 0.5, three_tenths = 0.3, one_fifth = 0.2 } do
         assert.near(share, sampling.weight(profile, ";" .. name .. ";") / all, 0.02)

@@ -58,7 +58,7 @@ describe("prof record #host", function()
     local recorder <close> =
       sampling.spawn { "sh", "-c", script, support.prof, tostring(target.pid), folder / "p.folded" }
     sampling.await(function()
-      return #prof.system.list(("/proc/%d/task"):format(recorder.pid)) > 1
+      return support.run({ "ls", "-l", ("/proc/%d/fd"):format(recorder.pid) }):find "pidfd"
     end, "the recording to start")
     prof.system.wait(1)
     recorder.child:kill(2)

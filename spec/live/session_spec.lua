@@ -80,7 +80,10 @@ for _, backend in ipairs { "bpf", "perf" } do
       local pid = session.pids[1]
       session:close()
       collectgarbage()
-      local sample, fields = kept[#kept // 2], {}
+      local sample, fields = nil, {}
+      for _, each in ipairs(kept) do
+        sample = sample or sampling.path(each.stack):find ";spin;" and each
+      end
       for name, value in pairs(sample) do
         fields[name] = value
       end

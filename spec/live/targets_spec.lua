@@ -68,13 +68,20 @@ for _, backend in ipairs { "bpf", "perf" } do
     end)
 
     it("one thread is sampled alone, until it exits", function()
-      local process <close> = sampling.spawn { sampling.lives(), "threads", ms(700), "2" }
+      local process <close> = sampling.spawn { sampling.lives(), "threads", "600000", "2" }
       local tid = sampling.await(function()
         local tids = prof.system.list(("/proc/%d/task"):format(process.pid))
         return #tids == 3 and tonumber(tids[1] == tostring(process.pid) and tids[2] or tids[1])
       end, "the threads")
-      assert.same({ [tid] = true }, select(2, ids(sampling.record(backend, { tid = tid }), "tid", "")))
-      assert.is_nil(prof.system.read(("/proc/%d/task/%d/comm"):format(process.pid, tid)))
+      local session <close> = assert(prof.sampler(sampling.options(backend, { tid = tid })))
+      assert(session:start())
+      sampling.await(function()
+        return session:stats().samples > 30
+      end, "samples")
+      assert.is_false(session:wait { duration = 0 })
+      process.child:kill(9)
+      assert.is_true(session:wait { duration = 120 })
+      assert.same({ [tid] = true }, select(2, ids(session:profile(), "tid", "")))
     end)
 
     it("a target can be added while sampling, and one added twice counts once", function()
@@ -240,8 +247,8 @@ for _, backend in ipairs { "bpf", "perf" } do
       end
       local profile, word, none, three = sampling.record(backend, {}, work, "done")
       assert.same({ "done", nil, 3 }, { word, none, three })
-      assert.same({ [prof.system.identity().tid] = true }, select(2, ids(profile, "tid", "")))
-      sampling.expect_time(profile:total(), ms(100), 0.35)
+      assert.equal(0, (weight(profile, "", { comm = "prof-drain" })))
+      sampling.expect_time(weight(profile, "", { tid = prof.system.identity().tid }), ms(100), 0.35)
       assert.error(function()
         sampling.record(backend, {}, error, { code = 7 })
       end, { code = 7 })
