@@ -40,7 +40,7 @@ end
 
 describe("a recording names generated code", function()
   for _, kind in ipairs { "dump", "map" } do
-    it("from a JIT " .. kind .. ", when one address holds two functions in turn", function()
+    it("from a JIT " .. kind .. ", when one address holds two functions in turn #host", function()
       local profile = record(("%s %s 0.4"):format(generator(), kind))
       local named = share(profile, "jit", "_code$")
       assert.equal(share(profile, "jit", ""), named)

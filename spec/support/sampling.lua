@@ -49,6 +49,8 @@ function sampling.options(backend, given)
   sampling.need(backend)
   given.backend, given.lines = backend, false
   given.hz = given.hz or not given.period and sampling.hz or nil
+  -- A guest reads files so slowly that the perf back end's ring, of 34 samples, fills while it does.
+  given.buffer = given.buffer or support.guest and backend == "perf" and 1 << 24 or nil
   return given
 end
 
