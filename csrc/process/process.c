@@ -165,7 +165,7 @@ static uint64_t bias_of(const struct image *image, const struct mapped *mapped)
 /* Puts a mapping in, over whatever it overlaps. */
 static void insert(struct processes *processes, struct process *process, struct mapping added)
 {
-    if (!vector_reserve(&process->mappings, process->mappings.count + 2) || !process->mappings.items)
+    if (!vector_reserve(&process->mappings, process->mappings.count + 2))
         return;
     struct mapping *all = process->mappings.items, parts[3];
     size_t first = first_after(process, added.start), last = first, count = 0;
@@ -204,10 +204,10 @@ void process_map(struct processes *processes, struct process *process, pid_t tid
     if (mapped->start >= mapped->end)
         return;
     pid_t viewers[MAX_VIEWERS + 1] = {tid};
-    const struct process *viewer = process;
-    for (size_t i = 1; i < MAX_VIEWERS && viewer; i++) {
-        viewers[i] = viewer->parent;
-        viewer = processes_find(processes, viewer->parent);
+    viewers[1] = process->parent;
+    for (size_t i = 2; i < MAX_VIEWERS; i++) {
+        const struct process *viewer = processes_find(processes, viewers[i - 1]);
+        viewers[i] = viewer ? viewer->parent : 0;
     }
     struct image *image = images_get(&processes->images, mapped, viewers, clock_ns(CLOCK_MONOTONIC));
     insert(processes, process,
