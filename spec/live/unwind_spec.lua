@@ -159,11 +159,8 @@ for _, backend in ipairs { "bpf", "perf" } do
 
     it("follow frame pointers alone when asked to", function()
       local profile = record("plain", sampling.shapes "-O0", { unwind = "fp" })
-      assert.is_true(
-        sampling.weight(profile, ";main;plain;inner;burn;spin;")
-            + sampling.weight(profile, ";main;plain;inner;spin;")
-          > 0.7 * profile:total()
-      )
+      local through_main = sampling.weight(profile, ";main;plain;inner;.*spin;")
+      assert.is_true(through_main > 0.9 * sampling.weight(profile, ";spin;"))
       -- The C library keeps none, so the walk cannot know that it has reached the root.
       assert.equal(
         0,

@@ -134,7 +134,11 @@ function sampling.expect(profile, marker, pattern, may_miss)
       end
     end
   end
-  assert(seen >= 10, ("only %d of %d samples show %s"):format(seen, profile:stats().samples, marker))
+  local stats = profile:stats()
+  assert(
+    seen >= 10,
+    ("only %d of %d samples show %s; %d were lost"):format(seen, stats.samples, marker, stats.lost)
+  )
   assert(
     missed <= (may_miss or 0.02) * seen + 1,
     ("%d of %d are not whole: %s"):format(missed, seen, example)
