@@ -16,24 +16,50 @@ local function setting(path, value)
   })
 end
 
+-- An emulated machine cannot drain itself at the usual rate, let alone follow the Lua that runs these specs.
+local function watch(backend, given)
+  given.hz, given.lua = 49, false
+  local session = assert(prof.sampler(sampling.options(backend, given)))
+  assert(session:start())
+  return session
+end
+
+-- Repeats some work until it has enough samples, as a guest drops ticks when its host is busy.
+local function sample_until(session, work, pattern, labels)
+  for _ = 1, 20 do
+    support.must(work)
+    if select(2, weight(session:profile(), pattern, labels)) >= 20 then
+      break
+    end
+  end
+  return session:cut()
+end
+
 for _, backend in ipairs { "bpf", "perf" } do
   describe("a machine on the " .. backend:gsub("bpf", "BPF") .. " back end", function()
     it("shows its processes and its kernel threads, or kernel stacks alone", function()
-      local function work()
-        support.must { sampling.lives(), "work", ms(60) }
-        -- Each new network namespace gives a kernel worker something to clean up.
-        support.must "for i in 1 2 3 4 5 6; do unshare --net true; done; sleep 1"
-      end
-      local profile, of_kernel_threads = sampling.record(backend, { all = true }, work), 0
+      local session <close> = watch(backend, { all = true })
+      local work = { sampling.lives(), "work", "500" }
+      local profile, of_kernel_threads = sample_until(session, work, ";worker;"), 0
       expect(profile, ";worker;", WORKER)
-      for stack, own, labels in profile:stacks() do
-        if labels.comm:find "^kworker" then
-          assert.same({ ";", "complete" }, { sampling.path(stack), labels.status })
-          of_kernel_threads = of_kernel_threads + own
+      for _ = 1, 20 do
+        -- Each new network namespace gives a kernel worker something to clean up.
+        support.must "for i in 1 2 3 4 5 6; do unshare --net true; done; sleep 0.5"
+        for stack, own, labels in session:cut():stacks() do
+          if labels.comm:find "^kworker" then
+            assert.same({ ";", "complete" }, { sampling.path(stack), labels.status })
+            of_kernel_threads = of_kernel_threads + own
+          end
+        end
+        if of_kernel_threads > 0 then
+          break
         end
       end
       assert.is_true(of_kernel_threads > 0)
-      profile = sampling.record(backend, { all = true, stacks = "kernel" }, work)
+      session:close()
+      local kernel_only <close> = watch(backend, { all = true, stacks = "kernel" })
+      profile = sample_until(kernel_only, work, "", { comm = "lives" })
+      assert.is_true(profile:total() > 0)
       assert.equal(profile:total(), (weight(profile, "^;$")))
     end)
 
@@ -45,14 +71,10 @@ for _, backend in ipairs { "bpf", "perf" } do
       local script = ("echo $$ > %s/below/cgroup.procs; exec %s children %s 2"):format(
         top,
         sampling.lives(),
-        ms(30)
+        250
       )
-      local profile = sampling.record(
-        backend,
-        { cgroup = "/prof-" .. backend, task_labels = true },
-        support.must,
-        { "sh", "-c", script }
-      )
+      local session <close> = watch(backend, { cgroup = "/prof-" .. backend, task_labels = true })
+      local profile = sample_until(session, { "sh", "-c", script }, ";worker;")
       expect(profile, ";worker;", WORKER)
       assert.equal(0, (weight(profile, ";inner;")))
       if backend == "bpf" then
@@ -66,13 +88,12 @@ for _, backend in ipairs { "bpf", "perf" } do
     it("goes on sampling a CPU that was offline at the start, or leaves and returns", function()
       local online = "/sys/devices/system/cpu/cpu1/online"
       local _ <close> = setting(online, "0")
-      local session <close> = assert(prof.sampler(sampling.options(backend, { all = true })))
-      assert(session:start())
+      local session <close> = watch(backend, { all = true })
       for _ = 1, 2 do
         support.write(online, "1")
         session:wait { duration = 1.5 }
-        support.must { "taskset", "-c", "1", sampling.lives(), "work", ms(40) }
-        expect(session:cut(), ";worker;", WORKER)
+        local work = { "taskset", "-c", "1", sampling.lives(), "work", "500" }
+        expect(sample_until(session, work, ";worker;"), ";worker;", WORKER)
         support.write(online, "0")
       end
     end)
