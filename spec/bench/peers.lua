@@ -70,7 +70,7 @@ local tools = {
     name = "perf",
     program = "perf",
     record = "record -q -F 999 -e cpu-clock --call-graph dwarf --no-bpf-event -B -N -o perf.data -p $PID",
-    report = "exec perf script -i perf.data --no-inline > out.txt 2>/dev/null",
+    report = "perf script -i perf.data --no-inline > out.txt 2>/dev/null",
     ready = 1,
     inspect = function(run)
       local samples = select(2, support.read(dir / "out.txt"):gsub("cpu%-clock", ""))
@@ -101,36 +101,46 @@ local tools = {
   },
 }
 
+-- A process's peak memory starts at that of the one it was forked from, so tools are started by a small one.
+local TIMED = "exec /usr/bin/time -q -f %M -o out.peak "
+
+local function peak()
+  return support.read(dir / "out.peak"):match "(%d+)\n$" * 1024 / 1e6
+end
+
 local function run_once(tool, workload)
   support.must(("cd %s && rm -f out.* perf.data"):format(dir.path))
   -- The workload waits inside a shell of its own, as a peer cannot follow an exec from a copy of this script.
   support.must { "mkfifo", dir / "out.gate" }
   local target = measure.start(("read go < %s; %s"):format(dir / "out.gate", workload.line))
-  local line = ("cd %s; PID=%d; exec %s %s 2>out.err"):format(
+  local line = ("cd %s; PID=%d; %s%s %s 2>out.err"):format(
     dir.path,
     target:pid(),
+    TIMED,
     tool.program,
     tool.record
   )
   local recorder, run = measure.start(line), {}
   prof.system.wait(tool.ready)
+  local pid = tonumber((support.run { "pgrep", "-P", recorder:pid() }))
+  assert(pid, tool.name .. " ended early: " .. support.read(dir / "out.err"))
   support.write(dir / "out.gate", "go\n")
   if workload.load then
     support.run(workload.load)
   end
   repeat
-    local maps, time = measure.bpf(recorder:pid())
+    local maps, time = measure.bpf(pid)
     run.maps, run.bpf_time = math.max(run.maps or 0, maps), math.max(run.bpf_time or 0, time)
   until prof.system.wait(0.25, target:fd())
   local ended = measure.seconds()
   run.target = measure.finish(target)
   if not tool.ends_itself then
-    recorder:kill(2)
+    os.execute(("kill -INT %d 2>/dev/null"):format(pid))
   end
-  run.cpu, run.rss = measure.finish(recorder)
+  run.cpu, run.rss = measure.finish(recorder), peak()
   if tool.report then
-    local cpu, rss = measure.finish(measure.start(("cd %s; %s"):format(dir.path, tool.report)))
-    run.cpu, run.rss = run.cpu + cpu, math.max(run.rss, rss)
+    local cpu = measure.finish(measure.start(("cd %s; %s%s"):format(dir.path, TIMED, tool.report)))
+    run.cpu, run.rss = run.cpu + cpu, math.max(run.rss, peak())
   end
   run.wait = measure.seconds(ended)
   tool.inspect(run)

@@ -24,11 +24,11 @@ function measure.start(line)
   return child
 end
 
--- Waits, and returns seconds of CPU time, peak MB and the exit status.
+-- Waits, and returns seconds of CPU time.
 function measure.finish(child)
-  local status, user, kernel, peak = child:wait(true)
+  local _, user, kernel = child:wait(true)
   child:close()
-  return (user + kernel) / 1e9, peak / 1e6, status
+  return (user + kernel) / 1e9
 end
 
 function measure.seconds(since)
