@@ -245,7 +245,7 @@ describe("Lua frames", function()
       return (sampling.record("perf", {}, chunk))
     end
 
-    it("are exact for a script that profiles itself #unsanitized", function()
+    it("are exact for a script that profiles itself #host #unsanitized", function()
       local profile = record_self("mixed", os.clock() + (support.guest and 3 or 1))
       local chains, own = lua_frames.true_chains "lua5.4", profile:blank()
       for stack, weight, labels in profile:stacks() do
