@@ -91,8 +91,7 @@ describe("prof agent #host", function()
 
   it("keeps what a dead server did not take, within the spool's bound", function()
     local dir <close> = support.folder()
-    local server <close> = agent.server(dir, { "200" })
-    server.finish "KILL"
+    local server <close> = agent.server(dir, { "refuse" })
     local target <close> = agent.background({ burn, 0, 1000, 1000 }, dir / "burn.log")
     local push = { "--push", "otlp", "--url", server.url, "--spool", dir / "spool", "--max-size", "4K" }
     local running <close> =

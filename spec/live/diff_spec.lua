@@ -5,7 +5,7 @@ describe("a diff of real runs #host #unsanitized", function()
   it("is quiet for the same program, and flags a function that is 10% heavier", function()
     local burn = support.fixture "agent/burn.c"
     local function record(heavy)
-      local profile = assert(prof.record { command = { burn, "200", "5000", tostring(heavy) }, hz = 9973 })
+      local profile = assert(prof.record { command = { burn, "100", "5000", tostring(heavy) }, hz = 19997 })
       -- Only the two functions, whose time the program fixes: what the kernel does meanwhile really does vary.
       local calls = profile:blank()
       for stack, weight, _, count in profile:stacks() do

@@ -13,9 +13,20 @@ end
 ]]
 
 local function run(interpreter, code, given, backend)
-  given = given or {}
+  return lua_frames.record(backend or "bpf", given or {}, SPIN .. code, function(whole)
+    return lua_frames.command(interpreter, "-e", whole)
+  end)
+end
+
+-- For samples that have no Lua frames, or none while the program spins.
+local function run_ungated(interpreter, code, given)
   given.command = lua_frames.command(interpreter, "-e", SPIN .. code)
-  return sampling.record(backend or "bpf", given)
+  return sampling.record("bpf", given)
+end
+
+-- Code that runs a script, and keeps it from being collected.
+local function call(script, argument)
+  return ("local script = assert(loadfile %q) script(%q)"):format(lua_frames.script(script), argument)
 end
 
 local function expect(profile, pattern, least)
@@ -61,7 +72,7 @@ describe("Lua frames", function()
   end
 
   it("split the time as the program's own clock does #host #unsanitized", function()
-    expect_split(sampling.record("bpf", { command = { "lua5.4", lua_frames.script "split", "1.5" } }))
+    expect_split(run("lua5.4", call("split", "2")))
   end)
 
   for _, interpreter in ipairs { "lua5.4", "lua5.1", "luajit -joff" } do
@@ -91,13 +102,8 @@ describe("Lua frames", function()
   for _, interpreter in ipairs { "lua5.4", "lua5.3", "lua5.1", "luajit -joff" } do
     it("are named as the debug library names them in " .. interpreter .. " #host", function()
       local folder <close> = support.folder()
-      local line = ("exec %s %s > %s"):format(
-        interpreter,
-        support.quote(lua_frames.script "names"),
-        folder / "out"
-      )
       local found, wanted = {}, {}
-      for stack in sampling.record("bpf", { command = { "sh", "-c", line } }):stacks() do
+      for stack in run(interpreter, call("names", folder / "out")):stacks() do
         for depth, frame in ipairs(stack) do
           if frame.name == "spin" and stack[depth - 1].start_line then
             found[stack[depth - 1].start_line] = stack[depth - 1].name
@@ -176,7 +182,7 @@ describe("Lua frames", function()
       ";lua_pcallk;.*;main chunk;.*pcall;.*lua_pcallk;.*;function;"
     )
     expect(run("lua5.4", code, { lua = "only" }), "^;main chunk;pcall;function;$")
-    local native = run("lua5.4", code, { lua = false })
+    local native = run_ungated("lua5.4", code, { lua = false })
     expect(native, ";lua_pcallk;")
     assert.equal(0, (sampling.weight(native, "main chunk")))
     assert.error_matches(function()
@@ -185,14 +191,14 @@ describe("Lua frames", function()
   end)
 
   it("give a reason for a version that is not supported #host", function()
-    local profile = run("lua5.2", "spin(0.1)")
+    local profile = run_ungated("lua5.2", "spin(0.1)", {})
     expect(profile, ";lua_pcallk;.*;%[lua: Lua 5.2 is not supported%];")
     assert.equal(0, (sampling.weight(profile, "spin")))
   end)
 
   it("are there for blocked time and for probes #host", function()
     local code = "spin(0.1) local function nap() io.popen('sleep 0.2'):read 'a' end nap()"
-    local blocked = sampling.weight(run("lua5.4", code, { offcpu = true }), ";main chunk;nap;read;")
+    local blocked = sampling.weight(run_ungated("lua5.4", code, { offcpu = true }), ";main chunk;nap;read;")
     assert(blocked > 0.1e9)
     local probes = { { name = "getenv", module = "libc" } }
     code = "local function ask() os.getenv 'X' spin(0.002) end for _ = 1, 100 do ask() end"
@@ -224,8 +230,9 @@ describe("Lua frames", function()
     it("tell apart the VMs of two threads in " .. name .. " #host", function()
       local host =
         support.fixture("lua/host.c", 'gcc -O2 -pthread -I/usr/include/lua5.4 "$IN" -o "$OUT" ' .. link)
-      local profile =
-        sampling.record("bpf", { command = { host, SPIN .. "apply(function() spin(0.4) end)", "2" } })
+      local profile = lua_frames.record("bpf", {}, SPIN .. "apply(function() spin(0.4) end)", function(whole)
+        return { host, whole, "2" }
+      end)
       for number = 1, 2 do
         assert(
           select(2, sampling.weight(profile, ";main chunk;apply;.*function;spin;", { lua_vm = number })) >= 10
@@ -313,8 +320,12 @@ describe("Lua frames in real hosts #host", function()
     local session <close> = assert(prof.sampler(sampling.options("bpf", { pid = server.pid })))
     assert(session:start())
     local script =
-      "local function fill() for i = 1, 1e5 do redis.call('set', string.format('%d', i), i) end end fill()"
-    support.must { "redis-cli", "-s", socket, "eval", script, "0" }
+      "local function fill() for i = 1, ARGV[1] do redis.call('set', string.format('%d', i), i) end end fill()"
+    sampling.await(function()
+      support.must { "redis-cli", "-s", socket, "eval", script, "0", "10000" }
+      return sampling.weight(session:cut(), ";fill;") > 0
+    end, "the VM to be found")
+    support.must { "redis-cli", "-s", socket, "eval", script, "0", "300000" }
     assert(session:stop())
     expect(session:profile(), ";evalGenericCommand;.*;fill;call;.*setCommand;")
     expect(session:profile(), ";fill;string.format;", 1)
@@ -322,23 +333,13 @@ describe("Lua frames in real hosts #host", function()
 
   it("Neovim", function()
     local folder <close> = support.folder()
-    local script = support.write(
-      folder / "work.lua",
-      SPIN .. "local function work() vim.cmd 'lua again()' end function again() spin(0.3) end work()"
-    )
-    local command = {
-      "env",
-      "HOME=" .. folder.path,
-      "nvim",
-      "--clean",
-      "--headless",
-      "-i",
-      "NONE",
-      "+luafile " .. script,
-      "+q",
-    }
+    local code = "local function work() vim.cmd 'lua again()' end function again() spin(0.3) end work()"
+    local function launch(whole)
+      local script = "+luafile " .. support.write(folder / "work.lua", whole)
+      return { "env", "HOME=" .. folder.path, "nvim", "--clean", "--headless", "-i", "NONE", script, "+q" }
+    end
     expect(
-      sampling.record("bpf", { command = command }),
+      lua_frames.record("bpf", {}, SPIN .. code, launch),
       ";main chunk;work;.*;do_cmdline;.*;main chunk;again;spin;"
     )
   end)

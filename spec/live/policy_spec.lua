@@ -14,11 +14,10 @@ describe("a session whose rate changes tenfold #host #unsanitized", function()
   } do
     local backend, first, second = table.unpack(case)
     it(("still adds up to the CPU time (%s, %d to %d Hz)"):format(backend, first, second), function()
-      sampling.need(backend)
-      local profile = assert(prof.record {
+      local profile = sampling.record(backend, {
         command = scripts.workload "early=1000",
-        backend = backend,
         hz = first,
+        buffer = prof.system.identity().uid == 0 and 1 << 26 or nil,
         tick = 0.02,
         stream = true,
         policy = function(session, stats)

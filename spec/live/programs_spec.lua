@@ -143,7 +143,7 @@ for _, backend in ipairs { "bpf", "perf" } do
       it("the callers are those of gdb's backtrace: " .. shape .. " #host", function()
         sampling.need_root "attaching gdb"
         local process <close> = sampling.spawn { sampling.shapes(), shape, "60000", "40" }
-        local profile = sampling.record(backend, { pid = process.pid, duration = 0.3 })
+        local profile = sampling.take(backend, { pid = process.pid }, 50)
         local commands = {
           "set debug-file-directory",
           "set backtrace past-main",

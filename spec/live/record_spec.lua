@@ -59,8 +59,8 @@ describe("prof record #host", function()
       sampling.spawn { "sh", "-c", script, support.prof, tostring(target.pid), folder / "p.folded" }
     sampling.await(function()
       return support.run({ "ls", "-l", ("/proc/%d/fd"):format(recorder.pid) }):find "pidfd"
+        and support.read(("/proc/%d/wchan"):format(recorder.pid)):find "poll"
     end, "the recording to start")
-    prof.system.wait(1)
     recorder.child:kill(2)
     assert.equal(0, (recorder.child:wait(true)))
     assert.is_not_nil(io.open(folder / "p.folded"):close())
@@ -100,11 +100,10 @@ describe("prof record #host", function()
   it("shows progress on a terminal only", function()
     local folder <close> = support.folder()
     local line = "$prof record -o p.folded -- sleep 1.6"
-    assert.matches(
-      "prof: %d+ s, %d+ samples",
-      (run(folder, ("export prof; script -qec '%s' /dev/null"):format(line)))
-    )
-    assert.not_matches("\r", (select(2, run(folder, line))))
+    local out, err =
+      run(folder, ("export prof; %s & script -qec '%s' /dev/null; wait"):format(line, line:gsub("p%.", "t.")))
+    assert.matches("prof: %d+ s, %d+ samples", out)
+    assert.matches("^[^\r]*wrote p.folded\n$", err)
   end)
 
   it("loads no code from the working directory", function()

@@ -1,5 +1,6 @@
 local prof = require "prof"
 local sampling = require "spec.support.sampling"
+local scripts = require "spec.support.scripts"
 local support = require "spec.support"
 
 local ms, weight = sampling.ms, sampling.weight
@@ -123,15 +124,19 @@ for _, backend in ipairs { "bpf", "perf" } do
     end)
 
     it("cuts with no gap and no overlap #host", function()
-      local session <close> = start(300, { stream = false })
-      local total, samples, cuts = 0, 0, 0
-      repeat
-        local is_over = session:wait { duration = 0.02 }
-        local cut = session:cut()
-        total, samples, cuts = total + cut:total(), samples + cut:stats().samples, cuts + 1
-        assert.equal(cut:stats().samples, select(2, weight(cut, "")))
-      until is_over
-      assert.is_true(cuts > 2)
+      local session <close> = start(1000000, { stream = false })
+      local total, samples = 0, 0
+      local function cut()
+        local part = session:cut()
+        total, samples = total + part:total(), samples + part:stats().samples
+        assert.equal(part:stats().samples, select(2, weight(part, "")))
+        return part:total() > 0
+      end
+      for _ = 1, 10 do
+        sampling.await(cut, "samples")
+      end
+      assert(session:stop())
+      cut()
       assert.same({ session:stats().weight, session:stats().samples }, { total, samples })
     end)
 
@@ -150,12 +155,13 @@ for _, backend in ipairs { "bpf", "perf" } do
     end)
 
     it("weighs page faults one by one", function()
-      local script = "local t = {} for i = 1, 200 do t[i] = ('x'):rep(40000) end"
-      local profile =
-        sampling.record(backend, { command = { "lua5.4", "-e", script }, event = "page-faults", period = 1 })
+      local profile = sampling.record(
+        backend,
+        { command = scripts.workload "touch=1000", event = "page-faults", period = 1 }
+      )
       local stats = profile:stats()
       assert.same({ "count", stats.samples }, { profile.unit, profile:total() })
-      assert.is_true(stats.samples + stats.lost >= 200 * 40000 // prof.system.identity().page_size * 0.9)
+      assert.is_true(stats.samples + stats.lost >= 1000)
       balances(stats)
     end)
 
@@ -251,7 +257,8 @@ for _, backend in ipairs { "bpf", "perf" } do
       sampling.need(backend)
       local script = [[
         local prof = require "prof"
-        local function count() return #prof.system.list "/proc/self/fd" + #prof.system.list "/proc/self/task" end
+        local function count() return #prof.system.list "/proc/self/fd" end
+        local function threads() return #prof.system.list "/proc/self/task" end
         assert(prof.record { command = { "true" }, backend = arg[1] }) -- loads every module
         local before, held, failures = count(), {}, 0
         for file in function() return io.open "/dev/null" end do held[#held + 1] = file end
@@ -263,7 +270,8 @@ for _, backend in ipairs { "bpf", "perf" } do
           table.remove(held):close()
         end
         for _, file in ipairs(held) do file:close() end
-        print(failures > 8, count() - before)]]
+        for _ = 1, 1000 do prof.system.wait(threads() > 1 and 0.01 or 0) end -- a joined one lingers in /proc
+        print(failures > 8, count() - before, threads())]]
       local folder <close> = support.folder()
       local out = support.must {
         "prlimit",
@@ -272,7 +280,7 @@ for _, backend in ipairs { "bpf", "perf" } do
         support.write(folder / "s.lua", script),
         backend,
       }
-      assert.equal("true\t0\n", out)
+      assert.equal("true\t0\t1\n", out)
     end)
   end)
 end

@@ -119,7 +119,7 @@ for _, backend in ipairs { "bpf", "perf" } do
       sampling.await(function()
         return prof.system.read(("/proc/%d/stat"):format(process.pid)):find "%) Z "
       end, "the main thread to exit")
-      expect(sampling.record(backend, { pid = process.pid, duration = 1 }), ";worker;", ";orphan;worker;")
+      expect(sampling.take(backend, { pid = process.pid }, 50), ";worker;", ";orphan;worker;")
     end)
 
     it("a library that takes another's address has its own names and rules #unsanitized", function()
@@ -143,7 +143,7 @@ for _, backend in ipairs { "bpf", "perf" } do
       local folder <close> = support.folder()
       support.must { "cp", sampling.lives(), folder / "doomed" }
       expect(
-        sampling.record(backend, { command = { folder / "doomed", "vanish", ms(50) } }),
+        sampling.record_lingering(backend, { folder / "doomed", "vanish", ms(50) }),
         ";burn;",
         MAIN .. "worker;"
       )
@@ -166,7 +166,7 @@ for _, backend in ipairs { "bpf", "perf" } do
         sampling.shapes(),
         ms(50)
       )
-      local profile = sampling.record(backend, { command = { "sh", "-c", script } })
+      local profile = sampling.record_lingering(backend, { "sh", "-c", script })
       expect(profile, ";worker;", MAIN .. "worker;")
       expect(profile, ";inner;", MAIN .. "plain;inner;")
     end)
@@ -183,7 +183,7 @@ for _, backend in ipairs { "bpf", "perf" } do
         local script = mount .. " && exec $1/root/program children " .. ms(25) .. " 2"
         local command =
           { "unshare", "--mount", "--pid", "--fork", "sh", "-c", script, "sh", folder.path, sampling.lives() }
-        local profile = sampling.record(backend, { command = command })
+        local profile = sampling.record_lingering(backend, command)
         if name:find "overlay" and profile.exit_status == 32 then
           return pending "this kernel has no overlay file system"
         end
@@ -257,11 +257,11 @@ for _, backend in ipairs { "bpf", "perf" } do
 end
 
 describe("the BPF back end", function()
-  it("adds up 200 processes that are each shorter than its period #host #unsanitized", function()
+  it("adds up processes that are each shorter than its period #host #unsanitized", function()
     local folder <close> = support.folder()
-    local command = { sampling.lives(), "children", "4", "200", folder / "used" }
+    local command = { sampling.lives(), "children", "4", "600", folder / "used" }
     local profile = sampling.record("bpf", { command = command, hz = 99 })
-    -- About 100 samples: three standard deviations are 30%.
+    -- Over 250 samples: 30% is about five standard deviations, even if they fall at random.
     assert.near(1, profile:total() / tonumber(support.read(folder / "used")), 0.3)
   end)
 end)

@@ -38,29 +38,33 @@ for _, backend in ipairs { "bpf", "perf" } do
       expect(record("generated", program), ";burn;", MAIN .. "generated;run_generated;[^;]*;inner;burn;")
     end)
 
-    -- One copy of the stack cannot reach across these. BPF learns the way in a few samples; perf never can.
+    -- For stacks that one copy cannot reach across. BPF learns the way in a few samples; perf never can.
+    local function expect_learnt(command, marker, pattern)
+      local session <close> = assert(prof.sampler(sampling.options(backend, { command = command })))
+      local in_a_row = 0
+      assert(session:start())
+      for sample in session:samples { duration = 60 } do
+        local path = sampling.path(sample.stack)
+        if path:find(marker) and sample.status == "complete" then
+          assert.matches(pattern, path)
+          in_a_row = in_a_row + 1
+        elseif path:find(marker) then
+          in_a_row = backend == "perf" and sample.status == "short_copy" and in_a_row + 1 or 0
+        end
+        if in_a_row == 30 then
+          break
+        end
+      end
+      assert.equal(30, in_a_row)
+    end
+
     for shape, callers in pairs {
       altstack = "altstack;interrupted;[^;]*kill;[^;]*;handler;",
       untouched = "untouched;megabyte;",
       touched = "touched;megabyte;",
     } do
       it("are whole, or say that the copy was short: " .. shape, function()
-        local command, in_a_row = { sampling.shapes(), shape, "60000" }, 0
-        local session <close> = assert(prof.sampler(sampling.options(backend, { command = command })))
-        assert(session:start())
-        for sample in session:samples() do
-          local path = sampling.path(sample.stack)
-          if path:find ";spin;" and sample.status == "complete" then
-            assert.matches(MAIN .. callers .. "burn;spin;", path)
-            in_a_row = in_a_row + 1
-          elseif path:find ";spin;" then
-            in_a_row = backend == "perf" and sample.status == "short_copy" and in_a_row + 1 or 0
-          end
-          if in_a_row == 30 then
-            break
-          end
-        end
-        assert.equal(30, in_a_row)
+        expect_learnt({ sampling.shapes(), shape, "60000" }, ";spin;", MAIN .. callers .. "burn;spin;")
       end)
     end
 
@@ -80,7 +84,7 @@ for _, backend in ipairs { "bpf", "perf" } do
     it("go on from a system call into the kernel", function()
       sampling.need_root "a kernel stack"
       local profile, in_read = record "syscalls", 0
-      expect(profile, "read;$", MAIN .. "syscalls;")
+      expect(profile, "[;_]read;$", MAIN .. "syscalls;")
       for stack, _, _, count in profile:stacks() do
         for _, frame in ipairs(stack) do
           in_read = in_read + (frame.kind == "kernel" and frame.name == "vfs_read" and count or 0)
@@ -183,17 +187,13 @@ for _, backend in ipairs { "bpf", "perf" } do
     end)
 
     it("are whole in stripped Go, in frameless leaves and through cgo #host", function()
-      local build = 'GOCACHE="${OUT%/*}/cache" GOFLAGS= go build -ldflags=-s -o "$OUT" "$IN"'
-      local profile = sampling.record(backend, { command = { support.fixture("stacks/leaves.go", build) } })
-      local root = "^;runtime.goexit;runtime.main;main.main;"
+      local build = 'GOFLAGS= go build -ldflags=-s -o "$OUT" "$IN"'
+      local program, root =
+        support.fixture("stacks/leaves.go", build), "^;runtime.goexit;runtime.main;main.main;"
+      local profile = sampling.take(backend, { command = { program } }, 150)
       expect(profile, ";main.leaf;$", root .. "main.inGo;main.leaf;", 0.05)
-      -- C runs on another stack than its goroutine, which the perf back end's one copy does not reach.
-      expect(
-        profile,
-        "runtime.asmcgocall;leaves",
-        root .. "main.inC;.*runtime.cgocall;runtime.asmcgocall;",
-        backend == "bpf" and 0.25 or 1
-      )
+      -- C runs on another stack than its goroutine. The runtime calls C too, but never this function.
+      expect_learnt({ program, "c" }, ";rand_r;", root .. "main.inC;.*runtime.cgocall;runtime.asmcgocall;")
     end)
 
     it("give a 32-bit process a status and no callers #x86_64", function()
@@ -201,7 +201,7 @@ for _, backend in ipairs { "bpf", "perf" } do
       if select(3, support.run { "timeout", "0.1", program }) ~= 124 then
         return pending "this kernel does not run 32-bit programs"
       end
-      local profile = sampling.record(backend, { command = { program }, duration = 1 })
+      local profile = sampling.take(backend, { command = { program } }, 100)
       local unsupported = sampling.weight(profile, "^;_start;$", { status = "unsupported_abi" })
       assert.is_true(unsupported > 0.8 * profile:total())
     end)

@@ -90,7 +90,9 @@ function support.fixture(source, command)
   local folder = ("%s/fixtures/%08x"):format(support.build, hash)
   local output = folder .. "/" .. source:match "([^/]*)%.%w+$"
   local line = command:find "%$OUT" and command or command .. ' "$IN" -o "$OUT"'
-  local script = 'IN=%s OUT=%s; [ -e "$OUT" ] && [ ! "$IN" -nt "$OUT" ] || { mkdir -p %s && %s; }'
+  -- The lock keeps another copy of the suite from running a file that is half written.
+  local script = "IN=%s OUT=%s FOLDER=%s; "
+    .. 'mkdir -p "$FOLDER" && { flock 9 && [ -e "$OUT" ] && [ ! "$IN" -nt "$OUT" ] || { %s; } 9<&-; } 9<"$FOLDER"'
   local run = support.guest and run_on_host or support.must
   run(script:format(support.quote(input), support.quote(output), support.quote(folder), line))
   return output

@@ -1,5 +1,6 @@
 -- What the specs of Lua frames share.
 
+local prof = require "prof"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
@@ -56,6 +57,34 @@ function lua_frames.share_true(profile, chains)
   return right / profile:total(), worst
 end
 
+-- All on one line, so that the code keeps its line numbers. Each spins while a file of its name exists.
+local GATES = "local function pass(gate) repeat for _ = 1, 20000 do end "
+  .. "until not os.rename(gate, gate) or os.clock() > 60 end "
+  .. "local function warming() pass %q end local function cooling() pass %q end "
+
+-- Records the command that `launch` makes of some Lua code. How soon the VM is found, and names are read, depends on
+-- the machine's load. So the code starts only when a sample has had Lua frames, and the process ends only when
+-- the code's samples have come.
+function lua_frames.record(backend, given, code, launch)
+  local folder <close> = support.folder()
+  local gates = { warming = folder / "warming", cooling = folder / "cooling" }
+  for _, path in pairs(gates) do
+    support.write(path, "")
+  end
+  given.command = launch(GATES:format(gates.warming, gates.cooling) .. "warming() " .. code .. " cooling()")
+  local session <close> = assert(prof.sampler(sampling.options(backend, given)))
+  assert(session:start())
+  for sample in session:samples() do
+    for _, frame in ipairs(sample.stack) do
+      if gates[frame.name] then
+        os.remove(gates[frame.name])
+      end
+    end
+  end
+  assert(session:stop())
+  return session:profile()
+end
+
 -- Records the mixed workload, attached to it in mid-run. How soon the VM is found depends on the machine's
 -- load, so the first samples are left out.
 function lua_frames.attach(interpreter, backend, samples)
@@ -65,7 +94,7 @@ function lua_frames.attach(interpreter, backend, samples)
   sampling.await(function()
     return os.remove(folder / "gate")
   end, "the workload to start")
-  local session <close> = assert(require("prof").sampler(sampling.options(backend, { pid = process.pid })))
+  local session <close> = assert(prof.sampler(sampling.options(backend, { pid = process.pid })))
   assert(session:start())
   local function await(count)
     for _ in session:samples() do

@@ -49,8 +49,11 @@ function sampling.options(backend, given)
   sampling.need(backend)
   given.backend, given.lines = backend, false
   given.hz = given.hz or not given.period and sampling.hz or nil
-  -- A guest reads files so slowly that the perf back end's ring, of 34 samples, fills while it does.
-  given.buffer = given.buffer or support.guest and backend == "perf" and 1 << 24 or nil
+  -- By default the perf back end's ring holds 34 samples, which a busy machine can keep the drain thread from for
+  -- too long. Only root may lock more.
+  if prof.system.identity().uid == 0 and (backend == "perf" or not support.guest) then
+    given.buffer = given.buffer or 1 << 24
+  end
   return given
 end
 
@@ -80,6 +83,34 @@ function sampling.await(condition, what)
     prof.system.wait(0.01)
   end
   error("gave up waiting for " .. what)
+end
+
+-- Records a target that does not end by itself, until there are that many samples.
+function sampling.take(backend, given, count)
+  local session <close> = assert(prof.sampler(sampling.options(backend, given)))
+  assert(session:start())
+  sampling.await(function()
+    return session:stats().samples >= count
+  end, "samples")
+  session:finish()
+  return session:profile()
+end
+
+-- Records a command that leads to the lives fixture, and keeps that from exiting until the drain thread has caught
+-- up. A file that has no path can be opened only while its process lives.
+function sampling.record_lingering(backend, command)
+  local folder <close> = support.folder()
+  local given = { command = { "env", "EXIT_GATE=" .. folder / "gate", table.unpack(command) } }
+  local session <close> = assert(prof.sampler(sampling.options(backend, given)))
+  assert(session:start())
+  sampling.await(function()
+    return core.inode(folder / "gate") or session:wait { duration = 0 }
+  end, "the workload to end")
+  assert(session:stop() and session:start())
+  os.remove(folder / "gate")
+  session:wait()
+  session:finish()
+  return session:profile()
 end
 
 -- Starts the lives fixture, or a command that leads to it, held at the top of main until `:go()`.
