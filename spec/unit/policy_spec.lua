@@ -45,6 +45,32 @@ local function model(fields)
   return session
 end
 
+describe("cpu_above, for the whole machine,", function()
+  it("goes by the time that the CPUs were busy, and not by their clocks", function()
+    local asked, busy = nil, 0
+    stub(prof, "counters", function(given)
+      asked, busy = given.events, 0
+      local counters = {}
+      function counters.start()
+        return counters
+      end
+      function counters.values()
+        return busy * 0.75, busy * 0.25
+      end
+      return counters
+    end)
+    finally(function()
+      prof.counters:revert()
+    end)
+    local session, condition, verdicts = model { given = { all = true } }, policy.cpu_above(0.5), {}
+    session:run(function()
+      busy = busy + (#verdicts < 2 and 0.4 or 0.6) * 0.25e9
+      verdicts[#verdicts + 1] = condition(session)
+    end, 1)
+    assert.same({ { "user_time", "system_time" }, { false, false, true, true } }, { asked, verdicts })
+  end)
+end)
+
 describe("a budget", function()
   it("follows the price of a sample down and up, to no more than the chosen rate", function()
     local session, budget = model { hz = 5000, price = 10000 }, policy.budget(0.01)

@@ -7,6 +7,8 @@ local conditions = {}
 
 ---@alias prof.Condition fun(session: prof.Sampler, stats: prof.Stats): any
 
+local ESRCH = 3
+
 -- Over less time than this, in nanoseconds, a rate says little.
 local SHORTEST = 10000000
 
@@ -28,14 +30,14 @@ local function family_of(pid)
   return family
 end
 
----Running counters of one event for a session's targets.
+---Running counters of some events for a session's targets.
 ---@param session prof.Sampler
----@param event string
+---@param events string[]
 ---@return table? counters nil if a target has just gone
-local function count(session, event)
-  local ESRCH = 3
-  local given = session.given ---@diagnostic disable-line: invisible
-  local wanted = { event, follow = given.follow, tid = given.tid, cgroup = given.cgroup, all = given.all }
+local function count(session, events)
+  local given = session.given
+  local wanted =
+    { events = events, follow = given.follow, tid = given.tid, cgroup = given.cgroup, all = given.all }
   if given.command and given.follow ~= false then
     wanted.pid = family_of(session.pids[1])
   elseif not (given.tid or given.cgroup or given.all) then
@@ -46,9 +48,30 @@ local function count(session, event)
     counters, message, errno = counters:start()
   end
   if not counters and errno ~= ESRCH then
-    error(("cannot watch %s: %s"):format(event, message), 0)
+    error(("cannot watch %s: %s"):format(events[1], message), 0)
   end
   return counters
+end
+
+---@param events_of fun(session: prof.Sampler): string[] one or two, whose counts are added
+---@param per_second number
+---@return prof.Condition
+local function rate_above(events_of, per_second)
+  local watches = setmetatable({}, { __mode = "k" })
+  return function(session)
+    local watch, now = watches[session], system.now()
+    if not watch then
+      local counters = count(session, events_of(session))
+      watches[session] = counters and { counters = counters, time = system.now(), value = 0, holds = false }
+      return false
+    elseif now - watch.time >= SHORTEST then
+      local first, second = watch.counters:values()
+      local value = first and first + (second or 0) or watch.value
+      watch.holds = (value - watch.value) * 1e9 / (now - watch.time) > per_second
+      watch.time, watch.value = now, value
+    end
+    return watch.holds
+  end
 end
 
 ---Holds while the session's targets cause more than so many events a second. It works while sampling is paused.
@@ -58,20 +81,9 @@ end
 function conditions.counter_above(event, per_second)
   options.argument("prof.policy.counter_above", "event", event, "string")
   options.argument("prof.policy.counter_above", "per_second", per_second, options.range(0.0, 1e18))
-  local watches = setmetatable({}, { __mode = "k" })
-  return function(session)
-    local watch, now = watches[session], system.now()
-    if not watch then
-      local counters = count(session, event)
-      watches[session] = counters and { counters = counters, time = system.now(), value = 0, holds = false }
-      return false
-    elseif now - watch.time >= SHORTEST then
-      local value = watch.counters:values() or watch.value
-      watch.holds = (value - watch.value) * 1e9 / (now - watch.time) > per_second
-      watch.time, watch.value = now, value
-    end
-    return watch.holds
-  end
+  return rate_above(function()
+    return { event }
+  end, per_second)
 end
 
 ---Holds while the session's targets use more than this share of one CPU.
@@ -79,7 +91,10 @@ end
 ---@return prof.Condition
 function conditions.cpu_above(share)
   options.argument("prof.policy.cpu_above", "share", share, options.range(0.0, 1e4))
-  return conditions.counter_above("task-clock", share * 1e9)
+  return rate_above(function(session)
+    -- The clock of a whole CPU runs while it is idle too.
+    return session.given.all and { "user_time", "system_time" } or { "task-clock" }
+  end, share * 1e9)
 end
 
 return conditions
