@@ -63,14 +63,37 @@ function cli.is_exit(value)
   return getmetatable(value) == Exit
 end
 
+---Argparse gives each spelling of an option a ragged line of its own, and names its value in a second style.
+---@param parser table
+local function tidy_help(parser)
+  for _, option in ipairs(parser._options) do
+    local words = not option._argname and not option._choices and option:_get_argument_list()[1]
+    if words then
+      option:argname((words:upper():gsub("[<>]", "")))
+    end
+    function option._get_label_lines()
+      return {
+        table.concat({ table.concat(option._aliases, ", "), table.unpack(option:_get_argument_list()) }, " "),
+      }
+    end
+  end
+end
+
 ---An argparse parser for `prof NAME`.
 ---@param name string
 ---@param description string
 ---@return table
 function cli.parser(name, description)
   local parser = argparse("prof " .. name, description):help_max_width(100):usage_max_width(100)
-  parser.error = function(_, message)
-    cli.exit(2, ("%s\nTry 'prof %s --help'."):format(message, name))
+  local get_help = parser:help_description_margin(27).get_help
+  function parser.get_help()
+    tidy_help(parser)
+    return get_help(parser)
+  end
+  function parser.error(_, message)
+    local may_be_theirs = parser.launches and message:find "^unknown option"
+    local hint = may_be_theirs and " A command to launch goes after --." or ""
+    cli.exit(2, ("%s\nTry 'prof %s --help'.%s"):format(message, name, hint))
   end
   return parser
 end
@@ -84,6 +107,17 @@ function cli.positive(text)
     return nil, ("'%s' is not a positive number"):format(text)
   end
   return math.tointeger(value) or value
+end
+
+---An argparse converter for a positive whole number.
+---@param text string
+---@return integer? value, string? message
+function cli.whole(text)
+  local value = math.tointeger(tonumber(text))
+  if not value or value <= 0 then
+    return nil, ("'%s' is not a positive whole number"):format(text)
+  end
+  return value
 end
 
 ---@param args table
@@ -109,6 +143,7 @@ function cli.target_options(parser)
   parser:option("-G --cgroup", "A cgroup and its descendants.")
   parser:flag("-a --all", "The whole machine.")
   parser:argument("command", "A command to launch, after --."):args "*"
+  parser.launches = true
   return parser
 end
 

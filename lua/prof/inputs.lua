@@ -19,14 +19,6 @@ function inputs.options(parser)
   return parser
 end
 
----An argparse converter for a number of rows.
----@param text string
----@return integer? rows, string? message
-function inputs.rows(text)
-  local rows = math.tointeger(tonumber(text))
-  return rows and rows > 0 and rows or nil, ("'%s' is not a number of rows"):format(text)
-end
-
 ---The files that an argument stands for.
 ---@param word string
 ---@return string[]

@@ -12,7 +12,7 @@ local function print_usage()
     local file <close> = io.open(recipe.path)
     print(("  %-10s %s"):format(recipe.name, (file and file:read() or ""):match "^%-%-%s*(.*)" or ""))
   end
-  print "\nTry 'prof COMMAND --help', or start with 'prof record -- PROGRAM'."
+  print "\nTry 'prof COMMAND --help', or start with 'prof record -- PROGRAM'. The manual is in 'man prof'."
 end
 
 ---@param name string
@@ -35,9 +35,11 @@ end
 ---@return any status
 local function run(argv)
   local name = argv[1]
-  if not name or name == "help" or name == "--help" or name == "-h" then
+  if name == "help" and argv[2] and not argv[2]:find "[./]" then
+    name, argv[2] = argv[2], "--help"
+  elseif not name or name == "help" or name == "--help" or name == "-h" then
     return print_usage()
-  elseif name == "--version" then
+  elseif name == "--version" or name == "-V" then
     return print("prof " .. require("prof").version)
   end
   local path = find(name)

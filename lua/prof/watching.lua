@@ -2,6 +2,7 @@
 
 local cli = require "prof.cli"
 local files = require "prof.files"
+local prof = require "prof"
 local recording = require "prof.recording"
 local units = require "prof.view.units"
 
@@ -44,6 +45,9 @@ function watching.probe_options(args, probes)
     cli.exit(2, "this command sees every call, so -F, -e and -c do not apply")
   end
   local given = watching.options(args)
+  if (given.all or given.cgroup) and not args.module then
+    cli.say "with no process named, probes go in the C library; --module names another file"
+  end
   -- Calls come far faster than samples do.
   given.probes, given.buffer, given.queue = probes, given.buffer or (1 << 25), 1 << 21
   return given
@@ -60,6 +64,11 @@ end
 ---@param given table
 ---@return prof.Sampler
 function watching.start(given)
+  if given.probes and (given.all or given.cgroup) then
+    -- Prof calls the C library for each sample, so each of its own calls would bring more.
+    local others = ~prof.filter.pid(prof.system.identity().pid)
+    given.where = given.where and others & given.where or others
+  end
   local session = cli.sampler(given)
   local ok, message, errno = session:start()
   if not ok then
@@ -98,7 +107,9 @@ function watching.finish(args, session, profile)
   elseif args.stats then
     cli.check(files.write(args.stats, require("prof.encoding.json").encode(stats) .. "\n"))
   end
-  cli.say("%s samples, %s lost", units.grouped(stats.samples), units.grouped(stats.lost))
+  local unfinished = stats.lost_by.unfinished or 0
+  local why = unfinished > 0 and (" (%s whose end was not seen)"):format(units.grouped(unfinished)) or ""
+  cli.say("%s samples, %s lost%s", units.grouped(stats.samples), units.grouped(stats.lost), why)
   return status
 end
 

@@ -1,9 +1,9 @@
--- Profile without end, to a fleet's store or to rotating files
+-- Profile without end, to a fleet's store or to rotating files.
 
 local cli = require "prof.cli"
 
 local parser =
-  cli.parser("agent", "Cuts a profile each interval, and sends it to a server or keeps it in a folder.")
+  cli.parser("agent", "Cut a profile each interval, and send it to a server or keep it in a folder.")
 parser:option("--config", "A Lua file that returns settings; SIGHUP reads it again."):argname "FILE"
 parser:option("--push", "The kind of server: pyroscope, parca or otlp."):argname "KIND"
 parser:option("--url", "The server's address.")
@@ -19,12 +19,13 @@ parser:option("--max-age", "Of what is in the spool (1d) or the folder (7d)."):a
 parser:option("--metrics", "A Prometheus text file for the agent's health."):argname "FILE"
 parser:option("--label", "A label for every series."):argname("K=V"):count "*"
 parser:option("--interval", "The length of a profile (15)."):argname("SECONDS"):convert(cli.positive)
-parser:option("--duration", "Stop after this long."):argname("SECONDS"):convert(cli.positive)
+parser:option("-d --duration", "Stop after this long."):argname("SECONDS"):convert(cli.positive)
 parser:option("-F --hz", "Samples a second (19)."):convert(cli.positive)
 parser:option("-e --event", "What to sample (cpu-clock).")
+parser:option("-c --period", "Sample once in this many events."):convert(cli.whole)
 parser:option("--backend", "How to sample."):choices { "auto", "bpf", "perf" }
 parser:option("--where", "Keep only what matches a filter."):argname "EXPRESSION"
-local given = cli.target_options(parser):parse(arg)
+local given = cli.target_options(parser):parse()
 
 local how = { config = given.config, duration = given.duration, say = cli.say }
 given.labels = {}

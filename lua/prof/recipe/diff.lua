@@ -1,4 +1,4 @@
--- Compare two saved profiles
+-- Compare two saved profiles.
 
 local cli = require "prof.cli"
 local inputs = require "prof.inputs"
@@ -7,12 +7,12 @@ local prof = require "prof"
 local REGRESSED = 3 -- 1 and 2 mean that there was no comparison
 
 local parser =
-  cli.parser("diff", "Compares each function's share of two profiles, and tells change from noise.")
+  cli.parser("diff", "Compare each function's share of two profiles, and tell change from noise.")
 parser:argument("before", inputs.HELP)
 parser:argument("after", "The same, for the second profile.")
 parser:option("-o --output", "A .svg, .txt or .json file to write instead of the table."):count "*"
 parser:option("--format", "The format of the output, whatever its name."):choices { "text", "svg", "json" }
-parser:option("-n --limit", "The number of rows.", "30"):convert(inputs.rows)
+parser:option("-n --limit", "The number of rows.", "30"):convert(cli.whole)
 parser:flag("--absolute", "Compare weights, not shares: for two runs of the same amount of work.")
 parser
   :option("--fail-above", "Exit with 3 if a function grew by more than this percent of the total.")
@@ -21,7 +21,7 @@ parser
     local points = tonumber((text:gsub("%%$", "")))
     return points and points >= 0 and points or nil
   end)
-local args = inputs.options(parser):parse(arg)
+local args = inputs.options(parser):parse()
 
 local before, after = inputs.load({ args.before }, args), inputs.load({ args.after }, args)
 local diff = cli.check(prof.diff(before, after, { absolute = args.absolute }))

@@ -1,6 +1,7 @@
 -- Keep the last seconds, and write them when something happens.
 
 local cli = require "prof.cli"
+local files = require "prof.files"
 local prof = require "prof"
 local recording = require "prof.recording"
 local watching = require "prof.watching"
@@ -14,17 +15,20 @@ parser:option("--file", "When this file exists."):argname "PATH"
 local args = recording.declare(parser):parse()
 local options = recording.options(args)
 
+local function has_file()
+  return args.file and files.status(args.file) ~= nil
+end
+cli.check(not has_file(), ("%s exists already: remove it, and make it again to fire"):format(args.file))
 local is_busy = args.cpu and prof.policy.cpu_above(args.cpu / 100)
-local is_frequent = args.counter and cli.check(prof.events.resolve(args.counter))
-is_frequent = is_frequent and prof.policy.counter_above(args.counter, args.above)
+local is_frequent = args.counter
+  and cli.check(prof.events.probe(args.counter))
+  and prof.policy.counter_above(args.counter, args.above)
 
 local recorder, has_fired = prof.policy.flight { seconds = args.last }, false
 options.stream, options.tick = false, math.max(math.min(args.last / 10, 0.25), 0.02)
 function options.policy(session, stats)
   recorder(session, stats)
-  has_fired = is_busy and is_busy(session, stats)
-    or is_frequent and is_frequent(session, stats)
-    or args.file and require("prof.files").status(args.file) ~= nil
+  has_fired = is_busy and is_busy(session, stats) or is_frequent and is_frequent(session, stats) or has_file()
   if has_fired then
     session:stop()
   end

@@ -5,10 +5,10 @@ local columns = require "prof.view.columns"
 local prof = require "prof"
 
 local parser =
-  cli.parser("list", "Lists events and bundles. Tracepoints and vendor events are listed on request.")
+  cli.parser("list", "List events and bundles. Tracepoints and vendor events are listed on request.")
 local kinds = table.concat(prof.events.kinds, ", ")
 parser:argument("what", "A kind (" .. kinds .. ", bundle), or a part of a name."):args "?"
-local what = parser:parse(arg).what
+local what = parser:parse().what
 
 local rows, asked_kind = {}, what == "bundle"
 for _, kind in ipairs(prof.events.kinds) do

@@ -7,6 +7,8 @@ local parser = cli.parser("offcpu", "Weigh each stack by the time that a thread 
 local args = recording.declare(parser):parse()
 local options = recording.options(args)
 
--- Every wait is measured, so there is no event and no rate.
+if args.hz or args.event or args.period then
+  cli.say "offcpu measures every wait, so -F, -e and -c have no effect"
+end
 options.offcpu, options.event, options.hz, options.period = true, nil, nil, nil
 return recording.run(args, options)

@@ -1,4 +1,4 @@
--- Show a saved profile in the terminal
+-- Show a saved profile in the terminal.
 
 local cli = require "prof.cli"
 local files = require "prof.files"
@@ -6,18 +6,18 @@ local inputs = require "prof.inputs"
 local report = require "prof.view.report"
 local summary = require "prof.view.summary"
 
-local parser = cli.parser("report", "Shows the heaviest functions of a saved profile, or another view of it.")
+local parser = cli.parser("report", "Show the heaviest functions of a saved profile, or another view of it.")
 parser:argument("input", inputs.HELP):args "+"
 parser:mutex(
   parser:flag("--tree", "The call tree."),
   parser:option("--callers", "Who calls a function, and what it calls."):argname "FUNCTION",
   parser:option("--source", "A function's source lines."):argname "FUNCTION"
 )
-parser:option("-n --limit", "The number of rows.", "30"):convert(inputs.rows)
+parser:option("-n --limit", "The number of rows.", "30"):convert(cli.whole)
 parser:option("--sort", "What orders the table.", "self"):choices { "self", "total" }
 parser:option("--least", "The smallest branch of the tree.", "0.5"):argname("PERCENT"):convert(cli.positive)
 parser:option("--source-dir", "Where the source is now."):argname "FOLDER"
-local args = inputs.options(parser):parse(arg)
+local args = inputs.options(parser):parse()
 
 local profile = inputs.load(args.input, args)
 local view = args.tree and report.tree(profile, args.least)

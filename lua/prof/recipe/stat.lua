@@ -3,7 +3,7 @@
 local cli = require "prof.cli"
 local stat = require "prof.counters.stat"
 
-local parser = cli.parser("stat", "Counts events. 'prof list' shows the events and bundles that work here.")
+local parser = cli.parser("stat", "Count events. 'prof list' shows the events and bundles that work here.")
 parser:option("-e --event", "Events; {a,b} counts a group together."):argname("EVENT,..."):count "*"
 parser:option("--bundle", "A bundle of events and metrics."):argname("NAME"):count "*"
 parser:mutex(
@@ -11,7 +11,7 @@ parser:mutex(
   parser
     :option("-r --repeat", "Run this many times; report the mean and spread.")
     :argname("N")
-    :convert(cli.positive)
+    :convert(cli.whole)
 )
 parser:option("-d --duration", "Stop after this long."):argname("SECONDS"):convert(cli.positive)
 parser:mutex(
@@ -25,14 +25,14 @@ parser:mutex(
 )
 parser:flag("--no-follow", "Leave out new threads and children.")
 parser:option("-o --output", "Write to a file; - is standard output."):argname "FILE"
-local args = cli.target_options(parser):parse(arg)
+local args = cli.target_options(parser):parse()
 
 local counters, runs = cli.target(args), args["repeat"] or 1
 local per = args.per_thread and "thread" or args.per_cpu and "cpu" or args.per_pmu and "pmu" or nil
 if args.per_thread and not (counters.pid or counters.tid) then
   cli.exit(2, "--per-thread needs running threads: give -p or -t")
-elseif math.type(runs) ~= "integer" or runs > 1 and not (counters.command or args.duration) then
-  cli.exit(2, "--repeat takes a whole number, and needs a command or --duration")
+elseif runs > 1 and not (counters.command or args.duration) then
+  cli.exit(2, "--repeat needs a command or --duration")
 end
 counters.events, counters.bundle = stat.events(args.event, args.bundle)
 counters.optional, counters.per_cpu, counters.follow = true, args.per_cpu, not args.no_follow

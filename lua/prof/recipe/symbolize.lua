@@ -1,4 +1,4 @@
--- Name addresses, or the frames of a saved profile
+-- Name addresses, or the frames of a saved profile.
 
 local arguments = require "prof.symbolizer.arguments"
 local cli = require "prof.cli"
@@ -6,13 +6,13 @@ local input = require "prof.symbolizer.input"
 local prof = require "prof"
 
 local parser =
-  cli.parser("symbolize", "Names the hexadecimal addresses on standard input, or with -o a profile.")
+  cli.parser("symbolize", "Name the hexadecimal addresses on standard input, or with -o a profile.")
 parser:argument("file", "An ELF file, whose own addresses are given; with -o, a saved profile."):args "?"
-parser:option("-p --pid", "Name the addresses of a running process."):convert(cli.positive)
+parser:option("-p --pid", "Name the addresses of a running process."):convert(cli.whole)
 parser:flag("-k --kernel", "Name the addresses of the running kernel.")
 parser:flag("--json", "Print a line for each address: an array of {name, file, line}, outermost first.")
 parser:option("-o --output", "Write the profile, named by its build ids, to this file."):count "*"
-local args = arguments.declare(parser):parse(arg)
+local args = arguments.declare(parser):parse()
 if
   (args.file and 1 or 0) + (args.pid and 1 or 0) + (args.kernel and 1 or 0) ~= 1
   or args.output[1] and not args.file
@@ -21,6 +21,9 @@ then
 end
 
 if args.output[1] then
+  for _, path in ipairs(args.output) do
+    cli.check(prof.format.check(path))
+  end
   local profile = cli.check(prof.load(args.file))
   local named = cli.check(prof.symbolize(profile, arguments.apply(args, {})))
   for _, path in ipairs(args.output) do

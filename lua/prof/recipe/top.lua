@@ -7,7 +7,7 @@ local watching = require "prof.watching"
 
 local parser = cli.parser("top", "Show the busiest functions of each interval; in a pipe, as plain lines.")
 parser:option("-i --interval", "Seconds between tables.", "1"):argname("SECONDS"):convert(cli.positive)
-parser:option("-n --limit", "The number of rows."):convert(require("prof.inputs").rows)
+parser:option("-n --limit", "The number of rows."):convert(cli.whole)
 parser:option("--sort", "What orders the table.", "self"):choices { "self", "total" }
 local args = recording.declare(parser):parse()
 local options = watching.options(args)
