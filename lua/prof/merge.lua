@@ -17,17 +17,36 @@ local function sum_by_key(a, b)
   return sums
 end
 
+-- What warns that a recording may mislead has to outlive a merge, like its losses.
+-- stylua: ignore
+local COUNTS = {
+  "taken", "filtered", "weight", "elapsed", "copied", "unqueued", "throttles", "lost_changes", "untracked",
+  "cost", "kernel_time", "drain_time", "lua_time",
+}
+local SETTINGS = { "backend", "hz", "period", "sees_kernel" }
+
 ---@param a table
 ---@param b table
 ---@return table
 local function merged_stats(a, b)
-  return {
-    backend = a.backend == b.backend and a.backend or nil,
+  local stats = {
     samples = (a.samples or 0) + (b.samples or 0),
     lost = (a.lost or 0) + (b.lost or 0),
     lost_by = sum_by_key(a.lost_by, b.lost_by),
     status = sum_by_key(a.status, b.status),
   }
+  for _, name in ipairs(COUNTS) do
+    stats[name] = a[name] and b[name] and a[name] + b[name]
+  end
+  for _, name in ipairs(SETTINGS) do
+    if a[name] == b[name] then
+      stats[name] = a[name]
+    end
+  end
+  if stats.weight and (a.coverage or 0) > 0 and (b.coverage or 0) > 0 then
+    stats.coverage = stats.weight / math.max(a.weight / a.coverage + b.weight / b.coverage, 1)
+  end
+  return stats
 end
 
 ---@param into prof.Profile
@@ -61,14 +80,8 @@ return function(into, other)
   merge_span(into, other)
   into.period = (into:size() == 0 or into.period == other.period) and other.period or nil
   into.event = into.event or other.event
-  if other:has_timeline() then
-    for time, stack, weight, labels, cpu in other:samples() do
-      into:add_sample(time, stack, weight, labels, cpu)
-    end
-  else
-    for stack, weight, labels, count in other:stacks() do
-      into:add(stack, weight, labels, count)
-    end
+  for stack, weight, labels, count, time, cpu in other:entries() do
+    into:add_entry(stack, weight, labels, count, time, cpu)
   end
   into:set_stats(stats)
   return into

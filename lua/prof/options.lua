@@ -135,6 +135,32 @@ function options.check(where, given, schema)
   return given
 end
 
+---One schema of several. Of two options with one name, the later counts.
+---@param ... table<string, prof.Expected>? a nil ends the list
+---@return table<string, prof.Expected>
+function options.merged(...)
+  local schema = {}
+  for _, part in ipairs { ... } do
+    for name, expected in pairs(part) do
+      schema[name] = expected
+    end
+  end
+  return schema
+end
+
+---The names of a schema's options that are given and not false, sorted.
+---@param given table
+---@param schema table<string, prof.Expected>
+---@return string[]
+function options.chosen(given, schema)
+  local names = {}
+  for name in pairs(schema) do
+    names[#names + 1] = given[name] and name or nil
+  end
+  table.sort(names)
+  return names
+end
+
 ---Expects a number from `low` to `high`; a whole one if both of them are.
 ---@param low number
 ---@param high number
@@ -143,7 +169,8 @@ function options.range(low, high)
   local whole = math.type(low) == "integer" and math.type(high) == "integer"
   return function(value)
     if not (has_type(value, whole and "integer" or "number") and value >= low and value <= high) then
-      return ("%s from %.14g to %.14g"):format(whole and "an integer" or "a number", low, high)
+      local words = whole and "an integer from %d to %d" or "a number from %.14g to %.14g"
+      return high == math.maxinteger and ("an integer of at least %d"):format(low) or words:format(low, high)
     end
   end
 end

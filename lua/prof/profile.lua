@@ -36,20 +36,20 @@ local options = require "prof.options"
 ---@field private _stats table?
 ---@field private _entries { stack: prof.Stack[], labels: prof.Labels[], weight: number[], count: integer[] }
 ---@field private _timeline { time: integer[], entry: integer[], weight: number[], cpu: (integer|false)[] }
+---@field private _untimed boolean? it has weight that is not in the timeline
 ---@field private _index table<prof.Labels, table<prof.Stack, integer>>
 ---@field private _known table<prof.Frame, true>
 ---@field private _frames table<string, prof.Frame> those given as names
 ---@field private _named table<string, prof.Stack> those given as lists of names
 local Profile = {}
 
-local meta = { __name = "prof.profile" }
+local meta = { __name = "prof.profile", __index = Profile }
 
-function meta.__index(_, name)
-  local method = Profile[name]
-  if method or type(name) ~= "string" or not package.searchpath("prof.transform", package.path) then
-    return method
+-- These load on first use, with the filters that they need.
+for _, name in ipairs { "filter", "scale", "focus", "drop", "rename", "fold_recursion", "label" } do
+  Profile[name] = function(...)
+    return require("prof.transform")[name](...)
   end
-  return require("prof.transform")[name]
 end
 
 ---@param self prof.Profile
@@ -182,6 +182,7 @@ end
 ---@param count integer? the samples behind the weight, if that is known
 function Profile:add(stack, weight, labels, count)
   self:_add(stack, weight, labels, count or 0)
+  self._untimed = true
 end
 
 ---Adds one sample, to the totals and to the timeline.
@@ -226,14 +227,39 @@ function Profile:samples()
   end
 end
 
+---Yields the profile in all the detail that it has: each sample if there is a timeline, or else each stack. The
+---values are stack, weight, labels, count, and for a sample its time and CPU.
+---@return fun(): prof.Stack, number, prof.Labels, integer, integer?, integer?
+function Profile:entries()
+  if not self:has_timeline() then
+    return self:stacks()
+  end
+  local next_sample = self:samples()
+  return function()
+    local time, stack, weight, labels, cpu = next_sample()
+    return stack, weight, labels, 1, time, cpu
+  end
+end
+
+---Adds what `entries` yields: a sample if it has a time, or else a stack's total.
+---@param stack (string|prof.Frame)[]
+---@param weight number
+---@param labels prof.Labels?
+---@param count integer?
+---@param time integer?
+---@param cpu integer?
+function Profile:add_entry(stack, weight, labels, count, time, cpu)
+  if time then
+    self:add_sample(time, stack, weight, labels, cpu)
+  else
+    self:add(stack, weight, labels, count)
+  end
+end
+
 ---Whether every sample has a time, so that samples() tells all that stacks() does.
 ---@return boolean
 function Profile:has_timeline()
-  local samples = 0
-  for _, count in ipairs(self._entries.count) do
-    samples = samples + (count > 0 and count or math.huge)
-  end
-  return samples > 0 and samples == #self._timeline.time
+  return not self._untimed and #self._timeline.time > 0
 end
 
 ---False for bare numbers, as those of a folded file are.

@@ -3,11 +3,9 @@
 local options = require "prof.options"
 local sampler = require "prof.sampler"
 local settings = require "prof.sampler.settings"
+local targets = require "prof.targets"
 
-local schema = { duration = options.range(0.0, 1e9) }
-for name, expected in pairs(settings.schema) do
-  schema[name] = expected
-end
+local schema = options.merged(settings.schema, { duration = options.range(0.0, 1e9) })
 
 ---@param session prof.Sampler
 ---@param ... any
@@ -29,9 +27,7 @@ return function(given, work, ...)
   for name, value in pairs(options.argument("prof.record", "options", given, "table")) do
     wanted[name] = value
   end
-  wanted.self = wanted.self
-    or work and not (wanted.command or wanted.pid or wanted.tid or wanted.cgroup or wanted.all)
-    or nil
+  wanted.self = wanted.self or work and not options.chosen(wanted, targets)[1] or nil
   if wanted.self and not (work or wanted.duration) then
     options.misuse "prof.record: with self = true, give a function to run or a 'duration'"
   end

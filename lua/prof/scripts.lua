@@ -40,4 +40,14 @@ function scripts.list(kind)
   return found
 end
 
+---Runs a script that registers something. A broken one must not take the others with it.
+---@param script prof.Script
+---@return string? problem
+function scripts.try(script)
+  local ok, problem = pcall(function()
+    assert(loadfile(script.path, "t"))()
+  end)
+  return not ok and tostring(problem) or nil
+end
+
 return scripts

@@ -19,24 +19,12 @@ local LONGEST_CYCLE = 16
 ---@return prof.Profile
 local function copy(profile, change)
   local result, left_out = profile:blank(), false
-  local function add(stack, weight, labels, count, time, cpu)
+  for stack, weight, labels, count, time, cpu in profile:entries() do
     local new_stack, new_weight, new_labels = change(stack, weight, labels, time, cpu)
-    if not new_stack then
-      left_out = true
-    elseif time then
-      result:add_sample(time, new_stack, new_weight or weight, new_labels or labels, cpu)
-    else
-      result:add(new_stack, new_weight or weight, new_labels or labels, count)
+    if new_stack then
+      result:add_entry(new_stack, new_weight or weight, new_labels or labels, count, time, cpu)
     end
-  end
-  if profile:has_timeline() then
-    for time, stack, weight, labels, cpu in profile:samples() do
-      add(stack, weight, labels, 1, time, cpu)
-    end
-  else
-    for stack, weight, labels, count in profile:stacks() do
-      add(stack, weight, labels, count)
-    end
+    left_out = left_out or not new_stack
   end
   if left_out then
     result:set_stats(nil)
@@ -191,9 +179,7 @@ end
 ---Keeps one turn of each recursion, direct or mutual: a;b;b;c;b;c;d becomes a;b;c;d.
 ---@return prof.Profile
 function transform:fold_recursion()
-  local name_of = names.memo(function(frame)
-    return frame.kind == "kernel" and names.marked(frame) or names.full(frame)
-  end)
+  local name_of = names.memo(names.of_function)
   return restack(self, function(stack)
     local folded, path = {}, {}
     for _, frame in ipairs(stack) do
@@ -216,16 +202,13 @@ end
 ---@return prof.Profile
 function transform:label(labels)
   options.argument("profile:label", "labels", labels, "table|function")
-  -- Profiles merge labels by identity, so equal ones must be one table.
-  local shared = names.memo(function()
-    return {}
-  end)
+  local share = require("prof.encoding.reading").shared_labels()
   return copy(self, function(stack, weight, old, ...)
     local added = labels
     if type(labels) == "function" then
       added = labels(as_sample(stack, weight, old, ...)) or {}
     end
-    local new, parts = {}, {}
+    local new = {}
     for name, value in pairs(old) do
       new[name] = value
     end
@@ -234,12 +217,8 @@ function transform:label(labels)
     do
       options.argument("profile:label", "a label's name", name, "string")
       new[name] = options.argument("profile:label", name, value, "string|number|boolean")
-      parts[#parts + 1] = ("%q=%q"):format(name, value)
     end
-    table.sort(parts)
-    local known, key = shared[old], table.concat(parts)
-    known[key] = known[key] or new
-    return stack, weight, known[key]
+    return stack, weight, share(new)
   end)
 end
 

@@ -21,6 +21,14 @@ describe("prof.regions #host #unsanitized", function()
     regions:close()
   end)
 
+  it("leaves its wrappers working once it has been collected", function()
+    local double = assert(prof.regions { "page-faults" }):wrap("double", function(n)
+      return 2 * n
+    end)
+    collectgarbage()
+    assert.equal(4, double(2))
+  end)
+
   it("gives nested regions their self, total, per call and per item", function()
     for _ = 1, 2 do
       local outer <close> = regions:enter("outer", 10)

@@ -70,6 +70,31 @@ describe("a profile", function()
     assert.equal(6, a:merge(a):total())
   end)
 
+  it("keeps through a merge what warns of a misleading recording", function()
+    local function recorded(weight, coverage, throttles)
+      local stats =
+        { backend = "perf", samples = 1, weight = weight, coverage = coverage, throttles = throttles }
+      local p = prof.profile { stats = stats }
+      p:add({ "f" }, weight)
+      return p
+    end
+    local stats = recorded(100, 1, 2):merge(recorded(100, 1 / 3, 5)):stats()
+    assert.same({ "perf", 200, 7 }, { stats.backend, stats.weight, stats.throttles })
+    assert.near(0.5, stats.coverage, 1e-9)
+  end)
+
+  it("copies entry by entry, with its timeline if it has one", function()
+    local p, copy = prof.profile(), prof.profile()
+    p:add_sample(10, { "f" }, 2, nil, 1)
+    p:add_sample(20, { "f" }, 3)
+    for stack, weight, labels, count, time, cpu in p:entries() do
+      copy:add_entry(stack, weight, labels, count, time, cpu)
+    end
+    assert.same({ true, 5, 1 }, { copy:has_timeline(), copy:total(), (select(6, copy:entries()())) })
+    p:add({ "f" }, 4)
+    assert.same({ 9, {}, 2 }, { select(2, p:entries()()) })
+  end)
+
   it("refuses to merge what measures something else", function()
     local _, message = prof.profile({ unit = "bytes" }):merge(prof.profile { unit = "nanoseconds" })
     assert.equal("the units differ: bytes and nanoseconds", message)

@@ -149,12 +149,7 @@ end
 ---@param from table
 ---@return boolean
 local function has_target(from)
-  for _, name in ipairs(TARGETS) do
-    if from[name] then
-      return true
-    end
-  end
-  return false
+  return options.chosen(from, require "prof.targets")[1] ~= nil
 end
 
 ---@param config string?

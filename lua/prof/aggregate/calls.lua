@@ -58,7 +58,7 @@ local function neighbours(where, step)
     for stack, weight in source:stacks() do
       local counted = {} -- each once, however often it recurs
       for depth, frame in ipairs(stack) do
-        local other = stack[depth + step] and matches(frame) and names.full(stack[depth + step])
+        local other = stack[depth + step] and matches(frame) and names.of_function(stack[depth + step])
         if other and not counted[other] then
           counted[other], weights[other] = true, (weights[other] or 0) + weight
         end

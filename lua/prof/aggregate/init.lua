@@ -2,6 +2,7 @@
 
 local as_sample = require "prof.saved_sample"
 local calls = require "prof.aggregate.calls"
+local names = require "prof.view.names"
 local options = require "prof.options"
 local profile = require "prof.profile"
 local system = require "prof.system"
@@ -87,14 +88,8 @@ function Tally:feed(source, given)
     return self
   end
   ---@cast source prof.Profile
-  if source:has_timeline() then
-    for time, stack, weight, labels, cpu in source:samples() do
-      self:add(as_sample(stack, weight, labels, time, cpu))
-    end
-  else
-    for stack, weight, labels in source:stacks() do
-      self:add(as_sample(stack, weight, labels))
-    end
+  for stack, weight, labels, _, time, cpu in source:entries() do
+    self:add(as_sample(stack, weight, labels, time, cpu))
   end
   return self
 end
@@ -229,15 +224,12 @@ end
 function aggregate.top(results, count, measure)
   options.argument("prof.aggregate.top", "count", count, "integer|nil")
   options.argument("prof.aggregate.top", "measure", measure, "callable|nil")
-  local keys, sizes, at = {}, {}, 0
+  local sizes, at = {}, 0
   for key, value in pairs(options.argument("prof.aggregate.top", "results", results, "table")) do
-    keys[#keys + 1] = key
     sizes[key] =
       options.argument("prof.aggregate.top", "each value", measure and measure(value) or value, "number")
   end
-  table.sort(keys, function(a, b)
-    return sizes[a] > sizes[b] or sizes[a] == sizes[b] and tostring(a) < tostring(b)
-  end)
+  local keys = names.ranked(sizes)
   return function()
     at = at + 1
     if at <= math.min(count or #keys, #keys) then

@@ -56,10 +56,7 @@ local function run_scripts()
   end
   broken = {}
   for _, script in ipairs(scripts.list "bundle") do
-    local ok, problem = pcall(function()
-      assert(loadfile(script.path, "t"))()
-    end)
-    broken[script.name] = not ok and tostring(problem) or nil
+    broken[script.name] = scripts.try(script)
   end
 end
 

@@ -7,6 +7,7 @@ local open = require "prof.counters.open"
 local options = require "prof.options"
 local reading = require "prof.counters.reading"
 local system = require "prof.system"
+local targets = require "prof.targets"
 
 local counters = {}
 
@@ -210,8 +211,7 @@ local function names_or_true(value)
   return type(value) ~= "boolean" and type(value) ~= "table" and "true or a list of events" or nil
 end
 
----@type table<string, prof.Expected>
-local schema = {
+local schema = options.merged(targets, {
   events = "table|string",
   bundle = "table|string",
   optional = names_or_true,
@@ -219,10 +219,7 @@ local schema = {
   follow = "boolean",
   per_cpu = "boolean",
   fast = "boolean",
-}
-for name, expected in pairs(Target.schema) do
-  schema[name] = expected
-end
+})
 
 ---The events of a list, in order and once each.
 ---@param list any[] names, perf's comma-separated lists of them, and lists that are groups

@@ -4,6 +4,7 @@ local core = require "prof.core"
 local options = require "prof.options"
 local pmu = require "prof.events.pmu"
 local system = require "prof.system"
+local targets = require "prof.targets"
 
 local ESRCH = 3
 local NS_PER_TICK = 10000000 -- of the times in /proc, on every architecture that prof runs on
@@ -17,8 +18,6 @@ local NS_PER_TICK = 10000000 -- of the times in /proc, on every architecture tha
 ---@field follow boolean
 local Target = {}
 Target.__index = Target
-
-Target.schema = require "prof.targets"
 
 ---@return integer[]
 function Target.online_cpus()
@@ -53,13 +52,11 @@ end
 ---@param settings table
 ---@return prof.CounterTarget? target, string? message, integer? errno
 function Target.new(settings)
-  local kind = "thread"
-  for name in pairs(Target.schema) do
-    if settings[name] and kind ~= "thread" then
-      options.misuse "prof.counters: give at most one target: command, pid, tid, cgroup, all or self"
-    end
-    kind = settings[name] and name or kind
+  local kinds = options.chosen(settings, targets)
+  if kinds[2] then
+    options.misuse "prof.counters: give at most one target: command, pid, tid, cgroup, all or self"
   end
+  local kind = kinds[1] or "thread"
   local follow = settings.follow or settings.follow == nil and kind ~= "thread"
   local self = setmetatable({ kind = kind, watched = {}, follow = follow }, Target)
   local me = system.identity()

@@ -91,7 +91,7 @@ function tables.threads(profile)
     end
     return { thread = by_key[key], warning = names.prefix({ status = labels.status })[1] }
   end)
-  local function add(time, stack, weight, labels)
+  for stack, weight, labels, _, time in profile:entries() do
     local thread, warning = places[labels].thread, places[labels].warning
     if weight > 0 then
       stack = stack[1] and stack or { names.NO_STACK }
@@ -100,19 +100,10 @@ function tables.threads(profile)
       thread.total = thread.total + weight
     end
   end
-  if profile:has_timeline() then
-    for time, stack, weight, labels in profile:samples() do
-      add(time, stack, weight, labels)
-    end
-    for _, thread in ipairs(threads) do
-      table.sort(thread, function(a, b)
-        return a.time < b.time or (a.time == b.time and a.order < b.order)
-      end)
-    end
-  else
-    for stack, weight, labels in profile:stacks() do
-      add(nil, stack, weight, labels)
-    end
+  for _, thread in ipairs(profile:has_timeline() and threads or {}) do
+    table.sort(thread, function(a, b)
+      return a.time < b.time or (a.time == b.time and a.order < b.order)
+    end)
   end
   table.sort(threads, function(a, b)
     return a.total > b.total or (a.total == b.total and a.key < b.key)

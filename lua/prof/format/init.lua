@@ -2,10 +2,13 @@
 
 local files = require "prof.files"
 local options = require "prof.options"
+local scripts = require "prof.scripts"
 
 local format = {}
 
 local EINVAL = 22
+
+local write_schema = { format = "string", title = "string", limit = options.range(1, math.maxinteger) }
 
 ---@class prof.WriteOptions
 ---@field format string?
@@ -59,16 +62,13 @@ function format.register(definition)
   return definition
 end
 
----Runs the script of one format, or of all. A broken one must not take the others with it.
+---Runs the script of one format, or of all.
 ---@param only string?
 local function run_scripts(only)
-  for _, script in ipairs(require("prof.scripts").list "format") do
+  for _, script in ipairs(scripts.list "format") do
     if (not only or script.name == only) and not attempted[script.name] and not registered[script.name] then
       attempted[script.name] = true
-      local ok, problem = pcall(function()
-        assert(loadfile(script.path, "t"))()
-      end)
-      attempted[script.name] = ok or tostring(problem)
+      attempted[script.name] = scripts.try(script) or true
     end
   end
 end
@@ -181,11 +181,7 @@ function format.check(path, how)
   if not definition then
     return nil, message, errno
   end
-  local schema = { format = "string", title = "string", limit = options.range(1, math.maxinteger) }
-  for name, expected in pairs(definition.options or {}) do
-    schema[name] = expected
-  end
-  options.check("profile:write", how, schema)
+  options.check("profile:write", how, options.merged(write_schema, definition.options))
   if path == "-" and definition.binary and require("prof.system").terminal(1) then
     return nil, ("%s is binary: send it to a file or a pipe, not a terminal"):format(definition.name), EINVAL
   end

@@ -29,19 +29,11 @@ local function write(profile, out)
     end
     return ',"stack":[' .. table.concat(parts, ",") .. "]}\n"
   end)
-  local function line(object, stack)
-    object.unit = profile.unit
+  for stack, weight, labels, count, time, cpu in profile:entries() do
+    local object = { time = time, cpu = cpu, weight = weight, unit = profile.unit, labels = labels }
+    object.count = count > 0 and count or nil
     out:write(json.encode(object):sub(1, -2))
     out:write(stacks[stack])
-  end
-  if profile:has_timeline() then
-    for time, stack, weight, labels, cpu in profile:samples() do
-      line({ time = time, cpu = cpu, weight = weight, count = 1, labels = labels }, stack)
-    end
-  else
-    for stack, weight, labels, count in profile:stacks() do
-      line({ weight = weight, count = count > 0 and count or nil, labels = labels }, stack)
-    end
   end
 end
 

@@ -180,7 +180,7 @@ function Regions:close()
     self.counters:close()
   end
 end
-Regions.__close = Regions.close
+Regions.__close, Regions.__gc = Regions.close, Regions.close
 
 ---@param slots integer
 ---@return prof.RegionCost
@@ -219,10 +219,9 @@ end
 ---@return prof.Regions? regions, string? message, integer? errno
 function regions.new(given)
   given = options.argument("prof.regions", "options", given, "table|nil") or {}
-  for _, target in ipairs { "command", "pid", "tid", "cgroup", "all", "self" } do
-    if given[target] then
-      options.misuse("prof.regions: regions count the calling thread, so '%s' cannot be given", target)
-    end
+  local target = options.chosen(given, require "prof.targets")[1]
+  if target then
+    options.misuse("prof.regions: regions count the calling thread, so '%s' cannot be given", target)
   end
   local opened, message, errno = counters.new(next(given) and given or { "task-clock" })
   if opened then

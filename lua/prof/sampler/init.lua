@@ -153,11 +153,7 @@ function Sampler:finish()
   return self.exit_status
 end
 
----@type table<string, prof.Expected>
-local changeable = { paused = "boolean" }
-for name, expected in pairs(settings.changeable) do
-  changeable[name] = expected
-end
+local changeable = options.merged(settings.changeable, { paused = "boolean" })
 
 ---Changes a session, running or not. `false` removes a filter or a policy.
 ---@param changes { hz: number?, period: integer?, where: any, policy: any, paused: boolean? }

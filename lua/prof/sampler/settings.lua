@@ -34,8 +34,7 @@ settings.changeable = {
   policy = "callable|boolean",
 }
 
----@type table<string, prof.Expected>
-settings.schema = {
+settings.schema = options.merged(targets, settings.changeable, symbolizer.schema, {
   follow = "boolean",
   event = "string",
   offcpu = "boolean",
@@ -60,12 +59,7 @@ settings.schema = {
   task_labels = "boolean",
   symbols = "boolean",
   quiet = "boolean",
-}
-for _, part in ipairs { targets, settings.changeable, symbolizer.schema } do
-  for name, expected in pairs(part) do
-    settings.schema[name] = expected
-  end
-end
+})
 
 ---The one kind of target among the options.
 ---@param where string

@@ -1,5 +1,7 @@
 -- Which modules of a profile lack names, and what to do about it.
 
+local names = require "prof.view.names"
+
 local MIN_SHARE = 0.02
 local MAX_MODULES = 4
 
@@ -52,12 +54,10 @@ end
 ---@return string?
 local function list_modules(weights, total)
   local modules = {}
-  for module, weight in pairs(weights) do
+  for _, module in ipairs(names.ranked(weights)) do
+    local weight = weights[module]
     modules[#modules + 1] = weight > 0 and weight >= total * MIN_SHARE and module or nil
   end
-  table.sort(modules, function(a, b)
-    return weights[a] > weights[b] or (weights[a] == weights[b] and a < b)
-  end)
   local words = {}
   for i = 1, math.min(#modules, MAX_MODULES) do
     words[i] = ("%s (%.0f%%)"):format(modules[i], 100 * weights[modules[i]] / total)

@@ -29,10 +29,8 @@ end
 ---@type table<string, prof.Expected>
 symbolizer.schema = { lines = "boolean", debug_dirs = list_of_paths, debuginfod = "number|boolean" }
 
-local schema = { path = "string", pid = options.range(1, (1 << 31) - 1), kernel = "boolean|string" }
-for name, expected in pairs(symbolizer.schema) do
-  schema[name] = expected
-end
+local sources = { path = "string", pid = options.range(1, (1 << 31) - 1), kernel = "boolean|string" }
+local schema = options.merged(symbolizer.schema, sources)
 
 ---The C side's handle, for checked options.
 ---@param given table
@@ -105,7 +103,7 @@ local meta = { __name = "prof.symbolizer", __index = Symbolizer }
 ---@return prof.Symbolizer? symbolizer, string? message, integer? errno
 function symbolizer.new(given)
   given = options.check("prof.symbolizer", type(given) == "string" and { path = given } or given, schema)
-  if (given.path and 1 or 0) + (given.pid and 1 or 0) + (given.kernel and 1 or 0) ~= 1 then
+  if #options.chosen(given, sources) ~= 1 then
     options.misuse "prof.symbolizer: give exactly one of 'path', 'pid' and 'kernel'"
   end
   local namer, message, errno = symbolizer.namer(given)

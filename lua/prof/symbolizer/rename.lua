@@ -89,14 +89,8 @@ return function(namer, profile)
   end
 
   local result = profile:blank()
-  if profile:has_timeline() then
-    for time, stack, weight, labels, cpu in profile:samples() do
-      result:add_sample(time, stacks[stack] or rename(stack), weight, labels, cpu)
-    end
-  else
-    for stack, weight, labels, count in profile:stacks() do
-      result:add(stacks[stack] or rename(stack), weight, labels, count)
-    end
+  for stack, weight, labels, count, time, cpu in profile:entries() do
+    result:add_entry(stacks[stack] or rename(stack), weight, labels, count, time, cpu)
   end
   for _, file in pairs(files) do
     if file then

@@ -11,14 +11,13 @@ local names = require "prof.view.names"
 ---@field total_squares number
 ---@field last integer the entry that was last added to the total
 
----Inlined and called copies of a function share a row. A kernel function has its own, for libc has its names too.
 ---@param profile prof.Profile
 ---@return prof.FunctionRow[] rows the heaviest first, by self
 ---@return table<prof.Frame, prof.FunctionRow> row_of
 return function(profile)
   local rows, by_name = {}, {}
   local row_of = names.memo(function(frame)
-    local name = frame.kind == "kernel" and names.marked(frame) or names.full(frame)
+    local name = names.of_function(frame)
     local row, module = by_name[name], frame.module or ""
     if not row then
       row =

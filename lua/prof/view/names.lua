@@ -38,6 +38,13 @@ function names.marked(frame)
   return names.full(frame) .. (SUFFIXES[frame.kind] or frame.inlined and "_[i]" or "")
 end
 
+---The name by which inlined and called copies are one function. The kernel's are marked: libc has its names too.
+---@param frame prof.Frame
+---@return string
+function names.of_function(frame)
+  return frame.kind == "kernel" and names.marked(frame) or names.full(frame)
+end
+
 ---The frame that a marked name stands for.
 ---@param text string
 ---@return prof.Frame
@@ -109,6 +116,21 @@ function names.sorted_keys(map)
     keys[#keys + 1] = key
   end
   table.sort(keys)
+  return keys
+end
+
+---The keys of a table of weights, the heaviest first, and equal ones by name.
+---@generic K
+---@param weights table<K, number>
+---@return K[]
+function names.ranked(weights)
+  local keys = {}
+  for key in pairs(weights) do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys, function(a, b)
+    return weights[a] > weights[b] or weights[a] == weights[b] and tostring(a) < tostring(b)
+  end)
   return keys
 end
 

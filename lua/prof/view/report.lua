@@ -112,10 +112,7 @@ function report.callers(profile, name, limit)
       local other = stack[depth + part[1]]
       return other and row_of[other].name or part[3]
     end)
-    local keys = names.sorted_keys(sums)
-    table.sort(keys, function(a, b)
-      return sums[a] > sums[b] or (sums[a] == sums[b] and a < b)
-    end)
+    local keys = names.ranked(sums)
     lines[#lines + 1] = { "", "", part[2] }
     for i = 1, math.min(#keys, limit) do
       lines[#lines + 1] = row(sums[keys[i]], "  " .. keys[i])

@@ -1,5 +1,6 @@
 -- What a reader must know before trusting a profile: its size, and how much is lost, cut short or unnamed.
 
+local names = require "prof.view.names"
 local printable = require "prof.printable"
 local units = require "prof.view.units"
 
@@ -54,17 +55,14 @@ end
 ---@param profile prof.Profile
 ---@return string
 function summary.title(profile)
-  local weights, comms = {}, {}
+  local weights = {}
   for _, weight, labels in profile:stacks() do
     local comm = labels.comm and tostring(labels.comm)
     if comm then
-      comms[#comms + 1] = not weights[comm] and comm or nil
       weights[comm] = (weights[comm] or 0) + weight
     end
   end
-  table.sort(comms, function(a, b)
-    return weights[a] > weights[b] or (weights[a] == weights[b] and a < b)
-  end)
+  local comms = names.ranked(weights)
   local more = #comms > 3 and (" and %d more"):format(#comms - 3) or ""
   return #comms == 0 and "Profile" or table.concat(comms, ", ", 1, math.min(#comms, 3)) .. more
 end
