@@ -2,7 +2,6 @@
 #pragma once
 
 #include "kernel.h"
-#include "tables.h"
 
 #define CACHE_ENTRIES 1024
 
@@ -31,8 +30,6 @@ struct scratch {
     struct cached_rule cache[CACHE_ENTRIES];
     struct vm_walk vm;
 };
-
-const volatile struct settings settings SEC(".rodata.settings") = {};
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);

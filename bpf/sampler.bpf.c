@@ -53,14 +53,14 @@ static __always_inline struct scratch *begin(struct task_struct *task, int sourc
         .source = source,
         .tid = tid_of(task),
         .time = bpf_ktime_get_ns(),
-        .process = {BPF_CORE_READ(task, group_leader, start_time), pid_of(task), task->self_exec_id},
-        .cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id),
-        .uid = BPF_CORE_READ(task, real_cred, uid.val),
+        .process = {KERNEL_READ(KERNEL_READ(task, task_leader), task_start_time), pid_of(task), TASK_LOAD(task, task_exec_id)},
+        .cgroup = cgroup_id(cgroup_of(task)),
+        .uid = uid_of(task),
         .lost = count->ring_full + count->busy,
         .cpu = bpf_get_smp_processor_id(),
         .in_kernel = in_kernel,
     };
-    bpf_core_read_str(work->record.comm, COMM_SIZE, &task->comm);
+    read_comm(work->record.comm, task);
     return work;
 }
 
@@ -80,9 +80,9 @@ static __always_inline void add_kernel_stack(struct scratch *work, void *context
 static __always_inline int prepare_walk(struct scratch *work, struct task_struct *task)
 {
     struct unwind_state *state = &work->state;
-    struct mm_struct *mm = BPF_CORE_READ(task, mm);
+    __u64 mm = KERNEL_READ(task, task_mm);
     /* An exiting task has dropped its memory, and one in the middle of exec has no code yet. */
-    if (!settings.user_stacks || task->flags & PF_KTHREAD || !mm || !BPF_CORE_READ(mm, start_code))
+    if (!settings.user_stacks || TASK_LOAD(task, task_flags) & PF_KTHREAD || !mm || !KERNEL_READ(mm, mm_start_code))
         return 0;
     bpf_probe_read_kernel(state->regs, sizeof state->regs, (void *)bpf_task_pt_regs(task));
     if (!state->regs[UW_PC]) /* a worker that the kernel runs for the process */
@@ -99,16 +99,12 @@ static __always_inline int prepare_walk(struct scratch *work, struct task_struct
     state->code = 0;
     state->trampoline = 0;
     /* The C library keeps a thread's own data just above its stack. */
-#if defined(__x86_64__)
-    __u64 own_data = task->thread.fsbase;
-#else
-    __u64 own_data = task->thread.uw.tp_value;
-#endif
-    __u64 main_top = BPF_CORE_READ(mm, start_stack);
+    __u64 own_data = TASK_LOAD(task, task_thread_pointer);
+    __u64 main_top = KERNEL_READ(mm, mm_start_stack);
     work->stack_top = main_top - state->regs[UW_SP] < own_data - state->regs[UW_SP] ? main_top : own_data;
-    __u64 probed = bpf_core_field_exists(task->utask) ? (__u64)BPF_CORE_READ(task, utask) : 0;
+    __u64 probed = OPTIONAL_READ(task, task_probed);
     if (probed)
-        see_past_probes(state, probed, (__u64)mm, work->record.in_kernel);
+        see_past_probes(state, probed, mm, work->record.in_kernel);
     work->record.status = STATUS_WALKING;
     return 1;
 }
@@ -185,7 +181,12 @@ static __always_inline __u8 state_letter(__u32 state)
     return state ? 'S' : 'R';
 }
 
-/* The count of a task's switches stands still while it is off the CPU, so it pairs the two ends. */
+/* The count stands still while the task is off the CPU, so it pairs the two ends of that time. */
+static __always_inline __u64 switches_of(struct task_struct *task)
+{
+    return TASK_LOAD(task, task_voluntary_switches) + TASK_LOAD(task, task_forced_switches);
+}
+
 static __always_inline struct scratch *begin_blocked(struct task_struct *task, __u32 state)
 {
     if (state & TASK_DEAD || (!state && !settings.preempted) || !is_wanted(task))
@@ -193,7 +194,7 @@ static __always_inline struct scratch *begin_blocked(struct task_struct *task, _
     struct scratch *work = begin(task, SOURCE_BLOCKED, 1);
     if (work) {
         work->record.kind = RECORD_SPAN_START;
-        work->record.weight = task->nvcsw + task->nivcsw;
+        work->record.weight = switches_of(task);
         work->record.task_state = state_letter(state);
     }
     return work;
@@ -204,7 +205,7 @@ int on_switch(__u64 *context)
 {
     struct task_struct *next = (void *)context[2];
     if (is_wanted(next))
-        end_span(next, SOURCE_BLOCKED, next->nvcsw + next->nivcsw, 0);
+        end_span(next, SOURCE_BLOCKED, switches_of(next), 0);
     struct scratch *work = begin_blocked(bpf_get_current_task_btf(), (__u8)context[0] ? 0 : context[3]);
     if (work) {
         add_kernel_stack(work, context);
@@ -218,9 +219,9 @@ SEC("iter.s/task")
 int on_each_task(struct task_iterator_context *context)
 {
     struct task_struct *task = context->task;
-    if (!task || task->on_cpu)
+    if (!task || OPTIONAL_READ(task, task_on_cpu))
         return 0;
-    struct scratch *work = begin_blocked(task, task->__state);
+    struct scratch *work = begin_blocked(task, TASK_LOAD(task, task_state));
     if (!work)
         return 0;
     work->elsewhere = 1;
@@ -229,7 +230,7 @@ int on_each_task(struct task_iterator_context *context)
     prepare_walk(work, task);
     send_sample(work, task);
     /* If it ran meanwhile, the copy may be torn and the span's end has gone ahead of its start. */
-    if (task->on_cpu || task->nvcsw + task->nivcsw != work->record.weight)
+    if (OPTIONAL_READ(task, task_on_cpu) || switches_of(task) != work->record.weight)
         end_span(task, SOURCE_BLOCKED, work->record.weight, SPAN_CANCELLED);
     work->elsewhere = 0;
     work->busy = 0;
@@ -273,8 +274,9 @@ int on_return(__u64 *regs)
     return 0;
 }
 
-/* Runs before the new task does, so following leaves no gap, and a reused id never stays a target. */
-SEC("tp_btf/sched_process_fork")
+/* Runs before the new task does, so following leaves no gap, and a reused id never stays a target. It is
+ * untyped, since for a typed hook libbpf reads all of the kernel's types. */
+SEC("raw_tp/sched_process_fork")
 int on_fork(__u64 *context)
 {
     struct task_struct *parent = (void *)context[0], *child = (void *)context[1];
@@ -285,7 +287,7 @@ int on_fork(__u64 *context)
     if (settings.follow) {
         __u32 whole = target_flags(pid_of(parent)) & TARGET_PROCESS;
         __u32 alone = target_flags(tid_of(parent)) & TARGET_THREAD;
-        if (child->pid == child->tgid)
+        if (id == pid_of(child))
             flags = whole || alone ? TARGET_PROCESS : 0;
         else
             flags = alone;

@@ -12,33 +12,46 @@ struct task_facts {
 };
 
 /* The id in the profiler's PID namespace of a struct pid; 0 if it is not visible there. */
-__noinline __u32 local_id(__u64 address)
+__noinline __u32 local_id(__u64 ids)
 {
-    struct pid *pid = (void *)address;
-    struct upid *id = (void *)address + bpf_core_field_offset(pid->numbers);
-    __u32 level = BPF_CORE_READ(pid, level);
+    __u32 level = KERNEL_READ(ids, ids_level);
     for (__u32 i = 1; i <= level && i <= MAX_NESTING; i++) {
-        id = (void *)id + bpf_core_type_size(struct upid);
-        if (BPF_CORE_READ(id, ns, ns.inum) == settings.pid_namespace)
-            return BPF_CORE_READ(id, nr);
+        ids += sizeof(ids_numbers_type);
+        if (KERNEL_READ(KERNEL_READ(ids, ids_namespace), namespace_inode) == settings.pid_namespace)
+            return KERNEL_READ(ids, ids_number);
     }
     return 0;
 }
 
 static __always_inline __u32 tid_of(struct task_struct *task)
 {
-    return settings.pid_namespace ? local_id((__u64)BPF_CORE_READ(task, thread_pid)) : (__u32)task->pid;
+    return settings.pid_namespace ? local_id(KERNEL_READ(task, task_ids)) : KERNEL_READ(task, task_pid);
 }
 
 static __always_inline __u32 pid_of(struct task_struct *task)
 {
-    return settings.pid_namespace ? local_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid))
-                                  : (__u32)task->tgid;
+    return settings.pid_namespace ? local_id(KERNEL_READ(KERNEL_READ(task, task_leader), task_ids))
+                                  : KERNEL_READ(task, task_tgid);
+}
+
+static __always_inline __u32 uid_of(struct task_struct *task)
+{
+    return KERNEL_READ(KERNEL_READ(task, task_cred), cred_uid);
 }
 
 static __always_inline __u64 cgroup_of(struct task_struct *task)
 {
-    return (__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp);
+    return KERNEL_READ(KERNEL_READ(task, task_cgroups), cgroups_default);
+}
+
+static __always_inline __u64 cgroup_id(__u64 cgroup)
+{
+    return KERNEL_READ(KERNEL_READ(cgroup, cgroup_node), node_id);
+}
+
+static __always_inline void read_comm(void *comm, struct task_struct *task)
+{
+    bpf_probe_read_kernel_str(comm, COMM_SIZE, (char *)task + settings.offsets.task_comm);
 }
 
 __noinline int in_ranges(const struct filter_test *test, __u64 value)
@@ -51,13 +64,12 @@ __noinline int in_ranges(const struct filter_test *test, __u64 value)
 }
 
 /* Whether the test names this cgroup or one above it. */
-__noinline int in_cgroups(const struct filter_test *test, __u64 address)
+__noinline int in_cgroups(const struct filter_test *test, __u64 cgroup)
 {
-    struct cgroup *cgroup = (void *)address;
     for (int i = 0; cgroup && i < MAX_NESTING; i++) {
-        if (in_ranges(test, BPF_CORE_READ(cgroup, kn, id)))
+        if (in_ranges(test, cgroup_id(cgroup)))
             return 1;
-        cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+        cgroup = KERNEL_READ(KERNEL_READ(cgroup, cgroup_parent_state), state_cgroup);
     }
     return 0;
 }
@@ -114,10 +126,10 @@ static __always_inline int passes_filter(const struct shared *common, struct tas
     struct task_facts facts = {0};
     facts.values[FIELD_PID] = pid_of(task);
     facts.values[FIELD_TID] = tid_of(task);
-    facts.values[FIELD_UID] = BPF_CORE_READ(task, real_cred, uid.val);
+    facts.values[FIELD_UID] = uid_of(task);
     facts.values[FIELD_CPU] = bpf_get_smp_processor_id();
     facts.values[FIELD_KERNEL] = in_kernel;
     facts.values[FIELD_CGROUP] = cgroup_of(task);
-    bpf_core_read_str(facts.comm, COMM_SIZE, &task->comm);
+    read_comm(facts.comm, task);
     return passes_tests(which == 1 ? &common->filters[0] : &common->filters[1], &facts);
 }

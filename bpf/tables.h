@@ -1,6 +1,7 @@
 /* What user space tells the BPF programs, and what they count. */
 #pragma once
 
+#include "fields.h"
 #include "vm.h"
 
 #define MAX_RULES (1 << 15)
@@ -63,6 +64,7 @@ struct settings {
     __u32 slots;         /* scratch spaces for each CPU */
     __u32 depth;
     __u32 ring_mask; /* one less than the number of rings */
+    struct kernel_offsets offsets;
     __u8 kernel_stacks, user_stacks, follow, preempted, lua;
 };
 

@@ -117,13 +117,11 @@ __noinline int walk_stack(struct scratch *work)
 }
 
 /* Undoes what user probes, ours or anyone's, do to a task's registers and stack. */
-__noinline int see_past_probes(struct unwind_state *state, __u64 utask, __u64 memory, int in_kernel)
+__noinline int see_past_probes(struct unwind_state *state, __u64 probed, __u64 mm, int in_kernel)
 {
-    struct uprobe_task *probed = (void *)utask;
-    struct mm_struct *mm = (void *)memory;
-    if (!state || !bpf_core_type_exists(struct uprobe_task))
+    if (!state)
         return 0;
-    __u64 pc = state->regs[UW_PC], slot = BPF_CORE_READ(probed, xol_vaddr);
+    __u64 pc = state->regs[UW_PC], slot = OPTIONAL_READ(probed, probed_copy);
     /* On x86-64 the trap leaves the pc after the breakpoint. Padding before a function has the same byte. */
     __u8 before = 0;
     OPAQUE(in_kernel); /* callers would not pass an unused argument, and the verifier wants them all */
@@ -132,13 +130,13 @@ __noinline int see_past_probes(struct unwind_state *state, __u64 utask, __u64 me
         state->regs[UW_PC] = pc - 1;
     /* The probed instruction runs from a copy. */
     if (slot && pc - slot < 16)
-        state->regs[UW_PC] = BPF_CORE_READ(probed, vaddr) + (pc - slot);
-    state->trampoline = BPF_CORE_READ(mm, uprobes_state.xol_area, vaddr);
-    struct return_instance *pending = BPF_CORE_READ(probed, return_instances);
+        state->regs[UW_PC] = OPTIONAL_READ(probed, probed_address) + (pc - slot);
+    state->trampoline = OPTIONAL_READ(OPTIONAL_READ(mm, mm_probe_area), probe_area_address);
+    __u64 pending = OPTIONAL_READ(probed, probed_returns);
     for (int i = 0; i < MAX_HIJACKED_RETURNS; i++) {
-        state->hijacked[i].entry_sp = BPF_CORE_READ(pending, stack);
-        state->hijacked[i].address = BPF_CORE_READ(pending, orig_ret_vaddr);
-        pending = BPF_CORE_READ(pending, next);
+        state->hijacked[i].entry_sp = OPTIONAL_READ(pending, return_stack);
+        state->hijacked[i].address = OPTIONAL_READ(pending, return_address);
+        pending = OPTIONAL_READ(pending, return_next);
     }
     /* In the trampoline the function has returned, and at most a few words have been pushed since. */
     __u64 sp = state->hijacked[0].entry_sp + UW_CALL_PUSH;

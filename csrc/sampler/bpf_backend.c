@@ -207,7 +207,7 @@ static void close_backend(struct backend *backend)
 static int attach_hooks(struct bpf_backend *self, struct error *error)
 {
     const int *fds = self->programs.fds;
-    if ((self->hooks[HOOK_FORK] = bpf_raw_tracepoint_open(NULL, fds[ON_FORK])) < 0 ||
+    if ((self->hooks[HOOK_FORK] = bpf_raw_tracepoint_open("sched_process_fork", fds[ON_FORK])) < 0 ||
         (fds[ON_SWITCH] >= 0 &&
          (self->hooks[HOOK_SWITCH] = bpf_raw_tracepoint_open(NULL, fds[ON_SWITCH])) < 0))
         return error_errno(error, "cannot attach to the scheduler's tracepoints");

@@ -12,6 +12,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "sampler/kernel_offsets.h"
 #include "sampler/sample.h"
 
 #define MACHINE_PID_NAMESPACE 0xeffffffcU
@@ -44,7 +45,7 @@ static int check_machine(struct error *error)
     if (major * 100 + minor < 601)
         return error_set(error, ENOSYS, "BPF sampling needs Linux 6.1 or later, and this is %s",
                          system.release);
-    if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
+    if (access(KERNEL_TYPES_PATH, R_OK) < 0)
         return error_set(error, ENOSYS, "BPF sampling needs a kernel built with BTF (CONFIG_DEBUG_INFO_BTF)");
     return 0;
 }
@@ -76,12 +77,12 @@ static struct bpf_map *find_ring(const struct bpf_programs *programs, unsigned n
     return find_map(programs, (const char[]){'r', 'i', 'n', 'g', (char)('0' + number), 0});
 }
 
-int bpf_programs_map(const struct bpf_programs *programs, const char *name)
+static int map_fd(const struct bpf_programs *programs, const char *name)
 {
     return bpf_map__fd(find_map(programs, name));
 }
 
-static int configure(struct bpf_programs *programs, const struct session_options *options)
+static int configure(struct bpf_programs *programs, const struct session_options *options, const struct kernel_offsets *offsets)
 {
     int cpus = libbpf_num_possible_cpus();
     struct stat namespace;
@@ -111,6 +112,7 @@ static int configure(struct bpf_programs *programs, const struct session_options
         .slots = options->blocked || options->probes ? SCRATCH_SLOTS : 1,
         .depth = options->depth,
         .ring_mask = programs->ring_count - 1,
+        .offsets = *offsets,
         .kernel_stacks = options->kernel_stacks,
         .user_stacks = options->user_stacks,
         .lua = options->lua != 0,
@@ -131,7 +133,7 @@ static int configure(struct bpf_programs *programs, const struct session_options
     return bpf_map__set_initial_value(find_map(programs, ".rodata.settings"), &settings, sizeof settings);
 }
 
-static int load(struct bpf_programs *programs, const struct session_options *options)
+static int load(struct bpf_programs *programs, const struct session_options *options, const struct kernel_offsets *offsets)
 {
     LIBBPF_OPTS(bpf_object_open_opts, how, .object_name = "prof");
     programs->object =
@@ -139,7 +141,7 @@ static int load(struct bpf_programs *programs, const struct session_options *opt
     if (!programs->object)
         return -errno;
     choose_programs(programs, options);
-    int result = configure(programs, options);
+    int result = configure(programs, options, offsets);
     return result ? result : bpf_object__load(programs->object);
 }
 
@@ -162,12 +164,13 @@ static size_t bytes_of_maps(const struct bpf_programs *programs)
 int bpf_programs_load(struct bpf_programs *programs, const struct session_options *options,
                       struct error *error)
 {
-    if (check_machine(error) < 0)
+    struct kernel_offsets offsets;
+    if (check_machine(error) < 0 || kernel_offsets_read(KERNEL_TYPES_PATH, &offsets, error) < 0)
         return -1;
     /* libbpf's printer belongs to the process, which may have a use of its own for it. */
     bool quiet = !getenv("PROF_DEBUG");
     libbpf_print_fn_t printer = quiet ? libbpf_set_print(NULL) : NULL;
-    int result = load(programs, options);
+    int result = load(programs, options, &offsets);
     if (printer)
         libbpf_set_print(printer);
     errno = -result;
@@ -181,13 +184,13 @@ int bpf_programs_load(struct bpf_programs *programs, const struct session_option
             bpf_program__fd(bpf_object__find_program_by_name(programs->object, program_names[i]));
     for (unsigned i = 0; i < programs->ring_count; i++)
         programs->rings[i] = bpf_map__fd(find_ring(programs, i));
-    programs->counts = bpf_programs_map(programs, "counts");
-    programs->targets = bpf_programs_map(programs, "targets");
-    programs->processes = bpf_programs_map(programs, "processes");
-    programs->blocks = bpf_programs_map(programs, "blocks");
+    programs->counts = map_fd(programs, "counts");
+    programs->targets = map_fd(programs, "targets");
+    programs->processes = map_fd(programs, "processes");
+    programs->blocks = map_fd(programs, "blocks");
     programs->map_bytes = bytes_of_maps(programs);
     void *shared = mmap(NULL, sizeof(struct shared), PROT_READ | PROT_WRITE, MAP_SHARED,
-                        bpf_programs_map(programs, "shared"), 0);
+                        map_fd(programs, "shared"), 0);
     if (shared == MAP_FAILED)
         return error_errno(error, "cannot map the BPF tables");
     programs->shared = shared;

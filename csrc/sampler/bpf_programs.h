@@ -20,8 +20,6 @@ struct bpf_programs {
 /* On a zeroed struct, which is to be closed whatever the result. */
 int bpf_programs_load(struct bpf_programs *programs, const struct session_options *options,
                       struct error *error);
-/* The descriptor of a map by its name in bpf/. */
-int bpf_programs_map(const struct bpf_programs *programs, const char *name);
 /* Adds the kernel's counts. */
 void bpf_programs_count(const struct bpf_programs *programs, struct session_counts *counts);
 void bpf_programs_close(struct bpf_programs *programs);
