@@ -16,7 +16,6 @@ struct scratch {
     __u64 busy;
     __u32 word_count;
     __u32 elsewhere; /* the task is not the current one */
-    __u32 low, high; /* of a binary search */
     __u64 is_urgent; /* the record cannot wait for the drain thread's timer */
     struct process_info info;
     __u64 stack_top; /* 0 if unknown */

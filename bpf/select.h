@@ -3,7 +3,8 @@
 
 #include "maps.h"
 
-#define MAX_NESTING 32
+#define MAX_NESTING 32 /* of PID namespaces */
+#define MAX_CGROUP_DEPTH 1024
 
 /* What a filter can ask about a task. */
 struct task_facts {
@@ -63,15 +64,24 @@ __noinline int in_ranges(const struct filter_test *test, __u64 value)
     return 0;
 }
 
+struct cgroup_search {
+    const struct filter_test *test;
+    __u64 cgroup; /* stays at the one that is found */
+};
+
+static long climb_cgroups(__u32 index __attribute__((unused)), struct cgroup_search *search)
+{
+    if (!search->cgroup || in_ranges(search->test, cgroup_id(search->cgroup)))
+        return 1;
+    search->cgroup = KERNEL_READ(KERNEL_READ(search->cgroup, cgroup_parent_state), state_cgroup);
+    return 0;
+}
+
 /* Whether the test names this cgroup or one above it. */
 __noinline int in_cgroups(const struct filter_test *test, __u64 cgroup)
 {
-    for (int i = 0; cgroup && i < MAX_NESTING; i++) {
-        if (in_ranges(test, cgroup_id(cgroup)))
-            return 1;
-        cgroup = KERNEL_READ(KERNEL_READ(cgroup, cgroup_parent_state), state_cgroup);
-    }
-    return 0;
+    struct cgroup_search search = {test, cgroup};
+    return bpf_loop(MAX_CGROUP_DEPTH, climb_cgroups, &search, 0) < MAX_CGROUP_DEPTH && search.cgroup;
 }
 
 __noinline int passes_test(const struct filter_test *test, const struct task_facts *facts)

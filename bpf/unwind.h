@@ -1,11 +1,15 @@
 /*
  * The unwind step, compiled into both the BPF program and the C module. The file that includes it first
  * defines `unwind_memory`, and `int unwind_read(unwind_memory *, __u64 address, __u64 *word)`, which is 0 on
- * success.
+ * success. It may define `unwind_read_seldom` likewise, with less code, for the rules that are seldom met.
  */
 #pragma once
 
 #include "rule.h"
+
+#ifndef unwind_read_seldom
+#define unwind_read_seldom unwind_read
+#endif
 
 #define UNWIND_INLINE static inline __attribute__((always_inline))
 
@@ -64,7 +68,7 @@ UNWIND_INLINE int unwind_by_cfa(struct unwind_state *state, const struct unwind_
     else
         return STATUS_UNSUPPORTED_RULE;
     if (rule->flags & CFA_INDIRECT) {
-        if (unwind_read(memory, cfa, &cfa))
+        if (unwind_read_seldom(memory, cfa, &cfa))
             return STATUS_UNREADABLE_MEMORY;
         cfa += (__u64)(__s64)rule->addend;
     } else if (rule->flags & CFA_IN_PLT) {
@@ -94,7 +98,7 @@ UNWIND_INLINE int unwind_at_edge(struct unwind_state *state, unwind_memory *memo
     else if (code != 0xe5894855 && code != 0xec8b4855 && code != 0xfa1e0ff3 && first != 0xc3 && first != 0xc2)
         return 0; /* neither the push before that, nor endbr64, nor ret */
     *sp += 8;
-    return unwind_read(memory, *sp - 8, ra) == 0;
+    return unwind_read_seldom(memory, *sp - 8, ra) == 0;
 #else
     (void)memory;
     (void)sp;
@@ -131,7 +135,7 @@ UNWIND_INLINE int unwind_signal(struct unwind_state *state, unwind_memory *memor
         return STATUS_UNSUPPORTED_RULE;
 #pragma unroll
     for (__u64 i = 0; i < UW_SIGNAL_COUNT; i++) {
-        if (unwind_read(memory, saved + 8 * i, &state->regs[UW_SIGNAL_REGISTER(i)]))
+        if (unwind_read_seldom(memory, saved + 8 * i, &state->regs[UW_SIGNAL_REGISTER(i)]))
             return STATUS_UNREADABLE_MEMORY;
     }
     state->known = UW_ALL;

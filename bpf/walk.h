@@ -23,6 +23,9 @@ static __always_inline int unwind_read(struct scratch *work, __u64 address, __u6
     return 0;
 }
 
+/* Each copy of the code above is more for the verifier to check at start-up. */
+#define unwind_read_seldom(work, address, word) ((void)(work), bpf_probe_read_user(word, 8, (void *)(address)))
+
 #include "unwind.h"
 
 /* Fills a cache entry from the taught rows. */
@@ -35,17 +38,16 @@ __noinline int find_rule(struct scratch *work, struct cached_rule *entry, __u64 
     const struct block_rows *rows = bpf_map_lookup_elem(&blocks, &key);
     if (!rows)
         return 0;
-    volatile __u32 *low = &work->low, *high = &work->high;
-    *low = rows->first;
-    *high = rows->first + rows->count;
-    for (int i = 0; i < 12 && *high - *low > 1; i++) {
-        __u32 middle = (*low + *high) / 2;
-        if (common->rows[middle & (MAX_ROWS - 1)].offset <= (address & (BLOCK_BYTES - 1)))
-            *low = middle;
-        else
-            *high = middle;
+    __u64 row = rows->first, left = rows->count, offset = address & (BLOCK_BYTES - 1);
+    /* A binary search whose choice is a mask: the CPU cannot predict it, and the verifier would try both. */
+    for (int i = 0; i < 12 && left > 1; i++) {
+        __u64 half = left / 2;
+        __s64 is_later = (__s64)(offset - common->rows[(row + half) & (MAX_ROWS - 1)].offset) >> 63;
+        OPAQUE(is_later);
+        row += half & ~is_later;
+        left -= half;
     }
-    entry->rule = common->rules[common->rows[*low & (MAX_ROWS - 1)].rule & (MAX_RULES - 1)];
+    entry->rule = common->rules[common->rows[row & (MAX_ROWS - 1)].rule & (MAX_RULES - 1)];
     entry->address = address;
     entry->space = work->info.space;
     return 1;
