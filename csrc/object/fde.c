@@ -37,23 +37,27 @@ struct entry {
     bool is_cie;
 };
 
-static size_t read_frames(const struct frames *frames, uint64_t address, void *buffer, size_t size)
+/* The bytes from an address on: at least FIRST_READ, if the section has them. */
+static struct cursor look_at(const struct frames *frames, struct fde_window *window, uint64_t address)
 {
-    if (!frames->data)
-        return object_read(frames->object, address, buffer, size);
-    uint64_t into = address - frames->address;
-    if (into >= frames->size)
-        return 0;
-    size = size < frames->size - into ? size : frames->size - into;
-    memcpy(buffer, frames->data + into, size);
-    return size;
+    if (frames->data) {
+        uint64_t into = address - frames->address < frames->size ? address - frames->address : frames->size;
+        return cursor_over(frames->data + into, frames->size - into);
+    }
+    if (window->size < FIRST_READ || address - window->address > window->size - FIRST_READ) {
+        window->address = address;
+        window->size = object_read(frames->object, address, window->bytes, sizeof window->bytes);
+    }
+    return cursor_over(window->bytes + (address - window->address),
+                       window->size - (address - window->address));
 }
 
-static bool read_entry(const struct frames *frames, uint64_t address, struct entry *entry, void **memory)
+static bool read_entry(const struct frames *frames, struct fde_window *window, uint64_t address,
+                       struct entry *entry, void **memory)
 {
-    uint8_t first[FIRST_READ];
-    size_t got = read_frames(frames, address, first, sizeof first);
-    struct cursor header = cursor_over(first, got);
+    struct cursor header = look_at(frames, window, address);
+    const uint8_t *first = header.at;
+    size_t got = (size_t)(header.end - first);
     uint64_t length = cursor_unsigned(&header, 4);
     size_t id_size = length == UINT32_MAX && frames->debug ? 8 : 4;
     if (length == UINT32_MAX)
@@ -63,7 +67,7 @@ static bool read_entry(const struct frames *frames, uint64_t address, struct ent
         return false;
     if (skip + length <= got)
         memcpy(*memory, first + skip, length);
-    else if (read_frames(frames, address + skip, *memory, length) != length)
+    else if (frames->data || object_read(frames->object, address + skip, *memory, length) != length)
         return false;
     entry->body = cursor_over(*memory, length);
     entry->end = address + skip + length;
@@ -118,16 +122,17 @@ static bool parse_cie(struct cursor cie, struct fde *fde, uint8_t *encoding, boo
 }
 
 /* Leaves the address after the entry in *next, whatever kind it is. The caller frees `fde`. */
-static bool read_fde(const struct frames *frames, uint64_t address, struct fde *fde, uint64_t *next)
+static bool read_fde(const struct frames *frames, struct fde_windows *windows, uint64_t address,
+                     struct fde *fde, uint64_t *next)
 {
     *fde = (struct fde){0};
     struct entry own, cie;
-    if (!read_entry(frames, address, &own, &fde->memory[0]))
+    if (!read_entry(frames, &windows->own, address, &own, &fde->memory[0]))
         return false;
     *next = own.end;
     uint8_t encoding = DW_EH_PE_absptr;
     bool has_data;
-    if (own.is_cie || !read_entry(frames, own.cie, &cie, &fde->memory[1]) || !cie.is_cie ||
+    if (own.is_cie || !read_entry(frames, &windows->common, own.cie, &cie, &fde->memory[1]) || !cie.is_cie ||
         !parse_cie(cie.body, fde, &encoding, &has_data))
         return false;
     fde->start = read_pointer(&own.body, encoding, own.end);
@@ -150,9 +155,10 @@ static void scan(struct frames *frames)
     const struct object *object = frames->object;
     frames->start_base = object->segments.count ? object->segments.items[0].address : 0;
     frames->entry_base = frames->address;
+    struct fde_windows unused = {0};
     for (uint64_t at = frames->address, next = at; at - frames->address < frames->size; at = next) {
         struct fde fde;
-        bool found = read_fde(frames, at, &fde, &next);
+        bool found = read_fde(frames, &unused, at, &fde, &next);
         fde_free(&fde);
         if (next == at)
             break;
@@ -278,7 +284,7 @@ static size_t count_up_to(const struct frames *frames, uint64_t address)
     return low;
 }
 
-bool fde_find(struct object *object, uint64_t address, struct fde *fde)
+bool fde_find_through(struct fde_windows *windows, struct object *object, uint64_t address, struct fde *fde)
 {
     const struct fde_index *index = index_of(object);
     uint64_t gap_start = 0, gap_end = UINT64_MAX, next;
@@ -290,7 +296,7 @@ bool fde_find(struct object *object, uint64_t address, struct fde *fde)
         if (!before)
             continue;
         uint64_t entry = frames->entry_base + (uint64_t)(int64_t)frames->keys.items[before - 1].entry;
-        bool read = read_fde(frames, entry, fde, &next) && fde->start <= address;
+        bool read = read_fde(frames, windows, entry, fde, &next) && fde->start <= address;
         if (read && address < fde->end)
             return true;
         if (read && fde->end > gap_start)
@@ -299,6 +305,13 @@ bool fde_find(struct object *object, uint64_t address, struct fde *fde)
     }
     *fde = (struct fde){.start = gap_start, .end = gap_end};
     return false;
+}
+
+bool fde_find(struct object *object, uint64_t address, struct fde *fde)
+{
+    struct fde_windows windows;
+    windows.own.size = windows.common.size = 0;
+    return fde_find_through(&windows, object, address, fde);
 }
 
 void fde_free(struct fde *fde)

@@ -125,9 +125,11 @@ static void paint_block(struct canvas *canvas, struct rules *rules)
         paint_sigreturn(canvas, rules->object, canvas->start, end);
         return;
     }
+    struct fde_windows windows;
+    windows.own.size = windows.common.size = 0;
     for (uint64_t at = canvas->start; at < end;) {
         struct fde fde;
-        if (fde_find(rules->object, at, &fde))
+        if (fde_find_through(&windows, rules->object, at, &fde))
             paint_entry(canvas, &fde);
         else if (fde.end > at)
             paint_gap(canvas, rules->object, &fde, at);

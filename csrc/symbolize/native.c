@@ -18,6 +18,7 @@ struct native_file {
     struct debug_info *info;
     struct symbols all, exported; /* `exported` is loaded only where `all` may lack them */
     struct plt_slots plt;
+    struct fde_windows windows;
     struct file_identity checked; /* when it was last looked at */
     bool wants_lines, is_loaded, refused_debug_file, has_changed;
     char name[MAX_NAME_SIZE];
@@ -165,7 +166,7 @@ static void leave_unnamed(struct native_file *file, uint64_t address, struct ans
     struct object *object = file->code->object;
     struct fde fde;
     struct symbol symbol;
-    if (fde_find(object, address, &fde)) {
+    if (fde_find_through(&file->windows, object, address, &fde)) {
         answer->start = fde.start;
         fde_free(&fde);
     }
