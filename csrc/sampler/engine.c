@@ -8,6 +8,8 @@
 #include "sampler/spans.h"
 #include "symbolize/jit.h"
 
+#define SPARE_HASHES 4096
+
 static void on_space_end(void *context, struct process *process)
 {
     struct engine *engine = context;
@@ -47,6 +49,7 @@ void engine_free(struct engine *engine)
     ledger_unref(engine->ledger);
     kernel_log_unref(engine->kernel_log);
     marks_free(&engine->marks);
+    table_clear(&engine->seen);
     free(engine->streams.items);
 }
 
@@ -133,10 +136,10 @@ static uint32_t find_row(struct engine *engine, struct process *process, struct 
         hash = hash_words(hash, sample->kernel, head->kernel_count);
     if (head->runtime_count)
         hash = hash_words(hash, sample->runtime, head->runtime_count);
-    __typeof__(&*engine->seen) seen = &engine->seen[hash >> (64 - SEEN_BITS)];
-    if (seen->hash == hash) {
-        head->status = (__u8)seen->status;
-        return seen->row;
+    uint64_t seen = table_get(&engine->seen, hash);
+    if (seen) {
+        head->status = (__u8)seen;
+        return (uint32_t)(seen >> 8) - 1;
     }
     pthread_mutex_lock(&engine->ledger->lock);
     struct resolved resolved = resolve_stack(engine, process, sample);
@@ -144,8 +147,11 @@ static uint32_t find_row(struct engine *engine, struct process *process, struct 
     labels.lua_vm = resolved.lua_vm;
     uint32_t row = ledger_row(engine->ledger, &labels, resolved.stack);
     pthread_mutex_unlock(&engine->ledger->lock);
+    /* Each change of a process's mappings gives its rows new hashes, and the old ones must not pile up. */
+    if (engine->seen.count > 2 * engine->ledger->rows.count + SPARE_HASHES)
+        table_clear(&engine->seen);
     if (row != STORE_FAILED && !resolved.can_change)
-        *seen = (__typeof__(*seen)){hash, row, resolved.status};
+        table_put(&engine->seen, hash, (uint64_t)(row + 1) << 8 | resolved.status);
     return row;
 }
 
@@ -195,6 +201,6 @@ bool engine_cut(struct engine *engine)
     pthread_mutex_unlock(&earlier->lock);
     engine->ledger = ledger;
     ledger_unref(earlier);
-    memset(engine->seen, 0, sizeof engine->seen);
+    table_clear(&engine->seen);
     return true;
 }

@@ -8,7 +8,6 @@
 #include "sampler/walk.h"
 #include "symbolize/kernel_log.h"
 
-#define SEEN_BITS 13
 #define DRAIN_NAME "prof-drain"
 
 struct cpu_stream {
@@ -35,11 +34,8 @@ struct engine {
     /* Tells a back end that a process has been found to run Lua. May be NULL. */
     void (*found_lua)(void *context, struct process *process);
     void *context;
-    /* Most samples repeat an earlier one, and go straight to its row by a hash of the whole. */
-    struct {
-        uint64_t hash;
-        uint32_t row, status;
-    } seen[1 << SEEN_BITS];
+    /* Most samples repeat an earlier one, and go straight to its row and status by a hash of the whole. */
+    struct table seen;
 };
 
 /* On a zeroed engine. */
