@@ -9,16 +9,22 @@ local units = require "prof.view.units"
 -- Only the end of a line is searched for its weight, which is much faster.
 local LONGEST_ENDING = 200
 
----@param frame prof.Frame
+---@param name string
 ---@return string
-local function field(frame)
-  return printable((names.marked(frame):gsub(";", ":"):gsub("\r?\n", " "):gsub("\r", " ")))
+local function escape(name)
+  if name:match "^[ -:<-~]*()" > #name then -- nearly always, and much faster to find out
+    return name
+  end
+  return printable((name:gsub(";", ":"):gsub("\r?\n", " "):gsub("\r", " ")))
 end
 
 ---@param profile prof.Profile
 ---@param out prof.Output
 local function write(profile, out)
-  local fields, prefixes = names.memo(field), names.memo(names.prefix)
+  local escaped, prefixes = names.memo(escape), names.memo(names.prefix)
+  local fields = names.memo(function(frame)
+    return escaped[names.marked(frame)]
+  end)
   local weights, words = {}, {}
   for stack, weight, labels in profile:stacks() do
     local prefix = prefixes[labels]
@@ -33,7 +39,7 @@ local function write(profile, out)
     weights[line] = (weights[line] or 0) + weight
   end
   for _, line in ipairs(names.sorted_keys(weights)) do
-    out:write(line .. " " .. units.exact(weights[line]) .. "\n")
+    out:write(line):write(" " .. units.exact(weights[line]) .. "\n") -- apart, so the line is not copied
   end
 end
 
