@@ -17,7 +17,8 @@ typedef struct {
     char bytes[16];
 } sixteen_bytes;
 
-/* Name, type and path. An offset counts from the last pointer of its path; of an array, the first item is meant. */
+/* Name, type and path. An offset counts from the last pointer of its path; of an array, the first item is
+ * meant. */
 #define KERNEL_FIELDS(FIELD)                                                                                 \
     FIELD(task_state, __u32, "__state")                                                                      \
     FIELD(task_flags, __u32, "flags")                                                                        \
@@ -48,7 +49,8 @@ typedef struct {
     FIELD(cgroup_parent_state, __u64, "cgroups.dfl_cgrp.self.parent")                                        \
     FIELD(state_cgroup, __u64, "cgroups.dfl_cgrp.self.parent.cgroup")
 
-/* A kernel without user probes lacks these, and one for a single CPU lacks the first. They then read as zero. */
+/* A kernel without user probes lacks these, and one for a single CPU lacks the first. They then read as zero.
+ */
 #define OPTIONAL_KERNEL_FIELDS(FIELD)                                                                        \
     FIELD(task_on_cpu, __u8, "on_cpu")                                                                       \
     FIELD(task_probed, __u64, "utask")                                                                       \

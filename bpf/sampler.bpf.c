@@ -53,7 +53,8 @@ static __always_inline struct scratch *begin(struct task_struct *task, int sourc
         .source = source,
         .tid = tid_of(task),
         .time = bpf_ktime_get_ns(),
-        .process = {KERNEL_READ(KERNEL_READ(task, task_leader), task_start_time), pid_of(task), TASK_LOAD(task, task_exec_id)},
+        .process = {KERNEL_READ(KERNEL_READ(task, task_leader), task_start_time), pid_of(task),
+                    TASK_LOAD(task, task_exec_id)},
         .cgroup = cgroup_id(cgroup_of(task)),
         .uid = uid_of(task),
         .lost = count->ring_full + count->busy,
@@ -82,7 +83,8 @@ static __always_inline int prepare_walk(struct scratch *work, struct task_struct
     struct unwind_state *state = &work->state;
     __u64 mm = KERNEL_READ(task, task_mm);
     /* An exiting task has dropped its memory, and one in the middle of exec has no code yet. */
-    if (!settings.user_stacks || TASK_LOAD(task, task_flags) & PF_KTHREAD || !mm || !KERNEL_READ(mm, mm_start_code))
+    if (!settings.user_stacks || TASK_LOAD(task, task_flags) & PF_KTHREAD || !mm ||
+        !KERNEL_READ(mm, mm_start_code))
         return 0;
     bpf_probe_read_kernel(state->regs, sizeof state->regs, (void *)bpf_task_pt_regs(task));
     if (!state->regs[UW_PC]) /* a worker that the kernel runs for the process */

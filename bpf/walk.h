@@ -24,7 +24,8 @@ static __always_inline int unwind_read(struct scratch *work, __u64 address, __u6
 }
 
 /* Each copy of the code above is more for the verifier to check at start-up. */
-#define unwind_read_seldom(work, address, word) ((void)(work), bpf_probe_read_user(word, 8, (void *)(address)))
+#define unwind_read_seldom(work, address, word)                                                              \
+    ((void)(work), bpf_probe_read_user(word, 8, (void *)(address)))
 
 #include "unwind.h"
 

@@ -82,7 +82,8 @@ static int map_fd(const struct bpf_programs *programs, const char *name)
     return bpf_map__fd(find_map(programs, name));
 }
 
-static int configure(struct bpf_programs *programs, const struct session_options *options, const struct kernel_offsets *offsets)
+static int configure(struct bpf_programs *programs, const struct session_options *options,
+                     const struct kernel_offsets *offsets)
 {
     int cpus = libbpf_num_possible_cpus();
     struct stat namespace;
@@ -133,7 +134,8 @@ static int configure(struct bpf_programs *programs, const struct session_options
     return bpf_map__set_initial_value(find_map(programs, ".rodata.settings"), &settings, sizeof settings);
 }
 
-static int load(struct bpf_programs *programs, const struct session_options *options, const struct kernel_offsets *offsets)
+static int load(struct bpf_programs *programs, const struct session_options *options,
+                const struct kernel_offsets *offsets)
 {
     LIBBPF_OPTS(bpf_object_open_opts, how, .object_name = "prof");
     programs->object =
@@ -189,8 +191,8 @@ int bpf_programs_load(struct bpf_programs *programs, const struct session_option
     programs->processes = map_fd(programs, "processes");
     programs->blocks = map_fd(programs, "blocks");
     programs->map_bytes = bytes_of_maps(programs);
-    void *shared = mmap(NULL, sizeof(struct shared), PROT_READ | PROT_WRITE, MAP_SHARED,
-                        map_fd(programs, "shared"), 0);
+    void *shared =
+        mmap(NULL, sizeof(struct shared), PROT_READ | PROT_WRITE, MAP_SHARED, map_fd(programs, "shared"), 0);
     if (shared == MAP_FAILED)
         return error_errno(error, "cannot map the BPF tables");
     programs->shared = shared;

@@ -68,7 +68,8 @@ static size_t tail_size(const struct btf_type *type)
         [BTF_KIND_ENUM64] = {0, sizeof(struct btf_enum64)},
     };
     size_t kind = btf_kind(type);
-    return kind < ARRAY_LENGTH(sizes) ? sizes[kind].fixed + (size_t)sizes[kind].each * btf_vlen(type) : SIZE_MAX;
+    return kind < ARRAY_LENGTH(sizes) ? sizes[kind].fixed + (size_t)sizes[kind].each * btf_vlen(type)
+                                      : SIZE_MAX;
 }
 
 static const struct btf_type *type_at(struct types *types, uint32_t id)
@@ -147,13 +148,14 @@ static uint32_t find_struct(struct types *types, const char *name)
 static bool types_open(struct types *types, const char *path)
 {
     struct btf_header header;
-    if ((types->fd = open(path, O_RDONLY | O_CLOEXEC)) < 0 || !file_read_at(types->fd, &header, sizeof header, 0))
+    if ((types->fd = open(path, O_RDONLY | O_CLOEXEC)) < 0 ||
+        !file_read_at(types->fd, &header, sizeof header, 0))
         return false;
     errno = EINVAL;
     if (header.magic != BTF_MAGIC)
         return false;
-    types->records =
-        (struct section){malloc(header.type_len), (size_t)header.hdr_len + header.type_off, header.type_len, 0};
+    types->records = (struct section){malloc(header.type_len), (size_t)header.hdr_len + header.type_off,
+                                      header.type_len, 0};
     types->names =
         (struct section){malloc(header.str_len), (size_t)header.hdr_len + header.str_off, header.str_len, 0};
     errno = ENOMEM;
@@ -184,7 +186,8 @@ static int find_offsets(struct types *types, struct kernel_offsets *offsets, str
         if ((errno = types->failure))
             return error_errno(error, "cannot read the kernel's types");
         if (*fields[i].offset == FIELD_ABSENT && fields[i].is_needed)
-            return error_set(error, ENOSYS, "BPF sampling needs task_struct.%s, which this kernel's types lack",
+            return error_set(error, ENOSYS,
+                             "BPF sampling needs task_struct.%s, which this kernel's types lack",
                              fields[i].path);
     }
     return 0;
