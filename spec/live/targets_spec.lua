@@ -217,7 +217,7 @@ for _, backend in ipairs { "bpf", "perf" } do
       function()
         local _ <close> = sampling.spawn { sampling.shapes(), "deep", "60000", "3" }
         local profile = in_namespace [[
-        local p = assert(prof.record({ all = true, backend = backend, hz = hz, lines = false },
+        local p = assert(prof.record({ all = true, backend = backend, hz = hz, lines = false, buffer = 1 << 24 },
           os.execute, lives .. " work " .. ms))]]
         expect(profile, ";worker;", MAIN .. "worker;")
         assert.equal(0, (weight(profile, ";recurse;")))
@@ -231,7 +231,8 @@ for _, backend in ipairs { "bpf", "perf" } do
       local profile = in_namespace [[
         local again = "echo 99 > /proc/sys/kernel/ns_last_pid; "
         local script = again .. lives .. " work " .. ms .. "; " .. again .. shapes .. " plain " .. ms .. "; true"
-        local p = assert(prof.record { command = { "sh", "-c", script }, backend = backend, hz = hz, lines = false })]]
+        local p = assert(prof.record { command = { "sh", "-c", script }, backend = backend, hz = hz, lines = false,
+          buffer = 1 << 24 })]]
       expect(profile, ";worker;", MAIN .. "worker;")
       expect(profile, ";inner;", MAIN .. "plain;inner;")
       assert.same({ [100] = true }, select(2, ids(profile, "pid", ";burn;")))

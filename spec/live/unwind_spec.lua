@@ -39,13 +39,13 @@ for _, backend in ipairs { "bpf", "perf" } do
     end)
 
     -- For stacks that one copy cannot reach across. BPF learns the way in a few samples; perf never can.
-    local function expect_learnt(command, marker, pattern)
+    local function expect_learnt(command, marker, pattern, status)
       local session <close> = assert(prof.sampler(sampling.options(backend, { command = command })))
       local in_a_row = 0
       assert(session:start())
       for sample in session:samples { duration = 60 } do
         local path = sampling.path(sample.stack)
-        if path:find(marker) and sample.status == "complete" then
+        if path:find(marker) and sample.status == (status or "complete") then
           assert.matches(pattern, path)
           in_a_row = in_a_row + 1
         elseif path:find(marker) then
@@ -193,7 +193,12 @@ for _, backend in ipairs { "bpf", "perf" } do
       local profile = sampling.take(backend, { command = { program } }, 150)
       expect(profile, ";main.leaf;$", root .. "main.inGo;main.leaf;", 0.05)
       -- C runs on another stack than its goroutine. The runtime calls C too, but never this function.
-      expect_learnt({ program, "c" }, ";rand_r;", root .. "main.inC;.*runtime.cgocall;runtime.asmcgocall;")
+      local command, minor = { program, "c" }, tonumber(support.must("go env GOVERSION"):match "1%.(%d+)")
+      if minor < 21 and prof.system.identity().machine == "x86_64" then -- it switches stacks with no frame
+        expect_learnt(command, ";rand_r;", "^;runtime.asmcgocall;", "unsupported_rule")
+      else
+        expect_learnt(command, ";rand_r;", root .. "main.inC;.*runtime.cgocall;runtime.asmcgocall;")
+      end
     end)
 
     it("give a 32-bit process a status and no callers #x86_64", function()

@@ -53,7 +53,10 @@ end
 
 -- A compiler's copies and pieces of a function count as that function.
 local function source_name(name)
-  name = name:gsub(" %[clone .*", "")
+  name = name:sub(1, (name:find(" [clone ", 1, true) or 0) - 1)
+  if not name:find(".", 1, true) then
+    return name
+  end
   for _, mark in ipairs { "cold", "part", "isra", "constprop", "lto_priv", "llvm" } do
     name = name:gsub("%." .. mark .. "%f[%W][%w._]*$", "")
   end
@@ -85,9 +88,22 @@ local function describe(frames)
   local words = {}
   for i, frame in ipairs(frames) do
     local line = frame.line or 0
-    words[i] = ("%s at %s:%d"):format(frame.name or "?", line > 0 and frame.file:match "[^/]*$" or "", line)
+    words[i] = ("%s at %s:%d"):format(
+      frame.name or "?",
+      line > 0 and (frame.file:match "^.*/(.*)" or frame.file) or "",
+      line
+    )
   end
   return table.concat(words, " > ")
+end
+
+local function paragraphs(text)
+  local at = 1
+  return function()
+    local from = at
+    at = assert(text:find("\n\n", from, true)) + 2
+    return text:sub(from, at - 2)
+  end
 end
 
 -- For each address a paragraph with two lines for each frame, innermost first.
@@ -108,15 +124,16 @@ function symbols.agreement(path, count, reference)
   local addresses = symbols.random_addresses(path, count)
   local input = support.quote(symbols.write_addresses(dir / "addresses", addresses))
   local oracle = "llvm-symbolizer --no-demangle --obj=%s < %s | c++filt -i"
-  local theirs = support.must(oracle:format(support.quote(reference), input)):gmatch "(.-\n)\n"
+  local theirs = paragraphs(support.must(oracle:format(support.quote(reference), input)))
   local ours = support.must(("%s symbolize --json %s < %s"):format(support.prof, support.quote(path), input))
-  local places, differences, inlined, next_line = places_of(reference), {}, 0, ours:gmatch "[^\n]+"
+  local places, differences, inlined, next_line = nil, {}, 0, ours:gmatch "[^\n]+"
   for _, address in ipairs(addresses) do
     local expected, got = their_frames(theirs()), cjson.decode(next_line())
     if got[1].unknown then
       got[1].name = nil
-    elseif are_aliases(places, got[1].name, expected[1].name) then
-      got[1].name = expected[1].name
+    elseif got[1].name ~= expected[1].name then
+      places = places or places_of(reference)
+      got[1].name = are_aliases(places, got[1].name, expected[1].name) and expected[1].name or got[1].name
     end
     inlined = inlined + (#got > 1 and 1 or 0)
     if describe(got) ~= describe(expected) then
