@@ -222,7 +222,8 @@ static void set_call(lua_State *L, struct call call)
         lua_rawseti(L, -2, i + 1);
     }
     lua_setfield(L, -2, "args");
-    bind_set_integer(L, "result", (lua_Integer)call.result);
+    if (call.has_result)
+        bind_set_integer(L, "result", (lua_Integer)call.result);
 }
 
 /* Trades the emptied queue for the ledger's. */

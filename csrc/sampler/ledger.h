@@ -43,6 +43,7 @@ struct queued {
 /* What a probe adds to a sample. */
 struct call {
     __u64 arguments[PROBE_ARGUMENTS], result;
+    bool has_result;
 };
 
 struct queue {

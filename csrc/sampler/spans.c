@@ -68,6 +68,7 @@ void spans_end(struct engine *engine, const struct span_end_record *end)
     if (!span || (cancels && span->key != end->key))
         return;
     span->call.result = end->result;
+    span->call.has_result = true;
     if (cancels)
         engine->skipped++;
     else if (span->key == end->key)
