@@ -167,7 +167,7 @@ int bpf_programs_load(struct bpf_programs *programs, const struct session_option
                       struct error *error)
 {
     struct kernel_offsets offsets;
-    if (check_machine(error) < 0 || kernel_offsets_read(KERNEL_TYPES_PATH, &offsets, error) < 0)
+    if (check_machine(error) < 0 || kernel_offsets_read(&offsets, error) < 0)
         return -1;
     /* libbpf's printer belongs to the process, which may have a use of its own for it. */
     bool quiet = !getenv("PROF_DEBUG");

@@ -145,10 +145,10 @@ static uint32_t find_struct(struct types *types, const char *name)
     return 0;
 }
 
-static bool types_open(struct types *types, const char *path)
+static bool types_open(struct types *types)
 {
     struct btf_header header;
-    if ((types->fd = open(path, O_RDONLY | O_CLOEXEC)) < 0 ||
+    if ((types->fd = open(KERNEL_TYPES_PATH, O_RDONLY | O_CLOEXEC)) < 0 ||
         !file_read_at(types->fd, &header, sizeof header, 0))
         return false;
     errno = EINVAL;
@@ -193,11 +193,12 @@ static int find_offsets(struct types *types, struct kernel_offsets *offsets, str
     return 0;
 }
 
-int kernel_offsets_read(const char *path, struct kernel_offsets *offsets, struct error *error)
+int kernel_offsets_read(struct kernel_offsets *offsets, struct error *error)
 {
     struct types types = {0};
-    int result = types_open(&types, path) ? find_offsets(&types, offsets, error)
-                                          : error_errno(error, "cannot read the kernel's types in %s", path);
+    int result = types_open(&types)
+                     ? find_offsets(&types, offsets, error)
+                     : error_errno(error, "cannot read the kernel's types in " KERNEL_TYPES_PATH);
     types_close(&types);
     return result;
 }

@@ -6,6 +6,6 @@
 
 #define KERNEL_TYPES_PATH "/sys/kernel/btf/vmlinux"
 
-/* From a file of BTF, of which only the start is read: the types around a task are among the kernel's first.
+/* Reads only the start of that file: the types around a task are among the kernel's first.
  */
-int kernel_offsets_read(const char *path, struct kernel_offsets *offsets, struct error *error);
+int kernel_offsets_read(struct kernel_offsets *offsets, struct error *error);

@@ -181,13 +181,9 @@ function Harvest:collect(into, is_wanted, release)
   end
   local _ <close> = release and reader or nil
   for probe, kept in pairs(self.kept or {}) do
-    if is_wanted(probe or nil) and kept:has_timeline() then
-      for time, stack, weight, labels, cpu in kept:samples() do
-        into:add_sample(time, stack, weight, labels, cpu)
-      end
-    elseif is_wanted(probe or nil) then
-      for stack, weight, labels, count in kept:stacks() do
-        into:add(stack, weight, labels, count)
+    if is_wanted(probe or nil) then
+      for stack, weight, labels, count, time, cpu in kept:entries() do
+        into:add_entry(stack, weight, labels, count, time, cpu)
       end
     end
   end
