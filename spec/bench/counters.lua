@@ -1,5 +1,6 @@
 -- The cost of reading a group of four counters from Lua, against the same read(2) in a C loop.
 
+local measure = require "spec.support.measure"
 local prof = require "prof"
 local support = require "spec.support"
 
@@ -51,11 +52,6 @@ local ways = {
   },
 }
 
-local function median(list)
-  table.sort(list)
-  return list[#list // 2 + 1]
-end
-
 -- The ways take turns, so that a change in the machine's speed falls on all of them.
 for round = 1, ROUNDS do
   for _, way in ipairs(ways) do
@@ -68,5 +64,5 @@ for round = 1, ROUNDS do
   end
 end
 for _, way in ipairs(ways) do
-  print(("%-26s %6.0f ns  %6.2f x"):format(way[1], median(way.times), median(way.ratios)))
+  print(("%-26s %6.0f ns  %6.2f x"):format(way[1], measure.median(way.times), measure.median(way.ratios)))
 end

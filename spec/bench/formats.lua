@@ -1,29 +1,22 @@
 -- Large profiles: the flame graph against flamegraph.pl and inferno, growth with size, and the HTML report.
 
-package.path = "./?.lua;./?/init.lua;" .. package.path
+local measure = require "spec.support.measure"
 local profiles = require "spec.support.profiles"
 local support = require "spec.support"
 local web = require "spec.support.web"
 
-local RUNS = 3
+local RUNS = measure.runs
 local FLAMEGRAPH_PL = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 
-local function median(measure)
-  local values = {}
-  for i = 1, RUNS do
-    values[i] = measure(i)
-  end
-  table.sort(values)
-  return values[RUNS // 2 + 1]
-end
-
 local function cpu_seconds(command)
-  return median(function()
+  local seconds = {}
+  for i = 1, RUNS do
     local _, times =
       support.must { "bash", "-c", "TIMEFORMAT='%3U %3S'; time " .. command .. " >/dev/null 2>&1" }
     local user, kernel = times:match "(%S+) (%S+)\n$"
-    return user + kernel
-  end)
+    seconds[i] = user + kernel
+  end
+  return (measure.median(seconds))
 end
 
 local dir <close> = support.folder()
@@ -66,8 +59,5 @@ for i = 1, RUNS do
 end
 print "The HTML report of 100,000 stacks in Chromium, wall time until painted:"
 for _, step in ipairs { "open", "zoom", "invert", "search" } do
-  local milliseconds = median(function(i)
-    return runs[i][step]
-  end)
-  print(("  %-14s %5.0f ms"):format(step, milliseconds))
+  print(("  %-14s %5.0f ms"):format(step, (measure.median(runs, step))))
 end

@@ -1,6 +1,7 @@
 -- What Lua frames cost a Lua program at 999 Hz, beside the timer alone and a debug.sethook sampler. The ways
 -- take turns on short slices of the same work, so that a change in the machine's speed meets them all.
 
+local median = require("spec.support.measure").median
 local prof = require "prof"
 
 local TURNS, ROUNDS = 61, 400
@@ -68,12 +69,11 @@ end
 
 print(("%-20s %12s %22s"):format("", "time / timer", "BPF program a sample"))
 for _, way in ipairs(ways) do
-  table.sort(way)
   local stats = way.session and way.session:stats()
   local cost = stats
     and stats.backend == "bpf"
     and ("%.1f us"):format(stats.kernel_time / stats.samples / 1e3)
-  print(("%-20s %12.3f %22s"):format(way.name, way[(TURNS + 1) // 2], cost or ""))
+  print(("%-20s %12.3f %22s"):format(way.name, median(way), cost or ""))
   if way.session then
     way.session:close()
   end

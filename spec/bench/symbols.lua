@@ -1,16 +1,12 @@
 -- Naming 100,000 random addresses beside llvm-symbolizer and addr2line, and what 300 cost a recording.
 
+local median = require("spec.support.measure").median
 local prof = require "prof"
 local support = require "spec.support"
 local symbols = require "spec.support.symbols"
 
 local RUNS = 7
 local PYTHON = "/usr/bin/python3.11d"
-
-local function median(values)
-  table.sort(values)
-  return values[(#values + 1) // 2]
-end
 
 local dir <close> = support.folder()
 
@@ -37,9 +33,10 @@ local function compare(path)
   end
   print(("%s: 100,000 addresses, medians of %d"):format(path, RUNS))
   for _, tool in ipairs(tools) do
-    tool.time, tool.peak = median(tool.times), median(tool.peaks)
+    local time, least, most = median(tool.times)
+    tool.time, tool.peak = time, median(tool.peaks)
     local line = "  %-16s %5.2f s of CPU (%.2f to %.2f) %5.0f MB"
-    print(line:format(tool.name, tool.time, tool.times[1], tool.times[RUNS], tool.peak))
+    print(line:format(tool.name, time, least, most, tool.peak))
   end
   local time = tools[1].time / math.min(tools[2].time, tools[3].time)
   local peak = tools[1].peak / math.min(tools[2].peak, tools[3].peak)

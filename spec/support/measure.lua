@@ -7,11 +7,11 @@ local measure = {}
 
 measure.runs = tonumber(os.getenv "RUNS") or 3
 
--- The median of one field of several runs, and its least and greatest values.
+-- The median of some numbers, or of one field of some tables; then the least and the greatest.
 function measure.median(runs, field)
   local values = {}
   for _, run in ipairs(runs) do
-    values[#values + 1] = run[field]
+    values[#values + 1] = field and run[field] or run
   end
   table.sort(values)
   return values[(#values + 1) // 2], values[1], values[#values]
@@ -35,9 +35,9 @@ function measure.seconds(since)
   return prof.system.now() / 1e9 - (since or 0)
 end
 
--- A process's BPF maps in MB, and its sampling programs' nanoseconds and runs if the kernel is keeping those.
+-- A process's BPF maps in MB, and its sampling programs' nanoseconds if the kernel is keeping those.
 function measure.bpf(pid)
-  local maps, time, runs, seen = 0, 0, 0, {}
+  local maps, time, seen = 0, 0, {}
   for _, fd in ipairs(prof.system.list(("/proc/%d/fdinfo"):format(pid)) or {}) do
     local info = prof.system.read(("/proc/%d/fdinfo/%s"):format(pid, fd)) or ""
     local id = info:match "map_id:%s*%d+" or info:match "prog_id:%s*%d+"
@@ -45,11 +45,11 @@ function measure.bpf(pid)
       seen[id] = true
       maps = maps + (id:find "map" and tonumber(info:match "memlock:%s*(%d+)") or 0)
       if info:find "prog_type:%s*7\n" then
-        time, runs = time + info:match "run_time_ns:%s*(%d+)", runs + info:match "run_cnt:%s*(%d+)"
+        time = time + info:match "run_time_ns:%s*(%d+)"
       end
     end
   end
-  return maps / 1e6, time, runs
+  return maps / 1e6, time
 end
 
 return measure

@@ -1,0 +1,162 @@
+-- The workloads and the tools that the benchmarks set against each other, and one run of a tool on a workload.
+
+local cjson = require "cjson"
+local files = require "prof.files"
+local measure = require "spec.support.measure"
+local prof = require "prof"
+local support = require "spec.support"
+
+local contest = {}
+
+local FIXTURES = support.root .. "/spec/fixtures/bench/"
+local LOAD = "until redis-cli -s socket ping; do sleep .05; done; "
+  .. "timeout 3 redis-benchmark -s socket -l -P 16 -r 9999 -t set,get,zadd; redis-cli -s socket shutdown nosave"
+
+contest.shapes = support.fixture("stacks/shapes.c", "gcc -O2 -fno-builtin -fomit-frame-pointer")
+
+-- Each line runs in a scratch folder.
+contest.workloads = {
+  { name = "xz", line = "exec xz -9kf big", prepare = "cat /usr/bin/* 2>/dev/null | head -c 8000000 > big" },
+  { name = "python3", line = "exec /usr/bin/python3 " .. FIXTURES .. "load.py" },
+  { name = "lua5.4", line = "exec lua5.4 " .. FIXTURES .. "load.lua" },
+  {
+    name = "redis",
+    line = "exec redis-server --port 0 --unixsocket socket --save '' >/dev/null",
+    load = LOAD,
+  },
+  { name = "g++", line = ("g++ -xc++ -c %stemplates.txt -o o"):format(FIXTURES), forks = true },
+  { name = "node", line = "exec node " .. FIXTURES .. "load.js" },
+  { name = "200-short", line = "for i in $(seq 200); do ls -l /usr/bin >/dev/null; done", forks = true },
+  { name = "30-frames", line = "exec " .. contest.shapes .. " deep 3000 23" },
+  { name = "900-frames", line = "exec " .. contest.shapes .. " deep 3000 893" },
+}
+
+-- The peers mark no stack as whole, so theirs count if they begin where a thread does.
+function contest.whole_share(path)
+  local profile = prof.load(path)
+  local whole = 0
+  for stack, weight in profile and profile:stacks() or next, {} do
+    local is_whole = not stack[1] or stack[1].kind == "kernel"
+    for depth = 1, math.min(#stack, 5) do
+      local name = stack[depth].name
+      is_whole = is_whole
+        or name:find "libc_start_"
+        or name:find "clone3?$"
+        or name:find "start_thread"
+        or name:find "^_dl_start"
+    end
+    whole = whole + (is_whole and weight or 0)
+  end
+  return profile and profile:total() > 0 and whole / profile:total() or 0
+end
+
+local function prof_tool(name, flags, output)
+  return {
+    name = name,
+    program = support.prof,
+    record = ("record -F $HZ %s --stats stats -o %s -p $PID"):format(flags, output),
+    ends_itself = true,
+    ready = 0.5,
+    inspect = function(dir, run)
+      local stats = cjson.decode(support.read(dir / "stats"))
+      run.whole, run.samples = stats.status.complete / stats.samples, stats.samples
+      run.bytes = files.status(dir / output).size / stats.samples
+      run.own_clock = stats.kernel_time / stats.samples
+    end,
+  }
+end
+
+contest.tools = {
+  prof_tool("prof", "--no-lines", "out.folded"), -- as perf script is run: no lines, no inlined calls
+  prof_tool("prof, pprof", "", "out.pb.gz"), -- with them, to the format that is for keeping
+  {
+    name = "perf",
+    program = "perf",
+    record = "record -q -F $HZ -e cpu-clock --call-graph dwarf --no-bpf-event -B -N -o perf.data -p $PID",
+    report = "perf script -i perf.data --no-inline > out.txt 2>/dev/null",
+    ready = 1,
+    inspect = function(dir, run)
+      local samples = select(2, support.read(dir / "out.txt"):gsub("cpu%-clock", ""))
+      run.whole, run.bytes =
+        contest.whole_share(dir / "out.txt"), files.status(dir / "perf.data").size / samples
+    end,
+  },
+  {
+    name = "bpftrace",
+    program = "bpftrace",
+    record = [[-e "profile:hz:$HZ /pid == $PID/ { @[kstack, ustack] = count(); }" > out.txt]],
+    one_process = true,
+    ready = 2,
+    inspect = function(dir, run)
+      run.whole = contest.whole_share(dir / "out.txt")
+    end,
+  },
+  {
+    name = "lightswitch",
+    program = "lightswitch",
+    record = "--pids $PID --sample-freq $HZ --duration 600 --profile-format pprof "
+      .. "--profile-name out.pb --cache-dir-base . >/dev/null",
+    hz = 997, -- it takes only primes
+    one_process = true,
+    is_agent = true,
+    ready = 1,
+    inspect = function(dir, run)
+      run.whole = contest.whole_share(dir / "out.pb")
+    end,
+  },
+}
+
+function contest.find(list, name)
+  for _, entry in ipairs(list) do
+    if entry.name == name then
+      return entry
+    end
+  end
+end
+
+-- Starts a shell line in a folder.
+function contest.start(dir, line)
+  return measure.start(("cd %s; %s"):format(dir.path, line))
+end
+
+-- A process's peak memory starts at that of the one it was forked from, so tools are started by a small one.
+local TIMED = "exec /usr/bin/time -q -f %M -o out.peak "
+
+-- The tool attaches to a workload that is then let go, so that what it uses is its own.
+function contest.run(tool, workload)
+  local dir <close> = support.folder()
+  local function peak()
+    return support.read(dir / "out.peak"):match "(%d+)\n$" * 1024 / 1e6
+  end
+  measure.finish(contest.start(dir, "mkfifo gate; " .. (workload.prepare or "")))
+  -- The workload waits inside a shell of its own, as a peer cannot follow an exec from a copy of this script.
+  local target = contest.start(dir, "read go < gate; " .. workload.line)
+  local line = "PID=%d HZ=%d; %s%s %s 2>out.err"
+  local recorder =
+    contest.start(dir, line:format(target:pid(), tool.hz or 999, TIMED, tool.program, tool.record))
+  prof.system.wait(tool.ready)
+  local pid, run = tonumber((support.run { "pgrep", "-P", recorder:pid() })), {}
+  assert(pid, tool.name .. " ended early: " .. support.read(dir / "out.err"))
+  support.write(dir / "gate", "go\n")
+  if workload.load then
+    measure.finish(contest.start(dir, ("{ %s; } >/dev/null 2>&1"):format(workload.load)))
+  end
+  repeat
+    run.maps = math.max(run.maps or 0, (measure.bpf(pid)))
+  until prof.system.wait(0.25, target:fd())
+  local ended = measure.seconds()
+  run.target = measure.finish(target)
+  if not tool.ends_itself then
+    os.execute(("kill -INT %d 2>/dev/null"):format(pid))
+  end
+  run.cpu, run.rss = measure.finish(recorder), peak()
+  if tool.report then
+    run.cpu = run.cpu + measure.finish(contest.start(dir, TIMED .. tool.report))
+    run.rss = math.max(run.rss, peak())
+  end
+  run.wait, run.memory = measure.seconds(ended), run.rss + run.maps
+  tool.inspect(dir, run)
+  return run
+end
+
+return contest
