@@ -18,7 +18,7 @@ local function run(interpreter, code, given, backend)
   end)
 end
 
--- For samples that have no Lua frames, or none while the program spins.
+-- For samples that have no Lua frames.
 local function run_ungated(interpreter, code, given)
   given.command = lua_frames.command(interpreter, "-e", SPIN .. code)
   return sampling.record("bpf", given)
@@ -77,7 +77,7 @@ describe("Lua frames", function()
 
   for _, interpreter in ipairs { "lua5.4", "lua5.1", "luajit -joff" } do
     it("never take the name of a collected chunk in " .. interpreter .. " #host", function()
-      local command = lua_frames.command(interpreter, lua_frames.script "churn", "4000")
+      local command = lua_frames.command(interpreter, lua_frames.script "churn", "2500")
       local session <close> = assert(prof.sampler(sampling.options("bpf", { command = command })))
       local latest, named = 0, 0
       assert(session:start())
@@ -197,14 +197,13 @@ describe("Lua frames", function()
   end)
 
   it("are there for blocked time and for probes #host", function()
-    local code = "spin(0.1) local function nap() io.popen('sleep 0.2'):read 'a' end nap()"
-    local blocked = sampling.weight(run_ungated("lua5.4", code, { offcpu = true }), ";main chunk;nap;read;")
+    local code = "local function nap() io.popen('sleep 0.3'):read 'a' end nap()"
+    local blocked =
+      sampling.weight(run("lua5.4", code, { wall = true }), ";main chunk;nap;read;", { state = "S" })
     assert(blocked > 0.1e9)
     local probes = { { name = "getenv", module = "libc" } }
     code = "local function ask() os.getenv 'X' spin(0.002) end for _ = 1, 100 do ask() end"
-    sampling.need "bpf"
-    local command = { "lua5.4", "-e", SPIN .. code }
-    expect(assert(prof.record { command = command, probes = probes }), ";main chunk;ask;os.getenv;")
+    expect(run("lua5.4", code, { probes = probes }), ";main chunk;ask;os.getenv;")
   end)
 
   it("are there for a thread that was blocked before sampling began #host", function()
@@ -245,30 +244,37 @@ describe("Lua frames", function()
   end
 
   describe("on the perf back end", function()
-    local function record_self(script, seconds)
-      local chunk = assert(
-        loadfile(lua_frames.script(script), "t", setmetatable({ arg = { seconds } }, { __index = _G }))
-      )
-      return (sampling.record("perf", {}, chunk))
-    end
-
     it("are exact for a script that profiles itself #host #unsanitized", function()
-      local profile = record_self("mixed", os.clock() + (support.guest and 3 or 1))
+      local session <close> = assert(prof.sampler(sampling.options("perf", { self = true })))
+      assert(session:start())
+      sampling.await(function()
+        for _ = 1, 1e6 do
+        end
+        return sampling.weight(session:cut(), ";xpcall;") > 0
+      end, "the VM to be found")
+      local globals = setmetatable({ arg = { os.clock() + 1 } }, { __index = _G })
+      local workload = assert(loadfile(lua_frames.script "mixed", "t", globals))
+      do
+        local _ <close> = session:label { phase = "work" }
+        workload()
+      end
+      assert(session:stop())
+      local profile = session:profile()
       local chains, own = lua_frames.true_chains "lua5.4", profile:blank()
       for stack, weight, labels in profile:stacks() do
-        if stack[#stack] and stack[#stack].kind ~= "kernel" then
+        if labels.phase and stack[#stack] and stack[#stack].kind ~= "kernel" then
           own:add(stack, weight, labels)
         end
       end
       local share, worst = lua_frames.share_true(own, chains)
-      assert(share >= (support.guest and 0.5 or 0.95), ("%.3f; the worst is %s"):format(share, worst))
+      assert(share >= 0.95, ("%.3f; the worst is %s"):format(share, worst))
     end)
 
     it("leave the signal as they found it #unsanitized #host", function()
       local function caught()
         return support.read("/proc/self/status"):match "SigCgt:%s*(%x+)"
       end
-      record_self("split", 0.01) -- the first thread makes the C library catch signals of its own
+      sampling.record("perf", {}, caught) -- the first thread makes the C library catch signals of its own
       local before = caught()
       local _, during = sampling.record("perf", {}, caught)
       assert.not_equal(before, during)

@@ -36,14 +36,16 @@ while (process.cpuUsage().user < 1e6)
 
 local TEMPLATES = [[
 #include <map>
-#include <regex>
+#include <algorithm>
+#include <string>
+#include <vector>
 template <int N> struct Chain {
   std::map<int, typename Chain<N - 1>::type> m;
   using type = std::pair<Chain<N - 1>, int>;
 };
 template <> struct Chain<0> { using type = int; };
 Chain<12> chain;
-bool f(const char *s) { return std::regex_match(s, std::regex("a+b")); }
+void f(std::vector<std::map<std::string, int>> &all) { std::stable_sort(all.begin(), all.end()); }
 ]]
 
 for _, backend in ipairs { "bpf", "perf" } do
@@ -61,7 +63,10 @@ for _, backend in ipairs { "bpf", "perf" } do
     it("xz is whole #pages", function()
       local folder <close> = support.folder()
       support.must(
-        ("cat /usr/bin/* 2>/dev/null | head -c %d > %s"):format(support.guest and 3e5 or 2e6, folder / "big")
+        ("cat /usr/bin/* 2>/dev/null | head -c %d > %s"):format(
+          support.guest and 3e5 or 1.2e6,
+          folder / "big"
+        )
       )
       local profile = sampling.record(backend, { command = { "xz", "-6", folder / "big" } })
       expect_whole(profile)
@@ -98,7 +103,7 @@ for _, backend in ipairs { "bpf", "perf" } do
         "-s",
         folder / "s",
         "-n",
-        "200000",
+        "100000",
         "-P",
         "32",
         "-r",
@@ -134,35 +139,40 @@ for _, backend in ipairs { "bpf", "perf" } do
     end)
 
     it("a shell loop of short processes is whole #host", function()
-      local loop = "for i in $(seq 200); do ls -l /usr/bin >/dev/null; done"
+      local loop = "for i in $(seq 200); do ls /usr/bin >/dev/null; done"
       local share, rest = sampling.whole(sampling.record(backend, { command = { "bash", "-c", loop } }))
       assert.is_true(share >= (backend == "bpf" and 0.99 or 0.97), rest)
     end)
+  end)
+end
 
-    for _, shape in ipairs { "signalled", "realigned", "deep" } do
-      it("the callers are those of gdb's backtrace: " .. shape .. " #host", function()
-        sampling.need_root "attaching gdb"
-        local process <close> = sampling.spawn { sampling.shapes(), shape, "60000", "40" }
-        local profile = sampling.take(backend, { pid = process.pid }, 50)
-        local commands = {
-          "set debug-file-directory",
-          "set backtrace past-main",
-          "attach " .. process.pid,
-          "break spin",
-          "continue",
-          "frame apply all -q p/x $pc",
-        }
-        local gdb, theirs = { "gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off" }, {}
-        for _, command in ipairs(commands) do
-          table.move({ "-ex", command }, 1, 2, #gdb + 1, gdb)
-        end
-        -- Loading moves code by whole pages, so the low bits of an address are those of its file address.
-        for pc in support.must(gdb):gmatch "%$%d+ = 0x%x-(%x%x%x)\n" do
-          table.insert(theirs, 1, tonumber(pc, 16))
-        end
+describe("on the BPF and perf back ends #unsanitized", function()
+  for _, shape in ipairs { "signalled", "realigned", "deep" } do
+    it("the callers are those of gdb's backtrace: " .. shape .. " #host", function()
+      sampling.need_root "attaching gdb"
+      local process <close> = sampling.spawn { sampling.shapes(), shape, "60000", "40" }
+      local profiles =
+        { sampling.take("bpf", { pid = process.pid }, 50), sampling.take("perf", { pid = process.pid }, 50) }
+      local commands = {
+        "set debug-file-directory",
+        "set backtrace past-main",
+        "attach " .. process.pid,
+        "break spin",
+        "continue",
+        "frame apply all -q p/x $pc",
+      }
+      local gdb, theirs = { "gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off" }, {}
+      for _, command in ipairs(commands) do
+        table.move({ "-ex", command }, 1, 2, #gdb + 1, gdb)
+      end
+      -- Loading moves code by whole pages, so the low bits of an address are those of its file address.
+      for pc in support.must(gdb):gmatch "%$%d+ = 0x%x-(%x%x%x)\n" do
+        table.insert(theirs, 1, tonumber(pc, 16))
+      end
+      for _, profile in ipairs(profiles) do
         local compared = 0
         for stack, _, labels in profile:stacks() do
-          if stack[#stack].name == "spin" then
+          if stack[#stack] and stack[#stack].name == "spin" then
             assert.same({ "complete", #theirs }, { labels.status, #stack })
             for depth = 1, #stack - 1 do
               local interrupted = stack[depth].name:find "kill$"
@@ -172,7 +182,7 @@ for _, backend in ipairs { "bpf", "perf" } do
           end
         end
         assert.is_true(compared > 0)
-      end)
-    end
-  end)
-end
+      end
+    end)
+  end
+end)

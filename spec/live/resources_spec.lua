@@ -3,10 +3,11 @@ local resources = require "spec.support.resources"
 
 describe("the check for leaks", function()
   it("sees the descriptors, mappings and thread of a sampler until it is closed", function()
+    collectgarbage()
     local before = resources.held()
     local sampler <close> = assert(prof.sampler { self = true, backend = "perf" })
     assert(sampler:start())
-    local held = table.concat(resources.leaked_since(before), ", ")
+    local held = table.concat(resources.new_since(before), ", ")
     assert.matches("descriptor %d+, .*mapping anon_inode:%[perf_event%]", held)
     assert.equal(os.getenv "PROF_SANITIZER" ~= "thread", held:find "thread %d" ~= nil)
     sampler:close()

@@ -82,7 +82,7 @@ function lua_frames.record(backend, given, code, launch)
     end
   end
   assert(session:stop())
-  return session:profile()
+  return session:profile { probe = given.probes and given.probes[1].name }
 end
 
 -- Records the mixed workload, attached to it in mid-run. How soon the VM is found depends on the machine's

@@ -26,7 +26,7 @@ function resources.held()
   return held
 end
 
-local function new_since(before)
+function resources.new_since(before)
   local new = {}
   for name in pairs(resources.held()) do
     new[#new + 1] = not before[name] and name or nil
@@ -37,14 +37,14 @@ end
 
 -- What a collection frees is no leak, and a joined thread takes a moment to leave /proc.
 function resources.leaked_since(before)
-  local new = new_since(before)
-  for _ = 1, 20 do
+  local new = resources.new_since(before)
+  for _ = 1, 100 do
     if #new == 0 then
       break
     end
     collectgarbage()
     system.wait(0.02)
-    new = new_since(before)
+    new = resources.new_since(before)
   end
   return new
 end
