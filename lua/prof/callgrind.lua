@@ -21,6 +21,7 @@ end
 ---@type boolean?
 local instrumenting
 
+---Whether the script runs under Callgrind. If not, the other calls do nothing and return the same as this.
 ---@return boolean active, string? reason
 function callgrind.active()
   return not inactive, inactive
@@ -44,26 +45,32 @@ local function instrument(on)
 end
 
 ---Starts instrumenting; run Valgrind with --instr-atstart=no.
+---@return boolean active, string? reason
 function callgrind.start()
   return instrument(true)
 end
 
+---Stops instrumenting.
+---@return boolean active, string? reason
 function callgrind.stop()
   return instrument(false)
 end
 
 ---Switches collection on or off, while instrumenting goes on; see --collect-atstart.
+---@return boolean active, string? reason
 function callgrind.toggle()
   return request "toggle"
 end
 
 ---Forgets the costs so far.
+---@return boolean active, string? reason
 function callgrind.zero()
   return request "zero"
 end
 
 ---Writes the costs so far to a file of their own, and forgets them.
 ---@param reason string? appears in the file's header
+---@return boolean active, string? reason
 function callgrind.dump(reason)
   options.argument("prof.callgrind.dump", "reason", reason, "string|nil")
   return request("dump", reason and printable(reason))
@@ -91,11 +98,13 @@ local function scoped(on)
 end
 
 ---Instruments until its `<close>` variable goes out of scope.
+---@return { active: boolean }
 function callgrind.enable()
   return scoped(true)
 end
 
 ---Stops instrumenting until its `<close>` variable goes out of scope.
+---@return { active: boolean }
 function callgrind.disable()
   return scoped(false)
 end

@@ -44,7 +44,7 @@ end
 ---@generic T
 ---@param result T?
 ---@param ... any
----@return T, any ...
+---@return T result, any ...
 function cli.check(result, ...)
   if not result then
     local message = tostring((...))
@@ -57,6 +57,7 @@ function cli.check(result, ...)
   return result, ...
 end
 
+---Whether an error is one that `exit` or `fail` raised.
 ---@param value any
 ---@return boolean
 function cli.is_exit(value)
@@ -79,7 +80,7 @@ local function tidy_help(parser)
   end
 end
 
----An argparse parser for `prof NAME`.
+---An [argparse](https://argparse.readthedocs.io) parser for `prof NAME`.
 ---@param name string
 ---@param description string
 ---@return table

@@ -11,25 +11,30 @@ local EINVAL = 22
 ---The chance that two runs of the same program show any significant change at all.
 local FALSE_ALARM = 0.01
 
+---How one weight changed.
 ---@class prof.Change
 ---@field before number weight
 ---@field after number
 ---@field points number the change, in percent of the total
 ---@field significant boolean? nil if sample counts are not known
 
+---How one function changed.
 ---@class prof.DiffRow
 ---@field name string
 ---@field module string
 ---@field self prof.Change
 ---@field total prof.Change
 
+---One of the two profiles of a comparison.
 ---@class prof.DiffSide
 ---@field profile prof.Profile
 ---@field total number
 ---@field squares number? the sum of the squares of its samples' weights, if they are counted
 
+---The weight of some samples, and the sum of their weights' squares.
 ---@alias prof.DiffPart { weight: number, squares: number }
 
+---A comparison of two profiles.
 ---@class prof.Diff
 ---@field before prof.DiffSide
 ---@field after prof.DiffSide
@@ -167,6 +172,7 @@ function Diff:write(path, how)
   return files.write(path, require("prof.view.diff")[format](self, how))
 end
 
+---Compares two profiles, function by function.
 ---@param before prof.Profile
 ---@param after prof.Profile
 ---@param how? { absolute: boolean? } compare weights as they are, rather than as shares of their totals

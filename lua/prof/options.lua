@@ -61,8 +61,8 @@ function options.misuse(message, ...)
   error(message:format(...), level)
 end
 
----Lua type names joined by "|" (also "integer" and "callable"), a list of the allowed words, or a function
----that returns what was expected when it is given anything else.
+---What an option may be: Lua type names joined by "|" (also "integer" and "callable"), a list of the allowed
+---words, or a function that returns what was expected when it is given anything else.
 ---@alias prof.Expected string|string[]|fun(value: any): string?
 
 ---@param value any

@@ -2,6 +2,7 @@
 
 local options = require "prof.options"
 
+---The segment of a file that a frame lies in.
 ---@class prof.Mapping
 ---@field path string
 ---@field build_id string?
@@ -9,30 +10,37 @@ local options = require "prof.options"
 ---@field limit integer
 ---@field offset integer
 
+---A function on a stack. Frames are shared, and so read-only.
 ---@class prof.Frame
 ---@field name string
 ---@field short_name string? a shorter form, for graphs
 ---@field kind "native"|"kernel"|"jit"|"lua"|nil
----@field inlined boolean?
+---@field inlined boolean? into the frame before it
 ---@field file string?
----@field line integer?
+---@field line integer? where it calls the next frame, or for the last, where it was
 ---@field start_line integer? where the function is defined
----@field module string?
+---@field module string? the base name of its executable or library
 ---@field build_id string?
 ---@field address integer? in the file
----@field unknown string? why it has no real name
+---@field unknown string? [why](symbols.md#frames-without-a-name) it has no real name
 ---@field mapping prof.Mapping?
 
----@alias prof.Stack prof.Frame[] root first
+---Root first. Stacks are shared, and so read-only.
+---@alias prof.Stack prof.Frame[]
+
+---A recording's have `pid`, `tid`, `comm` and `status`, where they apply `state`, `probe` and `lua_vm`, and the
+---script's own. They are shared, and so read-only.
 ---@alias prof.Labels table<string, string|number|boolean>
 
+---Weights by stack and labels, and perhaps a timeline of each sample. `filter`, `scale`, `focus`, `drop`, `rename`,
+---`fold_recursion` and `label` return a new profile.
 ---@class prof.Profile
----@field unit string
+---@field unit string of the weights: "nanoseconds", "bytes", "count" or any word
 ---@field event string?
----@field period number?
+---@field period number? the weight of a sample, if that is fixed
 ---@field start_time integer? nanoseconds since 1970
 ---@field duration integer? nanoseconds
----@field exit_status integer?
+---@field exit_status integer? of a launched command
 ---@field private _stats table?
 ---@field private _entries { stack: prof.Stack[], labels: prof.Labels[], weight: number[], count: integer[] }
 ---@field private _timeline { time: integer[], entry: integer[], weight: number[], cpu: (integer|false)[] }
@@ -61,6 +69,15 @@ local profile = {}
 
 local NO_LABELS = {}
 
+---The fields of a new profile.
+---@class prof.ProfileOptions
+---@field unit string? "count" by default
+---@field event string?
+---@field period number?
+---@field start_time integer? nanoseconds since 1970
+---@field duration number? nanoseconds
+---@field stats table? what `stats` is to return
+
 local schema = {
   unit = "string",
   event = "string",
@@ -70,7 +87,8 @@ local schema = {
   stats = "table",
 }
 
----@param given table? unit, event, period, start_time, duration, stats
+---An empty profile.
+---@param given prof.ProfileOptions?
 ---@return prof.Profile
 function profile.new(given)
   given = options.check("prof.profile", given, schema)
@@ -201,7 +219,8 @@ function Profile:add_sample(time, stack, weight, labels, cpu)
   timeline.time[at], timeline.weight[at], timeline.cpu[at] = time, weight, cpu or false
 end
 
----Yields stack, weight, labels, and the number of samples (0 if that is not known).
+---Yields stack, weight, labels, and the number of samples (0 if that is not known). The same names can come more
+---than once.
 ---@return fun(): prof.Stack, number, prof.Labels, integer
 function Profile:stacks()
   local entries, at = self._entries, 0
@@ -212,7 +231,7 @@ function Profile:stacks()
   end
 end
 
----Yields the timeline in the order it was added, as add_sample takes it: time, stack, weight, labels, cpu.
+---Yields the timeline in the order it was added, as `add_sample` takes it: time, stack, weight, labels, cpu.
 ---@return fun(): integer, prof.Stack, number, prof.Labels, integer?
 function Profile:samples()
   local entries, timeline, at = self._entries, self._timeline, 0
@@ -256,7 +275,7 @@ function Profile:add_entry(stack, weight, labels, count, time, cpu)
   end
 end
 
----Whether every sample has a time, so that samples() tells all that stacks() does.
+---Whether every sample has a time, so that `samples` tells all that `stacks` does.
 ---@return boolean
 function Profile:has_timeline()
   return not self._untimed and #self._timeline.time > 0
@@ -268,12 +287,13 @@ function Profile:states_unit()
   return self.unit ~= "count" or self.event ~= nil
 end
 
----How many entries stacks() yields.
+---How many stacks it has.
 ---@return integer
 function Profile:size()
   return #self._entries.stack
 end
 
+---The sum of the weights.
 ---@return number
 function Profile:total()
   local total = 0
@@ -284,7 +304,7 @@ function Profile:total()
 end
 
 ---The recording's statistics, or for any other profile what its entries tell.
----@return table
+---@return table stats with the fields of a Stats
 function Profile:stats()
   if self._stats then
     return self._stats
@@ -313,6 +333,7 @@ function Profile:merge(other)
   return require "prof.merge"(self, options.argument("profile:merge", "other", other, profile.expected))
 end
 
+---Replaces what `stats` returns; after nil it goes by the entries.
 ---@param stats table?
 function Profile:set_stats(stats)
   self._stats = options.argument("profile:set_stats", "stats", stats, "table|nil")

@@ -16,8 +16,9 @@ local function with_profile(session, ...)
 end
 
 ---Records a target until it is gone or the duration has passed; or records the calling process while a
----function runs, and then returns the function's results too.
----@param given table the options of prof.sampler, and `duration` in seconds
+---function runs, and then returns the function's results too, or raises its error after cleaning up. It fails as
+---`prof.sampler` does.
+---@param given prof.SamplerOptions|{ duration: number? }
 ---@param work function?
 ---@param ... any its arguments
 ---@return prof.Profile? profile, any ...

@@ -16,15 +16,17 @@ system.wait = core.wait
 ---@type fun(fd: integer): integer?, integer?
 system.terminal = core.terminal
 
+---The caller and its machine.
 ---@class prof.Identity
 ---@field pid integer
 ---@field tid integer
 ---@field uid integer
 ---@field page_size integer
 ---@field host string
----@field kernel string
----@field machine string
+---@field kernel string its release
+---@field machine string as `uname -m` prints it
 
+---Who and where the caller is.
 ---@type fun(): prof.Identity
 system.identity = core.identity
 

@@ -11,6 +11,7 @@ local transform = {}
 
 local LONGEST_CYCLE = 16
 
+---Which frames: a glob of their names, a list of globs, or a test.
 ---@alias prof.FrameTest string|string[]|fun(frame: prof.Frame): any
 
 ---Copies each sample, or without a timeline each stack's total, as `change` returns it; nil leaves it out.
@@ -176,7 +177,7 @@ local function repeated_tail(path)
   end
 end
 
----Keeps one turn of each recursion, direct or mutual: a;b;b;c;b;c;d becomes a;b;c;d.
+---Keeps one turn of each recursion, direct or among up to 16 functions: `a;b;b;c;b;c;d` becomes `a;b;c;d`.
 ---@return prof.Profile
 function transform:fold_recursion()
   local name_of = names.memo(names.of_function)

@@ -65,14 +65,17 @@ local Times = arithmetic("prof.times", function(record)
   return table.concat(words, ", ")
 end)
 
----getrusage, with times in nanoseconds and max_rss in bytes.
----@param who? "process"|"thread"|"children" the children that have been waited for
+---getrusage: `user`, `kernel`, `max_rss` (bytes; it stays a peak in a difference), `minor_faults`, `major_faults`,
+---`blocks_in`, `blocks_out`, `voluntary_switches` and `involuntary_switches`. Linux leaves `shared_rss`, `data_rss`,
+---`stack_rss`, `swaps`, `messages_sent`, `messages_received` and `signals` at zero. Results add, subtract and print.
+---@param who? "process"|"thread"|"children" the process by default; children count once they have been waited for
 ---@return table<string, integer>
 function usage.usage(who)
   options.argument("prof.usage", "who", who or "process", { "process", "thread", "children" })
   return setmetatable(core.usage(who), Usage)
 end
 
+---Nanoseconds; the last two are CPU clocks. These add, subtract and print.
 ---@alias prof.Times { real: integer, user: integer, kernel: integer, thread: integer, process: integer }
 
 ---Nanoseconds on each clock.
@@ -86,6 +89,7 @@ function usage.times(who)
   return setmetatable(times, Times)
 end
 
+---Times a scope.
 ---@class prof.Timer
 ---@field private settings table
 ---@field private started prof.Times

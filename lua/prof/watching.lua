@@ -36,7 +36,7 @@ function watching.declare_probes(parser)
   return recording.declare(parser)
 end
 
----The same for a command that only places probes.
+---The sampler's options for a command that only places probes.
 ---@param args table
 ---@param probes prof.Probe[]
 ---@return table

@@ -54,3 +54,8 @@ $(BUILD)/tidy/%.ok: % .clang-tidy $(wildcard csrc/*/*.h bpf/*.h) | deps-lint
 		$(if $(filter bpf/% csrc/base/error.c,$<),,-include spec/lint/analyzer.h) \
 		$(if $(filter bpf/%,$<),$(filter-out -MMD -MP,$(BPF_CFLAGS)),$(PROF_CPPFLAGS) $(WARNINGS))
 	@touch $@
+
+# The API reference follows the annotations; spec/unit/manual_spec.lua fails while it is out of date.
+.PHONY: docs
+docs: all
+	$(BUILD)/bin/prof spec/lint/api.lua > $(BUILD)/api.md && mv $(BUILD)/api.md docs/api.md

@@ -7,6 +7,7 @@ local profile = require "prof.profile"
 
 local calls = {}
 
+---A node of a call tree.
 ---@class prof.CallNode
 ---@field name string
 ---@field frame prof.Frame? the first that had this name
@@ -50,25 +51,38 @@ end
 
 ---@param where string
 ---@param step integer from a frame to its neighbour
----@return fun(source: prof.Profile, name: string): table<string, number>
-local function neighbours(where, step)
-  return function(source, name)
-    options.argument(where, "profile", source, profile.expected)
-    local matches, weights = glob.frames { options.argument(where, "name", name, "string") }, {}
-    for stack, weight in source:stacks() do
-      local counted = {} -- each once, however often it recurs
-      for depth, frame in ipairs(stack) do
-        local other = stack[depth + step] and matches(frame) and names.of_function(stack[depth + step])
-        if other and not counted[other] then
-          counted[other], weights[other] = true, (weights[other] or 0) + weight
-        end
+---@param source prof.Profile
+---@param name string
+---@return table<string, number>
+local function neighbours(where, step, source, name)
+  options.argument(where, "profile", source, profile.expected)
+  local matches, weights = glob.frames { options.argument(where, "name", name, "string") }, {}
+  for stack, weight in source:stacks() do
+    local counted = {} -- each once, however often it recurs
+    for depth, frame in ipairs(stack) do
+      local other = stack[depth + step] and matches(frame) and names.of_function(stack[depth + step])
+      if other and not counted[other] then
+        counted[other], weights[other] = true, (weights[other] or 0) + weight
       end
     end
-    return weights
   end
+  return weights
 end
 
-calls.callers = neighbours("prof.aggregate.callers", -1)
-calls.callees = neighbours("prof.aggregate.callees", 1)
+---A function's weight, by the name of its direct caller.
+---@param source prof.Profile
+---@param name string a glob
+---@return table<string, number>
+function calls.callers(source, name)
+  return neighbours("prof.aggregate.callers", -1, source, name)
+end
+
+---The weight of what a function calls directly, by name.
+---@param source prof.Profile
+---@param name string a glob
+---@return table<string, number>
+function calls.callees(source, name)
+  return neighbours("prof.aggregate.callees", 1, source, name)
+end
 
 return calls

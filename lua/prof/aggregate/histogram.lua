@@ -6,6 +6,7 @@ local units = require "prof.view.units"
 local STEPS = 64
 local BAR = 40
 
+---Values in bounded memory. Percentiles are within 1%, and `tostring` draws it.
 ---@class prof.Histogram
 ---@field unit string
 ---@field count number
@@ -29,6 +30,7 @@ end
 
 local measurable = options.range(0.0, 1e300)
 
+---Counts a value.
 ---@param value number not negative
 ---@param count number? how often it was seen; 1 by default
 ---@return prof.Histogram self
@@ -66,6 +68,7 @@ function Histogram:merge(other)
   return self
 end
 
+---The mean of the values.
 ---@return number? mean nil if it is empty
 function Histogram:mean()
   return self.count > 0 and self.sum / self.count or nil
@@ -129,6 +132,7 @@ function meta.__tostring(self)
   return require "prof.view.columns"("rrrl", lines) .. table.concat(figures, ", ")
 end
 
+---An empty histogram.
 ---@param unit string? "nanoseconds" and "bytes" are printed with their prefixes
 ---@return prof.Histogram
 return function(unit)

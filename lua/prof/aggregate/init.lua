@@ -18,13 +18,24 @@ local OTHER = "[other]"
 -- How long after its end a window still waits for its samples, in nanoseconds.
 local GRACE = 50000000
 
+---How to fold samples into a state for each key.
+---@class prof.AggregateOptions
+---A string is the name of a sample's field. A nil key leaves the sample out;
+---@field key string|(fun(stack: prof.Stack, labels: prof.Labels, sample: prof.Sample): any)|nil the default is "all".
+---@field init (fun(key: any): any)? a new state; 0 by default
+---@field step (fun(state: any, weight: number, sample: prof.Sample): any)? the next state, or nil to keep this one
+---@field merge (fun(state: any, other: any): any)? the two as one, or nil to keep the first; without `step`, both add
+---@field finish (fun(state: any, key: any): any)? the result; the state by default
+---@field limit integer? of keys, 100,000 by default; further ones share "[other]"
+
+---`aggregation(source, { duration })` returns a table of results by key, for a profile or as a session delivers.
 ---@class prof.Aggregation
----@field key fun(stack: prof.Stack, labels: prof.Labels, sample: prof.Sample): any nil leaves the sample out
----@field init fun(key: any): any
----@field step fun(state: any, weight: number, sample: prof.Sample): any nil keeps the state
----@field merge (fun(a: any, b: any): any)?
----@field finish (fun(state: any, key: any): any)?
----@field limit integer of keys; further ones share "[other]"
+---@field package key function
+---@field package init function
+---@field package step function
+---@field package merge function?
+---@field package finish function?
+---@field package limit integer
 ---@overload fun(source: prof.Profile|prof.Sampler, given: { duration: number? }?): table
 local Aggregation = {}
 
@@ -48,6 +59,7 @@ local function admit(tally, key)
   return key
 end
 
+---Adds one sample.
 ---@param sample prof.Sample
 function Tally:add(sample)
   local how = self.how
@@ -113,7 +125,8 @@ function Tally:merge(other)
   return self
 end
 
----@return table results by key
+---The results so far.
+---@return table
 function Tally:result()
   local finish, results = self.how.finish, {}
   for key, state in pairs(self.states) do
@@ -187,7 +200,7 @@ local function live_windows(how, session, length, duration)
   end
 end
 
----Yields the results of each span of so many seconds, and the seconds at which it began.
+---Yields the results of each span of so many seconds, and the seconds at which it began. A profile needs a timeline.
 ---@param source prof.Profile|prof.Sampler
 ---@param seconds number
 ---@param given { duration: number? }?
@@ -254,7 +267,8 @@ local function sum(a, b)
   return a + b
 end
 
----@param given table key (a function, or the name of a sample's field), init, step, merge, finish, limit
+---Makes an aggregation.
+---@param given prof.AggregateOptions?
 ---@return prof.Aggregation
 local function new(_, given)
   given = options.check("prof.aggregate", given, schema)

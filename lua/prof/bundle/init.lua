@@ -10,16 +10,19 @@ local bundle = {}
 
 local ENOENT = 2
 
+---What follows from some counts. It is nil if one that it asks for is missing.
 ---@class prof.Metric
 ---@field name string
 ---@field unit string?
 ---@field value fun(counts: table<string, number>): number?
 
+---One way to count a bundle.
 ---@class prof.BundleVariant
 ---@field events (string|string[])[]
----@field optional string[]
+---@field optional string[]?
 ---@field metrics prof.Metric[]
 
+---A registered bundle.
 ---@class prof.Bundle
 ---@field name string
 ---@field description string
@@ -79,7 +82,18 @@ local function check_metrics(given)
   return metrics
 end
 
----@param definition table name, and optionally description, source; events, optional and metrics, or variants of them
+---A named set of events, and the metrics that follow from them.
+---@class prof.BundleOptions
+---@field name string
+---@field description string?
+---@field source string? what it needs: "kernel" (the default), "core", "uncore", or one that was registered
+---@field events (string|string[])[]?
+---@field optional string[]?
+---@field metrics prof.Metric[]|table<string, function>|nil
+---@field variants prof.BundleVariant[]? in place of the last three; the first that works here is used
+
+---Adds a bundle. A name that is taken raises.
+---@param definition prof.BundleOptions
 ---@return prof.Bundle
 function bundle.register(definition)
   local where, variants = "prof.bundle.register", {}
@@ -106,7 +120,7 @@ function bundle.register(definition)
     end
     variants[index] = {
       events = options.argument(where, "events", variant.events, "table"),
-      optional = variant.optional or {},
+      optional = variant.optional,
       metrics = check_metrics(variant.metrics or {}),
     }
   end
@@ -175,7 +189,7 @@ function bundle.list()
   return list
 end
 
----The metric `factor * counts[above] / counts[below]`. The factor is 100 for "%", and 1e9 for "/s" and "W".
+---The metric `factor * counts[above] / counts[below]`. The factor is 100 for "%", and 1e9 for ".../s" and "W".
 ---@param name string
 ---@param above string
 ---@param below string

@@ -13,9 +13,12 @@ local counters = {}
 
 local MAX_EVENTS, POLL_SECONDS = 256, 0.05
 
+---Events being counted.
 ---@class prof.Counters
----@field read fun(self: prof.Counters): prof.Reading the counts since the last reset
----@field values fun(self: prof.Counters): ...: number? the same as plain values, in the order of the events
+---@field read fun(self: prof.Counters): prof.Reading `counters:read()` gives the counts since the last reset
+---`counters:values()` gives the same as plain values, in the order of the events. For one thread or command it
+---allocates nothing, unless `user_time`, `system_time` or an event with a scale
+---@field values (fun(self: prof.Counters): ...: number?) is among them.
 ---@field exit_status integer? of the command, once wait has seen it end
 ---@field package set any
 ---@field package target prof.CounterTarget
@@ -67,6 +70,7 @@ function Counters:start()
   return ok and self, message, errno
 end
 
+---Stops counting.
 ---@return prof.Counters? self, string? message, integer? errno
 function Counters:stop()
   check_open(self, "stop")
@@ -126,7 +130,8 @@ function Counters:kill(signal)
   return self.target.child ~= nil and self.target.child:kill(signal)
 end
 
----The fields of the page through which an event is read without a system call; nil if it has none.
+---The fields of the page through which an event is read without a system call (`index`, `offset`,
+---`cap_user_rdpmc` ...); nil if it has none.
 ---@param name string
 ---@return table?
 function Counters:page(name)
@@ -139,7 +144,7 @@ function Counters:page(name)
   end
 end
 
----A command that is running gets SIGTERM.
+---Releases them. A command that is running gets SIGTERM.
 function Counters:close()
   self.state = "closed"
   self.set:close()
@@ -211,6 +216,24 @@ local function names_or_true(value)
   return type(value) ~= "boolean" and type(value) ~= "table" and "true or a list of events" or nil
 end
 
+---What to count. The list part holds up to 256 events, and a list within it is a group. Give at most one target;
+---the default is the calling thread.
+---@class prof.CounterOptions
+---@field [integer] string|string[]
+---@field command string[]? the first `start` runs it, and it is counted from its exec
+---@field pid integer|integer[]|nil
+---@field tid integer|integer[]|nil
+---@field cgroup string?
+---@field all boolean?
+---@field self boolean? every thread of this process
+---@field follow boolean? count later threads and children with their creator; true unless the target is the default
+---@field events string|table|nil more events, as a list or as one comma-separated string
+---@field optional string[]|boolean|nil events to skip if they cannot be counted, or true for all
+---@field bundle string|string[]|nil
+---@field group boolean? count all the events at the same times, or not at all
+---@field per_cpu boolean? keep a task's counts apart by CPU
+---@field fast boolean? false always reads by system call
+
 local schema = options.merged(targets, {
   events = "table|string",
   bundle = "table|string",
@@ -263,8 +286,8 @@ local function check_settings(given)
   return settings, requests
 end
 
----Opens counters, stopped. See docs/counters.md for the options.
----@param given table the events, and options
+---Opens counters, stopped. A failure leaves nothing open.
+---@param given prof.CounterOptions
 ---@return prof.Counters? counters, string? message, integer? errno
 function counters.new(given)
   local settings, requests = check_settings(given)
@@ -275,7 +298,7 @@ function counters.new(given)
       return nil, message, errno
     end
     add_requests(variant.events, nil, false, requests)
-    add_requests(variant.optional, nil, true, requests)
+    add_requests(variant.optional or {}, nil, true, requests)
     table.move(variant.metrics, 1, #variant.metrics, #layout.metrics + 1, layout.metrics)
   end
   if #requests == 0 then

@@ -32,19 +32,22 @@ local reading = {}
 ---@field groups prof.CounterSource[][] in the order of a snapshot
 ---@field metrics prof.Metric[]
 
+---One event's value, and how far to trust it.
 ---@class prof.CounterDetail
 ---@field value number? scaled; nil unless the status is "counted"
 ---@field status "counted"|"not counted"|"not supported"|"not permitted"
 ---@field scaled boolean it shared a counter, so the value is an estimate
 ---@field share number of the time that it was counting
----@field raw integer
----@field enabled integer
----@field running integer
+---@field raw integer as counted
+---@field enabled integer nanoseconds
+---@field running integer nanoseconds
 ---@field unit string
 ---@field note string?
 
+---Counts at one moment. Readings add and subtract, and a difference is scaled by the times of its own interval.
+---`pairs` yields the events that were counted.
 ---@class prof.Reading
----@field [string] number?
+---@field [string] number? an event's value, scaled for multiplexing; nil if it is unsupported or never got a counter
 ---@operator add(prof.Reading): prof.Reading
 ---@operator sub(prof.Reading): prof.Reading
 local Reading = {}
@@ -165,6 +168,7 @@ function Reading:detail(name)
   }
 end
 
+---The counts of one thread, process, CPU or PMU.
 ---@alias prof.CounterInstance { id: integer|string, comm: string?, reading: prof.Reading }
 
 ---The same reading, instance by instance. Each has the events that were counted that way.

@@ -173,7 +173,7 @@ local function modifiers(letters)
   return fields
 end
 
----What a name means on this machine. Whether the kernel will count it is for events.probe to say.
+---What a name means on this machine. Whether the kernel will count it is for `probe` to say.
 ---@param name string
 ---@return prof.Event? event, string? message, integer? errno
 function events.resolve(name)
@@ -230,11 +230,14 @@ function events.probe(name)
 end
 
 ---Times that prof.counters takes from the kernel's accounts. They are not events, so they cannot be sampled.
+---@type table<string, true>
 events.times = { duration_time = true, user_time = true, system_time = true }
 
+---The kinds of event: software, time, hardware, cache, pmu, tracepoint and vendor.
+---@type string[]
 events.kinds = { "software", "time", "hardware", "cache", "pmu", "tracepoint", "vendor" }
 
----The names of one of events.kinds.
+---The names of one of `kinds`.
 ---@param kind string
 ---@return string[]
 function events.list(kind)

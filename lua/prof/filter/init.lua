@@ -66,12 +66,20 @@ local function by_number(field)
   end
 end
 
+---The process is one of these, or in a range such as "10-20".
+---@type fun(...: integer|string|(integer|string)[]): prof.Filter
 filter.pid = by_number "pid"
+---The thread is one of these, or in a range.
+---@type fun(...: integer|string|(integer|string)[]): prof.Filter
 filter.tid = by_number "tid"
+---The user is one of these, or in a range.
+---@type fun(...: integer|string|(integer|string)[]): prof.Filter
 filter.uid = by_number "uid"
+---The CPU is one of these, or in a range such as "0-3".
+---@type fun(...: integer|string|(integer|string)[]): prof.Filter
 filter.cpu = by_number "cpu"
 
----The thread's name matches one of the globs.
+---The thread's name, of which the kernel keeps 15 bytes, matches one of the globs.
 ---@param ... string|string[]
 ---@return prof.Filter
 function filter.comm(...)
@@ -128,6 +136,7 @@ function filter.cgroup(...)
   return node.test { text = text, needs = "cgroup", test = test, kernel = kernel }
 end
 
+---The sample was taken in that mode.
 ---@param mode "user"|"kernel"
 ---@return prof.Filter
 function filter.mode(mode)
@@ -163,7 +172,7 @@ local function on_stack(text, matches)
   }
 end
 
----A function that matches one of the globs is anywhere on the stack.
+---A function whose full or short name matches one of the globs is anywhere on the stack.
 ---@param ... string|string[]
 ---@return prof.Filter
 function filter.func(...)
@@ -215,8 +224,14 @@ local function by_word(field, needs, default)
   end
 end
 
+---The stack's status matches one of the globs, as "complete".
+---@type fun(...: string|string[]): prof.Filter
 filter.status = by_word("status", nil, "complete")
+---The blocked thread's state matches one of the globs, as "D".
+---@type fun(...: string|string[]): prof.Filter
 filter.state = by_word("state", "state")
+---The probe's name matches one of the globs.
+---@type fun(...: string|string[]): prof.Filter
 filter.probe = by_word "probe"
 
 ---The sample weighs at least this much, in the event's unit.
@@ -249,12 +264,14 @@ function filter.label(name, value)
   }
 end
 
+---All of them pass: the same as `&`.
 ---@param parts (prof.Filter|prof.Test)[]
 ---@return prof.Filter
 function filter.all(parts)
   return node.join("all", (values_of("all", "callable", parts)))
 end
 
+---Any of them passes: the same as `|`.
 ---@param parts (prof.Filter|prof.Test)[]
 ---@return prof.Filter
 function filter.any(parts)

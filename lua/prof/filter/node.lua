@@ -2,16 +2,22 @@
 
 local options = require "prof.options"
 
+---A sample passes if this returns a true value. It can stand wherever a filter can.
 ---@alias prof.Test fun(sample: prof.Sample): any
+
 ---@alias prof.KernelTest { field: string, ranges: integer[][]?, glob: string? }
 
----@class prof.Filter
+---@class prof.FilterNode
 ---@field kind "all"|"any"|"not"|"test"
 ---@field test prof.Test
 ---@field parts prof.Filter[]
 ---@field text string? of a test, as it would be written
 ---@field needs string? the field that a saved profile must have for the test to mean anything
 ---@field kernel (fun(): prof.KernelTest[]?)? tests of which any one must pass, if the BPF program can run them
+
+---Filters combine with `&`, `|` and `~`, and `filter(sample)` tests a sample. Those of `pid`, `tid`, `uid`, `cpu`,
+---`comm`, `cgroup` and `mode` run in the kernel. In a glob, `*` is any text and `?` any one byte.
+---@class prof.Filter: prof.FilterNode
 ---@operator band(prof.Filter|prof.Test): prof.Filter
 ---@operator bor(prof.Filter|prof.Test): prof.Filter
 ---@operator bnot: prof.Filter

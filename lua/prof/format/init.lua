@@ -10,36 +10,42 @@ local EINVAL = 22
 
 local write_schema = { format = "string", title = "string", limit = options.range(1, math.maxinteger) }
 
+---How to write. A format may take more: `text` takes `sort = "total"`.
 ---@class prof.WriteOptions
----@field format string?
+---@field format string? by default that of the extension
 ---@field title string? for the formats that show one
 ---@field limit integer? the rows of a table
 
+---How to read.
 ---@class prof.ReadOptions
 ---@field format string? detected from the content unless it is given
 ---@field event string? which one, of a file with several
 ---@field unit string? what the weights are, of a file that does not say
 ---@field notice fun(message: string)? is told of choices made and of input left out
 
+---What a format writes to.
 ---@class prof.Output
 ---@field write fun(self: prof.Output, ...: string|number): prof.Output
 
+---The definition of a format. It needs `write` or `read`.
 ---@class prof.Format
 ---@field name string
 ---@field extension string|string[]|nil
 ---@field write fun(profile: prof.Profile, out: prof.Output, how: prof.WriteOptions)?
----@field read (fun(content: string, how: prof.ReadOptions): prof.Profile?, string?, integer?)? or nil, why, line
----@field detect (fun(start: string): any)? given the first 64 KiB
+---Text comes as UTF-8, with `\n` line ends. It returns a profile,
+---@field read (fun(content: string, how: prof.ReadOptions): prof.Profile?, string?, integer?)? or nil, why and the line.
+---@field detect (fun(start: string): any)? whether the first 64 KiB are of this format
 ---@field fallback boolean? its detect is loose, so the others are asked first
 ---@field binary boolean? neither decoded as text nor written to a terminal
----@field timeline boolean? makes use of the time of each sample
----@field options table<string, prof.Expected>? further options of write
+---@field timeline boolean? a recording should keep the time of each sample for it
+---@field options table<string, prof.Expected>? further options of `write`
 
 ---@type table<string, prof.Format>
 local registered = {}
 ---@type table<string, string|true> for each script that has been run, its error if it had one
 local attempted = {}
 
+---Adds a format, or replaces one.
 ---@param definition prof.Format
 ---@return prof.Format
 function format.register(definition)
@@ -111,6 +117,7 @@ local function choices(action)
   return text
 end
 
+---The format of that name, if it can do that.
 ---@param name string
 ---@param action "read"|"write"
 ---@return prof.Format? definition, string? message, integer? errno
@@ -165,7 +172,7 @@ local function for_path(path)
   return definition
 end
 
----The format that profile:write would use, provided that the path can be written.
+---The format that `profile:write` would use, provided that the path can be written.
 ---@param path string
 ---@param how prof.WriteOptions?
 ---@return prof.Format? definition, string? message, integer? errno
@@ -204,7 +211,7 @@ local function render(definition, profile, how)
   return parts
 end
 
----Does profile:write. A name that ends in .gz is compressed.
+---The same as `profile:write`. A name that ends in .gz is compressed.
 ---@param profile prof.Profile
 ---@param path string
 ---@param how prof.WriteOptions?
@@ -236,7 +243,7 @@ function format.rescue(profile)
   return nil, message, errno
 end
 
----Does prof.load.
+---Reads a file of any format that has a reader.
 ---@param path string "-" is standard input
 ---@param how prof.ReadOptions?
 ---@return prof.Profile? profile, string? message, integer? errno

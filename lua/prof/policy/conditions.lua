@@ -5,6 +5,7 @@ local system = require "prof.system"
 
 local conditions = {}
 
+---Holds while it returns a true value.
 ---@alias prof.Condition fun(session: prof.Sampler, stats: prof.Stats): any
 
 local ESRCH = 3
@@ -86,7 +87,7 @@ function conditions.counter_above(event, per_second)
   end, per_second)
 end
 
----Holds while the session's targets use more than this share of one CPU.
+---Holds while the session's targets use more than this share of one CPU. It works while sampling is paused.
 ---@param share number 1 is a whole CPU
 ---@return prof.Condition
 function conditions.cpu_above(share)

@@ -6,6 +6,7 @@ local system = require "prof.system"
 -- So it keeps up to a tenth more than it was asked to.
 local SLICES = 10
 
+---A policy. It takes the session's samples with `cut`, so ask it for them and not the session.
 ---@class prof.FlightRecorder
 ---@field count integer how often it has fired
 ---@field package given table
@@ -65,6 +66,8 @@ end
 
 local schema = { seconds = options.range(0.001, 1e6), when = "callable", output = "string|callable" }
 
+---Keeps the last `seconds` (10), and up to a tenth and a tick more. When the condition holds, at most once in that
+---time, they go to `output`: a path, in which `%d` counts from 1, or a `function(profile, count)`.
 ---@param given { seconds: number?, when: prof.Condition?, output: string|function|nil }
 ---@return prof.FlightRecorder
 return function(given)

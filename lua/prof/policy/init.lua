@@ -5,6 +5,8 @@ local conditions = require "prof.policy.conditions"
 local options = require "prof.options"
 local system = require "prof.system"
 
+---Is called on each tick, and usually calls `session:set`. The bundled ones remember what they did, so make one for
+---each session.
 ---@alias prof.Policy fun(session: prof.Sampler, stats: prof.Stats)
 
 local policy = {
@@ -30,8 +32,8 @@ end
 local TOLERANCE, MOST_DOWN, MOST_UP = 0.1, 1 / 4, 2
 local SHORTEST = 50000000 -- nanoseconds over which to judge the cost
 
----Moves the rate so that the profiler spends at most this share of one CPU. It never goes above the rate that the
----script chose, unless `max_hz` says so.
+---Moves the rate so that `stats.cost` is at most this share of one CPU. It stays between 1 Hz and the rate that
+---the script chose, unless told otherwise.
 ---@param share number
 ---@param given { min_hz: number?, max_hz: number? }?
 ---@return prof.Policy
@@ -81,8 +83,8 @@ function policy.duty(on, off)
   end
 end
 
----Samples only while a condition holds, and for `hold` seconds after. With `hz` it samples all the time, and at
----that rate while the condition holds.
+---Samples only while a condition holds, and for `hold` seconds (1) after. With `hz` it samples all the time,
+---and at that rate while the condition holds.
 ---@param condition prof.Condition
 ---@param given { hold: number?, hz: number? }?
 ---@return prof.Policy

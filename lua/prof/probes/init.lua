@@ -11,9 +11,10 @@ local probes = {}
 
 local ENOENT, EINVAL = 2, 22
 
+---A function whose calls are sampled. A name alone will do for one.
 ---@class prof.Probe
----@field name string the function, and what its samples have as `probe`
----@field module string? a library's name, or a path
+---@field name string the symbol, or the demangled name, full or short; its samples have it as `probe`
+---@field module string? the library that has it, by name ("libz") or path; it need not be loaded yet
 ---@field returns boolean? sample when it returns, with the result and the latency
 ---@field stack boolean? false saves the walk
 ---@field nothrow boolean? a promise that no exception passes through it

@@ -25,6 +25,7 @@ function Region:add(items)
   self.account.items = self.account.items + items
 end
 
+---Leaves the region.
 function Region:close()
   local ledger = self.ledger
   if not self.left and not ledger.closed then
@@ -63,6 +64,7 @@ local function visit(ledger, cost, name, items, ...)
   return frame --[[@as prof.Region]]
 end
 
+---The calling thread's counts, shared out among named parts of a script. `tostring` gives a table for each event.
 ---@class prof.Regions
 ---@field package counters prof.Counters
 ---@field package ledger prof.Ledger
@@ -110,6 +112,7 @@ function Regions:wrap(name, subject, items)
   end
 end
 
+---One region's counts. `per_call` and `per_item` are of the total.
 ---@class prof.RegionRow
 ---@field name string
 ---@field calls integer
@@ -214,8 +217,8 @@ local function calibrate(self, prepare)
   return cost
 end
 
----Starts counting for the calling thread.
----@param given table? events and options as for prof.counters, without a target; "task-clock" if there are none
+---Starts counting for the calling thread, by region.
+---@param given prof.CounterOptions? without a target; "task-clock" if there are none
 ---@return prof.Regions? regions, string? message, integer? errno
 function regions.new(given)
   given = options.argument("prof.regions", "options", given, "table|nil") or {}

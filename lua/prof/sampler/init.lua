@@ -82,8 +82,8 @@ end
 local meta = { __name = "prof.sampler", __index = Sampler }
 
 ---Opens a session, with a launched command held until `start`.
----@param given table see docs/sampling.md
----@param where string? the function to name in complaints
+---@param given prof.SamplerOptions
+---@param where string? the function to name in complaints, for one that wraps this
 ---@return prof.Sampler? sampler, string? message, integer? errno
 function sampler.new(given, where)
   where = where or "prof.sampler"
@@ -104,7 +104,7 @@ function sampler.new(given, where)
   return nil, called and why or error(ok, 0), code
 end
 
----Widens the session.
+---Widens the session by one more target.
 ---@param target { pid: integer|integer[]?, tid: integer|integer[]?, cgroup: string?, all: boolean?, self: boolean? }
 ---@return true? ok, string? message, integer? errno
 function Sampler:add(target)
@@ -118,6 +118,7 @@ function Sampler:add(target)
   return ok, message, errno
 end
 
+---Starts sampling, and the first time lets a launched command run.
 ---@return true? ok, string? message, integer? errno
 function Sampler:start()
   check_open(self, "start")
@@ -145,7 +146,7 @@ function Sampler:stop()
   return switch(self, false, false)
 end
 
----Stops sampling, ends a launched command, and returns its exit status.
+---Stops sampling, ends a launched command, and returns its exit status: 0 if it ended only because it was asked to.
 ---@return integer?
 function Sampler:finish()
   self:stop()
@@ -189,7 +190,7 @@ end
 
 ---Gives the calling thread's samples more labels, until the result is closed.
 ---@param labels prof.Labels
----@return table span
+---@return { close: fun() } span
 function Sampler:label(labels)
   check_open(self, "label")
   local outer, all = self.tag, {}
@@ -218,6 +219,7 @@ function Sampler:label(labels)
   return setmetatable({ close = close }, { __close = close, __name = "prof.span" })
 end
 
+---Releases everything. Samples and profiles stay valid.
 function Sampler:close()
   local was_open = live[self] or self.session
   live[self] = nil

@@ -1,22 +1,24 @@
 -- Turns a ledger's numbers into stacks, samples and profiles. Each frame and stack is built once.
 
+---One sample, safe to keep. Its labels are fields too. What samples share lies behind their metatable, which
+---`pairs` sees and `next` does not.
 ---@class prof.Sample
 ---@field time integer nanoseconds, CLOCK_MONOTONIC
----@field weight integer
+---@field weight integer in the event's unit
 ---@field cpu integer
 ---@field sequence integer its number on its CPU
 ---@field gap integer? how many were lost just before it
 ---@field pid integer
 ---@field tid integer
----@field comm string
----@field status string
+---@field comm string the thread's name
+---@field status string "complete", or [why the stack is not whole](sampling.md#statuses)
 ---@field mode "user"|"kernel"
 ---@field uid integer?
 ---@field cgroup string?
 ---@field state string? of a blocked thread, as ps shows it
----@field probe string?
----@field args integer[]?
----@field result integer?
+---@field probe string? its name
+---@field args integer[]? a probed call's six integer registers
+---@field result integer? of a probe with `returns`
 ---@field stack prof.Stack
 ---@field labels prof.Labels
 

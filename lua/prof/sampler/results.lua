@@ -38,7 +38,7 @@ local function describe(self, counts, rejected)
   return result
 end
 
----Counts since the session began.
+---Counts since the session began. A profile's `stats` has those of its own span.
 ---@return prof.Stats
 function Sampler:stats()
   check_open(self, "stats")

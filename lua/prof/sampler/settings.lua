@@ -34,6 +34,43 @@ settings.changeable = {
   policy = "callable|boolean",
 }
 
+---What to sample, and how. Give exactly one target: `command`, `pid`, `tid`, `cgroup`, `all` or `self`.
+---@class prof.SamplerOptions
+---A command, from its exec on. It is found on `PATH`, runs without a shell and keeps the standard streams.
+---@field command string[]? `finish` and `close` send it (not its children) SIGTERM if it still runs.
+---@field pid integer|integer[]|nil running processes, all their threads, and the children that they start from now on
+---@field tid integer|integer[]|nil threads, and what those start
+---@field cgroup string? a cgroup of version 2 and its descendants, by its path or its folder
+---@field all boolean? the whole machine; inside a PID namespace, that namespace
+---@field self boolean? the calling process, less prof's own thread
+---@field follow boolean? false leaves out threads and children that start later
+---@field event string? any name that counters take; "cpu-clock" by default
+---@field hz number? samples a second, up to 100,000; 999 by default
+---@field period integer? in place of `hz`: one sample in this many events (for clocks, nanoseconds, at least 10,000)
+---@field offcpu boolean? sample blocked time
+---@field wall boolean? sample CPU time, blocked time and waits for a CPU
+---@field probes (string|prof.Probe)[]? sample the calls of these functions
+---@field where prof.Filter|prof.Test|false|nil keep only the samples that pass
+---@field policy prof.Policy|false|nil is called on each tick
+---@field tick number? the seconds between ticks; 0.25 by default
+---@field backend "auto"|"bpf"|"perf"|nil "perf" needs no privileges
+---@field quiet boolean? do not say on standard error that "auto" fell back to "perf"
+---@field unwind "auto"|"fp"|nil "fp" follows frame pointers alone, cannot tell the root, and ends as `no_frame_pointer`
+---@field stacks "all"|"user"|"kernel"|nil which half of a stack to keep
+---@field depth integer? the most user frames of a stack; 2,048 by default, and at most
+---@field lua "mixed"|"full"|"only"|false|nil how to show Lua frames; "mixed" by default
+---@field symbols boolean? false keeps only build ids and addresses, for `prof.symbolize`
+---@field lines boolean? as in NamingOptions
+---@field debug_dirs string[]? the same
+---@field debuginfod number|boolean|nil the same
+---@field buffer integer? the bytes of each of the kernel's rings, a power of two from 64 KiB to 1 GiB
+---@field rings integer? of the BPF back end: 1, 2, 4 or 8; by default one for 16 CPUs
+---@field queue integer? how many samples may wait for the script; 262,144 by default
+---@field stream boolean? false keeps totals only, which is cheaper, and rules out `samples` and `poll`
+---@field keep boolean? false keeps no totals, so that a stream runs in bounded memory
+---@field timeline boolean? keep each sample's time too, for the first 4,194,304
+---@field task_labels boolean? add `uid` and `cgroup` to the labels
+
 settings.schema = options.merged(targets, settings.changeable, symbolizer.schema, {
   follow = "boolean",
   event = "string",

@@ -3,10 +3,7 @@
 local options = require "prof.options"
 local system = require "prof.system"
 
----@class prof.Sampler
----@field backend "bpf"|"perf"
----@field pids integer[] the processes that were named or launched
----@field exit_status integer? of a launched command, once it has exited
+---@class prof.SamplerState
 ---@field given table
 ---@field native table
 ---@field session any nil once closed
@@ -25,6 +22,13 @@ local system = require "prof.system"
 ---@field at_cut { counts: table?, rejected: table? }
 ---@field tags table<string, integer>
 ---@field tag integer
+
+---A session. After a fork it belongs to the parent: in the child its methods raise, and closing it does nothing to
+---the parent's.
+---@class prof.Sampler: prof.SamplerState
+---@field backend "bpf"|"perf"
+---@field pids integer[] the processes that were named or launched
+---@field exit_status integer? of a launched command, once it has exited
 local Sampler = {}
 
 ---The sessions that are open, for sampler.rescue.

@@ -2,21 +2,35 @@
 
 local stats = {}
 
+---A session's counts. Once it has stopped, `taken` is `samples` plus `filtered` plus `lost`. A profile that prof
+---did not record has only `samples`, `lost`, `lost_by` and `status`.
 ---@class prof.Stats
 ---@field backend "bpf"|"perf"
----@field taken integer samples of the targets: those kept, filtered and lost
+---@field taken integer samples of the targets
 ---@field samples integer those kept
----@field filtered integer
----@field lost integer
----@field lost_by table<string, integer>
----@field status table<string, integer>
----@field weight integer
+---@field filtered integer those that a filter dropped
+---@field lost integer the rest
+---By cause: `ring` (full), `queue` (the script was too slow), `busy` (programs nested too deeply on one CPU),
+---@field lost_by table<string, integer> `unfinished` (a call or wait whose end was not seen), `memory`, `malformed`
+---@field status table<string, integer> the samples of each [status](sampling.md#statuses)
+---@field weight integer that of the samples kept
 ---@field elapsed integer nanoseconds of sampling
----@field cost integer nanoseconds of the profiler's CPU time
+---@field cost integer nanoseconds of the profiler's CPU time: the sum of the next three
+---@field kernel_time integer in the BPF programs
+---@field drain_time integer in the drain thread
+---@field lua_time integer in the session's Lua code, policies and filters
 ---@field hz number?
 ---@field period integer?
 ---@field paused boolean?
----@field coverage number? the perf back end: the share of the event's count that samples stand for
+---@field buffer integer the bytes of a ring
+---@field kernel_memory integer the bytes of maps and rings
+---@field copied integer samples whose walk user space finished
+---@field unqueued integer those in the totals that found the queue full before the script first asked for any
+---@field throttles integer times that the kernel held the event back; the weights then fall short
+---@field lost_changes integer records of mappings and tasks that were lost
+---@field untracked integer children that could not be followed
+---@field coverage number? on the perf back end, the share of the event's count that samples stand for
+---@field sees_kernel boolean whether time in the kernel is sampled
 
 local LEVELS = { buffer = true, kernel_memory = true }
 

@@ -6,8 +6,9 @@ local printable = require "prof.printable"
 
 local symbolizer = {}
 
+---How to name addresses.
 ---@class prof.NamingOptions
----@field lines boolean? files, lines and inlined calls too; true by default
+---@field lines boolean? files, lines and inlined calls too, as by default; false reads no DWARF
 ---@field debug_dirs string[]? folders of debug files or unstripped programs
 ---@field debuginfod number|boolean|nil the seconds to wait for a file from $DEBUGINFOD_URLS; false asks no server
 
@@ -91,6 +92,7 @@ local function kernel_source(namer)
   }
 end
 
+---Names the addresses of a file, a process or the kernel.
 ---@class prof.Symbolizer
 ---@field private _namer any
 ---@field private _source prof.SymbolSource? nil once it is closed
@@ -98,11 +100,24 @@ local Symbolizer = {}
 
 local meta = { __name = "prof.symbolizer", __index = Symbolizer }
 
----Give exactly one of `path`, `pid` and `kernel` (true, or the path of a saved kallsyms).
----@param given string|table a path, or the options
+---What to name: exactly one of `path`, `pid` and `kernel`.
+---@class prof.SymbolizerOptions
+---@field path string? an ELF file
+---@field pid integer? a process; its mappings are read anew at each call, and the last ones kept once it exits
+---@field kernel boolean|string|nil true for the running kernel, or the path of a saved copy of /proc/kallsyms
+---@field lines boolean? as in NamingOptions
+---@field debug_dirs string[]? the same
+---@field debuginfod number|boolean|nil the same
+
+---Opens a symbolizer.
+---@param given string|prof.SymbolizerOptions a string is the `path`
 ---@return prof.Symbolizer? symbolizer, string? message, integer? errno
 function symbolizer.new(given)
-  given = options.check("prof.symbolizer", type(given) == "string" and { path = given } or given, schema)
+  given = options.check(
+    "prof.symbolizer",
+    type(given) == "string" and { path = given } or given --[[@as table]],
+    schema
+  )
   if #options.chosen(given, sources) ~= 1 then
     options.misuse "prof.symbolizer: give exactly one of 'path', 'pid' and 'kernel'"
   end
@@ -154,7 +169,7 @@ function Symbolizer:_frames(address)
   return self._namer:frames(target, address)
 end
 
----The frames at an address, outermost first; or, for a list of addresses, a list of such lists.
+---The frames at an address, outermost first and never none; or, for a list of addresses, a list of such lists.
 ---@param address integer|integer[]
 ---@return prof.Frame[]|prof.Frame[][]
 function Symbolizer:lookup(address)
@@ -175,7 +190,8 @@ local function json_characters(text)
   return require("prof.encoding.json").encode(text):sub(2, -2)
 end
 
----What `prof symbolize` prints: a line for each frame, or as JSON a line for each address.
+---What `prof symbolize` prints: a line for each frame, or as JSON a line for each address. It is several times
+---faster than `lookup`.
 ---@param addresses integer[]
 ---@param format "text"|"json"|nil
 ---@return string
@@ -206,6 +222,7 @@ function Symbolizer:memory()
   return self._namer:resident()
 end
 
+---Releases its files.
 function Symbolizer:close()
   if self._source and self._source.close then
     self._source.close()
