@@ -32,8 +32,8 @@ local write_schema = { format = "string", title = "string", limit = options.rang
 ---@field name string
 ---@field extension string|string[]|nil
 ---@field write fun(profile: prof.Profile, out: prof.Output, how: prof.WriteOptions)?
----Text comes as UTF-8, with `\n` line ends. It returns a profile,
----@field read (fun(content: string, how: prof.ReadOptions): prof.Profile?, string?, integer?)? or nil, why and the line.
+---Text comes as UTF-8, with `\n` line ends. It returns a profile, or else nil, the reason
+---@field read (fun(content: string, how: prof.ReadOptions): prof.Profile?, string?, integer?)? and the line.
 ---@field detect (fun(start: string): any)? whether the first 64 KiB are of this format
 ---@field fallback boolean? its detect is loose, so the others are asked first
 ---@field binary boolean? neither decoded as text nor written to a terminal
