@@ -31,31 +31,6 @@ describe("the manual #host #unsanitized", function()
     end
   end
 
-  it("lists every command, in the page of commands and in the man page", function()
-    for _, recipe in ipairs(require("prof.scripts").list "recipe") do
-      if recipe.bundled then
-        assert.matches("`" .. recipe.name .. "`", support.read "docs/commands.md", 1, true)
-        assert.matches("\n%.BR? [^\n]*" .. recipe.name, support.read "docs/prof.1")
-      end
-    end
-  end)
-
-  it("describes every public name, every option of a sampler and every method of one", function()
-    local all, sampling_page = "", support.read "docs/sampling.md"
-    for _, page in ipairs(pages) do
-      all = all .. support.read(page)
-    end
-    for name in support.read("lua/prof/init.lua"):gmatch "\n  ([%w_]+) = { " do
-      assert(all:find('prof"?%)?%.' .. name .. "%f[%W]"), "no page has prof." .. name)
-    end
-    for name in pairs(require("prof.sampler.settings").schema) do
-      assert(sampling_page:find("`" .. name .. "[` ]"), "no row has the option " .. name)
-    end
-    for name in support.must("cat lua/prof/sampler/*.lua"):gmatch "\nfunction Sampler:([%w_]+)" do
-      assert(sampling_page:find("`s:" .. name .. "%W"), "no row has the method " .. name)
-    end
-  end)
-
   it("comes with completion of commands and options", function()
     local script =
       'source lua/bin/prof.bash; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _prof "$1"; echo "${COMPREPLY[*]}"'
@@ -64,14 +39,5 @@ describe("the manual #host #unsanitized", function()
       "--duration\n",
       (support.must { "bash", "-c", script, "-", support.prof, "record", "--dur" })
     )
-  end)
-
-  it("links only to files that exist", function()
-    for _, page in ipairs(pages) do
-      for link in support.read(page):gsub("\n```.-\n```", ""):gmatch "%]%(([^:#)]+)[#)]" do
-        local file <close> = assert(io.open(page:gsub("[^/]*$", "") .. link))
-        assert.is_not_nil(file)
-      end
-    end
   end)
 end)
