@@ -3,11 +3,13 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 bool file_read_at(int fd, void *buffer, size_t size, uint64_t offset)
@@ -61,6 +63,18 @@ char *file_read_all(const char *path, size_t limit, size_t *size)
     return text.items;
 }
 
+/* The kernel's own files call themselves regular, but reading /proc/kmsg or opening a trace has effects. */
+static bool holds_data(int handle)
+{
+    struct stat status;
+    struct statfs system;
+    if (fstat(handle, &status) < 0 || fstatfs(handle, &system) < 0)
+        return false;
+    errno = EINVAL;
+    return S_ISREG(status.st_mode) && system.f_type != PROC_SUPER_MAGIC && system.f_type != SYSFS_MAGIC &&
+           system.f_type != DEBUGFS_MAGIC && system.f_type != TRACEFS_MAGIC;
+}
+
 int file_open_regular(int root, const char *path)
 {
     /* O_PATH looks without opening, which alone can block or have side effects. */
@@ -70,13 +84,10 @@ int file_open_regular(int root, const char *path)
     if (handle < 0)
         return -1;
     int fd = -1;
-    struct stat status;
-    if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode)) {
+    if (holds_data(handle)) {
         char again[64];
         snprintf(again, sizeof again, "/proc/thread-self/fd/%d", handle);
         fd = open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    } else {
-        errno = EINVAL;
     }
     file_close(&handle);
     return fd;

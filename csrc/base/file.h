@@ -14,8 +14,8 @@ bool file_read_at(int fd, void *buffer, size_t size, uint64_t offset);
 /* A whole file of at most `limit` bytes, ended by a NUL, for the caller to free. `size` may be NULL. */
 char *file_read_all(const char *path, size_t limit, size_t *size);
 /*
- * Opens a regular file for reading; never blocks on a FIFO or wakes a device. With a `root` (a directory's
- * descriptor, else -1), neither ".." nor a symbolic link leads out of it.
+ * Opens a regular file for reading; never a FIFO, a device, or a file of /proc or /sys. With a `root` (a
+ * directory's descriptor, else -1), neither ".." nor a symbolic link leads out of it.
  */
 int file_open_regular(int root, const char *path);
 /* Closes *fd unless it is negative, and marks it closed. */

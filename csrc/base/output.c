@@ -45,12 +45,33 @@ static int create_beside(struct output *output, mode_t mode)
     return fd;
 }
 
+/* The id in one of sudo's variables; -1 unless we are root by sudo. */
+static long sudo_id(const char *name)
+{
+    const char *text = geteuid() == 0 ? getenv(name) : NULL;
+    return text ? strtol(text, NULL, 10) : -1;
+}
+
+/* Like stat. A profiled program may share the folder, so root refuses a link or a FIFO of another user's. */
+static bool look_at(const char *path, struct stat *status, bool *is_link)
+{
+    *is_link = false;
+    if (lstat(path, status) < 0)
+        return false;
+    *is_link = S_ISLNK(status->st_mode);
+    bool is_foreign = geteuid() == 0 && status->st_uid != 0 && status->st_uid != sudo_id("SUDO_UID");
+    if (is_foreign && (*is_link || S_ISFIFO(status->st_mode))) {
+        errno = OUTPUT_FOREIGN;
+        return false;
+    }
+    return !*is_link || stat(path, status) == 0;
+}
+
 /* Best effort: some file systems have no owners or modes. */
 static void set_ownership(int fd, const struct stat *replaced)
 {
-    const char *uid = getenv("SUDO_UID"), *gid = getenv("SUDO_GID");
-    if (geteuid() == 0 && uid && gid)
-        (void)!fchown(fd, (uid_t)strtoul(uid, NULL, 10), (gid_t)strtoul(gid, NULL, 10));
+    if (sudo_id("SUDO_UID") >= 0)
+        (void)!fchown(fd, (uid_t)sudo_id("SUDO_UID"), (gid_t)sudo_id("SUDO_GID"));
     else if (replaced)
         (void)!fchown(fd, replaced->st_uid, replaced->st_gid);
     if (replaced)
@@ -66,15 +87,15 @@ static int open_descriptor(struct output *output, const char *path, enum output_
     if (access == OUTPUT_PRIVATE)
         return create_beside(output, 0600);
 
-    struct stat status, link;
-    bool exists = stat(path, &status) == 0;
+    struct stat status;
+    bool is_link, exists = look_at(path, &status, &is_link);
     if (!exists && (errno != ENOENT || !*path))
         return -1;
     if (exists && is_stream(path, &status))
-        return open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
+        return open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | (is_link ? 0 : O_NOFOLLOW));
     if (exists && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0)
         return -1;
-    if (exists && lstat(path, &link) == 0 && S_ISLNK(link.st_mode) && !follow_links(path, output->path))
+    if (exists && is_link && !follow_links(path, output->path))
         return -1;
     int fd = create_beside(output, 0666);
     if (fd >= 0)
@@ -111,7 +132,8 @@ bool output_commit(struct output *output)
 bool output_possible(const char *path)
 {
     struct stat status;
-    if (stat(path, &status) == 0 && !S_ISDIR(status.st_mode) && is_stream(path, &status))
+    bool is_link;
+    if (look_at(path, &status, &is_link) && !S_ISDIR(status.st_mode) && is_stream(path, &status))
         return faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0;
     struct output output;
     bool ok = output_open(&output, path, OUTPUT_FOR_CALLER);

@@ -1,9 +1,13 @@
 /* A file that appears whole or not at all: it is written under another name, then renamed. */
 #pragma once
 
+#include <errno.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
+
+/* The errno for another user's link or FIFO, when root is to write. No call here gives it otherwise. */
+#define OUTPUT_FOREIGN EMLINK
 
 enum output_access {
     OUTPUT_FOR_CALLER, /* under sudo it belongs to the user who asked */

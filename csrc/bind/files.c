@@ -19,6 +19,12 @@ static const char *check_path(lua_State *L, int index)
     return path;
 }
 
+static int push_output_result(lua_State *L, bool ok)
+{
+    static const struct error foreign = {.code = EACCES, .message = "it is another user's link or FIFO"};
+    return !ok && errno == OUTPUT_FOREIGN ? bind_fail(L, &foreign) : luaL_fileresult(L, ok, NULL);
+}
+
 /* write_file(path, list of strings, private) -> true. Nothing raises while the file is open. */
 static int write_file(lua_State *L)
 {
@@ -34,12 +40,12 @@ static int write_file(lua_State *L)
     }
     ok = ok && output_commit(&output);
     output_discard(&output);
-    return luaL_fileresult(L, ok, NULL);
+    return push_output_result(L, ok);
 }
 
 static int can_write_file(lua_State *L)
 {
-    return luaL_fileresult(L, output_possible(check_path(L, 1)), NULL);
+    return push_output_result(L, output_possible(check_path(L, 1)));
 }
 
 /* file_status(path) -> { kind, size, owner, mode } */

@@ -71,6 +71,14 @@ static int open_if_mapped(int root, const char *path, const struct mapped *mappe
     return fd;
 }
 
+/* A file that was mapped before the process changed its root. Its path and inode alone could be forged. */
+static int open_outside(const char *path, const struct mapped *mapped)
+{
+    struct stat status;
+    bool is_on_device = stat(path, &status) == 0 && status.st_dev == mapped->device;
+    return is_on_device ? open_if_mapped(-1, path, mapped) : -1;
+}
+
 static bool is_same_place(const char *one, const char *other)
 {
     struct stat a, b;
@@ -98,10 +106,10 @@ static int open_mapped(const struct mapped *mapped, const char *path, pid_t task
     char link[96];
     snprintf(link, sizeof link, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, task, mapped->start, mapped->end);
     int fd = open_if_mapped(-1, link, mapped);
-    if (fd < 0 && root >= 0)
-        fd = open_if_mapped(root, path, mapped);
     if (fd < 0)
-        fd = open_if_mapped(-1, path, mapped);
+        fd = open_if_mapped(root, path, mapped);
+    if (fd < 0 && root >= 0)
+        fd = open_outside(path, mapped);
     snprintf(link, sizeof link, "/proc/%d/exe", task); /* needs no privilege, and survives deletion */
     return fd < 0 ? open_if_mapped(-1, link, mapped) : fd;
 }

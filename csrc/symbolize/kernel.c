@@ -1,5 +1,6 @@
 #include "symbolize/kernel.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +13,7 @@
 
 static bool read_table(struct kernel_names *names, const char *path)
 {
-    int fd = file_open_regular(-1, path);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* the user's choice, never a target's */
     if (fd < 0)
         return false;
     kallsyms_free(&names->table);
