@@ -223,7 +223,7 @@ static int open_jit(lua_State *L)
 
 static int close_jit(lua_State *L)
 {
-    jit_source_unref(take(L, JIT_SOURCE));
+    jit_source_free(take(L, JIT_SOURCE));
     return 0;
 }
 

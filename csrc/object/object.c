@@ -185,18 +185,6 @@ const struct segment *object_segment_at(const struct object *object, uint64_t ad
     return NULL;
 }
 
-bool object_address_of(const struct object *object, uint64_t offset, uint64_t *address)
-{
-    for (size_t i = 0; i < object->segments.count; i++) {
-        const struct segment *segment = &object->segments.items[i];
-        if (segment->executable && offset - segment->offset < segment->size) {
-            *address = segment->address + (offset - segment->offset);
-            return true;
-        }
-    }
-    return false;
-}
-
 size_t object_read(const struct object *object, uint64_t address, void *buffer, size_t size)
 {
     const struct segment *segment = object_segment_at(object, address);

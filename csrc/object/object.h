@@ -54,8 +54,6 @@ struct object *object_ref(struct object *object);
 void object_unref(struct object *object);
 
 const struct segment *object_segment_at(const struct object *object, uint64_t address);
-/* The address of a byte of an executable mapping, given its offset in the file. */
-bool object_address_of(const struct object *object, uint64_t offset, uint64_t *address);
 /* Reads up to `size` bytes at an address, as far as its segment goes, and returns how many. */
 size_t object_read(const struct object *object, uint64_t address, void *buffer, size_t size);
 bool file_identity_of(int fd, struct file_identity *identity);

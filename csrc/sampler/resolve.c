@@ -7,7 +7,7 @@
 
 static void release_jit_source(void *source)
 {
-    jit_source_unref(source);
+    jit_source_free(source);
 }
 
 struct image *generated_image(struct process *process)

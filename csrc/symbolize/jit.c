@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,7 +28,6 @@ enum version_kind { LATEST, IN_MAP, IN_DUMP, AT_MOMENT };
 #define CLOCK_SLACK_NS NS_PER_SECOND /* file times and start times are both coarse */
 
 struct jit_source {
-    atomic_int references;
     pthread_mutex_t lock;
     int root, tmp; /* both held: a container's /tmp leaves its root when its last process exits */
     pid_t own_pid; /* in its own namespace */
@@ -77,7 +75,6 @@ struct jit_source *jit_source_new(pid_t pid)
     char *status = read_proc(pid, "status"), path[64];
     snprintf(path, sizeof path, "/proc/%d/root", pid);
     *source = (struct jit_source){
-        .references = 1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .own_pid = (pid_t)last_number(status, "\nNSpid:", pid),
         .user = (uid_t)last_number(status, "\nUid:", geteuid()),
@@ -99,16 +96,9 @@ struct jit_source *jit_source_new(pid_t pid)
     return source;
 }
 
-struct jit_source *jit_source_ref(struct jit_source *source)
+void jit_source_free(struct jit_source *source)
 {
-    if (source)
-        atomic_fetch_add(&source->references, 1);
-    return source;
-}
-
-void jit_source_unref(struct jit_source *source)
-{
-    if (!source || atomic_fetch_sub(&source->references, 1) > 1)
+    if (!source)
         return;
     jit_file_close(&source->map);
     jit_file_close(&source->dump);

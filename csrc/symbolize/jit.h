@@ -13,8 +13,7 @@ struct jit_source;
 
 /* `pid` is in our namespace. NULL only when memory runs out; every function here takes NULL. */
 struct jit_source *jit_source_new(pid_t pid);
-struct jit_source *jit_source_ref(struct jit_source *source);
-void jit_source_unref(struct jit_source *source);
+void jit_source_free(struct jit_source *source);
 /* The process has mapped a jitdump file. The path is as the process sees it. */
 void jit_source_add_dump(struct jit_source *source, const char *path);
 /* Tells apart the code that lived at one address at different times (CLOCK_MONOTONIC). */
