@@ -84,7 +84,8 @@ int child_release(struct child *child, struct error *error)
     while (!code && read(child->gate, &code, sizeof code) < 0 && errno == EINTR) {
     }
     file_close(&child->gate);
-    if (!code)
+    /* One that was killed while it was held has a status to tell, like one killed a moment later. */
+    if (!code || code == EPIPE || code == ECONNRESET)
         return 0;
     child_wait(child, true);
     errno = code;

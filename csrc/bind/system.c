@@ -1,4 +1,5 @@
 /* The few system services that Lua's standard library lacks. */
+#include <dirent.h>
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -9,8 +10,6 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
-
-#include <dirent.h>
 
 #include "base/clock.h"
 #include "base/vector.h"
@@ -45,22 +44,30 @@ static void on_signal(int number, siginfo_t *info, void *context)
     caught_signal = number;
 }
 
-static void on_broken_pipe(int number)
+static void on_failed_write(int number)
 {
     (void)number;
+}
+
+static bool is_ignored(int number)
+{
+    struct sigaction action;
+    return sigaction(number, NULL, &action) < 0 || action.sa_handler == SIG_IGN;
 }
 
 static int catch_signals(lua_State *L)
 {
     (void)L;
-    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART}, before;
+    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
-    if (sigaction(SIGHUP, NULL, &before) == 0 && before.sa_handler != SIG_IGN) /* nohup */
+    if (!is_ignored(SIGHUP)) /* nohup */
         sigaction(SIGHUP, &action, NULL);
     /* A handler, unlike SIG_IGN, is not passed on to launched commands. */
-    if (sigaction(SIGPIPE, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-        signal(SIGPIPE, on_broken_pipe);
+    if (!is_ignored(SIGPIPE))
+        signal(SIGPIPE, on_failed_write);
+    if (!is_ignored(SIGXFSZ))
+        signal(SIGXFSZ, on_failed_write);
     return 0;
 }
 

@@ -134,7 +134,8 @@ static int enable(struct backend *backend, bool enabled, struct error *error)
         enabled && self->machinery->options.blocked && (self->must_survey || !self->programs.shared->enabled);
     self->programs.shared->enabled = enabled;
     self->must_survey = false;
-    event_set_enable(&backend->events, enabled);
+    if (!event_set_enable(&backend->events, enabled))
+        return error_errno(error, "cannot %s a perf event", enabled ? "start" : "stop");
     return must_survey ? survey(self, error) : 0;
 }
 

@@ -30,7 +30,8 @@ static int check_machine(struct error *error)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct data[2] = {0};
-    syscall(SYS_capget, &header, data);
+    if (syscall(SYS_capget, &header, data) < 0)
+        return error_errno(error, "cannot read our capabilities");
     uint64_t have = data[0].effective | (uint64_t)data[1].effective << 32;
     bool bpf = have >> CAP_BPF & 1, perfmon = have >> CAP_PERFMON & 1;
     if (!(have >> CAP_SYS_ADMIN & 1) && !(bpf && perfmon))
@@ -45,7 +46,7 @@ static int check_machine(struct error *error)
     if (major * 100 + minor < 601)
         return error_set(error, ENOSYS, "BPF sampling needs Linux 6.1 or later, and this is %s",
                          system.release);
-    if (access(KERNEL_TYPES_PATH, R_OK) < 0)
+    if (access(KERNEL_TYPES_PATH, R_OK) < 0 && errno == ENOENT)
         return error_set(error, ENOSYS, "BPF sampling needs a kernel built with BTF (CONFIG_DEBUG_INFO_BTF)");
     return 0;
 }

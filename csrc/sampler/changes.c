@@ -158,12 +158,19 @@ void change_apply(struct processes *processes, const struct perf_event_header *r
     }
 }
 
+static bool is_of_stranger(const struct processes *processes, const struct perf_event_header *record)
+{
+    const pid_t *ids = (const pid_t *)(record + 1); /* a fork's second is the parent */
+    return !processes_find(processes, ids[record->type == PERF_RECORD_FORK]);
+}
+
 void changes_apply(struct changes *changes, uint64_t until)
 {
     while (changes->applied < changes->pending.count &&
            changes->pending.items[changes->applied].time <= until) {
         struct change *change = &changes->pending.items[changes->applied++];
-        change_apply(&changes->engine->processes, change->record, change->time);
+        if (!changes->skips_strangers || !is_of_stranger(&changes->engine->processes, change->record))
+            change_apply(&changes->engine->processes, change->record, change->time);
         free(change->record);
     }
 }

@@ -146,16 +146,18 @@ int event_set_attach(struct event_set *set, pid_t task, int cgroup, struct error
     return 0;
 }
 
-void event_set_enable(struct event_set *set, bool enabled)
+bool event_set_enable(struct event_set *set, bool enabled)
 {
+    unsigned long request = enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE;
+    bool ok = true;
     set->attr.disabled = !enabled;
     for (size_t at = 0; at < set->attachments.count; at++) {
         for (size_t i = 0; i < set->cpus->count; i++) {
-            if (set->attachments.items[at].fds[i] >= 0)
-                ioctl(set->attachments.items[at].fds[i],
-                      enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+            int fd = set->attachments.items[at].fds[i];
+            ok &= fd < 0 || ioctl(fd, request, 0) == 0;
         }
     }
+    return ok;
 }
 
 void event_set_revive(struct event_set *set, size_t cpu_index)
@@ -169,16 +171,18 @@ void event_set_revive(struct event_set *set, size_t cpu_index)
     }
 }
 
-uint64_t event_set_total(const struct event_set *set)
+void event_set_add_up(const struct event_set *set, struct event_totals *totals)
 {
-    uint64_t total = 0, count;
     for (size_t at = 0; at < set->attachments.count; at++) {
         for (size_t i = 0; i < set->cpus->count; i++) {
             int fd = set->attachments.items[at].fds[i];
-            total += fd >= 0 && read(fd, &count, sizeof count) == sizeof count ? count : 0;
+            struct event_totals one = {0};
+            if (fd >= 0 && read(fd, &one, sizeof one) > 0) {
+                totals->count += one.count;
+                totals->lost += one.lost;
+            }
         }
     }
-    return total;
 }
 
 void event_set_close(struct event_set *set)

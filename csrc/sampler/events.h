@@ -32,6 +32,11 @@ struct event_set {
     VECTOR(struct attachment) attachments;
 };
 
+/* As the kernel gives them; `lost` only with PERF_FORMAT_LOST. */
+struct event_totals {
+    uint64_t count, lost;
+};
+
 /* The fields that every event of a session shares, since they may share a ring. */
 void event_use_clock(struct perf_event_attr *attr);
 struct perf_event_attr event_dummy(void);
@@ -45,9 +50,10 @@ void cpu_rings_close(struct cpu_rings *rings);
 
 /* Fails with ESRCH if the task is gone. */
 int event_set_attach(struct event_set *set, pid_t task, int cgroup, struct error *error);
-void event_set_enable(struct event_set *set, bool enabled);
+/* False, with errno set, if any event would not change. */
+bool event_set_enable(struct event_set *set, bool enabled);
 /* Opens anew the events that a CPU lost by going offline. */
 void event_set_revive(struct event_set *set, size_t cpu_index);
-/* The sum of the events' counts. */
-uint64_t event_set_total(const struct event_set *set);
+/* Adds the events' own totals to `totals`. */
+void event_set_add_up(const struct event_set *set, struct event_totals *totals);
 void event_set_close(struct event_set *set);

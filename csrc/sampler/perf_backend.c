@@ -27,7 +27,7 @@ struct perf_backend {
     struct front *fronts;     /* a heap, earliest first */
     struct table attachments; /* by event id; one on a cgroup or on everything is absent */
     uint32_t last_attachment;
-    uint64_t earlier_total; /* of the events from before a change of rate */
+    struct event_totals earlier; /* of the events from before a change of rate */
     struct own_thread own;
     bool must_hurry; /* Lua frames are to be read, which will not keep */
     struct raw_sample sample;
@@ -77,10 +77,9 @@ static int add(struct backend *backend, const struct subject *subject, struct er
 
 static int enable(struct backend *backend, bool enabled, struct error *error)
 {
-    (void)error;
-    event_set_enable(&backend->events, enabled);
-    event_set_enable(&((struct perf_backend *)backend)->own.events, enabled);
-    return 0;
+    bool ok = event_set_enable(&backend->events, enabled);
+    ok &= event_set_enable(&((struct perf_backend *)backend)->own.events, enabled);
+    return ok ? 0 : error_errno(error, "cannot %s a perf event", enabled ? "start" : "stop");
 }
 
 /* Attaches to the threads that are being sampled now, which are not those that we began with. */
@@ -123,7 +122,7 @@ static int set_rate(struct backend *backend, struct error *error)
     int result = attach_again(self, &next, error);
     if (result == 0) {
         bool enabled = !backend->events.attr.disabled;
-        self->earlier_total += event_set_total(&backend->events);
+        event_set_add_up(&backend->events, &self->earlier);
         event_set_close(&backend->events);
         backend->events = next;
         event_set_enable(&backend->events, enabled);
@@ -263,7 +262,14 @@ static void maintain(struct backend *backend)
 static void count(struct backend *backend, struct session_counts *counts)
 {
     struct perf_backend *self = (struct perf_backend *)backend;
-    counts->counted = self->earlier_total + event_set_total(&backend->events);
+    struct event_totals totals = self->earlier;
+    event_set_add_up(&backend->events, &totals);
+    counts->counted = totals.count;
+    /* A ring tells of its losses with its next record, and after the target's last there is none. */
+    if (totals.lost > counts->lost[LOSS_RING]) {
+        counts->taken += totals.lost - counts->lost[LOSS_RING];
+        counts->lost[LOSS_RING] = totals.lost;
+    }
     counts->kernel_bytes = counts->buffer = self->rings.count * self->rings.items[0].ring.size;
     counts->sees_kernel = !backend->events.attr.exclude_kernel;
 }
@@ -279,14 +285,34 @@ static void close_backend(struct backend *backend)
     free(self);
 }
 
-static bool may_sample_kernel(void)
+static bool can_open(struct perf_event_attr attr)
 {
-    struct perf_event_attr attr = event_dummy();
-    attr.exclude_kernel = 0;
     int fd = perf_open(&attr, 0, -1, -1, 0);
-    bool allowed = fd >= 0;
+    bool is_open = fd >= 0;
     file_close(&fd);
-    return allowed;
+    return is_open;
+}
+
+/* Leaves out of `attr` what this kernel, or these privileges, do not allow. */
+static int fit_to_machine(struct perf_event_attr *attr, bool user_stacks, struct error *error)
+{
+    struct perf_event_attr trial = event_dummy();
+    trial.read_format = PERF_FORMAT_LOST;
+    if (can_open(trial))
+        attr->read_format = PERF_FORMAT_LOST;
+    else if (errno != EINVAL) /* before Linux 6.0 */
+        return event_error(error, &trial, 0);
+    trial = event_dummy();
+    trial.exclude_kernel = 0;
+    if (can_open(trial))
+        return 0;
+    if (errno != EACCES && errno != EPERM)
+        return event_error(error, &trial, 0);
+    if (attr->exclude_user || !user_stacks || attr->type == PERF_TYPE_TRACEPOINT)
+        return error_set(error, EACCES,
+                         "sampling the kernel needs root, CAP_PERFMON or kernel.perf_event_paranoid=1");
+    attr->exclude_kernel = attr->exclude_hv = 1;
+    return 0;
 }
 
 /* Takes the largest rings that the locked-memory limit allows, unless a size was asked for. */
@@ -334,12 +360,8 @@ int perf_backend_open(struct backend **backend, struct machinery *machinery, str
     attr->sample_regs_user = perf_sample_registers;
     attr->sample_stack_user =
         options->user_stacks ? (uint32_t)(copy < LARGEST_COPY ? copy : LARGEST_COPY) : 8;
-    if (!may_sample_kernel()) {
-        if (attr->exclude_user || !options->user_stacks || attr->type == PERF_TYPE_TRACEPOINT)
-            return error_set(error, EACCES,
-                             "sampling the kernel needs root, CAP_PERFMON or kernel.perf_event_paranoid=1");
-        attr->exclude_kernel = attr->exclude_hv = 1;
-    }
+    if (fit_to_machine(attr, options->user_stacks, error) < 0)
+        return -1;
     attr->exclude_callchain_user = 1;
     attr->exclude_callchain_kernel = attr->exclude_kernel || !options->kernel_stacks;
     return 0;

@@ -60,22 +60,21 @@ static void maintain(struct session *session, uint64_t now)
         if (hotplug_returned(&machinery->hotplug, cpu)) {
             event_set_revive(&machinery->changes.events, cpu);
             event_set_revive(&session->backend->events, cpu);
-            machinery->changes.must_rescan |= session->targets.endless;
+            machinery->changes.must_rescan |= session->targets.endless || session->targets.is_crowded;
         }
     }
     session->backend->maintain(session->backend);
     processes_sweep(&machinery->engine.processes, now);
 }
 
-static void work(struct session *session, bool someone_exited)
+static void work(struct session *session)
 {
     pthread_mutex_lock(&session->lock);
     if (session->backend) {
         /* Looked at before the drain, so that the end is never announced ahead of the last samples. */
-        bool gone = (someone_exited || targets_need_polling(&session->targets)) &&
-                    targets_are_gone(&session->targets);
+        bool gone = targets_are_gone(&session->targets);
         uint64_t now = drain(session);
-        if (gone) {
+        if (gone && !session->ended) {
             session->ended = true;
             eventfd_write(session->ready, 1);
         }
@@ -107,7 +106,7 @@ static void *drain_thread(void *argument)
         if (now < rested && !someone_exited)
             nanosleep(&(struct timespec){.tv_nsec = (long)(rested - now)}, NULL);
         rested = clock_ns(CLOCK_MONOTONIC) + SHORTEST_REST_NS;
-        work(session, someone_exited);
+        work(session);
     }
 }
 
@@ -134,7 +133,9 @@ static int start_thread(struct session *session, struct error *error)
 static int check_proc(struct error *error)
 {
     char link[32] = "";
-    if (readlink("/proc/self", link, sizeof link - 1) > 0 && strtol(link, NULL, 10) == getpid())
+    if (readlink("/proc/self", link, sizeof link - 1) < 0 && errno != ENOENT)
+        return error_errno(error, "cannot read /proc/self");
+    if (strtol(link, NULL, 10) == getpid())
         return 0;
     return error_set(error, ENOENT, "/proc is not that of this PID namespace: mount one that is");
 }

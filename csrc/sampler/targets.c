@@ -8,13 +8,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "process/snapshot.h"
 
 #define MAX_ATTACH_ROUNDS 8
+#define MAX_THREAD_EVENTS 8192
 
 struct adding {
     struct targets *targets;
@@ -31,11 +34,33 @@ static int attach_thread(const struct adding *adding, pid_t pid, pid_t tid, bool
     if (before == SAMPLED || (before && !sampled) || tid == adding->machinery->drain_tid)
         return 0;
     struct subject subject = {SUBJECT_THREAD, pid, tid, alone, -1};
-    if ((!before && event_set_attach(&adding->machinery->changes.events, tid, -1, adding->error) < 0) ||
+    bool is_watched = before || adding->targets->is_crowded;
+    if ((!is_watched && event_set_attach(&adding->machinery->changes.events, tid, -1, adding->error) < 0) ||
         (sampled && adding->backend->add(adding->backend, &subject, adding->error) < 0))
         return adding->error->code == ESRCH ? 0 : -1; /* it has just exited */
     return table_put(attached, (uint64_t)tid, sampled ? SAMPLED : FOLLOWED) ? 1
                                                                             : error_no_memory(adding->error);
+}
+
+/*
+ * Watching a thread's changes takes a descriptor on each CPU. Where that is too many, the privileges of the
+ * BPF back end allow one event on each CPU to serve for all.
+ */
+static int make_room(const struct adding *adding, size_t threads)
+{
+    struct machinery *machinery = adding->machinery;
+    struct targets *targets = adding->targets;
+    size_t needed = (targets->attached.count + threads) * machinery->cpus.count;
+    struct rlimit limit;
+    if (!machinery->options.use_bpf || targets->is_crowded ||
+        (needed <= MAX_THREAD_EVENTS && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+         needed <= limit.rlim_cur / 2))
+        return 0;
+    if (event_set_attach(&machinery->changes.events, -1, -1, adding->error) < 0)
+        return -1;
+    targets->is_crowded = true;
+    machinery->changes.skips_strangers = !targets->endless;
+    return 0;
 }
 
 /* Samples one thread of a process, or all if `only` is 0. Any of them can change its mappings. */
@@ -51,6 +76,8 @@ static int attach_threads(const struct adding *adding, pid_t pid, pid_t only)
         added = file_list_ids(path, &tids) || errno == ENOENT || errno == ESRCH
                     ? 0
                     : error_errno(adding->error, "cannot list the threads of process %d", pid);
+        if (round == 0 && added == 0)
+            added = make_room(adding, tids.count);
         for (size_t i = 0; i < tids.count && added >= 0; i++) {
             int result = attach_thread(adding, pid, tids.items[i], !only || tids.items[i] == only, alone);
             added = result < 0 ? -1 : added + result;
@@ -102,12 +129,13 @@ static int add_task(const struct adding *adding, const struct target *target)
     return watch(adding, id, is_thread);
 }
 
-static void snapshot_each(struct processes *processes, const int_list *pids)
+static void snapshot_machine(struct processes *processes)
 {
-    for (size_t i = 0; i < pids->count; i++) {
-        if (pids->items[i] > 0)
-            processes_get(processes, pids->items[i]);
-    }
+    int_list pids = {0};
+    file_list_ids("/proc", &pids);
+    for (size_t i = 0; i < pids.count; i++)
+        processes_get(processes, pids.items[i]);
+    free(pids.items);
 }
 
 /* A cgroup's own members are read now; those of its descendants when they are first sampled. */
@@ -118,7 +146,8 @@ static void snapshot_cgroup(struct processes *processes, int folder)
     char *text = file_read_all(path, 1 << 24, NULL), *rest = text;
     for (char *line; (line = strsep(&rest, "\n"));) {
         pid_t pid = (pid_t)strtol(line, NULL, 10);
-        snapshot_each(processes, &(int_list){&pid, 1, 1});
+        if (pid > 0) /* 0 is one outside our PID namespace */
+            processes_get(processes, pid);
     }
     free(text);
 }
@@ -130,12 +159,11 @@ static int add_wide(const struct adding *adding, int cgroup)
     if (event_set_attach(&machinery->changes.events, -1, cgroup, adding->error) < 0 ||
         hotplug_watch(&machinery->hotplug, &machinery->cpus, adding->error) < 0)
         return -1;
-    int_list pids = {0};
     if (cgroup >= 0)
         snapshot_cgroup(&machinery->engine.processes, cgroup);
-    else if (file_list_ids("/proc", &pids))
-        snapshot_each(&machinery->engine.processes, &pids);
-    free(pids.items);
+    else
+        snapshot_machine(&machinery->engine.processes);
+    machinery->changes.skips_strangers = false;
     adding->targets->endless = true;
     adding->targets->all |= cgroup < 0;
     return adding->backend->add(adding->backend, &subject, adding->error);
@@ -173,6 +201,10 @@ static bool is_gone(const struct watched *watched)
 {
     if (watched->fd >= 0)
         return poll(&(struct pollfd){.fd = watched->fd, .events = POLLIN}, 1, 0) > 0;
+    /* A launched command stays, as a zombie, until the script learns from us that it has exited. */
+    siginfo_t exit = {0};
+    if (waitid(P_PID, (id_t)watched->id, &exit, WEXITED | WNOHANG | WNOWAIT) == 0)
+        return exit.si_pid != 0;
     return kill(watched->id, 0) < 0 && errno == ESRCH;
 }
 
@@ -181,11 +213,6 @@ bool targets_are_gone(struct targets *targets)
     while (targets->watched.count && is_gone(&targets->watched.items[targets->watched.count - 1]))
         file_close(&targets->watched.items[--targets->watched.count].fd);
     return targets->any && !targets->endless && !targets->watched.count;
-}
-
-bool targets_need_polling(const struct targets *targets)
-{
-    return targets->watched.count && targets->watched.items[targets->watched.count - 1].fd < 0;
 }
 
 void targets_close(struct targets *targets)

@@ -5,7 +5,7 @@
 
 struct watched {
     pid_t id;
-    int fd; /* a pidfd; -1 for a thread, or before Linux 5.3 */
+    int fd; /* a pidfd; -1 for a thread, or if none was to be had */
 };
 
 /* A zeroed one is empty. */
@@ -14,11 +14,10 @@ struct targets {
     int_list cgroups;
     struct table attached; /* threads */
     bool any, endless, all;
+    bool is_crowded; /* changes are watched on each CPU, and no longer on each thread */
 };
 
 int targets_add(struct targets *targets, struct machinery *machinery, struct backend *backend,
                 const struct target *target, struct error *error);
 bool targets_are_gone(struct targets *targets);
-/* Whether their end can only be found by looking. */
-bool targets_need_polling(const struct targets *targets);
 void targets_close(struct targets *targets);
