@@ -6,7 +6,6 @@ local reading = require "prof.encoding.reading"
 local units = require "prof.view.units"
 
 local EINVAL = 22
-local MAX_DEPTH = 65536
 local DETECTED_BYTES = 65536
 
 ---@param candidates prof.Format[]
@@ -46,9 +45,7 @@ local function past_limits(profile)
   local total = 0.0
   for stack, weight in profile:stacks() do
     total = total + math.abs(weight + 0.0)
-    if #stack > MAX_DEPTH then
-      return ("a stack has %d frames, and the limit is %d"):format(#stack, MAX_DEPTH)
-    end
+    reading.check_depth(#stack)
   end
   return total >= 2 ^ 63 and "the weights add up to more than the limit of 2^63" or nil
 end

@@ -125,7 +125,7 @@ describe("reading", function()
   end)
 
   it("refuses what is past its limits", function()
-    assert.equal("in: a stack has 65537 frames, and the limit is 65536", refusal(("f;"):rep(65536) .. "g 1"))
+    assert.equal("in: a stack has more than the limit of 65536 frames", refusal(("f;"):rep(65536) .. "g 1"))
     assert.matches(
       "more than the limit of 2^63",
       refusal "a 9000000000000000000\nb 9000000000000000000",
@@ -272,4 +272,38 @@ describe("pprof input", function()
     assert.equal("in: it refers to location 5, which it does not have", refusal(foreign(5)))
     assert.equal("in: the protocol buffer is damaged or cut short", refusal(foreign(4):sub(1, -3)))
   end)
+end)
+
+describe("a stack of millions of frames, under a cap of 256 MiB, #unsanitized", function()
+  local DEPTH = 12 << 20
+  local speedscope =
+    '{"shared":{"frames":[{"name":"f"}]},"profiles":[{"type":"sampled","weights":[1],"samples":[[%s0]]}]}'
+  for name, make in pairs {
+    folded = function()
+      return ("f;"):rep(DEPTH) .. "g 1\n"
+    end,
+    perf = function()
+      return "a 1 1.0: 1 cycles:\n" .. ("\t 1 f (m)\n"):rep(1 << 17) .. "never read\n"
+    end,
+    bpftrace = function()
+      return "@[\n" .. ("    f+1\n"):rep(1 << 17) .. "]: never read\n"
+    end,
+    speedscope = function()
+      return speedscope:format(("0,"):rep(DEPTH))
+    end,
+    pprof = function()
+      local sample = require("prof.encoding.protobuf").encode(
+        { { 1, "ids", "bytes" } },
+        { ids = ("\1"):rep(DEPTH) }
+      )
+      return require("prof.encoding.protobuf").encode({ { 2, "sample", "bytes" } }, { sample = sample })
+    end,
+  } do
+    it("is refused for its depth before it is read whole: " .. name, function()
+      local dir <close> = support.folder()
+      local path = support.write(dir / "deep", make())
+      local _, err = support.run { "prlimit", "--as=268435456", support.prof, "report", "--from", name, path }
+      assert.matches("more than the limit of 65536 frames", err)
+    end)
+  end
 end)

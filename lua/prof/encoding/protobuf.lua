@@ -7,12 +7,14 @@ local protobuf = {}
 local byte_at = string.byte
 
 local VARINT, FIXED64, SIZED, FIXED32 = 0, 1, 2, 5
+local LONGEST_VARINT = 10
 
 ---@class prof.ProtobufField
 ---@field [1] integer its number
 ---@field [2] string its name
 ---@field [3] "double"|"fixed64"|"string"|"bytes"|prof.ProtobufField[]|nil its type, unless it is an integer
 ---@field repeated boolean?
+---@field check fun(count: integer)? is told how many integers are packed at least, before they are decoded
 
 local WIRE_TYPES = { int = VARINT, double = FIXED64, fixed64 = FIXED64 }
 local PACKING = { double = "<d", fixed64 = "<i8" }
@@ -143,6 +145,9 @@ local function decode(fields, bytes, at, last)
     local kind, stop = field and (field[3] or "int"), at + size - 1
     if kind == "int" and field.repeated and wire == SIZED then
       local list = message[field[2]]
+      if field.check then
+        field.check(size // LONGEST_VARINT)
+      end
       while at <= stop do
         list[#list + 1], at = read_varint(bytes, at, stop)
       end

@@ -1,12 +1,38 @@
 -- What the readers of formats share.
 
+local core = require "prof.core"
 local names = require "prof.view.names"
 
 local reading = {}
 
----The list of map[piece] for the pieces of a text, leaving out empty ones.
----@type fun(text: string, separator: string, map: table): table
-reading.split = require("prof.core").split
+reading.MAX_DEPTH = 65536
+
+---Refuses a stack that is too deep. A reader calls this as a stack grows, before it has filled the memory.
+---@param depth integer
+function reading.check_depth(depth)
+  if depth > reading.MAX_DEPTH then
+    reading.reject("a stack has more than the limit of %d frames", reading.MAX_DEPTH)
+  end
+end
+
+---The same for a stack that is still text.
+---@param text string
+---@param separator string one character of punctuation, between its frames
+function reading.check_text_depth(text, separator)
+  if #text > 2 * reading.MAX_DEPTH then
+    reading.check_depth(select(2, text:gsub("%" .. separator, "")))
+  end
+end
+
+---A stack from its text: the list of map[piece] for its pieces, leaving out empty ones.
+---@param text string
+---@param separator string
+---@param map table
+---@return table
+function reading.split(text, separator, map)
+  reading.check_text_depth(text, separator)
+  return core.split(text, separator, map)
+end
 
 ---Yields the number and the text of each line.
 ---@param text string

@@ -73,6 +73,7 @@ local function scan(text, how)
     elseif line:find "%S" then
       keys[#keys] = type(keys[#keys]) == "table" and keys[#keys] or {}
       table.insert(keys[#keys] --[[@as table]], frames[line])
+      reading.check_depth(#keys[#keys])
       with_stacks[#with_stacks + 1], map.has_stacks = not map.has_stacks and map.name or nil, true
     end
   end

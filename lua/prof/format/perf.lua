@@ -131,6 +131,7 @@ local function scan(text, take)
       sample = heading
     elseif sample and (is_frame[line] or (line .. " "):find "^%s+%x+%s") then
       sample[#sample + 1], is_frame[line] = line, true
+      reading.check_depth(#sample)
     elseif sample and (line:find "^%s.*:%d+" or line:find "^%s+%S.*%[%x+%]" or line:find "^%s+%?%?") then
       if sample[1] then -- the source line of the frame above
         sample[#sample] = sample[#sample] .. "\n" .. line

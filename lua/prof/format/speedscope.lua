@@ -122,6 +122,9 @@ end
 ---@param how prof.ReadOptions
 ---@return prof.Profile? profile, string? why, integer? line
 local function read(text, how)
+  for numbers in text:gmatch "[,[]%s*%[([%d,%s]*)" do -- only a stack is a list of numbers within a list
+    reading.check_text_depth(numbers, ",")
+  end
   local file, why, line = json.decode(text)
   if type(file) ~= "table" then
     return nil, why or "expected a JSON object", line

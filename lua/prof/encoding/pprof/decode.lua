@@ -211,6 +211,7 @@ return function(bytes, how)
     for at = #sample.location_id, 1, -1 do
       local frames = locations[sample.location_id[at]]
       table.move(frames, 1, #frames, #stack + 1, stack)
+      reading.check_depth(#stack)
     end
     entries[i] = {
       stack = stack,

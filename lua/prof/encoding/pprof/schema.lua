@@ -13,7 +13,7 @@ schema.Label = {
 }
 
 schema.Sample = {
-  { 1, "location_id", repeated = true },
+  { 1, "location_id", repeated = true, check = require("prof.encoding.reading").check_depth },
   { 2, "value", repeated = true },
   { 3, "label", schema.Label, repeated = true },
   { 1001, "exact_weight", "double" },
