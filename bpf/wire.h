@@ -59,6 +59,10 @@ struct stack_block {
     __u8 bytes[BLOCK_BYTES];
 };
 
+#define MAX_RECORD_BYTES                                                                                     \
+    (sizeof(struct sample_record) + 8UL * MAX_RECORD_WORDS + sizeof(struct unwind_state) +                   \
+     MAX_COPIED_BLOCKS * sizeof(struct stack_block))
+
 /* The result of blocked time whose start is not to be trusted. */
 #define SPAN_CANCELLED 1
 

@@ -8,7 +8,7 @@
 struct bpf_ring {
     uint64_t *consumer;
     const uint64_t *producer;
-    const uint8_t *data; /* mapped twice in a row, so no record wraps */
+    const uint8_t *data; /* its start is mapped again after its end, so no record wraps */
     size_t size;
     uint64_t head, tail;
     const void *front; /* read by bpf_rings_next, but not yet given out */
