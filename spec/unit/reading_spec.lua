@@ -52,3 +52,20 @@ describe("a reading", function()
     assert.same({ 340, 60 }, { shared.cycles, shared:by("pmu")[1].reading.cycles })
   end)
 end)
+
+describe("a metric of the whole machine's clock", function()
+  local function busy(counts)
+    local layout, parts = { names = {}, about = {}, groups = {} }, {}
+    layout.metrics = { require("prof").bundle.ratio("CPUs busy", "task-clock", "duration_time") }
+    for name, count in pairs(counts) do
+      layout.about[name] = { unit = "nanoseconds", scale = 1, has_idle = name == "task-clock" }
+      parts[name] = { { source = { pool = name }, count = count, enabled = 0, running = 0 } }
+    end
+    return reading.new(reading.metatable(layout), parts):metrics()[1].value
+  end
+
+  it("leaves out idle time, or else has no value", function()
+    assert.equal(0.5, busy { ["task-clock"] = 400, duration_time = 100, user_time = 30, system_time = 20 })
+    assert.is_nil(busy { ["task-clock"] = 400, duration_time = 100 })
+  end)
+end)

@@ -5,7 +5,7 @@ bundle.register {
   description = "CPUs kept busy, context switches and migrations.",
   source = "kernel",
   events = { "task-clock", "duration_time" },
-  optional = { "context-switches", "cpu-migrations" },
+  optional = { "context-switches", "cpu-migrations", "user_time", "system_time" },
   metrics = {
     bundle.ratio("CPUs busy", "task-clock", "duration_time"),
     bundle.ratio("context switch rate", "context-switches", "duration_time", "/s"),

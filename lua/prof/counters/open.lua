@@ -245,8 +245,9 @@ return function(requests, opening)
         local about = layout.about[name]
         about.exact = never_waits(event) and not request.group
         about.machine_wide = event.uncore
+        about.has_idle = event.unit == "nanoseconds" and self.target.kind == "all"
         about.note = event.uncore and self.target.kind ~= "all" and "for the whole machine"
-          or event.unit == "nanoseconds" and self.target.kind == "all" and "idle time too"
+          or about.has_idle and "idle time too"
           or nil
         for _, instance in ipairs(event.instances or { event }) do
           list[#list + 1] = setmetatable({ slot = slot, request = request }, { __index = instance })

@@ -14,6 +14,7 @@ local reading = {}
 ---@field scale number
 ---@field exact boolean? never shares a counter, so never needs scaling
 ---@field machine_wide boolean? counted by an uncore PMU, whatever the target
+---@field has_idle boolean? a clock of whole CPUs, which runs while they are idle too
 ---@field status string? why it is not counted at all
 ---@field note string?
 
@@ -211,7 +212,10 @@ end
 function Reading:metrics()
   local layout, results, missing = layout_of(self), {}, {}
   local counts = setmetatable({}, {
-    __index = function(_, name)
+    __index = function(known, name)
+      if (layout.about[name] or {}).has_idle then -- a metric takes a clock for the time that was used
+        return known.user_time + known.system_time
+      end
       return layout.about[name] and self[name] or error(missing)
     end,
   })
