@@ -57,14 +57,12 @@ void lua_frames_finish_walk(struct engine *engine, struct process *process, stru
         if (engine->found_lua)
             engine->found_lua(engine->context, process);
     }
-    if (process->runtime && !head->runtime_count && !walked) {
+    /* By now another function may have the sampled one's address, so ticks wait for BPF, which is exact. */
+    bool is_soon_exact = engine->options->use_bpf && head->source == SOURCE_EVENT;
+    if (process->runtime && !head->runtime_count && !walked && !is_soon_exact) {
         struct walked_stack native = {first.regs, &sample->stack, sample->user, engine->walker.stack_pointers,
                                       head->user_count};
         size_t count = late_read(&engine->runtime, process, &native, head->source == SOURCE_BLOCKED);
-        /* By now another function may have the sampled one's address. BPF will soon be exact, so wait for it.
-         */
-        if (engine->options->use_bpf && head->source == SOURCE_EVENT)
-            count = 0;
         sample->runtime = (const __u64 *)engine->runtime.memory.walk.entries;
         head->runtime_count = (__u16)(count * sizeof(struct vm_entry) / 8);
         sample->is_read_late = true;

@@ -42,13 +42,14 @@ describe("a policy, with BPF, #host #unsanitized", function()
       local cost = prof.system.now "process" - process + after.kernel_time - before.kernel_time
       return cost / (after.elapsed - before.elapsed)
     end
-    local session <close> =
-      assert(prof.sampler { command = scripts.workload "early=60000", hz = 20000, stream = false })
+    -- Deep stacks, so that the cost of ticks and of changing the rate is small beside that of the samples.
+    local command = { sampling.shapes(), "deep", "60000", "500" }
+    local session <close> = assert(prof.sampler { command = command, hz = 9973, stream = false, tick = 0.1 })
     assert(session:start())
-    session:wait { duration = 0.5 }
+    session:wait { duration = 0.3 }
     local budget = share_of(session, 0.5) / 4
     assert(session:set { policy = policy.budget(budget) })
-    session:wait { duration = 1 }
+    session:wait { duration = 0.7 }
     local share = share_of(session, 2)
     assert.is_true(share > budget / 2 and share < budget * 1.6, ("%g against %g"):format(share, budget))
   end)
