@@ -9,12 +9,12 @@ describe("prof trace, on all of a PID namespace #host #unsanitized", function()
       return pending("namespaces cannot be made here: " .. why)
     end
     -- The probe is in a copy of the C library, so that no other process of the machine traps.
-    -- Prof is stopped once it has printed a call. The namespace ends with the shell, and the loop with it.
+    -- Prof flushes each line that it prints, and is stopped after two. The loop ends with the namespace.
     local script = [[
       cp "$(grep -m1 -o '/.*/libc.so.6' /proc/self/maps)" "$1" && export LD_LIBRARY_PATH="$1" || exit 1
-      while :; do sleep 0.05; done &
-      "$0" trace --probe malloc --module "$1/libc.so.6" -a > "$1/calls" & prof=$!
-      until grep -qs " sleep .*malloc(" "$1/calls"; do kill -0 $prof || exit 1; sleep 0.05; done
+      while :; do lua5.4 -e "io.flush()"; sleep 0.1; done &
+      "$0" trace --probe fflush --no-lines --module "$1/libc.so.6" -a > "$1/calls" & prof=$!
+      until [ "$(cat "$1/calls" | wc -l)" -ge 2 ]; do kill -0 $prof || exit 1; sleep 0.05; done
       kill $prof; wait $prof; echo $prof
     ]]
     local dir <close> = support.folder()
