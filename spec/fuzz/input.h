@@ -1,10 +1,12 @@
-/* For targets whose parsers read files. */
+/* What the targets share. */
 #pragma once
 
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#define NO_SUCH_PID 0x7f000000
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

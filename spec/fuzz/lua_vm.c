@@ -1,14 +1,11 @@
 /* A VM's memory: its first byte picks the version, and its first words are the registers and the C stack. */
+#include "lua_vm.h"
 #include "input.h"
 
 #include "runtime/chain.h"
 #include "runtime/layouts.h"
 
-/* Where the input lies. Words that are small are made to point into it. */
-#define BASE 0x10000000ULL
-#define STACK 0x70000000ULL
-#define STACK_SIZE 256
-
+/* Words that are small are made to point into the input. */
 static void relocate(uint64_t *words, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -20,12 +17,12 @@ static void relocate(uint64_t *words, size_t count)
 
 static void name_all(struct runtime *runtime, struct vm_process *vm)
 {
-    struct process process = {.runtime = vm};
+    struct process process = {.pid = NO_SUCH_PID, .runtime = vm};
     struct chain *chain = malloc(sizeof *chain);
     struct vm_walk *walk = malloc(sizeof *walk);
     *walk = runtime->memory.walk;
     /* Whatever the walk found, the start of the memory is also tried as a prototype. */
-    for (uint64_t at = STACK_SIZE; at < 2 * STACK_SIZE && walk->count + 2 < VM_MAX_ENTRIES; at += 128) {
+    for (uint64_t at = STACK_SIZE; at < STACK_SIZE + 256 && walk->count + 2 < VM_MAX_ENTRIES; at += 128) {
         struct vm_entry entry = {
             .value = BASE + at, .body = BASE + at, .pc = (__u32)(at / 128), .kind = VM_LUA};
         vm_memory_prototype(&runtime->memory, &entry);

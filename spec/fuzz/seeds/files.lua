@@ -1,9 +1,8 @@
--- Writes a first corpus for each target that names addresses, under the folder given.
+-- Writes a first corpus for each target that parses a file, under the folder given.
 
 local support = require "spec.support"
 
 local function seed(target, name)
-  support.must { "mkdir", "-p", arg[1] .. "/" .. target }
   return ("%s/%s/seed-%s"):format(arg[1], target, name)
 end
 
@@ -18,6 +17,21 @@ for i, compiler in ipairs {
   support.must(("%s %s -o %s"):format(compiler, SMALL, support.quote(seed("elf_names", i))))
 end
 
+-- With an index, without one, in .debug_frame, and with no tables at all.
+for i, flags in ipairs {
+  "-O2",
+  "-O0 -Wl,--no-eh-frame-hdr",
+  "-O2 -g1 -fno-asynchronous-unwind-tables",
+  "-O0 -fno-asynchronous-unwind-tables -Wl,--no-ld-generated-unwind-info",
+} do
+  support.must(("gcc %s %s -Wl,-e,sizeless -o %s"):format(SMALL, flags, support.quote(seed("rules", i))))
+end
+
+support.write(
+  seed("maps", 1),
+  "1000-9000 r-xp 00001000 08:01 12   /a b (deleted)\n2000-3000 rwxp 00000000 00:00 0 \n"
+    .. "7f0000000000-7f0000002000 r-xp 00000000 00:00 0   [vdso]\n"
+)
 support.write(
   seed("kallsyms", 1),
   "ffffffff81000000 T a\nffffffff81000100 T _etext\nffffffffc0000000 t b\t[m]\n"
