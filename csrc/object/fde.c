@@ -1,13 +1,13 @@
 #include "object/fde.h"
 
 #include <dwarf.h>
-#include <gelf.h>
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "object/sections.h"
 
 #define MAX_ENTRY_SIZE (1 << 20)
-#define MAX_SECTION_SIZE (256 << 20)
+#define MAX_TABLE_SIZE (256 << 20)
 #define FIRST_READ 256
 
 /* The layout of .eh_frame_hdr's table: both are relative to a base. */
@@ -182,7 +182,7 @@ static bool load_header(struct frames *frames)
         uint8_t version, pointer_encoding, count_encoding, table_encoding;
         uint32_t pointer, count;
     } header;
-    if (section->size < sizeof header || section->size > MAX_SECTION_SIZE ||
+    if (section->size < sizeof header || section->size > MAX_TABLE_SIZE ||
         section->size > object->identity.size ||
         !file_read_at(object->fd, &header, sizeof header, section->offset))
         return false;
@@ -202,7 +202,7 @@ static bool load_header(struct frames *frames)
 static void load_eh_frame(struct frames *frames)
 {
     const struct section *section = &frames->object->eh_frame;
-    if (load_header(frames) || !section->size || section->size > MAX_SECTION_SIZE ||
+    if (load_header(frames) || !section->size || section->size > MAX_TABLE_SIZE ||
         section->size > frames->object->identity.size)
         return;
     frames->data = malloc(section->size);
@@ -215,29 +215,16 @@ static void load_eh_frame(struct frames *frames)
 }
 
 /* .debug_frame is not loaded with the program and may be compressed, so it stays in memory. */
-static void load_debug_frame(struct frames *frames)
+static void load_debug_frame(struct frames *frames, struct object *object)
 {
-    Elf *elf = elf_begin(frames->object->fd, ELF_C_READ, NULL);
-    size_t names = 0;
-    elf_getshdrstrndx(elf, &names);
-    for (Elf_Scn *section = NULL; !frames->data && (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-        GElf_Chdr packed;
-        const char *name = gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
-        if (!name || strcmp(name, ".debug_frame") != 0 || header.sh_size > MAX_SECTION_SIZE)
-            continue;
-        if (header.sh_flags & SHF_COMPRESSED &&
-            (!gelf_getchdr(section, &packed) || packed.ch_size > MAX_SECTION_SIZE ||
-             elf_compress(section, 0, 0) < 0))
-            continue;
-        Elf_Data *data = elf_getdata(section, NULL);
-        if (data && data->d_buf && data->d_size && (frames->data = malloc(data->d_size))) {
-            memcpy(frames->data, data->d_buf, data->d_size);
-            frames->size = data->d_size;
-            scan(frames);
-        }
+    struct sections *file = sections_open(object);
+    struct elf_section *section = sections_find(file, ".debug_frame");
+    if (section && section->size <= MAX_TABLE_SIZE && (frames->data = malloc(section->size)) &&
+        section_copy(section, 0, frames->data, section->size)) {
+        frames->size = section->size;
+        scan(frames);
     }
-    elf_end(elf);
+    sections_close(file);
 }
 
 void fde_index_free(struct fde_index *index)
@@ -258,7 +245,7 @@ static const struct fde_index *index_of(struct object *object)
     index->sources[1] = (struct frames){.object = object, .debug = true};
     load_eh_frame(&index->sources[0]);
     if (object->has_debug_frame)
-        load_debug_frame(&index->sources[1]);
+        load_debug_frame(&index->sources[1], object);
     if (atomic_compare_exchange_strong(&object->fdes, &other, index))
         return index;
     fde_index_free(index); /* another thread was faster */

@@ -16,6 +16,8 @@
 
 #define MAX_HEADERS 4096
 #define MAX_NOTES_SIZE 65536
+#define MAX_SPARSE_SIZE (256 << 20)
+#define MAX_SPARSENESS 64
 
 bool file_identity_of(int fd, struct file_identity *identity)
 {
@@ -82,10 +84,31 @@ static void read_sections(struct object *object, Elf *elf)
     }
 }
 
+static bool starts_as_elf(int fd)
+{
+    char magic[SELFMAG];
+    return file_read_at(fd, magic, SELFMAG, 0) && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+/* What is read from a file is bounded by its size, and holes would make any size free to a hostile program.
+ */
+static bool is_mostly_holes(int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0 || status.st_size <= MAX_SPARSE_SIZE ||
+        status.st_blocks * 512 >= status.st_size / MAX_SPARSENESS)
+        return false;
+    off_t hole = lseek(fd, 0, SEEK_HOLE); /* a file system may compress, or not count its blocks */
+    return hole >= 0 && hole < status.st_size;
+}
+
 static int read_headers(struct object *object, struct error *error)
 {
     if (!file_identity_of(object->fd, &object->identity))
         return error_errno(error, "cannot read %s", object->path);
+    if (starts_as_elf(object->fd) && is_mostly_holes(object->fd))
+        return error_set(error, EFBIG, "%s is larger than %d MiB, and nearly all holes", object->path,
+                         MAX_SPARSE_SIZE >> 20);
     elf_version(EV_CURRENT);
     Elf *elf = elf_begin(object->fd, ELF_C_READ, NULL);
     GElf_Ehdr header;

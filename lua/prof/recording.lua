@@ -3,6 +3,7 @@
 local cli = require "prof.cli"
 local core = require "prof.core"
 local files = require "prof.files"
+local names = require "prof.view.names"
 local naming = require "prof.symbolizer.arguments"
 local prof = require "prof"
 local units = require "prof.view.units"
@@ -10,6 +11,7 @@ local units = require "prof.view.units"
 local recording = {}
 
 local DEFAULT_GRAPH = "prof.svg"
+local EPIPE = 32
 
 ---Declares a target, the outputs, and how to sample.
 ---@param parser table
@@ -17,7 +19,7 @@ local DEFAULT_GRAPH = "prof.svg"
 function recording.declare(parser)
   parser:option("-F --hz", "Samples a second (999 by default)."):convert(cli.positive)
   parser:option("-e --event", "The event to sample (cpu-clock by default); see 'prof list'.")
-  parser:option("-c --period", "Sample once in this many events."):convert(cli.positive)
+  parser:option("-c --period", "Sample once in this many events."):convert(cli.whole)
   parser:option("-d --duration", "End after this long."):argname("SECONDS"):convert(cli.positive)
   parser
     :option("-o --output", "A file to write, in the format of its extension; - is standard output.")
@@ -35,23 +37,17 @@ function recording.declare(parser)
   parser
     :option("--buffer", "The size of the kernel's buffer, a power of two.")
     :argname("BYTES")
-    :convert(cli.positive)
+    :convert(cli.whole)
   parser:flag("--no-follow", "Leave out new threads and children.")
   parser:flag("--timeline", "Keep the time of each sample, even if no output needs it.")
   parser:flag("--no-symbols", "Keep build ids and addresses only, to name later with 'prof symbolize'.")
   return cli.target_options(naming.declare(parser))
 end
 
----The files to write, each checked now, before anything is recorded.
 ---@param args table
----@return { path: string, how: table, timeline: boolean? }[]
-local function outputs(args)
-  local list = {}
-  for i, path in ipairs(#args.output > 0 and args.output or { args.format and "-" or DEFAULT_GRAPH }) do
-    local how = { format = args.format }
-    list[i] = { path = path, how = how, timeline = cli.check(prof.format.check(path, how)).timeline }
-  end
-  return list
+---@return string[]
+local function output_paths(args)
+  return #args.output > 0 and args.output or { args.format and "-" or DEFAULT_GRAPH }
 end
 
 ---The sampler's options for parsed arguments.
@@ -65,8 +61,9 @@ function recording.options(args)
   given.follow, given.symbols = not args.no_follow, not args.no_symbols
   given.lua = args.lua ~= "off" and (args.lua or "mixed")
   given.where = args.where and cli.check(prof.filter.parse(args.where))
-  for _, output in ipairs(outputs(args)) do
-    given.timeline = given.timeline or output.timeline
+  for _, path in ipairs(output_paths(args)) do
+    local format = cli.check(prof.format.check(path, { format = args.format }))
+    given.timeline = given.timeline or format.timeline
   end
   if args.stats then
     cli.check(files.writable(args.stats))
@@ -81,17 +78,13 @@ end
 ---@param except string?
 ---@return string
 local function breakdown(counts, except)
-  local names = {}
-  for name, count in pairs(counts) do
-    names[#names + 1] = count > 0 and name ~= except and name or nil
+  local parts = {}
+  for _, name in ipairs(names.ranked(counts)) do
+    if counts[name] > 0 and name ~= except then
+      parts[#parts + 1] = ("%s %s"):format(name, units.grouped(counts[name]))
+    end
   end
-  table.sort(names, function(a, b)
-    return counts[a] > counts[b] or counts[a] == counts[b] and a < b
-  end)
-  for i, name in ipairs(names) do
-    names[i] = ("%s %s"):format(name, units.grouped(counts[name]))
-  end
-  return #names > 0 and (" (%s)"):format(table.concat(names, ", ")) or ""
+  return #parts > 0 and (" (%s)"):format(table.concat(parts, ", ")) or ""
 end
 
 ---Says whatever could make the profile mislead.
@@ -127,21 +120,23 @@ function recording.finish(args, profile)
   if #args.output == 0 and not args.format then
     profile:write("-", { format = "text", limit = 25 })
   end
-  local paths = #args.output > 0 and args.output or { args.format and "-" or DEFAULT_GRAPH }
-  for _, path in ipairs(paths) do
-    local ok, message, errno = profile:write(path, { format = args.format })
-    written[#written + 1] = ok and (path == "-" and "standard output" or path) or nil
-    failure = failure or not ok and { message = message, errno = errno } or nil
+  local function note(path, ok, message, errno)
+    if ok then
+      written[#written + 1] = path == "-" and "standard output" or path
+    elseif not failure or failure.errno == EPIPE then -- a closed pipe is only the reader's choice
+      failure = { message = message, errno = errno }
+    end
+  end
+  for _, path in ipairs(output_paths(args)) do
+    note(path, profile:write(path, { format = args.format }))
   end
   if args.stats then
-    local ok, message = files.write(args.stats, require("prof.encoding.json").encode(stats) .. "\n")
-    written[#written + 1] = ok and args.stats or nil
-    failure = failure or not ok and { message = message } or nil
+    note(args.stats, files.write(args.stats, require("prof.encoding.json").encode(stats) .. "\n"))
   end
   warn(profile)
   cli.say(
-    "%s samples, %s complete%s, %s lost%s; wrote %s",
-    units.grouped(stats.samples),
+    "%s, %s complete%s, %s lost%s; wrote %s",
+    stats.samples == 1 and "1 sample" or units.grouped(stats.samples) .. " samples",
     stats.samples > 0 and units.percent(stats.status.complete or 0, stats.samples) or "none",
     breakdown(stats.status, "complete"),
     units.grouped(stats.lost),
@@ -149,7 +144,7 @@ function recording.finish(args, profile)
     #written > 0 and table.concat(written, ", ") or "nothing"
   )
   if failure then
-    local saved = failure.errno ~= 32 and prof.format.rescue(profile) -- a closed pipe is the reader's choice
+    local saved = failure.errno ~= EPIPE and prof.format.rescue(profile)
     cli.check(nil, failure.message .. (saved and "\nThe profile is saved in " .. saved or ""), failure.errno)
   end
 end

@@ -151,15 +151,28 @@ describe("when writing fails #host", function()
     assert.is_true(rescued(folder, err))
   end)
 
-  it("into a closed pipe, prof ends as SIGPIPE would, but writes its files", function()
+  it("into a closed pipe, prof ends as SIGPIPE would, but writes or rescues its files", function()
     local folder <close> = support.folder()
     local closed = "rm -f pipe; mkfifo pipe; exec 4<>pipe >pipe 4<&-; "
     local _, err, status =
       run(folder, closed .. RECORD .. "--backend perf -o - -o p.pb.gz --format pprof -- true")
     assert.equal(141, status, err)
     assert(prof.load(folder / "p.pb.gz"))
+    local spoil = "TMPDIR=. " .. RECORD .. "--backend perf -o - -o gone/p.svg -- rmdir gone"
+    assert.is_true(rescued(folder, (select(2, run(folder, closed .. "mkdir gone; " .. spoil)))))
     local endless = sampling.lives() .. " work 600000"
     assert.equal(141, (select(3, run(folder, closed .. "$prof trace --backend perf -- " .. endless))))
+  end)
+end)
+
+describe("a program file of 64 GiB of holes #host #unsanitized", function()
+  it("is refused before its billion sections are counted", function()
+    local folder <close> = support.folder()
+    local header = "\127ELF\2\1\1" .. ("\0"):rep(9) .. string.pack("<I2I2I4I8I8I8I4", 3, 62, 1, 0, 0, 64, 0)
+    header = header .. string.pack("<I2I2I2I2I2I2", 64, 56, 0, 64, 0, 0)
+    support.write(folder / "holes", header .. string.pack("<c32I8", "", 1000000000))
+    local _, err = run(folder, "truncate -s 64G holes && prlimit --as=268435456 $prof symbolize holes")
+    assert.matches("holes is larger than 256 MiB, and nearly all holes", err)
   end)
 end)
 
