@@ -13,6 +13,8 @@ static int attach_end(struct probes *probes, size_t number, pid_t pid, bool at_r
 {
     const struct probe *probe = &probes->probes.items[number];
     char *type = file_read_all("/sys/bus/event_source/devices/uprobe/type", 64, NULL);
+    if (!type && errno != ENOENT)
+        return error_errno(error, "cannot read the type of user probes");
     if (!type)
         return error_set(error, ENOSYS, "this kernel has no user probes (CONFIG_UPROBE_EVENTS)");
     /* Not inherited: the kernel would read the path again at each fork, from the target's memory. */

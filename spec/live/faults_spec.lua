@@ -14,6 +14,7 @@ describe("a session's set-up #host #unsanitized", function()
       'gcc -O2 -I/usr/include/lua5.4 "$IN" -llua5.4 -rdynamic -o "$OUT"'
     )
     local bystander <close> = sampling.spawn { "sleep", "1d" }
+    local reach = os.getenv "PROF_FAULTS"
     local out = support.must {
       "env",
       "GLIBC_TUNABLES=glibc.pthread.stack_cache_size=0", -- a cached stack keeps blocks of the heap
@@ -21,13 +22,16 @@ describe("a session's set-up #host #unsanitized", function()
       "LUA_CPATH_5_4=" .. package.cpath,
       host,
       FIXTURES .. "set_up.lua",
-      os.getenv "PROF_FAULTS" or "places",
+      reach or "places",
       bystander.pid,
       "perf",
+      "self",
       "bpf",
+      reach and "blocked",
     }
-    io.write(os.getenv "PROF_FAULTS" and out or "")
-    assert.matches("^perf: %d%d%d+ faults, %d%d+ refusals\nbpf: %d%d+ faults, %d%d+ refusals\n$", out)
+    io.write(reach and out or "")
+    assert.equal("", (out:gsub("%l+: %d+ faults, %d+ refusals\n", "")))
+    assert.matches("^perf: %d%d+ faults, %d%d+ refusals\n.*bpf: %d%d+ faults, %d%d+ refusals\n", out)
   end)
 end)
 
