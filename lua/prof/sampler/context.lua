@@ -30,7 +30,7 @@ function Contexts.key(labels)
     parts[#parts + 1] = ("%q=%q"):format(name, value)
   end
   table.sort(parts)
-  return table.concat(parts)
+  return table.concat(parts, ", ")
 end
 
 ---@param fields { probes: table[], task_labels: boolean?, is_tracepoint: boolean? }

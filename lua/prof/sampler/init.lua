@@ -216,7 +216,10 @@ function Sampler:label(labels)
     mark(outer)
   end
   mark(self.tags[key])
-  return setmetatable({ close = close }, { __close = close, __name = "prof.span" })
+  local function describe()
+    return ("prof.span (%s)"):format(key)
+  end
+  return setmetatable({ close = close }, { __close = close, __tostring = describe, __name = "prof.span" })
 end
 
 ---Releases everything. Samples and profiles stay valid.

@@ -39,7 +39,8 @@ local live = setmetatable({}, { __mode = "k" })
 ---@param method string
 local function check_open(self, method)
   if not live[self] then
-    options.misuse("sampler:%s: the sampler is closed", method)
+    local is_sampler = (getmetatable(self) or {}).__index == Sampler
+    options.misuse("sampler:%s: %s", method, is_sampler and "the sampler is closed" or "call it with a colon")
   end
 end
 
