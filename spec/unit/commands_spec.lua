@@ -17,6 +17,13 @@ describe("the command line", function()
     assert.matches("A command to launch goes after --.", err, 1, true)
   end)
 
+  it("tells a program that cannot be probed from one that is missing", function()
+    local dir <close> = support.folder()
+    local _, err, status = prof("latency", "main", "--", support.write(dir / "text", "words"))
+    assert.same({ 1, "text: it cannot be read as" }, { status, err:match "text: it cannot be read as" })
+    assert.equal(127, (select(3, prof("latency", "main", "--", dir / "absent"))))
+  end)
+
   it("refuses a flight whose file is there already, before the command runs", function()
     local dir <close> = support.folder()
     local _, err, status =

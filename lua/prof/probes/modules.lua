@@ -5,7 +5,7 @@ local system = require "prof.system"
 
 local modules = {}
 
-local ENOENT, ESRCH = 2, 3
+local ENOENT, ESRCH, ENOEXEC = 2, 3, 8
 local MAX_LIBRARIES = 1000
 local SYSTEM_FOLDERS = { "/lib/x86_64-linux-gnu/", "/lib/aarch64-linux-gnu/", "/lib64/", "/lib/" }
 
@@ -70,8 +70,9 @@ end
 ---The executable that a command runs: itself, or the interpreter of a script.
 ---@param name string
 ---@param depth integer
----@return string? path, prof.ElfFacts? facts
+---@return string? path, prof.ElfFacts? facts, string? unreadable a file of that name that was of no use
 local function find_program(name, depth)
+  local unreadable
   for _, folder in ipairs(name:find "/" and { "" } or folders_of(os.getenv "PATH" or "/bin:/usr/bin")) do
     local path = folder == "" and name or folder .. "/" .. name
     local facts = elf.facts(path)
@@ -84,7 +85,9 @@ local function find_program(name, depth)
     if interpreter and depth < 4 then
       return find_program(interpreter:find "/env$" and argument or interpreter, depth + 1)
     end
+    unreadable = unreadable or is_file and path or nil
   end
+  return nil, nil, unreadable
 end
 
 ---The folder that a file really is in, which is what $ORIGIN stands for.
@@ -105,8 +108,13 @@ end
 ---@param command string[]
 ---@return prof.Module[]? modules, string? message, integer? errno
 function modules.of_command(command)
-  local program, facts = find_program(command[1], 0)
-  if not (program and facts) then
+  local program, facts, unreadable = find_program(command[1], 0)
+  if unreadable then
+    local _ <close>, why, errno = io.open(unreadable, "rb")
+    return nil,
+      "cannot probe " .. (why or unreadable .. ": it cannot be read as a 64-bit ELF file"),
+      errno or ENOEXEC
+  elseif not (program and facts) then
     return nil, ("cannot run %s: there is no such program"):format(command[1]), ENOENT
   end
   local found, seen = { { path = program, file = program, facts = facts } }, {}
