@@ -22,6 +22,24 @@ void bind_class(lua_State *L, const char *name, const luaL_Reg *methods, lua_CFu
     lua_pop(L, 1);
 }
 
+static int close_unless_finalizing(lua_State *L)
+{
+    return lua_gc(L, LUA_GCISRUNNING) < 0 ? 0 : lua_tocfunction(L, lua_upvalueindex(1))(L);
+}
+
+void bind_lending_class(lua_State *L, const char *name, const luaL_Reg *methods, lua_CFunction close)
+{
+    bind_class(L, name, methods, close);
+    luaL_getmetatable(L, name);
+    lua_getfield(L, -1, "__index");
+    lua_pushcfunction(L, close);
+    lua_pushcclosure(L, close_unless_finalizing, 1);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, -4, "__close");
+    lua_setfield(L, -2, "close");
+    lua_pop(L, 2);
+}
+
 void *bind_new(lua_State *L, const char *name, size_t size, int user_values)
 {
     void *handle = lua_newuserdatauv(L, size, user_values);

@@ -10,6 +10,11 @@
 int bind_fail(lua_State *L, const struct error *error);
 /* Registers a handle type. `close` serves close, __close and __gc, so it must bear being called twice. */
 void bind_class(lua_State *L, const char *name, const luaL_Reg *methods, lua_CFunction close);
+/*
+ * The same, for a handle whose memory is read while Lua allocates. An allocation can run a finalizer, so a
+ * close from one is left to the handle's own, which cannot come while it is in use.
+ */
+void bind_lending_class(lua_State *L, const char *name, const luaL_Reg *methods, lua_CFunction close);
 /* Pushes a zeroed handle, which is to mean "closed": acquire the resource afterwards. */
 void *bind_new(lua_State *L, const char *name, size_t size, int user_values);
 /* Set a field of the table on top of the stack. A NULL string sets nothing. */

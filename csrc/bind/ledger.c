@@ -299,5 +299,5 @@ void bind_open_ledger(lua_State *L)
         {"row", get_row},     {"moment", get_moment}, {"labels", get_labels}, {"name", name_frame},
         {"stack", get_stack}, {"take", take},         {NULL, NULL},
     };
-    bind_class(L, LEDGER, methods, close_ledger);
+    bind_lending_class(L, LEDGER, methods, close_ledger);
 }

@@ -258,8 +258,8 @@ void bind_open_symbolizer(lua_State *L)
         {"read_input", bind_read_input},
         {NULL, NULL},
     };
-    bind_class(L, NAMER, namer, close_namer);
-    bind_class(L, ELF_FILE, elf, close_elf);
-    bind_class(L, JIT_SOURCE, jit, close_jit);
+    bind_lending_class(L, NAMER, namer, close_namer);
+    bind_lending_class(L, ELF_FILE, elf, close_elf);
+    bind_lending_class(L, JIT_SOURCE, jit, close_jit);
     luaL_setfuncs(L, functions, 0);
 }

@@ -9,11 +9,12 @@
 
 #define KERNEL_MODULE "[kernel]"
 #define BPF_MODULE "[bpf]"
+#define LIVE_TABLE "/proc/kallsyms"
 #define TABLE_LIFE_NS (10 * NS_PER_SECOND)
 
 static bool read_table(struct kernel_names *names, const char *path)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* the user's choice, never a target's */
+    int fd = strcmp(path, LIVE_TABLE) == 0 ? open(path, O_RDONLY | O_CLOEXEC) : file_open_regular(-1, path);
     if (fd < 0)
         return false;
     kallsyms_free(&names->table);
@@ -43,7 +44,7 @@ static bool refresh_table(struct kernel_names *names)
     if (names->is_saved || (names->read_at_ns && now - names->read_at_ns < TABLE_LIFE_NS))
         return false;
     names->read_at_ns = now;
-    return read_table(names, "/proc/kallsyms");
+    return read_table(names, LIVE_TABLE);
 }
 
 /* Only kallsyms says that a symbol is a BPF program's; elsewhere its name does, by the program's tag. */

@@ -35,6 +35,16 @@ describe("a session's set-up #host #unsanitized", function()
   end)
 end)
 
+describe("a finalizer #host", function()
+  it("may close a sampler or a symbolizer in the middle of a call to it", function()
+    sampling.need "perf"
+    assert.equal(
+      "true\n",
+      (support.must { "env", "MALLOC_PERTURB_=165", support.prof, FIXTURES .. "finalizer.lua" })
+    )
+  end)
+end)
+
 for _, backend in ipairs { "bpf", "perf" } do
   describe(
     "at each step of a recording on the " .. backend:gsub("bpf", "BPF") .. " back end #host",
