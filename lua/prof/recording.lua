@@ -91,10 +91,12 @@ end
 ---@param profile prof.Profile
 local function warn(profile)
   local stats = profile:stats()
-  if stats.coverage and stats.coverage < 0.8 and stats.filtered == 0 and stats.samples > 0 then
+  -- Samples that were lost are told of elsewhere, and were not missed.
+  local coverage = stats.coverage and stats.samples > 0 and stats.coverage * stats.taken / stats.samples
+  if coverage and coverage < 0.8 and stats.filtered == 0 then
     cli.say(
       "the samples stand for only %s of the event's count: this back end misses tasks shorter than a period%s",
-      units.percent(stats.coverage, 1),
+      units.percent(coverage, 1),
       stats.sees_kernel and "" or ", and without privileges it misses time in the kernel"
     )
   end
