@@ -19,12 +19,12 @@ end
 
 -- With an index, without one, in .debug_frame, and with no tables at all.
 for i, flags in ipairs {
-  "-O2",
+  "-O2 spec/fuzz/seeds/expressions.s",
   "-O0 -Wl,--no-eh-frame-hdr",
   "-O2 -g1 -fno-asynchronous-unwind-tables",
   "-O0 -fno-asynchronous-unwind-tables -Wl,--no-ld-generated-unwind-info",
 } do
-  support.must(("gcc %s %s -Wl,-e,sizeless -o %s"):format(SMALL, flags, support.quote(seed("rules", i))))
+  support.must(("gcc %s %s -Wl,-e,sizeless -o %s"):format(flags, SMALL, support.quote(seed("rules", i))))
 end
 
 support.write(
