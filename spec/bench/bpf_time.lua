@@ -1,18 +1,14 @@
 -- Time in BPF for a sample of 30 frames, by the kernel's own statistics. Those are a switch for the whole
--- machine, so unless kernel.bpf_stats_enabled is set already this runs in a guest, where times are emulated.
+-- machine, so this runs in a guest, where times are emulated and only their ratio means much.
 
 local contest = require "spec.support.contest"
 local measure = require "spec.support.measure"
 local prof = require "prof"
 local support = require "spec.support"
 
-local SWITCH = "/proc/sys/kernel/bpf_stats_enabled"
-local HZ, WARM_UP, SECONDS = support.guest and 97 or 997, support.guest and 20 or 2, support.guest and 5 or 2
+local HZ, WARM_UP, SECONDS = 97, 20, 5
 
-if support.guest then
-  support.write(SWITCH, "1")
-  support.must "mount -t tracefs tracefs /sys/kernel/tracing"
-elseif support.read(SWITCH) == "0\n" then
+if not support.guest then
   -- The guest sees only the checkout, and has the build's bin folder on its path.
   local peer = support.build .. "/bin/lightswitch"
   support.run(("cp $(command -v lightswitch) %s"):format(peer))
@@ -31,7 +27,7 @@ local function measure_tool(tool)
   local dir <close> = support.folder()
   local target = measure.start(("exec %s deep 1000000 23"):format(contest.shapes))
   prof.system.wait(1)
-  local line = "PID=%d HZ=%d; exec %s %s 2>out.err"
+  local line = "PID=%d HZ=%d; exec 2>out.err; exec %s %s"
   local recorder = contest.start(dir, line:format(target:pid(), HZ, tool.program, tool.record))
   local costs, run = {}, {}
   prof.system.wait(WARM_UP)
@@ -43,6 +39,7 @@ local function measure_tool(tool)
       / 1e3
       / ((cpu_seconds(target:pid()) - used) * HZ)
   end
+  assert(not recorder:wait(), tool.name .. " ended early: " .. support.read(dir / "out.err"))
   recorder:kill(2)
   measure.finish(recorder)
   target:kill(9)
@@ -58,7 +55,9 @@ local function measure_tool(tool)
   return (measure.median(costs))
 end
 
-print(("%s, at %d Hz:"):format(support.guest and "In an emulated guest" or "On this machine", HZ))
+support.write("/proc/sys/kernel/bpf_stats_enabled", "1")
+support.must(contest.MOUNT_TRACEFS)
+print(("In an emulated guest, at %d Hz:"):format(HZ))
 local ours = measure_tool(contest.find(contest.tools, "prof"))
 if support.has "lightswitch" then
   print(

@@ -16,7 +16,7 @@ local function run_once(tool, workload)
   if not tool.is_agent then
     return contest.run(tool, workload)
   end
-  local inside = 'mount -t tracefs tracefs /sys/kernel/tracing 2>/dev/null; "$@"'
+  local inside = contest.MOUNT_TRACEFS .. ' && "$@"'
   local command = { "unshare", "-pf", "--mount-proc", "sh", "-c", inside, "sh" }
   table.move({ support.prof, arg[0], tool.name, workload.name }, 1, 4, #command + 1, command)
   return cjson.decode((support.must(command)))

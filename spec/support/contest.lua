@@ -12,6 +12,10 @@ local FIXTURES = support.root .. "/spec/fixtures/bench/"
 local LOAD = "until redis-cli -s socket ping; do sleep .05; done; "
   .. "timeout 3 redis-benchmark -s socket -l -P 16 -r 9999 -t set,get,zadd; redis-cli -s socket shutdown nosave"
 
+-- Where lightswitch looks for it. Only for a guest, or a mount namespace of the benchmark's own.
+contest.MOUNT_TRACEFS = "mount -t tmpfs none /sys/kernel/debug && mkdir /sys/kernel/debug/tracing && "
+  .. "mount -t tracefs tracefs /sys/kernel/debug/tracing"
+
 contest.shapes = support.fixture("stacks/shapes.c", "gcc -O2 -fno-builtin -fomit-frame-pointer")
 
 -- Each line runs in a scratch folder.
@@ -95,7 +99,7 @@ contest.tools = {
     name = "lightswitch",
     program = "lightswitch",
     record = "--pids $PID --sample-freq $HZ --duration 600 --profile-format pprof "
-      .. "--profile-name out.pb --cache-dir-base . >/dev/null",
+      .. "--profile-name out.pb --cache-dir-base . >&2",
     hz = 997, -- it takes only primes
     one_process = true,
     is_agent = true,
@@ -131,7 +135,7 @@ function contest.run(tool, workload)
   measure.finish(contest.start(dir, "mkfifo gate; " .. (workload.prepare or "")))
   -- The workload waits inside a shell of its own, as a peer cannot follow an exec from a copy of this script.
   local target = contest.start(dir, "read go < gate; " .. workload.line)
-  local line = "PID=%d HZ=%d; %s%s %s 2>out.err"
+  local line = "PID=%d HZ=%d; exec 2>out.err; %s%s %s"
   local recorder =
     contest.start(dir, line:format(target:pid(), tool.hz or 999, TIMED, tool.program, tool.record))
   prof.system.wait(tool.ready)

@@ -44,7 +44,7 @@ function measure.bpf(pid)
     if id and not seen[id] and info:find "memlock" then
       seen[id] = true
       maps = maps + (id:find "map" and tonumber(info:match "memlock:%s*(%d+)") or 0)
-      if info:find "prog_type:%s*7\n" then
+      if info:find "\nprog_type:%s*7\n" then
         time = time + info:match "run_time_ns:%s*(%d+)"
       end
     end
