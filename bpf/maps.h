@@ -19,7 +19,7 @@ struct scratch {
     __u64 is_urgent; /* the record cannot wait for the drain thread's timer */
     struct process_info info;
     __u64 stack_top; /* 0 if unknown */
-    __u64 window_address;
+    __u64 window_address, window_size;
     __u64 interpreter_sp; /* while stepping out of a frame of a Lua interpreter; else 0 */
     struct unwind_state state;
     struct sample_record record;

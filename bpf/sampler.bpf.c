@@ -47,7 +47,7 @@ static __always_inline struct scratch *begin(struct task_struct *task, int sourc
     }
     work->word_count = 0;
     work->is_urgent = 0;
-    work->window_address = 1;
+    work->window_size = 0;
     work->record = (struct sample_record){
         .kind = RECORD_SAMPLE,
         .source = source,

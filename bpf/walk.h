@@ -5,21 +5,36 @@
 
 typedef struct scratch unwind_memory;
 
-/* One copy of an aligned block serves many frames. An unaligned one could run off the end of the stack. */
-static __always_inline int load_window(struct scratch *work, __u64 address)
+/*
+ * One copy serves many frames: of the live part of the address's block, from the stack pointer to the stack's
+ * top. It stays within the block, since the next one may not be mapped.
+ */
+__noinline int load_window(struct scratch *work, __u64 address)
 {
-    long failed = bpf_probe_read_user(work->window, BLOCK_BYTES, (void *)address);
-    work->window_address = failed ? 1 : address;
-    return failed != 0;
+    if (!work)
+        return -1;
+    __u64 start = address & ~(BLOCK_BYTES - 1), end = start + BLOCK_BYTES;
+    __u64 sp = work->state.regs[UW_SP] & ~7ULL, top = (work->stack_top | 7) + 1;
+    if (sp > start)
+        start = sp < address ? sp : address;
+    if (top > address && top < end)
+        end = top;
+    __u64 size = end - start;
+    OPAQUE(size);
+    if (size > BLOCK_BYTES || bpf_probe_read_user(work->window, size, (void *)start))
+        size = 0;
+    work->window_address = start;
+    work->window_size = size;
+    return size ? 0 : -1;
 }
 
 static __always_inline int unwind_read(struct scratch *work, __u64 address, __u64 *word)
 {
-    __u64 block = address & ~(BLOCK_BYTES - 1);
-    if (address & 7 || (block != work->window_address && load_window(work, block)))
+    if (address & 7 || (address - work->window_address >= work->window_size && load_window(work, address)))
         return -1;
-    OPAQUE(address);
-    *word = *(__u64 *)&work->window[address & (BLOCK_BYTES - 8)];
+    __u64 offset = address - work->window_address;
+    OPAQUE(offset);
+    *word = *(__u64 *)&work->window[offset & (BLOCK_BYTES - 8)];
     return 0;
 }
 
@@ -69,6 +84,7 @@ __noinline int walk_frame(struct scratch *work)
     __u64 slot = (address + work->info.space) * 0x9e3779b97f4a7c15ULL >> 54;
     OPAQUE(slot);
     struct cached_rule *entry = &work->cache[slot & (CACHE_ENTRIES - 1)];
+    OPAQUE(entry); /* or the compiler works its address out again for each field */
     if ((entry->address != address || entry->space != work->info.space) && !find_rule(work, entry, address))
         return 1;
     if (settings.lua && work->info.vm.layout.version == VM_LUAJIT &&
