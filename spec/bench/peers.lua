@@ -48,6 +48,19 @@ local function print_ratios(found)
   print(line:format(own / 1e3, own * of("prof", "samples") / 1e7 / of("prof", "target")))
 end
 
+-- The machine interrupts a program now and then with no profiler too.
+local function print_interruptions(found)
+  local alone = {}
+  for i = 1, measure.runs do
+    alone[i] = tonumber((support.must { contest.interrupted }))
+  end
+  print "  what the target loses to a sample, the timer's interrupt included:"
+  for _, tool in ipairs(contest.tools) do
+    local lost = found[tool.name] and measure.median(found[tool.name], "lost") - measure.median(alone)
+    io.write(lost and ("    %-12s %5.1f us\n"):format(tool.name, lost) or "")
+  end
+end
+
 local function why_not(tool, workload)
   return not support.has(tool.program) and "it is not installed"
     or tool.one_process and workload.forks and "it does not follow children"
@@ -73,13 +86,28 @@ local function compare(workload)
       local function of(field)
         return (measure.median(runs, field))
       end
-      local line = "  %-12s %5.1f%%  %6.3f (%.3f to %.3f) %7.3f  %7.1f  %7.1f"
-      print(line:format(tool.name, 100 * of "whole", cpu, least, most, of "wait", of "rss", of "maps"))
+      local line = "  %-12s %5.1f%%  %6.3f (%.3f to %.3f) %7.3f  %7.1f  %7.1f  %s"
+      print(
+        line:format(
+          tool.name,
+          100 * of "whole",
+          cpu,
+          least,
+          most,
+          of "wait",
+          of "rss",
+          of "maps",
+          runs[1].remark or ""
+        )
+      )
     else
       print(("  %-12s cannot run: %s"):format(tool.name, why_not(tool, workload)))
     end
   end
   print_ratios(found)
+  if found.prof[1].lost then
+    print_interruptions(found)
+  end
   io.stdout:flush()
 end
 

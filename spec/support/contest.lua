@@ -16,6 +16,7 @@ local LOAD = "until redis-cli -s socket ping; do sleep .05; done; "
 contest.MOUNT_TRACEFS = "mount -t tmpfs none /sys/kernel/debug && mkdir /sys/kernel/debug/tracing && "
   .. "mount -t tracefs tracefs /sys/kernel/debug/tracing"
 
+contest.interrupted = support.fixture "bench/interrupted.c"
 contest.shapes = support.fixture("stacks/shapes.c", "gcc -O2 -fno-builtin -fomit-frame-pointer")
 
 -- Each line runs in a scratch folder.
@@ -31,7 +32,7 @@ contest.workloads = {
   { name = "g++", line = ("g++ -xc++ -c %stemplates.txt -o o"):format(FIXTURES), forks = true },
   { name = "node", line = "exec node " .. FIXTURES .. "load.js" },
   { name = "200-short", line = "for i in $(seq 200); do ls -l /usr/bin >/dev/null; done", forks = true },
-  { name = "30-frames", line = "exec " .. contest.shapes .. " deep 3000 23" },
+  { name = "30-frames", line = ("exec %s > lost"):format(contest.interrupted) },
   { name = "900-frames", line = "exec " .. contest.shapes .. " deep 3000 893" },
 }
 
@@ -106,6 +107,11 @@ contest.tools = {
     ready = 1,
     inspect = function(dir, run)
       run.whole = contest.whole_share(dir / "out.pb")
+      -- On a kernel with no /proc/modules it walks the stacks and then drops them.
+      if assert(prof.load(dir / "out.pb")):size() == 0 then
+        run.whole = (support.read(dir / "out.err"):match ".*successfully unwound: ([%d.]+)" or 0) / 100
+        run.remark = "whole by its own count: it wrote an empty profile"
+      end
     end,
   },
 }
@@ -159,6 +165,7 @@ function contest.run(tool, workload)
     run.rss = math.max(run.rss, peak())
   end
   run.wait, run.memory = measure.seconds(ended), run.rss + run.maps
+  run.lost = tonumber(prof.system.read(dir / "lost") or "")
   tool.inspect(dir, run)
   return run
 end
