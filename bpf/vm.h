@@ -116,6 +116,7 @@ struct vm_walk {
     __u64 prototype, code, code_size, source, source_hash, hash;
     struct vm_identity identity;
     __u32 is_file;     /* its chunk is */
+    __u32 has_gap;     /* something that was to be hashed could not be read */
     __u32 is_thorough; /* always hash the names */
     __u32 names_left;  /* how many more prototypes have their names hashed */
     __u32 has_news;    /* a function was met for the first time */

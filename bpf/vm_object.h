@@ -50,7 +50,7 @@ VM_FUNCTION int vm_hash_text(struct vm_walk *walk, __u64 address, __u64 size)
     VM_OPAQUE(size);
     if (size > sizeof walk->text)
         size = sizeof walk->text;
-    vm_read(walk, walk->text, size, address);
+    walk->has_gap |= (__u32)vm_read(walk, walk->text, size, address);
     for (unsigned i = 0; i < sizeof walk->text / 8; i++)
         hash = vm_mix(hash, walk->text[i]);
     walk->hash = hash;
@@ -59,8 +59,11 @@ VM_FUNCTION int vm_hash_text(struct vm_walk *walk, __u64 address, __u64 size)
 
 VM_INLINE void vm_hash_name(struct vm_walk *walk, __u64 address)
 {
-    if (address && !vm_read(walk, walk->object, VM_STRING_TEXT, address) &&
-        walk->object[walk->info.layout.tag] == VM_STRING_TAG)
+    if (!address)
+        return;
+    if (vm_read(walk, walk->object, VM_STRING_TEXT, address))
+        walk->has_gap = 1;
+    else if (walk->object[walk->info.layout.tag] == VM_STRING_TAG)
         walk->hash = vm_mix(walk->hash, vm_int(walk->object, walk->info.layout.string.hash));
 }
 
@@ -72,7 +75,7 @@ VM_FUNCTION int vm_hash_names(struct vm_walk *walk, __u64 address, __u64 count, 
     if (!walk || !size || size > sizeof walk->items)
         return 0;
     __builtin_memset(walk->items, 0, sizeof walk->items);
-    vm_read(walk, walk->items, size, address);
+    walk->has_gap |= (__u32)vm_read(walk, walk->items, size, address);
     for (__u64 i = 0; i < VM_HASHED_NAMES; i++) {
         __u64 at = i * stride / 8;
         VM_OPAQUE(at);
@@ -92,7 +95,7 @@ VM_INLINE void vm_hash_array(struct vm_walk *walk, const struct vm_array *array,
 VM_INLINE void vm_identify_names(struct vm_walk *walk)
 {
     const __typeof__(walk->info.layout.prototype) *at = &walk->info.layout.prototype;
-    walk->hash = 0;
+    walk->hash = walk->has_gap = 0;
     if (walk->info.layout.version == VM_LUAJIT) {
         /* Constants lie below their address, and the names of variables end the prototype. */
         __u64 count = vm_int(walk->fields, at->constants.count),
@@ -106,7 +109,9 @@ VM_INLINE void vm_identify_names(struct vm_walk *walk)
         vm_hash_array(walk, &at->locals, 0);
         vm_hash_array(walk, &at->upvalues, 0);
     }
-    walk->identity.names = (__u32)walk->hash | 1;
+    /* A page may be swapped out, or being copied after a fork. Half a hash would pass for another function.
+     */
+    walk->identity.names = walk->has_gap ? 0 : (__u32)walk->hash | 1;
 }
 
 /* Finds a function among those met before, or adds it. */

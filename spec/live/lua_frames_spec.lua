@@ -163,6 +163,14 @@ describe("Lua frames", function()
     expect(profile, ";main chunk;resume;function;pcall;function;spin;")
   end)
 
+  it("keep their names after a time when those could not be read #host", function()
+    local host = support.fixture("lua/swapping.c", 'gcc -O2 -I/usr/include/lua5.4 "$IN" -llua5.4 -o "$OUT"')
+    local profile = lua_frames.record("bpf", {}, SPIN .. "hide(100) spin(0.3)", function(code)
+      return { host, code }
+    end)
+    expect(profile, ";main chunk;spin;", 120)
+  end)
+
   it("say so when recursion is too deep #host", function()
     local profile = run(
       "lua5.4",
