@@ -8,6 +8,10 @@
 #include "sampler/sample.h"
 #include "store/store.h"
 
+typedef struct stack_copy unwind_memory;
+#define unwind_read stack_copy_read
+#include "unwind.h"
+
 #define CHECK(condition) ((condition) ? (void)0 : (printf("line %d: %s\n", __LINE__, #condition), exit(1)))
 #define RING_SIZE 4096
 
@@ -135,6 +139,79 @@ static void check_store(void)
     store_free(&store);
 }
 
+#define STACK_WORDS 2048
+#define STACK_BASE 0x7000000ULL
+
+struct model_frame {
+    __u64 pc, sp, fp, aux;
+    struct unwind_rule rule;
+};
+
+/* Makes a call as some compiler might, and gives the callee with the rule that leads back. */
+static struct model_frame call(const struct model_frame *caller, __u64 *stack)
+{
+    __u64 cfa = caller->sp, *top = &stack[(cfa - STACK_BASE) / 8], size = 8 * (4 + below(20));
+    struct model_frame callee = {1 + below(1 << 20), cfa - size, caller->fp, caller->aux, {0}};
+    struct unwind_rule *rule = &callee.rule;
+    *rule =
+        (struct unwind_rule){.kind = RULE_CFA, .cfa_register = UW_SP, .cfa_offset = (__s32)size, .ra = -8};
+    top[-1] = caller->pc;
+    if (below(2)) {
+        top[-3] = caller->aux;
+        callee.aux = below(1 << 20);
+        rule->aux_offset = -24;
+        rule->places |= PLACE_AT_CFA << 4;
+    }
+    enum { KEEPS_FP, USES_FP, FRAME_RECORD, REALIGNED, NO_TABLES } style = below(UW_CALL_PUSH ? 5 : 4);
+    if (style == KEEPS_FP)
+        return callee;
+    top[-2] = caller->fp;
+    callee.fp = style == USES_FP ? below(1 << 20) : cfa - 16;
+    rule->fp_offset = -16;
+    rule->places |= PLACE_AT_CFA;
+    if (style != USES_FP) {
+        rule->cfa_register = UW_FP;
+        rule->cfa_offset = style == REALIGNED ? -16 : 16;
+    }
+    if (style == REALIGNED) {
+        top[-4] = cfa;
+        rule->flags = CFA_INDIRECT;
+    }
+    if (style == NO_TABLES)
+        *rule = (struct unwind_rule){.kind = RULE_FRAME_POINTER, .status = STATUS_JIT_CODE};
+    return callee;
+}
+
+/* With a word missing from the copy, a walk may stop early. It may not go astray. */
+static void check_unwind(void)
+{
+    static __u64 stack[STACK_WORDS];
+    struct model_frame frames[64] = {{1, STACK_BASE + sizeof stack, 0, 0, {.kind = RULE_STOP}}};
+    size_t depth = below(ARRAY_LENGTH(frames));
+    for (size_t i = 0; i < STACK_WORDS; i++)
+        stack[i] = STACK_BASE + 8 * below(STACK_WORDS);
+    for (size_t i = 1; i <= depth; i++)
+        frames[i] = call(&frames[i - 1], stack);
+    size_t hole = below(2) ? STACK_WORDS - 1 - below((frames[0].sp - frames[depth].sp) / 8) : 0;
+    struct stack_copy copy = {.count = 2};
+    copy.parts[0] = (struct stack_part){STACK_BASE, 8 * hole, (uint8_t *)stack};
+    copy.parts[1] = (struct stack_part){STACK_BASE + 8 * (hole + 1), 8 * (STACK_WORDS - hole - 1),
+                                        (uint8_t *)&stack[hole + 1]};
+    struct unwind_state state = {.known = UW_ALL, .address_mask = ~0ULL, .interrupted = 1};
+    state.regs[UW_PC] = frames[depth].pc;
+    state.regs[UW_SP] = frames[depth].sp;
+    state.regs[UW_FP] = frames[depth].fp;
+    state.regs[UW_AUX] = frames[depth].aux;
+    int status;
+    while ((status = unwind_step(&state, &frames[depth].rule, &copy)) == STATUS_WALKING) {
+        const struct model_frame *caller = &frames[--depth];
+        CHECK(state.regs[UW_PC] == caller->pc && state.regs[UW_SP] == caller->sp);
+        CHECK(state.known & UW_BIT(UW_FP) ? state.regs[UW_FP] == caller->fp : hole != 0);
+        CHECK(!(state.known & UW_BIT(UW_AUX)) || state.regs[UW_AUX] == caller->aux);
+    }
+    CHECK((status == STATUS_COMPLETE) == !depth && (hole || !depth));
+}
+
 static void check_table(void)
 {
     struct table table = {0};
@@ -156,11 +233,8 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*check)(void);
-    } parts[] = {{"wire", check_wire},
-                 {"perf-ring", check_perf_ring},
-                 {"bpf-ring", check_bpf_ring},
-                 {"store", check_store},
-                 {"table", check_table}};
+    } parts[] = {{"wire", check_wire},     {"perf-ring", check_perf_ring}, {"bpf-ring", check_bpf_ring},
+                 {"unwind", check_unwind}, {"store", check_store},         {"table", check_table}};
     for (size_t i = 0; argc == 3 && i < ARRAY_LENGTH(parts); i++) {
         if (strcmp(argv[1], parts[i].name) != 0)
             continue;

@@ -5,6 +5,7 @@ describe("on random input", function()
     wire = "the wire decoder takes sound records, and rejects short, oversized and inconsistent ones",
     ["perf-ring"] = "the perf ring's reader gives each record once, joined where it wraps",
     ["bpf-ring"] = "the kernel ring's reader skips discarded records and waits for busy ones",
+    unwind = "the unwind step retraces any chain of calls, and stops where a word that it needs is missing",
     store = "the stack store gives equal stacks one id, and gives them back",
     table = "the hash table agrees with an array",
   } do
