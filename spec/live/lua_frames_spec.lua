@@ -46,9 +46,14 @@ local function expect_split(profile)
     weights[name] = sampling.weight(profile, ";" .. name .. ";")
     total = total + weights[name]
   end
-  assert.near(0.5, weights.half / total, 0.02)
-  assert.near(0.3, weights.third / total, 0.02)
-  assert.near(0.2, weights.fifth / total, 0.02)
+  local account = ("%d of %d ns are in the three; %d samples lost"):format(
+    total,
+    profile:total(),
+    profile:stats().lost
+  )
+  assert.near(0.5, weights.half / total, 0.02, account)
+  assert.near(0.3, weights.third / total, 0.02, account)
+  assert.near(0.2, weights.fifth / total, 0.02, account)
 end
 
 describe("Lua frames", function()
