@@ -26,7 +26,7 @@ watching.each(args, session, function(sample)
     frames[#frames + 1] = names.marked(frame)
   end
   local call = sample.args and ("(%#x, %#x, %#x, %#x, %#x, %#x)"):format(table.unpack(sample.args)) or ""
-  local result = args.returns and sample.result and (" = %#x"):format(sample.result) or ""
+  local result = sample.result and (" = %#x"):format(sample.result) or ""
   local when = ("%.6f cpu %d #%d"):format(sample.time / 1e9, sample.cpu, sample.sequence)
   local who = ("%s %d/%d"):format(sample.comm, sample.pid, sample.tid)
   local line = ("%s %s %d %s"):format(when, who, sample.weight, table.concat(frames, ";"))
