@@ -106,7 +106,7 @@ static int read_headers(struct object *object, struct error *error)
 {
     if (!file_identity_of(object->fd, &object->identity))
         return error_errno(error, "cannot read %s", object->path);
-    if (starts_as_elf(object->fd) && is_mostly_holes(object->fd))
+    if (is_mostly_holes(object->fd) && starts_as_elf(object->fd))
         return error_set(error, EFBIG, "%s is larger than %d MiB, and nearly all holes", object->path,
                          MAX_SPARSE_SIZE >> 20);
     elf_version(EV_CURRENT);

@@ -17,8 +17,8 @@ struct changes {
     size_t applied;
     uint64_t collected;
     bool must_rescan;
-    bool
-        skips_strangers; /* the events see every process, but only the known ones and their children matter */
+    /* The events see every process, but only the known ones and their children matter. */
+    bool skips_strangers;
     __u64 spare[PERF_RECORD_MAX / 8];
 };
 

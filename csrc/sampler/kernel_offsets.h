@@ -6,6 +6,5 @@
 
 #define KERNEL_TYPES_PATH "/sys/kernel/btf/vmlinux"
 
-/* Reads only the start of that file: the types around a task are among the kernel's first.
- */
+/* Reads only the start of that file: the types around a task are among the kernel's first. */
 int kernel_offsets_read(struct kernel_offsets *offsets, struct error *error);
