@@ -5,7 +5,7 @@ local prof = require "prof"
 local support = require "spec.support"
 
 local dir <close> = support.folder()
-local shapes = support.fixture("stacks/shapes.c", "gcc -O2 -fno-builtin -fomit-frame-pointer")
+local shapes = require("spec.support.contest").shapes
 local lives = support.fixture("stacks/lives.c", "gcc -O2 -fomit-frame-pointer -pthread")
 
 for _, case in ipairs { { 2, 300 }, { 256, 3000 }, { 256, 30000 } } do

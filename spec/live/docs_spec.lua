@@ -1,12 +1,8 @@
 -- Runs the manual's examples: the blocks marked exactly lua or sh, in order, in one empty folder for each page.
-local prof = require "prof"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
-local pages = { "README.md" }
-for _, name in ipairs(prof.system.list "docs") do
-  pages[#pages + 1] = name:find "%.md$" and "docs/" .. name or nil
-end
+local pages = support.pages()
 
 describe("the manual #host #unsanitized", function()
   for _, page in ipairs(pages) do

@@ -7,9 +7,7 @@ local support = require "spec.support"
 -- Page faults are sampled without fail, however busy the machine is.
 local RECORD = "$prof record -e page-faults -c 1 --stacks user "
 
-local function run(folder, line)
-  return support.run(("cd %s && export prof=%s && %s"):format(folder.path, support.prof, line))
-end
+local run = support.run_in
 
 local function balances(stats)
   assert.equal(stats.taken, stats.samples + stats.filtered + stats.lost)

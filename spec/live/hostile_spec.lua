@@ -4,9 +4,7 @@ local prof = require "prof"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
-local function run(folder, line)
-  return support.run(("cd %s && prof=%s && %s"):format(folder.path, support.prof, line))
-end
+local run = support.run_in
 
 local function secret_keeper()
   local frame_pointer = prof.system.identity().machine == "x86_64" and "rbp" or "x29"

@@ -11,9 +11,7 @@ describe("prof record #host", function()
     work = sampling.lives() .. " work 100"
   end)
 
-  local function run(folder, line)
-    return support.run(("cd %s && prof=%s && %s"):format(folder.path, support.prof, line))
-  end
+  local run = support.run_in
 
   it("prints a table and writes a flame graph, then accounts for the recording in its last line", function()
     local folder <close> = support.folder()

@@ -70,6 +70,20 @@ function support.folder()
   })
 end
 
+-- Runs a shell line in a scratch folder, with the command under test in $prof.
+function support.run_in(folder, line)
+  return support.run(("cd %s && export prof=%s && %s"):format(folder.path, support.prof, line))
+end
+
+-- The README, then the pages of the manual.
+function support.pages()
+  local pages = {}
+  for page in support.must("echo README.md docs/*.md"):gmatch "%S+" do
+    pages[#pages + 1] = page
+  end
+  return pages
+end
+
 -- Guests have no compiler: spec/vm/run runs the script on the host, with the guest's cross compilers on PATH.
 local function run_on_host(script)
   local request = "/run/host/fixture.request"

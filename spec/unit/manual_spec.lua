@@ -4,10 +4,7 @@ local prof = require "prof"
 local sorted_keys = require("prof.view.names").sorted_keys
 local support = require "spec.support"
 
-local pages = { "README.md" }
-for _, name in ipairs(prof.system.list "docs") do
-  pages[#pages + 1] = name:find "%.md$" and "docs/" .. name or nil
-end
+local pages = support.pages()
 
 local function set_of(text, pattern)
   local set = {}
