@@ -20,12 +20,13 @@ WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wfor
 PROF_CPPFLAGS = -std=c11 -D_GNU_SOURCE -Icsrc -Ibpf -isystem $(LUA_INCDIR) \
 	-DPROF_BPF_OBJECT='"$(BUILD)/bpf/sampler.bpf.o"'
 PROF_CFLAGS = $(PROF_CPPFLAGS) -fPIC -fvisibility=hidden -pthread -MMD -MP $(WARNINGS)
-LIBS = -lbpf -ldw -lelf -liberty -llzma -lz -lm -pthread
+LIBS = -lbpf -ldw -lelf -liberty -llzma -lz $(if $(filter x86_64,$(ARCH)),-lZydis) -lm -pthread
 BPF_CFLAGS = -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -ffreestanding -MMD -MP \
 	-D__$(ARCH)__ -Ibpf -idirafter /usr/include -idirafter /usr/include/$(shell uname -m)-linux-gnu
 
 BUILD_PACKAGES = make clang libc6-dev lua5.4 liblua5.4-dev libbpf-dev libelf-dev libdw-dev libiberty-dev \
-	liblzma-dev zlib1g-dev libpfm4-dev libdebuginfod-dev libcurl4-openssl-dev lua-argparse lua-cjson lua-zlib
+	liblzma-dev zlib1g-dev libzydis-dev libpfm4-dev libdebuginfod-dev libcurl4-openssl-dev lua-argparse \
+	lua-cjson lua-zlib
 TEST_PACKAGES = lua-busted xz-utils gcc g++ binutils
 
 SOURCES = $(wildcard csrc/*/*.c)

@@ -30,6 +30,7 @@ external_dependencies = {
   LZMA = { header = "lzma.h" },
   PFM = { header = "perfmon/pfmlib.h" },
   ZLIB = { header = "zlib.h" },
+  ZYDIS = { header = "Zydis/Zydis.h" },
 }
 
 build = {
