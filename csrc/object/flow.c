@@ -62,7 +62,8 @@ bool flow_decode(const uint8_t *code, size_t size, uint64_t address, struct flow
     if ((word & 0x7c000000) == 0x14000000) { /* b, bl */
         flow->kind = word >> 31 ? FLOW_CALL : FLOW_JUMP;
         flow->target = relative(address, word, 0, 26);
-    } else if ((word & 0xff000000) == 0x54000000 || (word & 0x7c000000) == 0x34000000) { /* b.cond, cbz, tbz */
+    } else if ((word & 0xff000000) == 0x54000000 ||
+               (word & 0x7c000000) == 0x34000000) { /* b.cond, cbz, tbz */
         flow->kind = FLOW_BRANCH;
         flow->target = relative(address, word, 5, (word & 0x7e000000) == 0x36000000 ? 14 : 19);
     } else if ((word & 0xfe9ff000) == 0xd61f0000) { /* br, blr and ret, with authentication or not */
