@@ -14,6 +14,8 @@
 #define UW_LAST_PRESERVED 5
 #define UW_RESULT 10
 #define UW_ARGUMENTS 14, 13, 12, 11, 9, 8
+#define UW_GO_ARGUMENTS 10, 5, 11, 14, 13, 9
+#define UW_GOROUTINE 1
 #define UW_CALL_PUSH 8 /* what a call adds to the stack */
 #define UW_IS_32_BIT(regs) (((regs)[17] & 0xffff) == 0x23)
 /* Where a signal frame keeps the interrupted registers, and in which order. */
@@ -33,6 +35,8 @@
 #define UW_LAST_PRESERVED 28
 #define UW_RESULT 0
 #define UW_ARGUMENTS 0, 1, 2, 3, 4, 5
+#define UW_GO_ARGUMENTS UW_ARGUMENTS
+#define UW_GOROUTINE 28
 #define UW_CALL_PUSH 0
 #define UW_IS_32_BIT(regs) ((regs)[33] & 0x10)
 #define UW_SIGNAL_OFFSET 312

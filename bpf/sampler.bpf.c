@@ -1,4 +1,5 @@
 /* The programs: each source of samples, and the hook that follows new tasks. */
+#include "calls.h"
 #include "select.h"
 #include "send.h"
 #include "walk.h"
@@ -128,10 +129,11 @@ __noinline int finish(struct scratch *work)
     return 0;
 }
 
-static __always_inline void end_span(struct task_struct *task, int source, __u64 key, __u64 result)
+static __always_inline void end_span(struct task_struct *task, int source, __u64 key, __u64 result,
+                                     __u64 start)
 {
-    struct span_end_record record = {RECORD_SPAN_END,    source, 0,     tid_of(task),
-                                     bpf_ktime_get_ns(), key,    result};
+    struct span_end_record record = {RECORD_SPAN_END,    source, 0,      tid_of(task),
+                                     bpf_ktime_get_ns(), key,    result, start};
     struct shared *common = only_value(&shared);
     if (bpf_ringbuf_output(own_ring(), &record, sizeof record, wake_flag(0)) && common)
         common->last_lost_end = record.time;
@@ -207,12 +209,36 @@ int on_switch(__u64 *context)
 {
     struct task_struct *next = (void *)context[2];
     if (is_wanted(next))
-        end_span(next, SOURCE_BLOCKED, switches_of(next), 0);
+        end_span(next, SOURCE_BLOCKED, switches_of(next), WAIT_RUNS, 0);
     struct scratch *work = begin_blocked(bpf_get_current_task_btf(), (__u8)context[0] ? 0 : context[3]);
     if (work) {
         add_kernel_stack(work, context);
         finish(work);
     }
+    return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int on_wake(__u64 *context)
+{
+    struct task_struct *task = (void *)context[0];
+    if (is_wanted(task))
+        end_span(task, SOURCE_BLOCKED, switches_of(task), WAIT_WOKEN, 0);
+    return 0;
+}
+
+/* A new task waits for a CPU before it has run any code of its own. */
+SEC("tp_btf/sched_wakeup_new")
+int on_first_wake(__u64 *context)
+{
+    struct task_struct *task = (void *)context[0];
+    struct scratch *work = begin_blocked(task, 0);
+    if (!work)
+        return 0;
+    if (settings.kernel_stacks)
+        count_kernel_frames(work, bpf_get_task_stack(task, work->words, MAX_KERNEL_FRAMES * 8, 0));
+    send_record(work);
+    work->busy = 0;
     return 0;
 }
 
@@ -233,7 +259,7 @@ int on_each_task(struct task_iterator_context *context)
     send_sample(work, task);
     /* If it ran meanwhile, the copy may be torn and the span's end has gone ahead of its start. */
     if (OPTIONAL_READ(task, task_on_cpu) || switches_of(task) != work->record.weight)
-        end_span(task, SOURCE_BLOCKED, work->record.weight, SPAN_CANCELLED);
+        end_span(task, SOURCE_BLOCKED, work->record.weight, WAIT_CANCELLED, 0);
     work->elsewhere = 0;
     work->busy = 0;
     char progress = 0;
@@ -245,18 +271,29 @@ SEC("uprobe")
 int on_call(__u64 *regs)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    __u64 cookie = bpf_get_attach_cookie(regs);
-    struct scratch *work = is_wanted(task) ? begin(task, SOURCE_PROBE + PROBE_NUMBER(cookie), 0) : NULL;
+    if (!is_wanted(task))
+        return 0;
+    __u64 cookie = bpf_get_attach_cookie(regs), time = bpf_ktime_get_ns();
+    struct call_key key = call_key_of(pid_of(task), regs, cookie);
+    /* Even a call that is filtered out or lost is noted, so that its end is not taken for another's. */
+    if (cookie & (PROBE_RETURNS | PROBE_LOOPS) && !call_starts(key, regs, cookie, time))
+        return 0;
+    struct scratch *work = begin(task, SOURCE_PROBE + PROBE_NUMBER(cookie), 0);
     if (!work)
         return 0;
-    const int arguments[PROBE_ARGUMENTS] = {UW_ARGUMENTS};
+    const int of_c[PROBE_ARGUMENTS] = {UW_ARGUMENTS}, of_go[PROBE_ARGUMENTS] = {UW_GO_ARGUMENTS};
 #pragma unroll
-    for (int i = 0; i < PROBE_ARGUMENTS; i++)
-        work->words[i] = regs[arguments[i]];
-    work->word_count = work->record.argument_count = PROBE_ARGUMENTS;
-    __u64 sp = regs[UW_SP];
+    for (int i = 0; i < PROBE_ARGUMENTS; i++) {
+        __u64 in_c = regs[of_c[i]], in_go = regs[of_go[i]];
+        OPAQUE(in_c); /* the verifier allows only fixed offsets into the context */
+        OPAQUE(in_go);
+        work->words[i] = cookie & PROBE_GO ? in_go : in_c;
+    }
+    work->words[PROBE_ARGUMENTS] = cookie & PROBE_OPEN ? key.caller : 0;
+    work->word_count = work->record.argument_count = PROBE_WORDS;
+    work->record.time = time;
     work->record.kind = cookie & PROBE_RETURNS ? RECORD_SPAN_START : RECORD_SAMPLE;
-    work->record.weight = cookie & PROBE_RETURNS ? sp : 1;
+    work->record.weight = cookie & PROBE_RETURNS ? call_id(&key) : 1;
     if (cookie & PROBE_NO_STACK) {
         send_record(work);
         work->busy = 0;
@@ -266,13 +303,15 @@ int on_call(__u64 *regs)
     return 0;
 }
 
-SEC("uretprobe")
+SEC("uprobe")
 int on_return(__u64 *regs)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    int source = SOURCE_PROBE + PROBE_NUMBER(bpf_get_attach_cookie(regs));
-    if (is_wanted(task))
-        end_span(task, source, regs[UW_SP] - UW_CALL_PUSH, regs[UW_RESULT]);
+    __u64 cookie = bpf_get_attach_cookie(regs);
+    struct call_key key = call_key_of(pid_of(task), regs, cookie);
+    __u64 start = call_ends(key, regs, cookie);
+    if (start && cookie & PROBE_RETURNS)
+        end_span(task, SOURCE_PROBE + PROBE_NUMBER(cookie), call_id(&key), regs[UW_RESULT], start);
     return 0;
 }
 

@@ -95,7 +95,18 @@ struct cpu_counts {
     __u64 spent; /* nanoseconds, on the samples that were kept */
 };
 
-/* A probe's attach cookie. */
+/* A probe's attach cookie is its number and these. */
 #define PROBE_NUMBER(cookie) ((cookie)&0x7f)
-#define PROBE_RETURNS 0x100
-#define PROBE_NO_STACK 0x200
+enum probe_flag {
+    PROBE_RETURNS = 1 << 8, /* a sample lasts until the call ends */
+    PROBE_NO_STACK = 1 << 9,
+    PROBE_GO = 1 << 10,
+    PROBE_LOOPS = 1 << 11,        /* the function jumps to its own start */
+    PROBE_OPEN = 1 << 12,         /* it may end by a jump to where there is no probe */
+    PROBE_TRAMPOLINE = 1 << 13,   /* the kernel's return probe sees it end */
+    PROBE_END = 1 << 14,          /* these places are where it ends, not where it starts */
+    PROBE_AFTER_RETURN = 1 << 15, /* and the return has been made */
+};
+
+#define MAX_CALLS (1 << 16)
+#define MAX_DISPLACED_CALLS (1 << 14)

@@ -7,6 +7,7 @@
 #define MAX_COPIED_BLOCKS 64
 #define MAX_RUNTIME_WORDS 2048
 #define PROBE_ARGUMENTS 6
+#define PROBE_WORDS (PROBE_ARGUMENTS + 1) /* then, with PROBE_OPEN, the return address */
 #define COMM_SIZE 16
 #define MAX_RECORD_WORDS (MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_RUNTIME_WORDS + 1)
 
@@ -63,8 +64,12 @@ struct stack_block {
     (sizeof(struct sample_record) + 8UL * MAX_RECORD_WORDS + sizeof(struct unwind_state) +                   \
      MAX_COPIED_BLOCKS * sizeof(struct stack_block))
 
-/* The result of blocked time whose start is not to be trusted. */
-#define SPAN_CANCELLED 1
+/* The result of blocked time. */
+enum wait_end {
+    WAIT_RUNS,
+    WAIT_CANCELLED, /* its start is not to be trusted */
+    WAIT_WOKEN,     /* from now on it waits for a CPU */
+};
 
 struct span_end_record {
     __u8 kind, source;
@@ -73,8 +78,9 @@ struct span_end_record {
     __u64 time;
     __u64 key;
     __u64 result;
+    __u64 start; /* of a call */
 };
 
 _Static_assert(sizeof(struct sample_record) == 88, "no padding, which would leak kernel memory");
-_Static_assert(sizeof(struct span_end_record) == 32, "no padding");
+_Static_assert(sizeof(struct span_end_record) == 40, "no padding");
 _Static_assert(sizeof(struct unwind_state) % 8 == 0, "records are whole words");

@@ -1,9 +1,9 @@
 #include "bind/event.h"
 
 #include <errno.h>
-#include <sys/mount.h>
 
 #include "base/file.h"
+#include "perf/tracefs.h"
 #include "perf/vendor.h"
 
 #define MOUNT "prof.mount"
@@ -60,11 +60,7 @@ static int list_vendor_events(lua_State *L)
 static int mount_tracefs(lua_State *L)
 {
     int *root = bind_new(L, MOUNT, sizeof *root, 0);
-    *root = -1;
-    int context = fsopen("tracefs", FSOPEN_CLOEXEC);
-    if (context >= 0 && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
-        *root = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
-    file_close(&context);
+    *root = tracefs_mount(false);
     return *root >= 0;
 }
 

@@ -36,3 +36,14 @@ void bind_push_frames(lua_State *L, const struct named_address *named);
 int bind_listing(lua_State *L);
 int bind_parse_addresses(lua_State *L);
 int bind_read_input(lua_State *L);
+
+/* Pushes a closed handle. */
+struct object **bind_new_elf(lua_State *L);
+struct object *bind_check_elf(lua_State *L, int index);
+/*
+ * namer:exits(elf, address) -> the fields of a struct exits, with the names of its slots ("" if not known) as
+ * `imports`; or for a stub, the name of the function that it leads to
+ */
+int bind_exits(lua_State *L);
+/* elf:callers(function, limit) -> return addresses */
+int bind_callers(lua_State *L);

@@ -4,6 +4,7 @@
 #include "bind/event.h"
 #include "bind/frames.h"
 #include "bind/ledger.h"
+#include "bind/naming.h"
 #include "bind/task_filter.h"
 #include "sampler/session.h"
 
@@ -87,13 +88,43 @@ static int add(lua_State *L)
     return push_outcome(L, session_add(check_session(L), &target, &error), &error);
 }
 
-/* probe(path, offset, returns, stack) */
+/* probe(number, { flag = true ... }, { { path, offset } ... }) */
 static int add_probe(lua_State *L)
 {
-    struct probe probe = {luaL_checkstring(L, 2), (__u64)luaL_checkinteger(L, 3), lua_toboolean(L, 4),
-                          lua_toboolean(L, 5)};
+    static const struct {
+        const char *name;
+        unsigned bit;
+    } flags[] = {
+        {"returns", PROBE_RETURNS}, {"no_stack", PROBE_NO_STACK},
+        {"is_go", PROBE_GO},        {"loops", PROBE_LOOPS},
+        {"is_open", PROBE_OPEN},    {"trampoline", PROBE_TRAMPOLINE},
+        {"is_end", PROBE_END},      {"after_return", PROBE_AFTER_RETURN},
+    };
+    struct probe probe = {.number = (unsigned)luaL_checkinteger(L, 2), .site_count = lua_rawlen(L, 4)};
+    luaL_argcheck(L, lua_istable(L, 4) && probe.site_count, 4, "no sites");
+    for (size_t i = 0; i < ARRAY_LENGTH(flags); i++)
+        probe.flags |= bind_get_boolean(L, 3, flags[i].name) ? flags[i].bit : 0;
+    struct site *sites = lua_newuserdatauv(L, probe.site_count * sizeof *sites, 0);
+    for (size_t i = 0; i < probe.site_count; i++) {
+        lua_rawgeti(L, 4, (lua_Integer)i + 1);
+        luaL_argcheck(L, lua_getfield(L, -1, "path") == LUA_TSTRING, 4, "a site has no path");
+        sites[i] = (struct site){lua_tostring(L, -1), (__u64)bind_get_integer(L, -2, "offset", 0)};
+        lua_pop(L, 2);
+    }
+    probe.sites = sites;
     struct error error;
     return push_outcome(L, session_add_probe(check_session(L), &probe, &error), &error);
+}
+
+/* next_file() -> a handle that holds the file open, its path, and one by which we reach it; or nothing */
+static int next_file(lua_State *L)
+{
+    struct object **handle = bind_new_elf(L);
+    if (!(*handle = session_next_file(check_session(L))))
+        return 0;
+    lua_pushstring(L, (*handle)->path);
+    lua_pushfstring(L, "/proc/thread-self/fd/%d", (*handle)->fd);
+    return 3;
 }
 
 static int enable(lua_State *L)
@@ -161,13 +192,21 @@ static void push_counts(lua_State *L, const struct session_counts *counts)
         const char *name;
         __u64 value;
     } fields[] = {
-        {"taken", counts->taken},         {"samples", counts->samples},
-        {"weight", counts->weight},       {"filtered", counts->filtered},
-        {"copied", counts->copied},       {"unqueued", counts->unqueued},
-        {"throttles", counts->throttles}, {"lost_changes", counts->lost_changes},
-        {"untracked", counts->untracked}, {"counted", counts->counted},
-        {"drain_time", counts->drain_ns}, {"kernel_time", counts->kernel_ns},
-        {"buffer", counts->buffer},       {"kernel_memory", counts->kernel_bytes},
+        {"taken", counts->taken},
+        {"samples", counts->samples},
+        {"weight", counts->weight},
+        {"filtered", counts->filtered},
+        {"copied", counts->copied},
+        {"unqueued", counts->unqueued},
+        {"throttles", counts->throttles},
+        {"lost_changes", counts->lost_changes},
+        {"untracked", counts->untracked},
+        {"counted", counts->counted},
+        {"drain_time", counts->drain_ns},
+        {"kernel_time", counts->kernel_ns},
+        {"stale_probes", counts->stale_probes},
+        {"buffer", counts->buffer},
+        {"kernel_memory", counts->kernel_bytes},
     };
     lua_newtable(L);
     for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
@@ -221,11 +260,10 @@ static int close_session(lua_State *L)
 void bind_open_session(lua_State *L)
 {
     static const luaL_Reg methods[] = {
-        {"add", add},           {"probe", add_probe},   {"enable", enable},
-        {"rate", set_rate},     {"filter", set_filter}, {"hand_over", hand_over},
-        {"mark", mark},         {"flush", flush},       {"fd", get_fd},
-        {"poll", poll_session}, {"counts", get_counts}, {"ledger", get_ledger},
-        {"cut", cut},           {NULL, NULL},
+        {"add", add},           {"probe", add_probe},     {"enable", enable},     {"rate", set_rate},
+        {"filter", set_filter}, {"hand_over", hand_over}, {"mark", mark},         {"flush", flush},
+        {"fd", get_fd},         {"poll", poll_session},   {"counts", get_counts}, {"ledger", get_ledger},
+        {"cut", cut},           {"next_file", next_file}, {NULL, NULL},
     };
     bind_class(L, SESSION, methods, close_session);
     bind_open_ledger(L);

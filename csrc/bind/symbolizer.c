@@ -33,6 +33,16 @@ struct symbolizer *bind_check_namer(lua_State *L, int index)
     return check_open(L, index, NAMER);
 }
 
+struct object **bind_new_elf(lua_State *L)
+{
+    return bind_new(L, ELF_FILE, sizeof(void *), 0);
+}
+
+struct object *bind_check_elf(lua_State *L, int index)
+{
+    return check_open(L, index, ELF_FILE);
+}
+
 static uint64_t check_address(lua_State *L, int index)
 {
     return (uint64_t)luaL_checkinteger(L, index);
@@ -141,7 +151,7 @@ static int resident(lua_State *L)
 static int find_elf(lua_State *L)
 {
     const char *build_id = luaL_checkstring(L, 2);
-    struct object **handle = bind_new(L, ELF_FILE, sizeof(void *), 0);
+    struct object **handle = bind_new_elf(L);
     struct sections *file = debug_file_by_id(&bind_check_namer(L, 1)->search, -1, build_id);
     *handle = file ? object_ref(file->object) : NULL;
     sections_close(file);
@@ -168,7 +178,7 @@ static int open_elf(lua_State *L)
 {
     const char *path = luaL_optstring(L, 1, NULL), *root = luaL_optstring(L, 2, NULL);
     const char *link = root ? luaL_checkstring(L, 3) : NULL;
-    struct object **handle = bind_new(L, ELF_FILE, sizeof(void *), 0);
+    struct object **handle = bind_new_elf(L);
     struct error error;
     *handle = !path  ? object_open_vdso(&error)
               : root ? open_mapped(path, root, link, &error)
@@ -182,13 +192,16 @@ static int close_elf(lua_State *L)
     return 0;
 }
 
-/* elf:describe() -> { build_id, inode, segments = the executable ones, each { address, offset, size } } */
+/* elf:describe() -> { build_id, inode, identity, segments = the executable ones, each { address, offset, size
+ * } } */
 static int describe_elf(lua_State *L)
 {
     const struct object *object = check_open(L, 1, ELF_FILE);
     lua_createtable(L, 0, 3);
     bind_set_string(L, "build_id", object->build_id[0] ? object->build_id : NULL);
     bind_set_integer(L, "inode", (lua_Integer)object->identity.inode);
+    lua_pushlstring(L, (const char *)&object->identity, sizeof object->identity);
+    lua_setfield(L, -2, "identity");
     lua_newtable(L);
     for (size_t i = 0; i < object->segments.count; i++) {
         const struct segment *segment = &object->segments.items[i];
@@ -244,10 +257,10 @@ static int jit_version(lua_State *L)
 void bind_open_symbolizer(lua_State *L)
 {
     static const luaL_Reg namer[] = {
-        {"frames", frames},         {"listing", bind_listing}, {"jit", jit_frames}, {"elf", find_elf},
-        {"address_of", address_of}, {"resident", resident},    {NULL, NULL},
+        {"frames", frames},         {"listing", bind_listing}, {"jit", jit_frames},   {"elf", find_elf},
+        {"address_of", address_of}, {"resident", resident},    {"exits", bind_exits}, {NULL, NULL},
     };
-    static const luaL_Reg elf[] = {{"describe", describe_elf}, {NULL, NULL}};
+    static const luaL_Reg elf[] = {{"describe", describe_elf}, {"callers", bind_callers}, {NULL, NULL}};
     static const luaL_Reg jit[] = {{"add_dump", add_dump}, {"version", jit_version}, {NULL, NULL}};
     static const luaL_Reg functions[] = {
         {"namer", new_namer},

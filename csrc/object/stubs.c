@@ -100,6 +100,23 @@ static const struct elf_section *plt_at(struct sections *code, uint64_t address)
     return NULL;
 }
 
+const char *stubs_slot_target(struct plt_slots *slots, struct sections *code, struct symbols *symbols,
+                              uint64_t slot)
+{
+    if (!slots->is_loaded && code->object->is_64_bit) {
+        load_relocations(slots, sections_find(code, ".rela.plt"));
+        load_relocations(slots, sections_find(code, ".rela.dyn"));
+        spans_sort(&slots->spans);
+        slots->is_loaded = true;
+    }
+    const struct span *span = slot ? spans_find(&slots->spans, slot) : NULL;
+    const struct plt_target *target = span ? &slots->targets.items[span->value] : NULL;
+    struct symbol resolver;
+    if (target && target->symbol)
+        return symbols_entry_name(sections_at(code, target->table), target->symbol);
+    return target && symbols_find(symbols, code->object, target->resolver, &resolver) ? resolver.name : NULL;
+}
+
 const char *stubs_plt_target(struct plt_slots *slots, struct sections *code, struct symbols *symbols,
                              uint64_t address, uint64_t *start)
 {
@@ -107,22 +124,9 @@ const char *stubs_plt_target(struct plt_slots *slots, struct sections *code, str
     struct object *object = code->object;
     if (!plt)
         return NULL;
-    if (!slots->is_loaded && object->is_64_bit) {
-        load_relocations(slots, sections_find(code, ".rela.plt"));
-        load_relocations(slots, sections_find(code, ".rela.dyn"));
-        spans_sort(&slots->spans);
-        slots->is_loaded = true;
-    }
     uint64_t slot = object->machine == EM_AARCH64 ? arm64_slot(object, plt, address, start)
                                                   : x86_slot(object, plt, address, start);
-    const struct span *span = slot ? spans_find(&slots->spans, slot) : NULL;
-    const struct plt_target *target = span ? &slots->targets.items[span->value] : NULL;
-    const char *name = NULL;
-    struct symbol resolver;
-    if (target && target->symbol)
-        name = symbols_entry_name(sections_at(code, target->table), target->symbol);
-    else if (target && symbols_find(symbols, object, target->resolver, &resolver))
-        name = resolver.name;
+    const char *name = stubs_slot_target(slots, code, symbols, slot);
     if (name && name[0])
         return name;
     *start = plt->address;

@@ -16,6 +16,9 @@ struct plt_slots {
  */
 const char *stubs_plt_target(struct plt_slots *slots, struct sections *code, struct symbols *symbols,
                              uint64_t address, uint64_t *start);
+/* The function whose address the loader puts in a slot of the GOT; NULL if there is none. */
+const char *stubs_slot_target(struct plt_slots *slots, struct sections *code, struct symbols *symbols,
+                              uint64_t slot);
 void stubs_free(struct plt_slots *slots);
 /* The function that is nothing but a jump to `start`, as most of the vDSO's exports are. */
 bool stubs_find_jump_to(struct symbols *symbols, const struct object *code, uint64_t start,

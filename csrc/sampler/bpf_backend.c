@@ -16,7 +16,7 @@
 #include "sampler/spans.h"
 #include "sampler/teacher.h"
 
-enum hook { HOOK_FORK, HOOK_SWITCH, HOOK_TRACEPOINT, HOOK_COUNT };
+enum hook { HOOK_FORK, HOOK_SWITCH, HOOK_WAKE, HOOK_FIRST_WAKE, HOOK_TRACEPOINT, HOOK_COUNT };
 
 struct bpf_backend {
     struct backend backend;
@@ -60,11 +60,10 @@ static int add_cgroup(struct bpf_backend *self, int folder, struct error *error)
 static int add(struct backend *backend, const struct subject *subject, struct error *error)
 {
     struct bpf_backend *self = (struct bpf_backend *)backend;
-    bool is_task = subject->kind == SUBJECT_PROCESS || subject->kind == SUBJECT_THREAD;
+    if (probes_cover(&self->probes, subject, error) < 0)
+        return -1;
     if (subject->kind == SUBJECT_THREAD && !subject->alone)
         return 0;
-    if (probes_cover(&self->probes, is_task ? subject->pid : -1, error) < 0)
-        return -1;
     self->must_survey = true;
     switch (subject->kind) {
     case SUBJECT_PROCESS:
@@ -108,6 +107,7 @@ static uint64_t drain(struct backend *backend, uint64_t now)
     /* Later records wait, as one before them may have reached another ring after its mark. */
     for (const void *data; (data = bpf_rings_next(self->rings, count, now, &size, &blocked));)
         take_record(self, data, size, &time);
+    probes_keep_up(&self->probes, blocked ? time : now);
     return blocked ? time : now;
 }
 
@@ -208,9 +208,12 @@ static void close_backend(struct backend *backend)
 static int attach_hooks(struct bpf_backend *self, struct error *error)
 {
     const int *fds = self->programs.fds;
-    if ((self->hooks[HOOK_FORK] = bpf_raw_tracepoint_open("sched_process_fork", fds[ON_FORK])) < 0 ||
-        (fds[ON_SWITCH] >= 0 &&
-         (self->hooks[HOOK_SWITCH] = bpf_raw_tracepoint_open(NULL, fds[ON_SWITCH])) < 0))
+    static const enum program typed[] = {
+        [HOOK_SWITCH] = ON_SWITCH, [HOOK_WAKE] = ON_WAKE, [HOOK_FIRST_WAKE] = ON_FIRST_WAKE};
+    bool ok = (self->hooks[HOOK_FORK] = bpf_raw_tracepoint_open("sched_process_fork", fds[ON_FORK])) >= 0;
+    for (int i = HOOK_SWITCH; ok && i <= HOOK_FIRST_WAKE; i++)
+        ok = fds[typed[i]] < 0 || (self->hooks[i] = bpf_raw_tracepoint_open(NULL, fds[typed[i]])) >= 0;
+    if (!ok)
         return error_errno(error, "cannot attach to the scheduler's tracepoints");
     if (fds[ON_TRACEPOINT] < 0)
         return 0;
@@ -233,7 +236,7 @@ int bpf_backend_open(struct backend **backend, struct machinery *machinery, stru
     self->backend = (struct backend){add,      enable, set_rate,      drain,
                                      maintain, count,  close_backend, {.cpus = &machinery->cpus}};
     self->machinery = machinery;
-    self->probes.programs = &self->programs;
+    probes_init(&self->probes, &self->programs, machinery);
     for (int i = 0; i < HOOK_COUNT; i++)
         self->hooks[i] = -1;
     if (bpf_programs_load(&self->programs, &machinery->options, error) < 0)

@@ -22,7 +22,8 @@
 extern const char prof_bpf_object[], prof_bpf_object_end[];
 
 static const char *const program_names[PROGRAM_COUNT] = {
-    "on_event", "on_tracepoint", "on_switch", "on_each_task", "on_call", "on_return", "on_fork",
+    "on_event",     "on_tracepoint", "on_switch", "on_wake", "on_first_wake",
+    "on_each_task", "on_call",       "on_return", "on_fork",
 };
 
 /* Finds the common reasons for failure without the cost of trying, and in plainer words. */
@@ -58,6 +59,8 @@ static void choose_programs(struct bpf_programs *programs, const struct session_
         [ON_EVENT] = options->has_event && !tracepoint,
         [ON_TRACEPOINT] = tracepoint,
         [ON_SWITCH] = options->blocked,
+        [ON_WAKE] = options->blocked,
+        [ON_FIRST_WAKE] = options->preempted,
         [ON_EACH_TASK] = options->blocked,
         [ON_CALL] = options->probes,
         [ON_RETURN] = options->probes,
@@ -132,6 +135,10 @@ static int configure(struct bpf_programs *programs, const struct session_options
                              (options->wide ? 8192 : 1024) + 128 * (__u32)cpus);
     bpf_map__set_max_entries(find_map(programs, "blocks"),
                              (options->wide ? 65536 : 16384) + 128 * (__u32)cpus);
+    bpf_map__set_max_entries(find_map(programs, "calls"),
+                             options->probes ? MAX_CALLS + 128 * (__u32)cpus : 1);
+    bpf_map__set_max_entries(find_map(programs, "displaced"),
+                             options->probes ? MAX_DISPLACED_CALLS + 128 * (__u32)cpus : 1);
     return bpf_map__set_initial_value(find_map(programs, ".rodata.settings"), &settings, sizeof settings);
 }
 

@@ -5,7 +5,18 @@
 #include "sampler/options.h"
 #include "tables.h"
 
-enum program { ON_EVENT, ON_TRACEPOINT, ON_SWITCH, ON_EACH_TASK, ON_CALL, ON_RETURN, ON_FORK, PROGRAM_COUNT };
+enum program {
+    ON_EVENT,
+    ON_TRACEPOINT,
+    ON_SWITCH,
+    ON_WAKE,
+    ON_FIRST_WAKE,
+    ON_EACH_TASK,
+    ON_CALL,
+    ON_RETURN,
+    ON_FORK,
+    PROGRAM_COUNT
+};
 
 struct bpf_programs {
     struct bpf_object *object; /* owns the descriptors */

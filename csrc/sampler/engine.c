@@ -9,6 +9,7 @@
 #include "symbolize/jit.h"
 
 #define SPARE_HASHES 4096
+#define MAX_NEW_FILES 256
 
 static void on_space_end(void *context, struct process *process)
 {
@@ -17,10 +18,20 @@ static void on_space_end(void *context, struct process *process)
         engine->forget(engine->context, process);
 }
 
+static void note_file(struct engine *engine, struct object *object)
+{
+    uint64_t key = hash_bytes(0, &object->identity, sizeof object->identity);
+    if (!object->is_vdso && !table_get(&engine->files_told, key) && engine->new_files.count < MAX_NEW_FILES &&
+        table_put(&engine->files_told, key, 1) && vector_push(&engine->new_files, object))
+        object_ref(object);
+}
+
 static void on_mapped(void *context, struct process *process, const struct mapped *mapped,
                       struct image *image)
 {
-    (void)context;
+    struct engine *engine = context;
+    if (engine->options->probes && !engine->options->wide && image && image->rules.object)
+        note_file(engine, image->rules.object);
     const char *name = basename(mapped->path);
     bool is_dump = strncmp(name, "jit-", 4) == 0 && strstr(name, ".dump");
     /* Now, while the process is there to be asked where it keeps its names. */
@@ -51,6 +62,11 @@ void engine_free(struct engine *engine)
     marks_free(&engine->marks);
     table_clear(&engine->seen);
     free(engine->streams.items);
+    free(engine->displaced.items);
+    while (engine->new_files.count)
+        object_unref(engine->new_files.items[--engine->new_files.count]);
+    free(engine->new_files.items);
+    table_clear(&engine->files_told);
 }
 
 static struct cpu_stream *stream_of(struct engine *engine, unsigned cpu)
@@ -185,7 +201,7 @@ void engine_take(struct engine *engine, struct process *process, struct raw_samp
     if (moment.row == STORE_FAILED)
         engine->counts.lost[LOSS_MEMORY]++;
     else if (head->kind == RECORD_SPAN_START)
-        spans_start(engine, head, moment.row, &call);
+        spans_start(engine, sample, moment.row, &call);
     else
         engine_deliver(engine, moment, head->status, head->argument_count ? &call : NULL);
 }

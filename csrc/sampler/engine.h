@@ -26,7 +26,10 @@ struct engine {
     struct session_counts counts;
     VECTOR(struct cpu_stream) streams; /* by CPU */
     struct table spans;
+    VECTOR(uint64_t) displaced; /* a ring of keys in `spans`; the count goes on past its end */
     struct marks marks;
+    VECTOR(struct object *) new_files; /* mapped by targets, and yet to be searched for probed functions */
+    struct table files_told;
     pid_t own_pid;    /* if the script profiles itself */
     uint64_t skipped; /* samples that were never the target's: of a command before its exec */
     /* Lets a back end take back what it told the kernel of a process. May be NULL. */

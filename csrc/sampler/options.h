@@ -35,10 +35,16 @@ struct target {
     const char *path; /* of a cgroup */
 };
 
-struct probe {
+struct site {
     const char *path;
     __u64 offset;
-    bool returns, stack;
+};
+
+/* The instructions at which the calls of one function start, or those at which they end. */
+struct probe {
+    unsigned number, flags; /* of enum probe_flag */
+    const struct site *sites;
+    size_t site_count;
 };
 
 enum loss {
@@ -60,6 +66,7 @@ struct session_counts {
     __u64 throttles;    /* times that the kernel held the event back */
     __u64 lost_changes; /* records of mappings and tasks */
     __u64 untracked;    /* children that could not be followed */
+    __u64 stale_probes; /* taken out, since their file was overwritten */
     __u64 counted;      /* the perf back end: the event's own total, sampled or not */
     __u64 drain_ns, kernel_ns;
     __u64 kernel_bytes, buffer;

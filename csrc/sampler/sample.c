@@ -14,7 +14,7 @@ static bool is_consistent(const struct sample_record *head)
 {
     return head->status <= STATUS_WALKING && head->kernel_count <= MAX_KERNEL_FRAMES &&
            head->user_count <= MAX_USER_FRAMES && head->runtime_count <= MAX_RUNTIME_WORDS &&
-           head->argument_count == (head->source >= SOURCE_PROBE ? PROBE_ARGUMENTS : 0) &&
+           head->argument_count == (head->source >= SOURCE_PROBE ? PROBE_WORDS : 0) &&
            head->block_count <= (head->status == STATUS_WALKING ? MAX_COPIED_BLOCKS : 0) && head->process.pid;
 }
 

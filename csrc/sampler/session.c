@@ -29,7 +29,7 @@ struct session {
     bool has_thread;
     sem_t started;
     int quit, ready; /* eventfds: to the drain thread, and from it */
-    atomic_bool ended, announced;
+    atomic_bool ended, announced, has_files;
 };
 
 static void announce(struct session *session)
@@ -47,7 +47,8 @@ static uint64_t drain(struct session *session)
     changes_apply(&machinery->changes, reached);
     changes_recover(&machinery->changes);
     marks_tag(&engine->marks, 0, reached); /* marks pile up unless they are passed */
-    if (machinery->options.queue && engine->counts.samples > before)
+    session->has_files = engine->new_files.count;
+    if ((machinery->options.queue && engine->counts.samples > before) || session->has_files)
         announce(session);
     return now;
 }
@@ -231,6 +232,19 @@ int session_add_probe(struct session *session, const struct probe *probe, struct
     int result = bpf_backend_add_probe(session->backend, probe, error);
     pthread_mutex_unlock(&session->lock);
     return result;
+}
+
+struct object *session_next_file(struct session *session)
+{
+    struct engine *engine = &session->machinery.engine;
+    if (!atomic_load(&session->has_files))
+        return NULL;
+    pthread_mutex_lock(&session->lock);
+    struct object *object =
+        engine->new_files.count ? engine->new_files.items[--engine->new_files.count] : NULL;
+    session->has_files = engine->new_files.count;
+    pthread_mutex_unlock(&session->lock);
+    return object;
 }
 
 static void flush_spans(struct session *session, uint64_t now)

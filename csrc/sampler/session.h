@@ -14,6 +14,8 @@ void session_close(struct session *session);
 
 int session_add(struct session *session, const struct target *target, struct error *error);
 int session_add_probe(struct session *session, const struct probe *probe, struct error *error);
+/* With probes: a reference to a file that a target has mapped, each once; NULL if there is no new one. */
+struct object *session_next_file(struct session *session);
 /* Disabling drains what is left. */
 int session_enable(struct session *session, bool enabled, struct error *error);
 int session_set_rate(struct session *session, uint64_t value, bool is_frequency, struct error *error);

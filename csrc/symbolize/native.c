@@ -270,3 +270,18 @@ bool native_file_address_of(struct native_file *file, const char *name, uint64_t
     load(file);
     return search_symbols(&file->all, name, address) || search_symbols(&file->exported, name, address);
 }
+
+struct symbol native_file_symbol(struct native_file *file, uint64_t address)
+{
+    struct symbol symbol;
+    load(file);
+    return find_symbol(file, address, &symbol) ? symbol : (struct symbol){0};
+}
+
+const char *native_file_import(struct native_file *file, uint64_t address, bool is_slot)
+{
+    load(file);
+    struct symbols *symbols = file->all.spans.count ? &file->all : &file->exported;
+    return is_slot ? stubs_slot_target(&file->plt, file->code, symbols, address)
+                   : stubs_plt_target(&file->plt, file->code, symbols, address, &address);
+}

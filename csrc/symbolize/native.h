@@ -2,6 +2,7 @@
 #pragma once
 
 #include "object/debug_file.h"
+#include "object/symbols.h"
 #include "symbolize/answer.h"
 
 struct native_file;
@@ -20,3 +21,8 @@ void native_file_check(struct native_file *file);
 void native_file_name(struct native_file *file, uint64_t address, struct answer *answer);
 /* The address of a function, by its symbol or its demangled name. */
 bool native_file_address_of(struct native_file *file, const char *name, uint64_t *address);
+/* The symbol around an address; zeroed if there is none. */
+struct symbol native_file_symbol(struct native_file *file, uint64_t address);
+/* The name of the function that the PLT's stub at an address calls, or that a slot of the GOT holds; or NULL.
+ */
+const char *native_file_import(struct native_file *file, uint64_t address, bool is_slot);

@@ -75,7 +75,7 @@ static bool is_same_file(const struct object *a, const struct object *b)
            (memcmp(&a->identity, &b->identity, sizeof a->identity) == 0 && strcmp(a->path, b->path) == 0);
 }
 
-static struct native_file *file_of(struct symbolizer *symbolizer, struct object *object)
+struct native_file *symbolizer_file(struct symbolizer *symbolizer, struct object *object)
 {
     size_t at = 0;
     while (at < symbolizer->files.count &&
@@ -111,7 +111,7 @@ void symbolizer_name_native(struct symbolizer *symbolizer, struct object *object
     /* Without a build id nothing could tell later which file it was, and the vDSO is in no file. */
     if (symbolizer->detail == DETAIL_ADDRESSES && object->build_id[0] && object->path[0] != '[')
         return;
-    struct native_file *file = file_of(symbolizer, object);
+    struct native_file *file = symbolizer_file(symbolizer, object);
     if (file)
         native_file_name(file, address, answer);
 }
@@ -125,6 +125,6 @@ void symbolizer_name_jit(struct symbolizer *symbolizer, struct jit_source *sourc
 bool symbolizer_address_of(struct symbolizer *symbolizer, struct object *object, const char *name,
                            uint64_t *address)
 {
-    struct native_file *file = file_of(symbolizer, object);
+    struct native_file *file = symbolizer_file(symbolizer, object);
     return file && native_file_address_of(file, name, address);
 }

@@ -36,3 +36,5 @@ bool symbolizer_address_of(struct symbolizer *symbolizer, struct object *object,
                            uint64_t *address);
 /* The bytes that it holds for files. */
 uint64_t symbolizer_resident(const struct symbolizer *symbolizer);
+/* Borrowed until the next call. NULL when memory runs out. */
+struct native_file *symbolizer_file(struct symbolizer *symbolizer, struct object *object);

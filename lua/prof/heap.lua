@@ -32,8 +32,7 @@ ALLOCATORS.memalign, ALLOCATORS.valloc = ALLOCATORS.aligned_alloc, ALLOCATORS.ma
 function heap.probes(module, with_frees)
   local probes = { with_frees and { name = "free", module = module, stack = false } or nil }
   for _, name in ipairs(require("prof.view.names").sorted_keys(ALLOCATORS)) do
-    probes[#probes + 1] =
-      { name = name, module = module, returns = true, nothrow = true, optional = name ~= "malloc" }
+    probes[#probes + 1] = { name = name, module = module, returns = true, optional = name ~= "malloc" }
   end
   return probes
 end

@@ -8,8 +8,6 @@ local units = require "prof.view.units"
 
 local watching = {}
 
-local ABORTED = 128 + 6
-
 ---@param args table
 ---@return boolean
 local function wants_profile(args)
@@ -32,7 +30,7 @@ end
 ---@return table parser
 function watching.declare_probes(parser)
   parser:option("--module", "The library that has the function: a name or a path."):argname "NAME"
-  parser:flag("--nothrow", "No exception passes through the function; one would abort the target.")
+  parser:flag("--nothrow", "Has no effect."):hidden(true)
   return recording.declare(parser)
 end
 
@@ -91,6 +89,23 @@ function watching.each(args, session, visit)
   end
 end
 
+---Says which files were not probed all along.
+---@param session prof.Sampler
+function watching.tell_of_late_probes(session)
+  local told = {}
+  for _, late in ipairs(session.late_probes) do
+    if not told[late.path] then
+      local missed =
+        "%s was probed in %s only after that was loaded, so calls are missing; name it with --module"
+      cli.say(late.problem or missed:format(late.name, late.path))
+    end
+    told[late.path] = true
+  end
+  if session:stats().stale_probes > 0 then
+    cli.say "a probed file was written to, so its probes were taken out: calls may be missing"
+  end
+end
+
 ---Ends the session, writes what was asked for, accounts for the samples, and returns the status to exit with.
 ---@param args table
 ---@param session prof.Sampler
@@ -98,9 +113,7 @@ end
 ---@return integer
 function watching.finish(args, session, profile)
   local status, stats = session:finish() or 0, session:stats()
-  if status == ABORTED and (stats.lost_by.unfinished or 0) > 0 and stats.hz == nil then
-    cli.say "the command aborted inside a probed call: an exception cannot pass through a return probe"
-  end
+  watching.tell_of_late_probes(session)
   if wants_profile(args) then
     recording.finish(args, profile or session:profile())
     return status

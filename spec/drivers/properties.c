@@ -56,8 +56,8 @@ static void check_wire(void)
     head->user_count = MAX_USER_FRAMES + 1;
     CHECK(decode(words, size + 8UL * (head->user_count - sound.user_count), &sample) == DECODED_MALFORMED);
     *head = sound;
-    head->argument_count = PROBE_ARGUMENTS;
-    CHECK(decode(words, size + 8UL * PROBE_ARGUMENTS, &sample) == DECODED_MALFORMED);
+    head->argument_count = PROBE_WORDS;
+    CHECK(decode(words, size + 8UL * PROBE_WORDS, &sample) == DECODED_MALFORMED);
     *head = sound;
     head->status = STATUS_WALKING + 1;
     CHECK(decode(words, size, &sample) == DECODED_MALFORMED);

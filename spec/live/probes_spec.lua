@@ -84,15 +84,24 @@ describe("a BPF probe", function()
     assert.equal(3, scripts.weight(session:profile { probe = "realloc" }, "grow"))
   end)
 
-  it("will not risk a running process that throws exceptions #host", function()
+  it("times a function of a running process that throws exceptions through it #host", function()
     sampling.need "bpf"
     local process <close> = scripts.launch { support.fixture("scripts/thrower.cc", "g++ -O2") }
-    local _, message =
-      prof.sampler { pid = process.pid, probes = { { name = "parser::check", returns = true } } }
-    assert.matches("would abort the running process", message)
-    local entries <close> = assert(prof.sampler { pid = process.pid, probes = { "parser::check" } })
-    assert(entries:start())
-    assert.equal("parser::check", entries:samples()().probe)
+    local session <close> =
+      assert(prof.sampler { pid = process.pid, probes = { { name = "parser::check", returns = true } } })
+    assert(session:start())
+    local calls = 0
+    for call in session:samples() do
+      assert.equal("parser::check", call.probe)
+      calls = calls + 1
+      if calls == 20 then
+        break
+      end
+    end
+    assert(session:stop())
+    assert.equal(20, calls)
+    assert.is_true(session:stats().lost_by.unfinished > 0)
+    support.must { "kill", "-0", process.pid }
   end)
 end)
 
@@ -131,10 +140,17 @@ describe("prof.probes", function()
     end, "did you mean 'returns'")
   end)
 
-  it("refuses a return probe in Go, which it would crash #host", function()
-    local program = support.fixture("symbols/calls.go", 'go build -o "$OUT" "$IN"')
-    assert(resolve({ "main.main" }, { command = { program } }))
-    local _, message = resolve({ { name = "main.main", returns = true } }, { command = { program } })
-    assert.matches("would crash a Go program", message)
+  it("refuses an offset inside an instruction, and timing from inside a function #host #x86_64", function()
+    local program = scripts.workload()[1]
+    local function refusal(offset, returns)
+      local probe = { name = "place", path = program, offset = offset, returns = returns }
+      return select(2, resolve({ probe }, { command = { program } }))
+    end
+    local listing = support.must { "objdump", "--disassemble=main", "--no-show-raw-insn", program }
+    local call = tonumber(listing:match "\n%s*(%x+):%s+call", 16)
+    assert.is_nil(refusal(call))
+    assert.matches("no instruction starts there", refusal(call + 1))
+    assert.matches("calls do not start there", refusal(call, true))
+    assert.matches("there is no code there", refusal(1 << 30))
   end)
 end)

@@ -1,4 +1,4 @@
--- The little of an ELF file that placing a probe needs beyond names: what it loads, and what is unsafe to probe.
+-- The little of an ELF file that placing a probe needs beyond names: what it loads, and its indirect functions.
 
 local elf = {}
 
@@ -12,8 +12,6 @@ local STT_GNU_IFUNC = 10
 ---@field needed string[] libraries
 ---@field rpath string?
 ---@field runpath string?
----@field is_go boolean?
----@field has_exceptions boolean
 ---@field is_indirect fun(address: integer): boolean whether the function there only picks an implementation
 
 ---@param file file*
@@ -29,22 +27,18 @@ end
 local function read(file)
   local header = bytes_at(file, 0, 64)
   assert(header:find "^\127ELF\2\1")
-  local count, names_index = ("<I2I2"):unpack(header, 61)
+  local count = ("<I2"):unpack(header, 61)
   local table_bytes, sections = bytes_at(file, ("<i8"):unpack(header, 41), count * 64), {}
   for index = 0, count - 1 do
-    local name, kind, offset, size, link = ("<I4I4 xxxxxxxx xxxxxxxx i8i8I4"):unpack(
-      table_bytes,
-      index * 64 + 1
-    )
-    sections[index] = { name = name, kind = kind, offset = offset, size = size, link = link }
+    local kind, offset, size, link = ("<xxxxI4 xxxxxxxx xxxxxxxx i8i8I4"):unpack(table_bytes, index * 64 + 1)
+    sections[index] = { kind = kind, offset = offset, size = size, link = link }
   end
   local function contents(section)
     return section and bytes_at(file, section.offset, section.size) or ""
   end
   local facts = { machine = ("<I2"):unpack(header, 19), needed = {} }
-  local names, by_kind = contents(sections[names_index]), {}
+  local by_kind = {}
   for _, section in pairs(sections) do
-    facts.is_go = facts.is_go or names:find("^%.go%.buildinfo\0", section.name + 1) ~= nil
     by_kind[section.kind] = section
   end
   local dynamic = by_kind[SHT_DYNAMIC]
@@ -57,12 +51,7 @@ local function read(file)
       facts[tag == DT_RPATH and "rpath" or "runpath"] = ("z"):unpack(strings, value + 1)
     end
   end
-  local symbol_table = by_kind[SHT_DYNSYM] or by_kind[SHT_SYMTAB]
-  local symbols, symbol_names = contents(symbol_table), contents(symbol_table and sections[symbol_table.link])
-  facts.has_exceptions = false
-  for _, name in ipairs { "__cxa_throw", "__gxx_personality_v0", "_Unwind_RaiseException", "__throw_" } do
-    facts.has_exceptions = facts.has_exceptions or symbol_names:find(name, 1, true) ~= nil
-  end
+  local symbols = contents(by_kind[SHT_DYNSYM] or by_kind[SHT_SYMTAB])
   function facts.is_indirect(address)
     for at = 1, #symbols - 23, 24 do
       if symbols:byte(at + 4) & 15 == STT_GNU_IFUNC and ("<i8"):unpack(symbols, at + 8) == address then

@@ -2,6 +2,7 @@
 
 local core = require "prof.core"
 local elf = require "prof.probes.elf"
+local ends = require "prof.probes.ends"
 local modules = require "prof.probes.modules"
 local options = require "prof.options"
 local symbolizer = require "prof.symbolizer"
@@ -10,6 +11,9 @@ local system = require "prof.system"
 local probes = {}
 
 local ENOENT, EINVAL = 2, 22
+local MAX_PROBES = 64
+local INDIRECT = "that symbol only picks one of several implementations when the program loads; probe the one"
+  .. " that 'prof record' shows"
 
 ---A function whose calls are sampled. A name alone will do for one.
 ---@class prof.Probe
@@ -17,7 +21,7 @@ local ENOENT, EINVAL = 2, 22
 ---@field module string? the library that has it, by name ("libz") or path; it need not be loaded yet
 ---@field returns boolean? sample when it returns, with the result and the latency
 ---@field stack boolean? false saves the walk
----@field nothrow boolean? a promise that no exception passes through it
+---@field nothrow boolean? has no effect: an exception may pass through any probed function
 ---@field optional boolean? leave it out if there is no such function
 ---@field path string? with `offset`, a place that needs no looking up
 ---@field offset integer?
@@ -64,44 +68,94 @@ local function narrow(list, name)
   return name and not chosen[1] and { modules.named(name) } or chosen
 end
 
----@param module prof.Module
----@param probe prof.Probe
----@param address integer
----@return string? reason
-local function objection(module, probe, address)
-  local facts = elf.facts(module.file)
-  if facts and facts.is_indirect(address) then
-    return "that symbol only picks one of several implementations when the program loads; probe the one that"
-      .. " 'prof record' shows"
-  elseif facts and facts.is_go and probe.returns then
-    return "a return probe would crash a Go program, whose stacks move"
-  elseif facts and facts.has_exceptions and probe.returns and module.root and not probe.nothrow then
-    -- A command that is launched for the purpose may take its chance; a process that is at work must not.
-    return "an exception that passed through a return probe would abort the running process; if none can,"
-      .. " say so with --nothrow (nothrow = true)"
-  end
-end
-
 ---The first definition of a function among some modules.
 ---@param namer any
 ---@param list prof.Module[]
----@param probe prof.Probe
----@return table? place, string? refusal
-local function locate(namer, list, probe)
+---@param name string
+---@return prof.Module? module, integer? address, boolean? is_indirect
+local function definition(namer, list, name)
   for _, module in ipairs(list) do
-    local file <close> = core.elf(module.path, module.root, module.root and module.file)
-    local address = file and namer:address_of(probe.name, file)
-    local described = address and file:describe()
-    for _, segment in ipairs(address and described.segments or {}) do
-      if address >= segment.address and address < segment.address + segment.size then
-        local offset, reason = address - segment.address + segment.offset, objection(module, probe, address)
-        if reason then
-          return nil, ("cannot probe %s in %s: %s"):format(probe.name, module.path, reason)
-        end
-        return { path = module.file, offset = offset, key = ("%d %d"):format(described.inode, offset) }
-      end
+    local file <close> = ends.open(module)
+    local address = file and namer:address_of(name, file)
+    if address and ends.site(module, file, address) then
+      local facts = elf.facts(module.file)
+      return module, address, facts and facts.is_indirect(address)
     end
   end
+end
+
+---A probe, and all the instructions at which it is placed.
+---@class prof.PlacedProbe: prof.Probe
+---@field key string the same for the same place
+---@field is_go boolean?
+---@field ends prof.Ends?
+
+---@param namer any
+---@param probe prof.Probe
+---@param module prof.Module
+---@param address integer
+---@param list prof.Module[] where its imports are
+---@return prof.PlacedProbe? placed, string? reason
+local function examine(namer, probe, module, address, list)
+  local file <close> = assert(ends.open(module))
+  local exits = namer:exits(file, address)
+  exits = type(exits) == "table" and exits or { body = address }
+  if exits.is_known and not exits.is_boundary then
+    return nil, "no instruction starts there"
+  elseif exits.has_frame and probe.returns then
+    return nil, "calls do not start there, so they cannot be timed from there"
+  end
+  local placed = ends.site(module, file, exits.body) --[[@as prof.PlacedProbe]]
+  placed.name, placed.returns, placed.stack, placed.is_go =
+    probe.name, probe.returns, probe.stack, exits.is_go
+  placed.key = probe.name .. "\0" .. file:describe().identity .. placed.offset
+  -- A loop through the first instruction is one call, which has to be seen to end even if it is not timed.
+  local loops = false
+  for _, target in ipairs(not probe.offset and exits.jumps or {}) do
+    loops = loops or target == exits.body
+  end
+  if probe.returns or loops then
+    local first = { module = module, address = address, name = probe.name, body = exits.body }
+    placed.ends = ends.find(namer, first, function(name)
+      local other, at, is_indirect = definition(namer, list, name)
+      return not is_indirect and other or nil, at
+    end)
+  end
+  return placed
+end
+
+---@param namer any
+---@param probe prof.Probe
+---@param list prof.Module[] a process's
+---@return prof.PlacedProbe? placed, string? refusal
+local function locate(namer, probe, list)
+  local module, address, is_indirect = definition(namer, narrow(list, probe.module or probe.path), probe.name)
+  if not (module and address) then
+    return nil
+  end
+  local placed, reason = nil, INDIRECT ---@type prof.PlacedProbe?, string?
+  if not is_indirect then
+    placed, reason = examine(namer, probe, module, address, list)
+  end
+  return placed, reason and ("cannot probe %s in %s: %s"):format(probe.name, module.path, reason)
+end
+
+---@param namer any
+---@param probe prof.Probe with a path and an offset
+---@param list prof.Module[]
+---@return prof.PlacedProbe? placed, string? refusal
+local function locate_offset(namer, probe, list)
+  local file <close>, reason = core.elf(probe.path)
+  local placed
+  for _, segment in ipairs(file and file:describe().segments or {}) do
+    if probe.offset >= segment.offset and probe.offset < segment.offset + segment.size then
+      local address = probe.offset - segment.offset + segment.address
+      placed, reason = examine(namer, probe, { path = probe.path, file = probe.path }, address, list)
+    end
+  end
+  local where = ("%s at %#x"):format(probe.path, probe.offset)
+  return placed,
+    not placed and ("cannot probe %s: %s"):format(where, reason or "there is no code there") or nil
 end
 
 ---@param probe prof.Probe
@@ -115,7 +169,7 @@ local function not_found(probe, list)
     probe.name,
     list[1] and list[1].path or "the target",
     list[2] and " or its libraries" or "",
-    "a module that is loaded later (name that module)"
+    "a library or program that is loaded later (name it as the module)"
   )
 end
 
@@ -135,40 +189,109 @@ local function checked(wanted)
   return list
 end
 
+---@param given table the sampler's options
+---@return any? namer, string? message, integer? errno
+local function new_namer(given)
+  return symbolizer.namer { debug_dirs = given.debug_dirs, debuginfod = given.debuginfod, lines = false }
+end
+
+---@class prof.PlacedProbes
+---@field [integer] prof.PlacedProbe
+---@field wanted prof.Probe[]
+---@field searched table<string, true> the identities of files
+---@field seen table<string, true> the keys of the probes
+
 ---Gives each its path and offset. A function that differs between the target's processes gives several probes
 ---of one name.
 ---@param wanted (string|prof.Probe)[]
 ---@param given table the sampler's options
----@return prof.Probe[]? probes, string? message, integer? errno
+---@return prof.PlacedProbes? probes, string? message, integer? errno
 function probes.resolve(wanted, given)
-  local list, resolved = checked(wanted), {}
+  local list, resolved, seen = checked(wanted), {}, {}
   local lists, message, errno = modules_of(given)
   if not lists then
     return nil, message, errno
   end
-  local namer <close>, why, code =
-    symbolizer.namer { debug_dirs = given.debug_dirs, debuginfod = given.debuginfod }
+  local certain = #lists
+  for _, path in ipairs(given.command and given.follow ~= false and modules.mentioned(given.command) or {}) do
+    lists[#lists + 1] = modules.of_command { path }
+  end
+  local namer <close>, why, code = new_namer(given)
   if not namer then
     return nil, why, code
   end
   for _, probe in ipairs(list) do
-    local seen, module = {}, probe.module or probe.path
-    resolved[#resolved + 1] = probe.offset and probe or nil
-    for _, loaded in ipairs(probe.offset and {} or lists) do
-      local place, refusal = locate(namer, narrow(loaded, module), probe)
-      if refusal then
+    local is_found, own = false, {}
+    for i, loaded in ipairs(probe.offset and { lists[1] } or lists) do
+      local placed, refusal = (probe.offset and locate_offset or locate)(namer, probe, loaded)
+      if refusal and (i <= certain or not is_found) then
         return nil, refusal, EINVAL
-      elseif place and not seen[place.key] then
-        seen[place.key], place.key = true, nil
-        place.name, place.returns, place.stack = probe.name, probe.returns, probe.stack
-        resolved[#resolved + 1] = place
+      elseif placed and not own[placed.key] and (i <= certain or #resolved + #list < MAX_PROBES) then
+        is_found, own[placed.key], seen[placed.key], resolved[#resolved + 1] = true, true, true, placed
       end
     end
-    if not (probe.offset or next(seen) or probe.optional and (resolved[1] or probe ~= list[#list])) then
-      return nil, not_found(probe, narrow(lists[1], module)), ENOENT
+    if not (is_found or probe.optional and (resolved[1] or probe ~= list[#list])) then
+      return nil, not_found(probe, narrow(lists[1], probe.module or probe.path)), ENOENT
     end
   end
+  local searched = {}
+  for _, loaded in ipairs(lists) do
+    for _, module in ipairs(loaded) do
+      local file <close> = ends.open(module)
+      searched[file and file:describe().identity or ""] = true
+    end
+  end
+  resolved.wanted, resolved.searched, resolved.seen = list, searched, seen
   return resolved
+end
+
+---@param session any the C side's
+---@param probe prof.PlacedProbe
+---@param number integer from 1
+---@return true? ok, string? message, integer? errno
+function probes.place(session, probe, number)
+  local found = probe.ends or { returns = {}, callers = {} }
+  local flags = { returns = probe.returns, no_stack = probe.stack == false, is_go = probe.is_go }
+  flags.loops, flags.is_open, flags.trampoline = found.loops, found.is_open, found.trampoline
+  -- The start comes last, so that no call starts whose end would be missed.
+  for step, sites in ipairs { found.callers, found.returns, { probe } } do
+    flags.is_end, flags.after_return = step < 3, step == 1 or step == 2 and found.trampoline
+    if sites[1] then
+      local ok, message, errno = session:probe(number - 1, flags, sites)
+      if not ok then
+        return nil, message, errno
+      end
+    end
+  end
+  return true
+end
+
+---Probes the functions in the files that the targets have loaded since, and that nobody foresaw.
+---@param session any
+---@param resolved prof.PlacedProbes which grows
+---@param given table the sampler's options
+---@param late { name: string, path: string, problem: string? }[] is told of each
+function probes.catch_up(session, resolved, given, late)
+  for held, path, link in session.next_file, session do
+    local _ <close> = held
+    local namer <close> = not resolved.searched[held:describe().identity] and new_namer(given) or nil
+    local list = { { path = path, file = link, root = "/" } }
+    for _, probe in ipairs(namer and resolved.wanted or {}) do
+      local module = probe.module or probe.path
+      local placed, problem
+      if not probe.offset and (not module or modules.is_named(path, module:match "[^/]*$")) then
+        placed, problem =
+          locate(namer, { name = probe.name, returns = probe.returns, stack = probe.stack }, list)
+      end
+      if placed and not resolved.seen[placed.key] then
+        resolved.seen[placed.key], resolved[#resolved + 1] = true, placed
+        problem = select(2, probes.place(session, placed, #resolved))
+        late[#late + 1] = { name = probe.name, path = path, problem = problem }
+      elseif problem then
+        late[#late + 1] = { name = probe.name, path = path, problem = problem }
+      end
+    end
+  end
 end
 
 return probes

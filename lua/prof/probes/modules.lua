@@ -1,12 +1,13 @@
 -- The executable and the libraries of a target, in the order in which the loader looks for a name.
 
 local elf = require "prof.probes.elf"
+local files = require "prof.files"
 local system = require "prof.system"
 
 local modules = {}
 
 local ENOENT, ESRCH, ENOEXEC = 2, 3, 8
-local MAX_LIBRARIES = 1000
+local MAX_LIBRARIES, MAX_MENTIONED, MAX_SCRIPT = 1000, 32, 1 << 14
 local SYSTEM_FOLDERS = { "/lib/x86_64-linux-gnu/", "/lib/aarch64-linux-gnu/", "/lib64/", "/lib/" }
 
 ---@class prof.Module
@@ -79,7 +80,7 @@ local function find_program(name, depth)
     if facts then
       return path, facts
     end
-    local is_file = (require("prof.files").status(path) or {}).kind == "file"
+    local is_file = (files.status(path) or {}).kind == "file"
     local file <close> = is_file and io.open(path, "rb") or nil
     local interpreter, argument = (file and file:read(256) or ""):match "^#![ \t]*(%S+)[ \t]*(%S*)"
     if interpreter and depth < 4 then
@@ -140,12 +141,36 @@ function modules.of_command(command)
   return found
 end
 
+---The programs that a command may start in turn, as `sh -c`, `env` and scripts do: those that its words name.
+---@param command string[]
+---@return string[] paths
+function modules.mentioned(command)
+  local texts, paths, seen = { table.concat(command, " ", 2) }, {}, {}
+  for _, word in ipairs(command) do
+    local file <close> = (files.status(word) or {}).kind == "file" and io.open(word, "rb") or nil
+    local text = file and file:read(MAX_SCRIPT) or ""
+    texts[#texts + 1] = (text:find "^#!" or word:find "%.sh$") and text:gsub("%f[^%s\0]#[^\n]*", "") or nil
+  end
+  for word in table.concat(texts, " "):sub(1, MAX_SCRIPT):gmatch "[^%s;&|()<>'\"`=]+" do
+    local path = not seen[word] and #paths < MAX_MENTIONED and find_program(word, 0) or nil
+    seen[word], paths[#paths + 1] = true, path
+  end
+  return paths
+end
+
 ---What a running process has loaded.
 ---@param pid integer
 ---@return prof.Module[]? modules, string? message, integer? errno
 function modules.of_process(pid)
   local folder = ("/proc/%d/"):format(pid)
   local maps, message, errno = system.read(folder .. "maps")
+  -- Once the main thread has exited, only the others show the process's memory.
+  for _, tid in ipairs(maps == "" and system.list(folder .. "task") or {}) do
+    if (maps or "") == "" then
+      folder = ("/proc/%s/"):format(tid)
+      maps, message, errno = system.read(folder .. "maps")
+    end
+  end
   if errno == ENOENT then
     return nil, ("there is no process %d"):format(pid), ESRCH
   elseif not maps then

@@ -23,6 +23,7 @@ watching.each(args, session, function(call)
   blocks:add(call)
 end)
 local status, profile = session:finish(), blocks:profile(session)
+watching.tell_of_late_probes(session)
 if args.unfreed and profile:stats().lost > 0 then
   cli.say "some calls were lost, so blocks that were freed may show here: try a larger --buffer"
 end

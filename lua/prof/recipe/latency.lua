@@ -8,7 +8,7 @@ local parser = cli.parser("latency", "Time each call of a function. With -o, als
 parser:argument("name", "The function."):argname "FUNCTION"
 local args = watching.declare_probes(parser):parse()
 
-local probe = { name = args.name, module = args.module, nothrow = args.nothrow, returns = true }
+local probe = { name = args.name, module = args.module, returns = true }
 local options = watching.probe_options(args, { probe })
 probe.stack = options.keep or args.where ~= nil
 

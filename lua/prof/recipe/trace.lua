@@ -12,7 +12,7 @@ local args = watching.declare_probes(parser):parse()
 
 local probes = {}
 for i, name in ipairs(args.probe) do
-  probes[i] = { name = name, module = args.module, nothrow = args.nothrow, returns = args.returns }
+  probes[i] = { name = name, module = args.module, returns = args.returns }
 end
 local session <close> =
   watching.start(probes[1] and watching.probe_options(args, probes) or watching.options(args))

@@ -66,8 +66,8 @@ local function set_up(self, kind)
     queue = self.native.queue,
   }
   set_filter(self, given.where)
-  for _, probe in ipairs(probes) do
-    local ok, why, code = self.session:probe(probe.path, probe.offset, probe.returns, probe.stack ~= false)
+  for number, probe in ipairs(probes) do
+    local ok, why, code = require("prof.probes").place(self.session, probe, number)
     if not ok then
       return nil, why, code
     end
@@ -95,6 +95,7 @@ function sampler.new(given, where)
   end
   local self = setmetatable({ given = given, native = native, policy = given.policy or nil, pids = {} }, meta)
   self.running, self.paused, self.elapsed, self.lua_time, self.next_tick = false, false, 0, 0, 0
+  self.late_probes = {}
   self.at_cut, self.tags, self.tag, live[self] = {}, {}, 0, true
   local called, ok, why, code = pcall(set_up, self, kind)
   if called and ok then

@@ -28,6 +28,8 @@ local system = require "prof.system"
 ---@class prof.Sampler: prof.SamplerState
 ---@field backend "bpf"|"perf"
 ---@field pids integer[] the processes that were named or launched
+---Functions that were found only after a target had loaded their file, so that their first calls were missed; or,
+---@field late_probes { name: string, path: string, problem: string? }[] with a `problem`, all of them
 ---@field exit_status integer? of a launched command, once it has exited
 local Sampler = {}
 

@@ -29,6 +29,7 @@ local stats = {}
 ---@field throttles integer times that the kernel held the event back; the weights then fall short
 ---@field lost_changes integer records of mappings and tasks that were lost
 ---@field untracked integer children that could not be followed
+---@field stale_probes integer probes that were taken out because their file was overwritten
 ---@field coverage number? on the perf back end, the share of the event's count that samples stand for
 ---@field sees_kernel boolean whether time in the kernel is sampled
 

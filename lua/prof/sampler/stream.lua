@@ -23,6 +23,9 @@ local function attend(self, wants_samples)
     self.next_tick = system.now() + math.floor((self.given.tick or 0.25) * 1e9)
     self.policy(self, self:stats())
   end
+  if live[self] and self.given.probes then
+    require("prof.probes").catch_up(self.session, self.contexts.probes, self.given, self.late_probes)
+  end
   if live[self] then
     return wants_samples and self.harvest:take() or self.harvest:idle()
   end

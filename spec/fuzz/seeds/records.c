@@ -60,10 +60,10 @@ static void put_spans(void)
 {
     struct {
         struct sample_record head;
-        __u64 words[PROBE_ARGUMENTS + 2];
+        __u64 words[PROBE_WORDS + 2];
     } call = {{.kind = RECORD_SPAN_START, .source = SOURCE_PROBE, .process.pid = 4},
-              {[PROBE_ARGUMENTS] = VDSO + 0x900, GENERATED}};
-    call.head.argument_count = PROBE_ARGUMENTS;
+              {[PROBE_WORDS] = VDSO + 0x900, GENERATED}};
+    call.head.argument_count = PROBE_WORDS;
     call.head.user_count = 2;
     struct sample_record wait = {.kind = RECORD_SPAN_START, .source = SOURCE_BLOCKED, .process.pid = 4};
     put(FROM_BPF, &call, sizeof call);

@@ -1,0 +1,119 @@
+/*
+ * Pairs the end of a probed call with its start, and leaves the target's stack as it is. A call is known by
+ * where its frame lies and where it returns to, not by its thread: a coroutine may end on another.
+ */
+#pragma once
+
+#include "maps.h"
+
+#define GO_STACK_TOP 8 /* in a goroutine's record */
+
+struct call_key {
+    __u32 pid, probe;
+    __u64 frame;
+    __u64 caller;
+    __u64 registers; /* only among the displaced */
+};
+
+struct call_start {
+    __u64 time;
+    __u64 registers;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __type(key, struct call_key);
+    __type(value, struct call_start);
+} calls SEC(".maps");
+
+/*
+ * Calls whose place a later one took. Most were left by an exception or a longjmp, and so must not crowd out
+ * the others; but coroutines that take turns on one stack, as greenlets do, come back.
+ */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __type(key, struct call_key);
+    __type(value, struct call_start);
+} displaced SEC(".maps");
+
+static __always_inline __u64 mix(__u64 hash, __u64 word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ hash >> 29;
+}
+
+static __always_inline __u64 user_word(__u64 address)
+{
+    __u64 word;
+    bpf_probe_read_user(&word, sizeof word, (void *)address);
+    return word;
+}
+
+/* Those that a call keeps are the same at both of its ends. Go keeps none. */
+static __always_inline __u64 kept_registers(const __u64 *regs, __u64 cookie)
+{
+    __u64 hash = 0;
+#pragma unroll
+    for (int i = UW_FIRST_PRESERVED; i <= UW_LAST_PRESERVED; i++)
+        hash = mix(hash, regs[i]);
+    return cookie & PROBE_GO ? 0 : hash;
+}
+
+static __always_inline struct call_key call_key_of(__u32 pid, const __u64 *regs, __u64 cookie)
+{
+    __u64 sp = regs[UW_SP] - (cookie & PROBE_AFTER_RETURN ? UW_CALL_PUSH : 0);
+    struct call_key key = {pid, PROBE_NUMBER(cookie), sp, 0, 0};
+    /* A goroutine's stack moves as a whole. */
+    if (cookie & PROBE_GO)
+        key.frame = mix(mix(0, regs[UW_GOROUTINE]), user_word(regs[UW_GOROUTINE] + GO_STACK_TOP) - sp);
+    if (!(cookie & PROBE_TRAMPOLINE))
+        key.caller = (UW_CALL_PUSH ? user_word(sp) : regs[UW_AUX]) & settings.address_mask;
+    return key;
+}
+
+/* What user space knows the call by. */
+static __always_inline __u64 call_id(const struct call_key *key)
+{
+    return mix(mix(mix(0, key->pid), key->frame), key->caller);
+}
+
+/* Returns 0 if this is no new call, but a loop that leads through the function's first instruction. */
+static __always_inline int call_starts(struct call_key key, const __u64 *regs, __u64 cookie, __u64 time)
+{
+    struct call_start start = {time, kept_registers(regs, cookie)};
+    struct call_start *earlier = bpf_map_lookup_elem(&calls, &key);
+    if (earlier && cookie & PROBE_LOOPS)
+        return 0;
+    if (earlier && earlier->registers != start.registers) {
+        key.registers = earlier->registers;
+        bpf_map_update_elem(&displaced, &key, earlier, BPF_ANY);
+    }
+    key.registers = start.registers;
+    bpf_map_delete_elem(&displaced, &key);
+    key.registers = 0;
+    bpf_map_update_elem(&calls, &key, &start, BPF_ANY);
+    return 1;
+}
+
+/* Returns when the call started, or 0 if it is none of ours: other functions share a tail call's returns. */
+static __always_inline __u64 call_ends(struct call_key key, const __u64 *regs, __u64 cookie)
+{
+    __u64 registers = kept_registers(regs, cookie), time;
+    struct call_start *start = bpf_map_lookup_elem(&calls, &key);
+    if (!start || start->registers != registers) {
+        key.registers = registers;
+        struct call_start *earlier = bpf_map_lookup_elem(&displaced, &key);
+        if (earlier) {
+            time = earlier->time;
+            bpf_map_delete_elem(&displaced, &key);
+            return time;
+        }
+        key.registers = 0;
+    }
+    /* Some code keeps its own state in those registers, so they decide only between two calls. */
+    if (!start)
+        return 0;
+    time = start->time;
+    bpf_map_delete_elem(&calls, &key);
+    return time;
+}

@@ -1,0 +1,78 @@
+/* What prof.probes asks of a file's code. */
+#include "object/exits.h"
+#include "bind/naming.h"
+#include "symbolize/native.h"
+
+#define EXITS "prof.exits"
+
+static int close_exits(lua_State *L)
+{
+    exits_free(luaL_checkudata(L, 1, EXITS));
+    return 0;
+}
+
+/* Held by a handle, so that raising cannot leak it. */
+static struct exits *new_exits(lua_State *L)
+{
+    if (luaL_getmetatable(L, EXITS) == LUA_TNIL)
+        bind_class(L, EXITS, (const luaL_Reg[]){{NULL, NULL}}, close_exits);
+    struct exits *exits = bind_new(L, EXITS, sizeof *exits, 0);
+    lua_toclose(L, -1);
+    return exits;
+}
+
+static void push_addresses(lua_State *L, const address_list *list)
+{
+    lua_createtable(L, (int)list->count, 0);
+    for (size_t i = 0; i < list->count; i++) {
+        lua_pushinteger(L, (lua_Integer)list->items[i]);
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+}
+
+int bind_exits(lua_State *L)
+{
+    struct native_file *file = symbolizer_file(bind_check_namer(L, 1), bind_check_elf(L, 2));
+    uint64_t address = (uint64_t)luaL_checkinteger(L, 3);
+    if (!file)
+        return luaL_error(L, "not enough memory");
+    const char *import = native_file_import(file, address, false);
+    if (import) {
+        lua_pushstring(L, import);
+        return 1;
+    }
+    struct symbol symbol = native_file_symbol(file, address);
+    struct exits *exits = new_exits(L);
+    exits_find(exits, bind_check_elf(L, 2), address, symbol.start, symbol.start + symbol.size);
+    lua_newtable(L);
+    bind_set_integer(L, "body", (lua_Integer)exits->body);
+    bind_set_boolean(L, "is_go", exits->is_go);
+    bind_set_boolean(L, "is_known", exits->is_known);
+    bind_set_boolean(L, "is_boundary", exits->is_boundary);
+    bind_set_boolean(L, "has_frame", exits->has_frame);
+    bind_set_boolean(L, "is_open", exits->is_open);
+    bind_set_boolean(L, "has_cases", exits->has_cases);
+    push_addresses(L, &exits->returns);
+    lua_setfield(L, -2, "returns");
+    push_addresses(L, &exits->jumps);
+    lua_setfield(L, -2, "jumps");
+    lua_newtable(L);
+    for (size_t i = 0; i < exits->slots.count; i++) {
+        file = symbolizer_file(bind_check_namer(L, 1), bind_check_elf(L, 2));
+        import = file ? native_file_import(file, exits->slots.items[i], true) : NULL;
+        lua_pushstring(L, import ? import : "");
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    lua_setfield(L, -2, "imports");
+    return 1;
+}
+
+int bind_callers(lua_State *L)
+{
+    uint64_t function = (uint64_t)luaL_checkinteger(L, 2);
+    size_t limit = (size_t)luaL_checkinteger(L, 3);
+    struct exits *holder = new_exits(L);
+    exits_find_callers(bind_check_elf(L, 1), function, limit, &holder->returns);
+    push_addresses(L, &holder->returns);
+    return 1;
+}

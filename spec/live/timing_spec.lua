@@ -1,0 +1,177 @@
+local prof = require "prof"
+local sampling = require "spec.support.sampling"
+local scripts = require "spec.support.scripts"
+local support = require "spec.support"
+
+local function program()
+  return support.fixture("probes/calls.c", "gcc -O2 -pthread -fexceptions -Wl,-rpath,'$ORIGIN'")
+end
+
+-- The calls of a function, from a run whose output and status must be those of a run without prof.
+local function time(name, command)
+  sampling.need "bpf"
+  local dir <close> = support.folder()
+  local line =
+    { "sh", "-c", 'out=$1; shift; "$@" > "$out" 2>&1; echo "status $?" >> "$out"', "sh", dir / "out" }
+  table.move(command, 1, #command, #line + 1, line)
+  support.must(line)
+  local plain = support.read(dir / "out")
+  assert.matches("status 0\n$", plain)
+  local all, stats = scripts.samples { command = line, probes = { { name = name, returns = true } } }
+  assert.equal(plain, support.read(dir / "out"))
+  local calls, results = {}, {}
+  for _, call in ipairs(all) do
+    calls[#calls + 1] = command[1]:match "[^/]*$" == call.comm and call or nil
+    results[#calls] = calls[1] and calls[#calls].result
+  end
+  return calls, results, stats
+end
+
+describe("a timed call", function()
+  for step, how in pairs {
+    two_stacks = "coroutines switch away inside it",
+    one_stack = "they take turns on one stack",
+    other_thread = "it ends on another thread",
+  } do
+    it("is paired with its own end when " .. how, function()
+      local calls, results = time("co_read", { program(), step })
+      assert.same({ 100, 101 }, results)
+      assert.same({ 0, 1 }, { calls[1].args[1], calls[2].args[1] })
+      assert.is_true(calls[1].weight >= 20e6 and calls[2].time >= calls[1].time + 20e6)
+    end)
+  end
+
+  it("leaves dlopen its caller", function()
+    support.must {
+      "cp",
+      support.fixture("stacks/plugin.c", "gcc -O2 -shared -fPIC"),
+      (program():gsub("calls$", "libbeside.so")),
+    }
+    assert.equal("loaded\n", (support.must { program(), "load" }))
+    assert.equal(1, #time("dlopen", { program(), "load" }))
+  end)
+
+  it("can be cancelled, with its clean-up handlers", function()
+    assert.equal("cleaned up\n", (support.must { program(), "cancel" }))
+    assert.same({ 1 }, (select(2, time("read", { program(), "cancel" }))))
+  end)
+
+  it("can return twice, or never", function()
+    assert.is_true(#time("_setjmp", { program(), "jump" }) >= 10)
+    assert.same({ 0, 2, 4, 6, 8 }, (select(2, time("may_leave", { program(), "jump" }))))
+  end)
+
+  for _, name in ipairs { "by_tail", "by_pointer", "by_library" } do
+    it("lasts through a tail call: " .. name, function()
+      local calls, results = time(name, { program(), "tails" })
+      assert.same({ 1, 2, 3 }, results)
+      assert.is_true(name == "by_library" or calls[1].weight >= 10e6)
+    end)
+  end
+
+  it("ends in any case of a switch", function()
+    assert.same({ 1, 2, 3, 4, 5, 6, 7 }, (select(2, time("by_case", { program(), "cases" }))))
+  end)
+
+  it("is seen to end in a caller that only the running program shows", function()
+    local calls = time("by_pointer", { program(), "hidden_caller" })
+    assert.equal(100, calls[#calls].result)
+    for _, call in ipairs(calls) do
+      assert.is_true(call.result == call.args[1] + 1 and call.weight >= 10e6)
+    end
+  end)
+
+  it("is one call though it loops through its first instruction, timed or not", function()
+    local calls, results = time("count_down", { program(), "by_hand" })
+    assert.same({ 50, 3, { 9, 9 } }, { calls[1].args[1], calls[2].args[1], results })
+    assert.equal(2, #scripts.samples { command = { program(), "by_hand" }, probes = { "count_down" } })
+  end)
+
+  it("puts no breakpoint on data among the code", function()
+    assert.equal(1, #time("with_data", { program(), "by_hand" }))
+  end)
+
+  it("nests deeper than the kernel's return probes do", function()
+    local calls = time("nested", { program(), "recurse" })
+    assert.equal(100, #calls)
+    for i, call in ipairs(calls) do
+      assert.same({ i - 1, i }, { call.args[1], call.result })
+    end
+  end)
+
+  it("works in Go, whose stacks move #host", function()
+    local calls = time("main.deep", { support.fixture("probes/grow.go", 'go build -o "$OUT" "$IN"') })
+    assert.equal(800, #calls)
+    for _, call in ipairs(calls) do
+      assert.equal(call.args[1], call.result)
+    end
+  end)
+end)
+
+describe("a probe", function()
+  it("follows forks and threads, however they come and go", function()
+    assert.equal(250, #time("leaf", { program(), "family" }))
+  end)
+
+  it("follows a shell to the program that allocates", function()
+    sampling.need "bpf"
+    for _, leaker in ipairs { program(), support.fixture("probes/calls.c", "gcc -O2 -pthread -static") } do
+      local out = support.must {
+        support.prof,
+        "alloc",
+        "--format",
+        "folded",
+        "--",
+        "sh",
+        "-c",
+        leaker .. " leak; true",
+      }
+      assert.equal(16 << 20, tonumber(out:match ";leak;[^\n]* (%d+)\n"))
+    end
+  end)
+
+  it("is placed in a program that nothing foretold, and says that calls are missing", function()
+    sampling.need "bpf"
+    local other = support.fixture("probes/calls.c", "gcc -O1 -pthread")
+    local line = ("%s recurse; $HIDDEN linger"):format(program())
+    local _, said =
+      support.must { "env", "HIDDEN=" .. other, support.prof, "latency", "leaf", "--", "sh", "-c", line }
+    assert.matches("leaf was probed in " .. other .. " only after that was loaded", said, 1, true)
+    assert.is_true(tonumber(said:match "(%d+) samples") > 0)
+  end)
+
+  it("is taken out of a file that is overwritten", function()
+    sampling.need "bpf"
+    local dir <close> = support.folder()
+    support.must { "cp", program(), dir / "app" }
+    local line = ("cp %s app; sleep 1; ./app recurse"):format(
+      support.fixture("probes/calls.c", "gcc -O1 -pthread")
+    )
+    local out, said, status = support.run_in(dir, ("$prof latency nested -- sh -c '%s'"):format(line))
+    assert.same({ "100", 0 }, { out:match "^%d+", status })
+    assert.matches("a probed file was written to", said)
+  end)
+
+  it("stays out of children with follow = false", function()
+    sampling.need "bpf"
+    assert.same(
+      {},
+      (scripts.samples { command = { program(), "family" }, probes = { "leaf" }, follow = false })
+    )
+  end)
+
+  it("leaves no definition in the kernel", function()
+    sampling.need "bpf"
+    local tracefs <close> = require("prof.core").mount_tracefs()
+    local function defined()
+      return support.read(("/proc/self/fd/%d/uprobe_events"):format(tracefs:fd()))
+    end
+    local before, own = defined(), {}
+    local session <close> = assert(prof.sampler { command = { program() }, probes = { "leaf" } })
+    for name in defined():gmatch "prof/at%d+" do
+      own[#own + 1] = not before:find(name) and name or nil
+    end
+    session:close()
+    assert.is_nil(defined():find(own[1]))
+  end)
+end)
