@@ -139,17 +139,28 @@ static __always_inline void end_span(struct task_struct *task, int source, __u64
         common->last_lost_end = record.time;
 }
 
+/* Returns NULL if this tick of the event is not to be a sample. */
+static __always_inline struct scratch *begin_event(__u64 worth, int in_kernel)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct shared *common = only_value(&shared);
+    struct cpu_counts *count = only_value(&counts);
+    if (!common || !count || !is_wanted(task))
+        return NULL;
+    __u64 weight = thin(&count->thinning, common->tick ?: worth, common->period, bpf_get_prandom_u32());
+    struct scratch *work = weight ? begin(task, SOURCE_EVENT, in_kernel) : NULL;
+    if (work)
+        work->record.weight = weight;
+    return work;
+}
+
 /* Returning 0 keeps the kernel from writing a perf sample as well. */
 SEC("perf_event")
 int on_event(struct perf_sample_context *context)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    if (!is_wanted(task))
-        return 0;
-    struct scratch *work = begin(task, SOURCE_EVENT, context->regs[UW_PC] >> 63);
+    struct scratch *work = begin_event(context->period, context->regs[UW_PC] >> 63);
     if (!work)
         return 0;
-    work->record.weight = context->period;
     if (work->record.in_kernel)
         add_kernel_stack(work, context);
     finish(work);
@@ -160,17 +171,9 @@ int on_event(struct perf_sample_context *context)
 SEC("tracepoint")
 int on_tracepoint(void *context)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    const struct shared *common = only_value(&shared);
-    struct cpu_counts *count = only_value(&counts);
-    if (!common || !count || !is_wanted(task) || ++count->tracepoint_hits < common->tracepoint_period)
-        return 1;
-    __u64 hits = count->tracepoint_hits;
-    count->tracepoint_hits = 0;
-    struct scratch *work = begin(task, SOURCE_EVENT, 1);
+    struct scratch *work = begin_event(1, 1);
     if (!work)
         return 1;
-    work->record.weight = hits;
     add_kernel_stack(work, context);
     finish(work);
     return 1;

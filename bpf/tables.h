@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fields.h"
+#include "thinning.h"
 #include "vm.h"
 
 #define MAX_RULES (1 << 15)
@@ -76,7 +77,8 @@ struct shared {
     __u32 oldest_space;          /* the rows of earlier ones have been overwritten */
     __u32 filter;                /* 0 for none, else 1 + an index: a change fills the idle one */
     __u32 unused;
-    __u64 tracepoint_period;
+    __u64 period; /* that was asked for; 0 for a frequency */
+    __u64 tick;   /* how often a clock really fires; 0 for other events */
     struct filter_test target_cgroups;
     struct task_filter filters[2];
     __u64 last_wake;
@@ -91,8 +93,8 @@ struct cpu_counts {
     __u64 ring_full;
     __u64 busy;      /* no scratch space was free */
     __u64 untracked; /* children that the table of targets had no room for */
-    __u64 tracepoint_hits;
-    __u64 spent; /* nanoseconds, on the samples that were kept */
+    __u64 spent;     /* nanoseconds, on the samples that were kept */
+    struct thinning thinning;
 };
 
 /* A probe's attach cookie is its number and these. */

@@ -12,9 +12,12 @@
 #include "perf/open.h"
 #include "sampler/backend.h"
 #include "sampler/bpf_ring.h"
+#include "sampler/dither.h"
 #include "sampler/probes.h"
 #include "sampler/spans.h"
 #include "sampler/teacher.h"
+
+#define TICKS_OF_ONE_PERIOD 256
 
 enum hook { HOOK_FORK, HOOK_SWITCH, HOOK_WAKE, HOOK_FIRST_WAKE, HOOK_TRACEPOINT, HOOK_COUNT };
 
@@ -27,7 +30,7 @@ struct bpf_backend {
     struct probes probes;
     int hooks[HOOK_COUNT];
     size_t cgroup_count;
-    uint64_t changes_at_sweep;
+    uint64_t changes_at_sweep, dithered_at;
     bool must_survey;
     struct raw_sample sample;
 };
@@ -149,9 +152,12 @@ static int set_rate(struct backend *backend, struct error *error)
                              &machinery->changes.rings,
                              &self->programs.fds[ON_EVENT],
                              {0}};
-    self->programs.shared->tracepoint_period = next.attr.sample_period;
-    if (*next.program < 0)
+    struct shared *shared = self->programs.shared;
+    if (*next.program < 0) {
+        shared->period = next.attr.sample_period;
         return 0;
+    }
+    next.attr.sample_period = dither_period(&next.attr);
     changes_share_rings(&next.attr); /* for its throttle records */
     next.attr.disabled = 1;
     next.attr.exclude_idle = next.attr.type == PERF_TYPE_SOFTWARE;
@@ -161,14 +167,30 @@ static int set_rate(struct backend *backend, struct error *error)
     }
     event_set_close(&backend->events);
     backend->events = next;
+    shared->period = next.attr.freq ? 0 : machinery->options.event.sample_period;
+    shared->tick = event_is_clock(&next.attr) && !next.attr.freq ? next.attr.sample_period : 0;
+    self->dithered_at = clock_ns(CLOCK_MONOTONIC);
     event_set_enable(&backend->events, self->programs.shared->enabled);
     return 0;
+}
+
+/* So that no period is in step for long. A change loses the part of a tick that has passed. */
+static void dither(struct bpf_backend *self)
+{
+    struct shared *shared = self->programs.shared;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    if (!shared->tick || (now - self->dithered_at) / shared->tick < TICKS_OF_ONE_PERIOD)
+        return;
+    self->dithered_at = now;
+    shared->tick = dither_period(&self->machinery->options.event);
+    event_set_change_period(&self->backend.events, shared->tick);
 }
 
 /* The fork hook adds targets, but nothing in the kernel is late enough in an exit to remove them. */
 static void maintain(struct backend *backend)
 {
     struct bpf_backend *self = (struct bpf_backend *)backend;
+    dither(self);
     if (self->changes_at_sweep == self->machinery->changes.collected)
         return;
     self->changes_at_sweep = self->machinery->changes.collected;

@@ -12,6 +12,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "sampler/dither.h"
 #include "sampler/kernel_offsets.h"
 #include "sampler/sample.h"
 
@@ -94,8 +95,7 @@ static int configure(struct bpf_programs *programs, const struct session_options
     if (cpus <= 0 || stat("/proc/self/ns/pid", &namespace) < 0)
         return cpus <= 0 ? cpus : -errno;
     /* Room for each CPU to copy a few deep stacks before the drain thread comes; more where samples flood. */
-    bool is_clock =
-        options->event.type == PERF_TYPE_SOFTWARE && options->event.config <= PERF_COUNT_SW_TASK_CLOCK;
+    bool is_clock = event_is_clock(&options->event);
     size_t size =
         options->blocked || options->probes || !(is_clock || options->event.freq) ? 32 << 20 : 2 << 20;
     /* That is for a thousand samples a second. */

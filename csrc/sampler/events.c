@@ -160,6 +160,15 @@ bool event_set_enable(struct event_set *set, bool enabled)
     return ok;
 }
 
+void event_set_change_period(struct event_set *set, __u64 period)
+{
+    set->attr.sample_period = period;
+    for (size_t at = 0; at < set->attachments.count; at++) {
+        for (size_t i = 0; i < set->cpus->count; i++)
+            ioctl(set->attachments.items[at].fds[i], PERF_EVENT_IOC_PERIOD, &period);
+    }
+}
+
 void event_set_revive(struct event_set *set, size_t cpu_index)
 {
     for (size_t at = 0; at < set->attachments.count; at++) {

@@ -52,6 +52,8 @@ void cpu_rings_close(struct cpu_rings *rings);
 int event_set_attach(struct event_set *set, pid_t task, int cgroup, struct error *error);
 /* False, with errno set, if any event would not change. */
 bool event_set_enable(struct event_set *set, bool enabled);
+/* Inherited events keep theirs, and samples go on giving the first period as their weight. */
+void event_set_change_period(struct event_set *set, __u64 period);
 /* Opens anew the events that a CPU lost by going offline. */
 void event_set_revive(struct event_set *set, size_t cpu_index);
 /* Adds the events' own totals to `totals`. */

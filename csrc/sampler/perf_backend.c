@@ -7,6 +7,7 @@
 #include "perf/open.h"
 #include "process/snapshot.h"
 #include "sampler/backend.h"
+#include "sampler/dither.h"
 #include "sampler/own_thread.h"
 
 #define LARGEST_COPY (60 << 10) /* a record's size has 16 bits */
@@ -29,6 +30,8 @@ struct perf_backend {
     uint32_t last_attachment;
     struct event_totals earlier; /* of the events from before a change of rate */
     struct own_thread own;
+    struct thinning thinning;
+    __u64 period;    /* that the open events were asked for; 0 for a frequency */
     bool must_hurry; /* Lua frames are to be read, which will not keep */
     struct raw_sample sample;
     __u64 spare[PERF_RECORD_MAX / 8];
@@ -115,7 +118,7 @@ static int set_rate(struct backend *backend, struct error *error)
         .attr = backend->events.attr, .cpus = backend->events.cpus, .rings = &self->rings};
     struct table ids = self->attachments;
     next.attr.freq = wanted->freq;
-    next.attr.sample_period = wanted->sample_period;
+    next.attr.sample_period = dither_period(wanted);
     next.attr.wakeup_events = self->must_hurry;
     next.attr.disabled = 1;
     self->attachments = (struct table){0};
@@ -125,6 +128,7 @@ static int set_rate(struct backend *backend, struct error *error)
         event_set_add_up(&backend->events, &self->earlier);
         event_set_close(&backend->events);
         backend->events = next;
+        self->period = wanted->freq ? 0 : wanted->sample_period;
         event_set_enable(&backend->events, enabled);
         own_thread_reopen(&self->own, &backend->events);
     } else {
@@ -154,7 +158,8 @@ static void take_sample(struct perf_backend *self, const struct perf_event_heade
     struct process *process = processes_get(&engine->processes, (pid_t)head->process.pid);
     struct thread *thread = process ? process_thread(process, (pid_t)head->tid) : NULL;
     uint32_t attachment = (uint32_t)table_get(&self->attachments, id);
-    if (thread && attachment && thread->attachment && thread->attachment != attachment) {
+    if ((thread && attachment && thread->attachment && thread->attachment != attachment) ||
+        !(head->weight = thin(&self->thinning, head->weight, self->period, head->time))) {
         engine->skipped++;
         return;
     }
@@ -354,6 +359,8 @@ int perf_backend_open(struct backend **backend, struct machinery *machinery, str
     events->cpus = &machinery->cpus;
     events->rings = &self->rings;
     event_use_clock(attr);
+    self->period = attr->freq ? 0 : attr->sample_period;
+    attr->sample_period = dither_period(attr);
     attr->disabled = 1;
     attr->inherit = options->follow;
     attr->sample_type = perf_sample_fields;

@@ -273,9 +273,12 @@ int session_set_rate(struct session *session, uint64_t value, bool is_frequency,
     struct perf_event_attr *event = &session->machinery.options.event;
     pthread_mutex_lock(&session->lock);
     drain(session);
+    struct perf_event_attr before = *event;
     event->freq = is_frequency;
     event->sample_period = value; /* which shares its place with the frequency */
     int result = session->backend->set_rate(session->backend, error);
+    if (result < 0)
+        *event = before;
     pthread_mutex_unlock(&session->lock);
     return result;
 }
