@@ -25,6 +25,19 @@ describe("blocked time, with BPF,", function()
     )
   end)
 
+  it("is state R from the wake-up on, as in the scheduler's own account #host", function()
+    sampling.need "bpf"
+    local dir <close> = support.folder()
+    local crowded = support.fixture("scripts/crowded.c", "gcc -O2 -pthread")
+    local out = support.must { support.prof, "wall", "-o", dir / "wall.pb.gz", "--", crowded }
+    local pid, waited = out:match "(%d+) (%d+)"
+    if waited == "0" then
+      return pending "this kernel keeps no schedstat"
+    end
+    local workers = assert(prof.load(dir / "wall.pb.gz")):filter(~f.tid(tonumber(pid)))
+    assert.near(1, workers:filter(f.state "R"):total() / tonumber(waited), 0.1)
+  end)
+
   it("covers a thread that was blocked before the start and still is at the end", function()
     sampling.need "bpf"
     local process <close> = scripts.launch(scripts.workload("pid", "sleep=60000"))

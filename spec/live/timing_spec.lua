@@ -84,7 +84,8 @@ describe("a timed call", function()
   it("is one call though it loops through its first instruction, timed or not", function()
     local calls, results = time("count_down", { program(), "by_hand" })
     assert.same({ 50, 3, { 9, 9 } }, { calls[1].args[1], calls[2].args[1], results })
-    assert.equal(2, #scripts.samples { command = { program(), "by_hand" }, probes = { "count_down" } })
+    local quiet = { "sh", "-c", program() .. " by_hand > /dev/null" }
+    assert.equal(2, #scripts.samples { command = quiet, probes = { "count_down" } })
   end)
 
   it("puts no breakpoint on data among the code", function()

@@ -25,6 +25,7 @@ for i, flags in ipairs {
   "-O0 -fno-asynchronous-unwind-tables -Wl,--no-ld-generated-unwind-info",
 } do
   support.must(("gcc %s %s -Wl,-e,sizeless -o %s"):format(flags, SMALL, support.quote(seed("rules", i))))
+  support.must { "cp", seed("rules", i), seed("exits", i) }
 end
 
 support.write(
