@@ -15,6 +15,15 @@
 
 #define PATIENCE_MS 500
 
+/* A limit belongs to the process, so this cannot be anything but global. */
+static struct rlimit first_file_limit;
+
+void child_raise_own_file_limit(void)
+{
+    if (!first_file_limit.rlim_max && getrlimit(RLIMIT_NOFILE, &first_file_limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){first_file_limit.rlim_max, first_file_limit.rlim_max});
+}
+
 /* execvp would hand a file without an interpreter line to the shell. */
 static bool find_program(const char *name, char *path, size_t size)
 {
@@ -43,6 +52,8 @@ static _Noreturn void run_held(int gate, const char *path, char *const argv[])
         sigset_t none;
         sigemptyset(&none);
         sigprocmask(SIG_SETMASK, &none, NULL);
+        if (first_file_limit.rlim_max)
+            setrlimit(RLIMIT_NOFILE, &first_file_limit);
         execv(path, argv);
         int code = errno;
         send(gate, &code, sizeof code, MSG_NOSIGNAL);

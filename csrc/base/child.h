@@ -24,3 +24,5 @@ int child_release(struct child *child, struct error *error);
 bool child_wait(struct child *child, bool block);
 /* Ends a child that was never released, and asks a running one to end. Takes a zeroed child too. */
 void child_close(struct child *child);
+/* Raises this process's limit on descriptors as far as it may. Commands still get the one that it had. */
+void child_raise_own_file_limit(void);

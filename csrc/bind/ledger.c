@@ -281,6 +281,34 @@ static int take(lua_State *L)
     return 1;
 }
 
+static void add_to_field(lua_State *L, int table, lua_Integer key, uint64_t amount)
+{
+    lua_rawgeti(L, table, key);
+    lua_pushinteger(L, (lua_Integer)((uint64_t)lua_tointeger(L, -1) + amount));
+    lua_rawseti(L, table, key);
+    lua_pop(L, 1);
+}
+
+/* skip() -> for each row, how many samples were waiting, and their weight. They wait no longer. */
+static int skip(lua_State *L)
+{
+    enum { COUNTS = 2, WEIGHTS };
+    struct ledger_handle *handle = check_handle(L);
+    lua_settop(L, 1);
+    lua_newtable(L);
+    lua_newtable(L);
+    for (int queue = 0; queue < 2 && handle->ledger; queue++) {
+        if (queue)
+            refill(handle);
+        while (handle->next_sample < handle->taken.samples.count) {
+            struct moment moment = handle->taken.samples.items[handle->next_sample++].moment;
+            add_to_field(L, COUNTS, moment.row, 1);
+            add_to_field(L, WEIGHTS, moment.row, moment.weight);
+        }
+    }
+    return 2;
+}
+
 static int close_ledger(lua_State *L)
 {
     struct ledger_handle *handle = luaL_checkudata(L, 1, LEDGER);
@@ -297,7 +325,7 @@ void bind_open_ledger(lua_State *L)
 {
     static const luaL_Reg methods[] = {
         {"row", get_row},     {"moment", get_moment}, {"labels", get_labels}, {"name", name_frame},
-        {"stack", get_stack}, {"take", take},         {NULL, NULL},
+        {"stack", get_stack}, {"take", take},         {"skip", skip},         {NULL, NULL},
     };
     bind_lending_class(L, LEDGER, methods, close_ledger);
 }

@@ -43,7 +43,7 @@ static void read_options(lua_State *L, struct session_options *options)
         .user_stacks = bind_get_boolean(L, 1, "user_stacks"),
         .frame_pointers = bind_get_boolean(L, 1, "frame_pointers"),
         .follow = bind_get_boolean(L, 1, "follow"),
-        .totals = true,
+        .totals = bind_get_boolean(L, 1, "totals"),
         .timeline = bind_get_boolean(L, 1, "timeline"),
         .wide = bind_get_boolean(L, 1, "wide"),
         .lua = (int)bind_get_integer(L, 1, "lua", 0),

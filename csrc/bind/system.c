@@ -6,11 +6,11 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/child.h"
 #include "base/clock.h"
 #include "base/vector.h"
 #include "bind/bind.h"
@@ -144,11 +144,7 @@ static int identity(lua_State *L)
 static int raise_file_limit(lua_State *L)
 {
     (void)L;
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
+    child_raise_own_file_limit();
     return 0;
 }
 

@@ -80,6 +80,21 @@ local function tidy_help(parser)
   end
 end
 
+---Argparse would keep the last of a repeated option in silence.
+---@param parser table
+local function notice_repeats(parser)
+  for _, option in ipairs(parser._options) do
+    if not option._action and option._maxcount == 1 and option._maxargs == 1 and option._minargs == 1 then
+      option:action(function(args, name, value)
+        if args[name] ~= nil and args[name] ~= value then
+          cli.say("%s is given more than once; only the last counts", option._aliases[#option._aliases])
+        end
+        args[name] = value
+      end)
+    end
+  end
+end
+
 ---An [argparse](https://argparse.readthedocs.io) parser for `prof NAME`.
 ---@param name string
 ---@param description string
@@ -90,6 +105,11 @@ function cli.parser(name, description)
   function parser.get_help()
     tidy_help(parser)
     return get_help(parser)
+  end
+  local parse = parser.parse
+  function parser.parse(_, words)
+    notice_repeats(parser)
+    return parse(parser, words)
   end
   function parser.error(_, message)
     local may_be_theirs = parser.launches and message:find "^unknown option"
@@ -140,6 +160,7 @@ end
 ---@return table parser
 function cli.target_options(parser)
   parser:option("-p --pid", "Running processes."):argname("PID,..."):count("*"):action(append_ids)
+  parser:flag("--children", "With -p, also the descendants that are running already.")
   parser:option("-t --tid", "Running threads."):argname("TID,..."):count("*"):action(append_ids)
   parser:option("-G --cgroup", "A cgroup and its descendants.")
   parser:flag("-a --all", "The whole machine.")
@@ -160,7 +181,10 @@ function cli.target(args)
   end
   if count ~= 1 then
     cli.exit(2, "give exactly one target: -- COMMAND..., -p PID, -t TID, -G CGROUP or -a")
+  elseif args.children and target.tid then
+    cli.exit(2, "--children goes with processes (-p), not with threads")
   end
+  target.children = args.children
   return target
 end
 

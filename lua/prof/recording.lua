@@ -2,6 +2,7 @@
 
 local cli = require "prof.cli"
 local core = require "prof.core"
+local family = require "prof.family"
 local files = require "prof.files"
 local names = require "prof.view.names"
 local naming = require "prof.symbolizer.arguments"
@@ -13,12 +14,41 @@ local recording = {}
 local DEFAULT_GRAPH = "prof.svg"
 local EPIPE = 32
 
+---By the list of pids in a command's arguments.
+---@type table<table, fun(): integer, integer, integer>
+local families = setmetatable({}, { __mode = "k" })
+
+---@param args table
+---@param name string
+---@param event string
+local function one_event(args, name, event)
+  if args[name] and args[name] ~= event then
+    cli.exit(
+      2,
+      ("a recording samples one event, not both %s and %s; 'prof stat' counts several"):format(
+        args[name],
+        event
+      )
+    )
+  end
+  args[name] = event
+end
+
+---@param args table
+---@param name string
+---@param text string
+local function all_filters(args, name, text)
+  args[name] = args[name] and ("(%s) and (%s)"):format(args[name], text) or text
+end
+
 ---Declares a target, the outputs, and how to sample.
 ---@param parser table
 ---@return table parser
 function recording.declare(parser)
   parser:option("-F --hz", "Samples a second (999 by default)."):convert(cli.positive)
-  parser:option("-e --event", "The event to sample (cpu-clock by default); see 'prof list'.")
+  parser
+    :option("-e --event", "The event to sample (cpu-clock by default); see 'prof list'.")
+    :action(one_event)
   parser:option("-c --period", "Sample once in this many events."):convert(cli.whole)
   parser:option("-d --duration", "End after this long."):argname("SECONDS"):convert(cli.positive)
   parser
@@ -27,7 +57,10 @@ function recording.declare(parser)
     :count "*"
   parser:option("--format", "The format of the outputs, whatever their extension."):argname "NAME"
   parser:option("--stats", "Write the statistics as JSON."):argname "FILE"
-  parser:option("--where", "Keep only the samples that pass a filter."):argname "EXPRESSION"
+  parser
+    :option("--where", "Keep only the samples that pass a filter; all of them, if repeated.")
+    :argname("EXPRESSION")
+    :action(all_filters)
   parser:option("--backend", "How to sample."):choices { "auto", "bpf", "perf" }
   parser:option("--unwind", "Walk by unwind tables, or by frame pointers alone."):choices { "auto", "fp" }
   parser:option("--stacks", "Which frames to keep."):choices { "all", "user", "kernel" }
@@ -68,8 +101,9 @@ function recording.options(args)
   if args.stats then
     cli.check(files.writable(args.stats))
   end
-  if not given.command then -- which would inherit the limit
-    core.raise_file_limit()
+  core.raise_file_limit()
+  if given.pid and not given.children then
+    families[args.pid] = family.watch(given.pid)
   end
   return given
 end
@@ -85,6 +119,29 @@ local function breakdown(counts, except)
     end
   end
   return #parts > 0 and (" (%s)"):format(table.concat(parts, ", ")) or ""
+end
+
+---Says why a recording has nothing in it, or why the work that was meant is not there.
+---@param args table
+---@param profile prof.Profile
+---@param is_empty boolean
+function recording.explain(args, profile, is_empty)
+  local reason = is_empty and require "prof.emptiness"(profile)
+  if reason then
+    cli.say("nothing was recorded: %s", reason)
+  end
+  if not families[args.pid] then
+    return
+  end
+  local own, theirs, count = families[args.pid]()
+  if theirs > own then
+    local who = count == 1 and "a child that was" or count .. " children that were"
+    cli.say(
+      "%s running already used %.2f s of CPU time, more than the target: add --children",
+      who,
+      theirs / 1e9
+    )
+  end
 end
 
 ---Says whatever could make the profile mislead.
@@ -136,6 +193,7 @@ function recording.finish(args, profile)
     note(args.stats, files.write(args.stats, require("prof.encoding.json").encode(stats) .. "\n"))
   end
   warn(profile)
+  recording.explain(args, profile, profile:size() == 0)
   cli.say(
     "%s, %s complete%s, %s lost%s; wrote %s",
     stats.samples == 1 and "1 sample" or units.grouped(stats.samples) .. " samples",

@@ -8,6 +8,12 @@ local units = require "prof.view.units"
 
 local watching = {}
 
+local LAST_SAMPLES = 1 -- the seconds that they may take, past a duration
+
+---What could not be printed, by a command's arguments. It is told once the files are written.
+---@type table<table, prof.Exit>
+local failures = setmetatable({}, { __mode = "k" })
+
 ---@param args table
 ---@return boolean
 local function wants_profile(args)
@@ -75,17 +81,52 @@ function watching.start(given)
   return cli.check(ok and session, message, errno)
 end
 
----Calls a function with each sample until the end, then with those that stopping brings to light.
+---Runs a function that prints. If that fails, or the reader goes as `head` does, the command ends at once only if it
+---has no file to write.
+---@param args table
+---@param work function
+---@param ... any
+---@return boolean is_read
+function watching.printing(args, work, ...)
+  local has_file = args.stats and args.stats ~= "-"
+  for _, path in ipairs(args.output) do
+    has_file = has_file or path ~= "-"
+  end
+  if not has_file then
+    work(...)
+    return true
+  end
+  local ok, problem = pcall(work, ...)
+  if not (ok or cli.is_exit(problem)) then
+    error(problem, 0)
+  end
+  failures[args] = not ok and problem.message and problem or failures[args]
+  return ok
+end
+
+---Calls a function with each sample until the end, then with those that stopping brings to light. If the reader of
+---what it prints goes, the recording lasts its duration, or without one ends.
 ---@param args table
 ---@param session prof.Sampler
 ---@param visit fun(sample: prof.Sample)
 function watching.each(args, session, visit)
-  for sample in session:samples { duration = args.duration } do
-    visit(sample)
+  local began = prof.system.now()
+  local is_read = watching.printing(args, function()
+    for sample in session:samples { duration = args.duration } do
+      visit(sample)
+    end
+    cli.check(session:stop())
+    for sample in session:samples { duration = args.duration and LAST_SAMPLES } do
+      visit(sample)
+    end
+  end)
+  local unseen = is_read and session:stats().unqueued or 0
+  if unseen > 0 then
+    cli.say("there was no time to go through the last %s samples", units.grouped(unseen))
   end
-  cli.check(session:stop())
-  for sample in session:samples() do
-    visit(sample)
+  local left = not is_read and args.duration and args.duration - (prof.system.now() - began) / 1e9 or 0
+  while left > 0 and not select(2, session:poll(left)) do
+    left = args.duration - (prof.system.now() - began) / 1e9
   end
 end
 
@@ -106,24 +147,33 @@ function watching.tell_of_late_probes(session)
   end
 end
 
+---@param args table
+---@param session prof.Sampler
+local function account(args, session)
+  local stats = session:stats()
+  if args.stats then
+    cli.check(files.write(args.stats, require("prof.encoding.json").encode(stats) .. "\n"))
+  end
+  recording.explain(args, session:profile(), stats.samples == 0)
+  local unfinished = stats.lost_by.unfinished or 0
+  local why = unfinished > 0 and (" (%s whose end was not seen)"):format(units.grouped(unfinished)) or ""
+  cli.say("%s samples, %s lost%s", units.grouped(stats.samples), units.grouped(stats.lost), why)
+end
+
 ---Ends the session, writes what was asked for, accounts for the samples, and returns the status to exit with.
 ---@param args table
 ---@param session prof.Sampler
 ---@param profile prof.Profile? to write in place of the session's
 ---@return integer
 function watching.finish(args, session, profile)
-  local status, stats = session:finish() or 0, session:stats()
+  local status = session:finish() or 0
   watching.tell_of_late_probes(session)
   if wants_profile(args) then
     recording.finish(args, profile or session:profile())
-    return status
-  elseif args.stats then
-    cli.check(files.write(args.stats, require("prof.encoding.json").encode(stats) .. "\n"))
+  else
+    account(args, session)
   end
-  local unfinished = stats.lost_by.unfinished or 0
-  local why = unfinished > 0 and (" (%s whose end was not seen)"):format(units.grouped(unfinished)) or ""
-  cli.say("%s samples, %s lost%s", units.grouped(stats.samples), units.grouped(stats.lost), why)
-  return status
+  return failures[args] and error(failures[args]) or status
 end
 
 return watching

@@ -104,7 +104,7 @@ end
 ---Raises if the new settings will not do, and then keeps the old ones.
 function Agent:reload()
   local old, new = self.settings, read_settings(self.config, self.given)
-  for _, name in ipairs { "command", "pid", "tid", "cgroup", "all", "event", "backend" } do
+  for _, name in ipairs { "command", "pid", "tid", "cgroup", "all", "children", "event", "backend" } do
     if comparable(old.sampler[name]) ~= comparable(new.sampler[name]) then
       error(("a change of '%s' needs a restart"):format(name), 0)
     end

@@ -28,7 +28,7 @@ local scripts = require "prof.scripts"
 local MOST_LABELS = 20 -- with the agent's own, within Pyroscope's 30
 local BYTES = { [""] = 1, K = 1 << 10, M = 1 << 20, G = 1 << 30 }
 local TARGETS = { "command", "pid", "tid", "cgroup", "all" }
-local SAMPLING = { "hz", "event", "period", "where", "policy", "backend", table.unpack(TARGETS) }
+local SAMPLING = { "hz", "event", "period", "where", "policy", "backend", "children", table.unpack(TARGETS) }
 
 ---@param value any
 ---@return number?

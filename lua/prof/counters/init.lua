@@ -226,6 +226,7 @@ end
 ---@field cgroup string?
 ---@field all boolean?
 ---@field self boolean? every thread of this process
+---@field children boolean? with `pid` or `self`, also the descendants that are running already
 ---@field follow boolean? count later threads and children with their creator; true unless the target is the default
 ---@field events string|table|nil more events, as a list or as one comma-separated string
 ---@field optional string[]|boolean|nil events to skip if they cannot be counted, or true for all
@@ -239,6 +240,7 @@ local schema = options.merged(targets, {
   bundle = "table|string",
   optional = names_or_true,
   group = "boolean",
+  children = "boolean",
   follow = "boolean",
   per_cpu = "boolean",
   fast = "boolean",

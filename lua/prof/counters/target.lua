@@ -1,6 +1,7 @@
 -- What is counted: the tasks or CPUs behind the target options, and the CPU time that the kernel books to them.
 
 local core = require "prof.core"
+local family = require "prof.family"
 local options = require "prof.options"
 local pmu = require "prof.events.pmu"
 local system = require "prof.system"
@@ -75,7 +76,12 @@ function Target.new(settings)
     return folder and self, message, errno
   elseif kind ~= "all" then
     self.tasks = {}
-    return self:add_tasks(settings.pid or settings.tid or me.pid)
+    local ids = settings.pid or settings.tid or me.pid
+    local ok, message, errno = self:add_tasks(ids)
+    for _, pid in ipairs(ok and settings.children and not settings.tid and family.descendants(ids) or {}) do
+      self:add_tasks(pid) -- which fails only if it has gone
+    end
+    return ok, message, errno
   end
   return self
 end

@@ -53,6 +53,10 @@ local function modules_of(given)
     end
     lists[i] = list
   end
+  -- Descendants may run other programs.
+  for _, id in ipairs(given.children and ids and require("prof.family").descendants(ids) or {}) do
+    lists[#lists + 1] = modules.of_process(id)
+  end
   return lists[1] and lists or { { modules.named "libc.so.6" } }
 end
 

@@ -17,5 +17,10 @@ local session <close> = watching.start(options)
 watching.each(args, session, function(call)
   latencies:add(call.weight)
 end)
-watching.print(latencies.count > 0 and tostring(latencies) or "No call returned.", "\n")
+watching.printing(
+  args,
+  watching.print,
+  latencies.count > 0 and tostring(latencies) or "No call returned.",
+  "\n"
+)
 return watching.finish(args, session)

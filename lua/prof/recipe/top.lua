@@ -18,6 +18,16 @@ options.keep, options.stream = true, false
 local CLEAR, WRAP = "\27[H\27[J\27[?7l", "\27[?7h"
 
 local session <close> = watching.start(options)
+
+---@param profile prof.Profile
+local function show(profile)
+  local _, height = prof.system.terminal(1)
+  local limit = args.limit or height and height > 6 and height - 6 or 20
+  watching.print(height and CLEAR or "", ("[%.1f s] "):format(session:stats().elapsed / 1e9))
+  cli.check(profile:write("-", { format = "text", limit = limit, sort = args.sort }))
+  watching.print(height and WRAP or "\n")
+end
+
 local left, all = args.duration or math.huge, nil
 repeat
   local is_over = session:wait { duration = math.min(args.interval, left) }
@@ -25,11 +35,10 @@ repeat
   if left < 1e-6 then
     session:finish()
   end
-  local profile, _, height = session:cut(), prof.system.terminal(1)
-  local limit = args.limit or height and height > 6 and height - 6 or 20
-  watching.print(height and CLEAR or "", ("[%.1f s] "):format(session:stats().elapsed / 1e9))
-  cli.check(profile:write("-", { format = "text", limit = limit, sort = args.sort }))
-  watching.print(height and WRAP or "\n")
+  local profile = session:cut()
+  if not (watching.printing(args, show, profile) or args.duration) then
+    left = 0
+  end
   all = keeps_all and all and all:merge(profile) or profile
 until left < 1e-6
 return watching.finish(args, session, all)

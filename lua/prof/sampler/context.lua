@@ -4,6 +4,13 @@ local cgroup = require "prof.cgroup"
 local system = require "prof.system"
 
 local BLOCKED, FIRST_PROBE = 1, 2
+local OWN_LABELS = { pid = true, tid = true, comm = true, status = true, lua_vm = true }
+local FIELDS = {}
+for name in
+  ("time weight duration whole cpu sequence gap mode uid cgroup probe args result stack labels"):gmatch "%S+"
+do
+  FIELDS[name] = true
+end
 
 ---@class prof.Context
 ---@field labels prof.Labels
@@ -13,9 +20,10 @@ local BLOCKED, FIRST_PROBE = 1, 2
 
 ---@class prof.Contexts
 ---@field probes table[]
----@field tags prof.Labels[] the script's own labels, by number
+---@field tags table<integer, prof.Labels> the script's own labels, by number
 ---@field task_labels boolean?
 ---@field is_tracepoint boolean?
+---@field has_states boolean?
 ---@field private labels table<string, prof.Labels> by content, since profiles merge labels by identity
 ---@field private cgroups table<integer, string|false>
 local Contexts = {}
@@ -33,7 +41,7 @@ function Contexts.key(labels)
   return table.concat(parts, ", ")
 end
 
----@param fields { probes: table[], task_labels: boolean?, is_tracepoint: boolean? }
+---@param fields { probes: table[], task_labels: boolean?, is_tracepoint: boolean?, has_states: boolean? }
 ---@return prof.Contexts
 function Contexts.new(fields)
   local self = setmetatable(fields --[[@as prof.Contexts]], Contexts)
@@ -65,6 +73,17 @@ function Contexts:task_field(raw, name)
   end
 end
 
+---Whether the session gives samples a label of that name.
+---@private
+---@param name string
+---@return boolean?
+function Contexts:owns(name)
+  return OWN_LABELS[name]
+    or name == "state" and self.has_states
+    or name == "probe" and self.probes[1] ~= nil
+    or (name == "uid" or name == "cgroup") and self.task_labels
+end
+
 ---@param raw table as a ledger gives it
 ---@return prof.Context
 function Contexts:describe(raw)
@@ -76,13 +95,15 @@ function Contexts:describe(raw)
     labels.uid, labels.cgroup = self:task_field(raw, "uid"), self:task_field(raw, "cgroup")
   end
   for name, value in pairs(self.tags[raw.tag] or {}) do
-    labels[name] = labels[name] or value
+    labels[self:owns(name) and "user." .. name or name] = value
   end
   local key = Contexts.key(labels)
   self.labels[key] = self.labels[key] or labels
   local fields = { labels = self.labels[key], mode = raw.mode }
   for name, value in pairs(labels) do
-    fields[name] = value
+    if not FIELDS[name] or self:owns(name) then
+      fields[name] = value
+    end
   end
   setmetatable(fields, {
     __index = function(_, name)

@@ -3,9 +3,20 @@
 
 local Reader = require "prof.sampler.reader"
 local profile = require "prof.profile"
+local system = require "prof.system"
 
 -- Without totals to keep, stacks are released whenever there are this many.
 local ROWS_OF_A_STREAM = 20000
+-- A filter runs this long before deadlines and signals are looked at.
+local SLICE, PATIENCE_AFTER_SIGNAL = 2e7, 25e7
+
+---What the C side counted as kept, and Lua did not keep or did not hand over.
+---@class prof.Rejected
+---@field samples integer
+---@field weight integer
+---@field status table<string, integer>
+---@field lost integer those of `samples` that were skipped, not filtered
+---@field unseen integer others, skipped but in the totals
 
 ---@class prof.Harvest
 ---@field session any
@@ -14,11 +25,12 @@ local ROWS_OF_A_STREAM = 20000
 ---@field keep boolean
 ---@field timeline boolean?
 ---@field queue integer
----@field rejected { samples: integer, weight: integer, status: table<string, integer> }
+---@field rejected prof.Rejected
 ---@field private reader prof.Reader
 ---@field private test (fun(sample: prof.Sample): any)?
 ---@field private kept table<string|false, prof.Profile>? by probe
 ---@field private waiting prof.Sample[][] batches that the script has yet to take
+---@field private unsifted prof.Sample[]? the rest of a batch that the filter had no time for
 ---@field private waiting_count integer
 ---@field private is_read boolean? the script has asked for samples
 local Harvest = {}
@@ -29,7 +41,8 @@ Harvest.__index = Harvest
 function Harvest.new(fields)
   local self = setmetatable(fields --[[@as prof.Harvest]], Harvest)
   self.reader = Reader.new(self.session:ledger(), self.namer, self.contexts)
-  self.rejected, self.waiting, self.waiting_count = { samples = 0, weight = 0, status = {} }, {}, 0
+  self.rejected = { samples = 0, weight = 0, status = {}, lost = 0, unseen = 0 }
+  self.waiting, self.waiting_count = {}, 0
   return self
 end
 
@@ -42,19 +55,78 @@ function Harvest:kept_for(probe)
 end
 
 ---@private
+---@param fields table a sample, or what several share
+---@param count integer
+---@param weight integer
+function Harvest:reject(fields, count, weight)
+  local rejected = self.rejected
+  rejected.samples, rejected.weight =
+    rejected.samples + count, rejected.weight + (fields.probe and 0 or weight)
+  rejected.status[fields.status] = (rejected.status[fields.status] or 0) + count
+end
+
+---Counts samples that the script will not be given.
+---@private
+---@param is_in_totals boolean
+---@return fun(fields: table, count: integer, weight: integer)
+function Harvest:skipper(is_in_totals)
+  return function(fields, count, weight)
+    if is_in_totals then
+      self.rejected.unseen = self.rejected.unseen + count
+    else
+      self.rejected.lost = self.rejected.lost + count
+      self:reject(fields, count, weight)
+    end
+  end
+end
+
+---@private
 ---@param batch prof.Sample[]
----@return prof.Sample[]
-function Harvest:sift(batch)
-  local passed, rejected, test = {}, self.rejected, self.test
-  local ok, verdict = true, true
+---@param is_in_totals boolean
+function Harvest:skip_batch(batch, is_in_totals)
+  local skip = self:skipper(is_in_totals)
   for _, sample in ipairs(batch) do
+    skip(sample, 1, sample.weight)
+  end
+end
+
+---@private
+---@param reader prof.Reader
+function Harvest:skip_unsifted(reader)
+  self:skip_batch(self.unsifted or {}, false)
+  self.unsifted = nil
+  reader:skip(self:skipper(self.keep and not self.kept))
+end
+
+---Gives up the samples that the script or its filter has had no time for, and counts them.
+function Harvest:skip()
+  self.session:flush()
+  self:skip_unsifted(self.reader)
+  for _, batch in ipairs(self.is_read and self.waiting or {}) do
+    self:skip_batch(batch, self.keep)
+  end
+  if self.is_read then
+    self.waiting, self.waiting_count = {}, 0
+  end
+end
+
+---@private
+---@param batch prof.Sample[]
+---@param limit number when to leave the rest for later
+---@return prof.Sample[]
+function Harvest:sift(batch, limit)
+  local passed, test, now = {}, self.test, system.now
+  local ok, verdict = true, true
+  for at, sample in ipairs(batch) do
     if test and ok then
+      if at > 1 and now() > limit then
+        self.unsifted = table.move(batch, at, #batch, 1, {})
+        break
+      end
       ok, verdict = pcall(test, sample)
     end
     if not (ok and verdict) then
-      rejected.samples, rejected.weight =
-        rejected.samples + 1, rejected.weight + (sample.probe and 0 or sample.weight)
-      rejected.status[sample.status] = (rejected.status[sample.status] or 0) + 1
+      self:reject(sample, 1, sample.weight)
     else
       passed[#passed + 1] = sample
       if self.timeline then
@@ -76,22 +148,47 @@ function Harvest:sift(batch)
   return passed
 end
 
----Takes what a reader has queued, and holds it for the script if the script may want it.
+---The samples of the next batch that pass the filter; nil if there is no batch.
+---@private
+---@param reader prof.Reader
+---@param limit number
+---@return prof.Sample[]?
+function Harvest:next_batch(reader, limit)
+  local batch = self.unsifted or reader:take()
+  self.unsifted = nil
+  return batch[1] and (self.kept and self:sift(batch, limit) or batch)
+end
+
+---Takes what a reader has queued, for a while, and holds it for the script if there is room.
+---@private
+---@param reader prof.Reader
+---@return boolean is_behind
+function Harvest:gather_some(reader)
+  local limit = system.now() + SLICE
+  repeat
+    local batch = self:next_batch(reader, limit)
+    if not batch then
+      return false
+    elseif batch[1] and self.waiting_count < self.queue * (self.is_read and 2 or 1) then
+      self.waiting[#self.waiting + 1], self.waiting_count = batch, self.waiting_count + #batch
+    elseif self.is_read then
+      self:skip_batch(batch, self.keep)
+    end
+  until system.now() > limit
+  return true
+end
+
+---Takes all that a reader has queued, unless prof is asked to end.
 ---@private
 ---@param reader prof.Reader
 function Harvest:gather(reader)
-  if not (self.kept or self.is_read) then
-    return
-  end
-  -- Bounded, since samples may come faster than a filter runs.
-  for _ = 1, 1 << 10 do
-    local batch = reader:take()
-    if #batch == 0 then
+  local limit, began = math.huge, system.now()
+  while (self.kept or self.is_read or not self.keep) and self:gather_some(reader) do
+    limit = system.signal() and math.min(limit, system.now() + PATIENCE_AFTER_SIGNAL) or limit
+    if system.now() > limit then
+      return self:skip_unsifted(reader)
+    elseif self.unsifted and self.unsifted[1].time > began then -- samples may come faster than the filter runs
       return
-    end
-    batch = self.kept and self:sift(batch) or batch
-    if #batch > 0 and (self.is_read or self.waiting_count < self.queue) then
-      self.waiting[#self.waiting + 1], self.waiting_count = batch, self.waiting_count + #batch
     end
   end
 end
@@ -114,7 +211,7 @@ function Harvest:set_test(test, queue)
     local old <close> = self:turn()
     self.kept = {}
     old:add_to(function(probe)
-      return self:kept_for(probe)
+      return self.keep and self:kept_for(probe) or nil
     end)
   elseif self.kept then
     self.session:flush()
@@ -123,36 +220,46 @@ function Harvest:set_test(test, queue)
   self.test = test
 end
 
----Does what is due while the script only waits.
-function Harvest:idle()
-  if self.kept then
-    self:gather(self.reader)
-  else
-    self.reader:name_ahead()
-  end
-end
-
----The next batch of samples that pass the filter; empty if there is none now.
----@return prof.Sample[]
-function Harvest:take()
-  self.is_read = true
+---@private
+function Harvest:release_stacks()
   if not self.keep and self.reader:has_rows(ROWS_OF_A_STREAM) then
     self:turn():close()
     self.contexts:forget()
   end
+end
+
+---Does what is due while the script only waits.
+---@return nil, boolean? is_behind the filter has more to see
+function Harvest:idle()
+  self:release_stacks()
+  if self.kept then
+    return nil, self:gather_some(self.reader)
+  end
+  self.reader:name_ahead()
+end
+
+---The next batch of samples that pass the filter; empty if there is none now.
+---@return prof.Sample[] batch, boolean? is_behind the filter has more to see
+function Harvest:take()
+  self.is_read = true
+  self:release_stacks()
   local batch = table.remove(self.waiting, 1)
   if batch then
     self.waiting_count = self.waiting_count - #batch
     return batch
   end
+  local limit = system.now() + SLICE
   repeat
-    batch = self.reader:take()
-    local passed = self.kept and self:sift(batch) or batch
-    if #passed > 0 then
-      return passed
-    end
-  until #batch == 0
-  return batch
+    batch = self:next_batch(self.reader, limit)
+  until not batch or batch[1] or system.now() > limit
+  return batch or {}, batch ~= nil
+end
+
+---The tags of all the samples so far that may yet be described.
+---@return table<integer, true>
+function Harvest:tags()
+  self.session:flush()
+  return self.reader:tags()
 end
 
 ---Gives back samples that were taken but not used.
@@ -187,7 +294,7 @@ function Harvest:collect(into, is_wanted, release)
       end
     end
   end
-  if not self.kept then
+  if self.keep and not self.kept then
     reader:add_to(function(probe)
       return is_wanted(probe) and into or nil
     end)

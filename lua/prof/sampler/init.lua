@@ -2,6 +2,7 @@
 
 local Contexts = require "prof.sampler.context"
 local Harvest = require "prof.sampler.harvest"
+local Scopes = require "prof.sampler.scopes"
 local core = require "prof.core"
 local launch = require "prof.sampler.launch"
 local open = require "prof.sampler.open"
@@ -55,13 +56,18 @@ local function set_up(self, kind)
   end
   self.backend = self.native.bpf and "bpf" or "perf"
   local is_tracepoint = self.native.event and self.native.event.type == 2 and self.native.bpf
-  self.contexts =
-    Contexts.new { probes = probes, task_labels = given.task_labels, is_tracepoint = is_tracepoint }
+  self.contexts = Contexts.new {
+    probes = probes,
+    task_labels = given.task_labels,
+    is_tracepoint = is_tracepoint,
+    has_states = self.native.blocked,
+  }
+  self.scopes = Scopes.new(self.contexts.tags)
   self.harvest = Harvest.new {
     session = self.session,
     namer = self.namer,
     contexts = self.contexts,
-    keep = given.keep ~= false,
+    keep = self.native.totals,
     timeline = given.timeline,
     queue = self.native.queue,
   }
@@ -76,7 +82,7 @@ local function set_up(self, kind)
     self.pids[1] = self.child:pid()
     return self.session:add("command", self.child:pid())
   end
-  return self:add { [kind] = given[kind] }
+  return self:add { [kind] = given[kind], children = given.children }
 end
 
 local meta = { __name = "prof.sampler", __index = Sampler }
@@ -95,8 +101,7 @@ function sampler.new(given, where)
   end
   local self = setmetatable({ given = given, native = native, policy = given.policy or nil, pids = {} }, meta)
   self.running, self.paused, self.elapsed, self.lua_time, self.next_tick = false, false, 0, 0, 0
-  self.late_probes = {}
-  self.at_cut, self.tags, self.tag, live[self] = {}, {}, 0, true
+  self.at_cut, self.late_probes, live[self] = {}, {}, true
   local called, ok, why, code = pcall(set_up, self, kind)
   if called and ok then
     return self
@@ -106,7 +111,7 @@ function sampler.new(given, where)
 end
 
 ---Widens the session by one more target.
----@param target { pid: integer|integer[]?, tid: integer|integer[]?, cgroup: string?, all: boolean?, self: boolean? }
+---@param target { pid: integer|integer[]?, tid: integer|integer[]?, cgroup: string?, all: boolean?, self: boolean?, children: boolean? }
 ---@return true? ok, string? message, integer? errno
 function Sampler:add(target)
   check_open(self, "add")
@@ -115,6 +120,9 @@ function Sampler:add(target)
   local pids = target.self and system.identity().pid or target.pid --[[@as any]]
   for _, pid in ipairs(not ok and {} or type(pids) == "table" and pids or { pids }) do
     self.pids[#self.pids + 1] = pid
+  end
+  if ok and pids and target.children then
+    return open.descendants(self.session, pids)
   end
   return ok, message, errno
 end
@@ -174,6 +182,7 @@ function Sampler:set(changes)
       if not ok then
         return nil, message, errno
       end
+      self.has_mixed_rates = self.has_mixed_rates or self.start_time ~= nil
       native.rate, native.is_frequency = rate, is_frequency
     end
   end
@@ -189,34 +198,25 @@ function Sampler:set(changes)
   return true
 end
 
----Gives the calling thread's samples more labels, until the result is closed.
+---Gives the calling thread's samples more labels, until the result is closed. Scopes may be closed in any order.
+---A name that the session itself gives, such as `status`, becomes `user.status`; one of a sample's other fields,
+---such as `weight`, is only in its `labels`.
 ---@param labels prof.Labels
 ---@return { close: fun() } span
 function Sampler:label(labels)
   check_open(self, "label")
-  local outer, all = self.tag, {}
-  for _, part in ipairs {
-    self.contexts.tags[outer] or {},
-    options.argument("sampler:label", "labels", labels, "table"),
-  } do
-    for name, value in pairs(part) do
-      options.argument("sampler:label", "name", name, "string")
-      all[name] = options.argument("sampler:label", name, value, "string|number|boolean")
-    end
-  end
-  local key = Contexts.key(all)
-  if not self.tags[key] then
-    table.insert(self.contexts.tags, all)
-    self.tags[key] = #self.contexts.tags
-  end
-  local function mark(tag)
-    self.tag = tag
-    return live[self] and self.session:mark(tag)
+  local scope, scopes = { labels = {} }, self.scopes
+  for name, value in pairs(options.argument("sampler:label", "labels", labels, "table")) do
+    options.argument("sampler:label", "name", name, "string")
+    scope.labels[name] = options.argument("sampler:label", name, value, "string|number|boolean")
   end
   local function close()
-    mark(outer)
+    return scopes:leave(scope) and live[self] and self.session:mark((scopes:current()))
   end
-  mark(self.tags[key])
+  scopes:sweep(self.harvest)
+  scopes:enter(scope)
+  local tag, key = scopes:current()
+  self.session:mark(tag)
   local function describe()
     return ("prof.span (%s)"):format(key)
   end

@@ -7,6 +7,8 @@ local open = {}
 -- Failures of BPF that say it is not to be had here, rather than that something ran out.
 local PASSING = { [12] = true, [23] = true, [24] = true } -- ENOMEM, ENFILE, EMFILE
 
+local ENOENT, ESRCH, MAX_ROUNDS = 2, 3, 4
+
 local has_told = false
 
 ---@param native table from prof.sampler.settings
@@ -52,6 +54,31 @@ function open.target(session, kind, value)
     local ok, message, errno = session:add(kind, one)
     if not ok then
       return nil, message, errno
+    end
+  end
+  return true
+end
+
+---Adds the descendants of processes that are targets already.
+---@param session any
+---@param pids integer|integer[]
+---@return true? ok, string? message, integer? errno
+function open.descendants(session, pids)
+  local added = {}
+  -- One that has not been reached yet may start another.
+  for _ = 1, MAX_ROUNDS do
+    local is_done = true
+    for _, pid in ipairs(require("prof.family").descendants(pids)) do
+      if not added[pid] then
+        local ok, message, errno = session:add("pid", pid)
+        if not (ok or errno == ESRCH or errno == ENOENT) then
+          return nil, message, errno
+        end
+        added[pid], is_done = true, false
+      end
+    end
+    if is_done then
+      break
     end
   end
   return true

@@ -31,6 +31,8 @@
 ---@field private metatables table<integer, table> of the samples of each row
 ---@field package unsure table<integer, true> generated code that may yet get a name
 ---@field private named integer how far name_ahead has come
+---@field private used_tags table<integer, true>
+---@field private tags_seen integer
 local Reader = {}
 Reader.__index = Reader
 
@@ -63,6 +65,7 @@ end
 ---@return prof.Reader
 function Reader.new(ledger, namer, contexts)
   local self = setmetatable({ ledger = ledger, namer = namer, stacks = {}, unsure = {}, named = 0 }, Reader)
+  self.used_tags, self.tags_seen = {}, 0
   self.contexts = lazy(function(id)
     return contexts:describe(ledger:labels(id))
   end)
@@ -125,6 +128,28 @@ end
 ---@return prof.Sample[]
 function Reader:take()
   return self.ledger:take(self.metatables)
+end
+
+---Empties the queue without naming anything.
+---@param visit fun(fields: table, count: integer, weight: integer)
+function Reader:skip(visit)
+  local counts, weights = self.ledger:skip()
+  for row, count in pairs(counts) do
+    visit(self.contexts[select(2, self.ledger:row(row))].fields, count, weights[row])
+  end
+end
+
+---The tags that the ledger's samples have.
+---@return table<integer, true>
+function Reader:tags()
+  for id = self.tags_seen, math.maxinteger do
+    local raw = self.ledger:labels(id)
+    if not raw then
+      break
+    end
+    self.used_tags[raw.tag], self.tags_seen = true, id + 1
+  end
+  return self.used_tags
 end
 
 ---Names the frames that have come so far, while there is nothing else to do. Generated code waits: its names

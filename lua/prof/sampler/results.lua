@@ -54,6 +54,7 @@ local function collect(self, method, given)
   local native, probes = self.native, self.contexts.probes
   local name = options.check("sampler:" .. method, given, { probe = "string" }).probe
   local is_wanted, result = settings.contents(method, native, probes, name)
+  result.period = not self.has_mixed_rates and result.period or nil
   result = profile.new(result)
   local counts = with_times(
     self,
@@ -64,6 +65,7 @@ local function collect(self, method, given)
   result.start_time, result.duration = self.start_time, result:stats().elapsed
   result.exit_status = self.exit_status or self.child and self.child:wait()
   if method == "cut" then
+    self.has_mixed_rates = nil
     self.at_cut, self.start_time =
       { counts = counts, rejected = stats.since(rejected) }, self.start_time and system.now "realtime"
   end

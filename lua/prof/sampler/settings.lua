@@ -23,8 +23,14 @@ local function buffer_size(value)
 end
 
 ---@type table<string, prof.Expected>
-settings.targets =
-  { pid = targets.pid, tid = targets.tid, cgroup = targets.cgroup, all = targets.all, self = targets.self }
+settings.targets = {
+  pid = targets.pid,
+  tid = targets.tid,
+  cgroup = targets.cgroup,
+  all = targets.all,
+  self = targets.self,
+  children = "boolean",
+}
 
 ---@type table<string, prof.Expected>
 settings.changeable = {
@@ -43,6 +49,7 @@ settings.changeable = {
 ---@field cgroup string? a cgroup of version 2 and its descendants, by its path or its folder
 ---@field all boolean? the whole machine; inside a PID namespace, that namespace
 ---@field self boolean? the calling process, less prof's own thread
+---@field children boolean? with `pid` or `self`, also the descendants that are running already
 ---@field follow boolean? false leaves out threads and children that start later
 ---@field event string? any name that counters take; "cpu-clock" by default
 ---@field hz number? samples a second, up to 100,000; 999 by default
@@ -67,11 +74,12 @@ settings.changeable = {
 ---@field rings integer? of the BPF back end: 1, 2, 4 or 8; by default one for 16 CPUs
 ---@field queue integer? how many samples may wait for the script; 262,144 by default
 ---@field stream boolean? false keeps totals only, which is cheaper, and rules out `samples` and `poll`
----@field keep boolean? false keeps no totals, so that a stream runs in bounded memory
+---@field keep boolean? false keeps no totals: profiles are empty, and a stream runs in bounded memory
 ---@field timeline boolean? keep each sample's time too, for the first 4,194,304
 ---@field task_labels boolean? add `uid` and `cgroup` to the labels
 
 settings.schema = options.merged(targets, settings.changeable, symbolizer.schema, {
+  children = "boolean",
   follow = "boolean",
   event = "string",
   offcpu = "boolean",
@@ -110,6 +118,8 @@ function settings.target(where, given)
   if #kinds ~= 1 then
     local got = #kinds > 1 and ", not " .. table.concat(kinds, " and ") or ""
     options.misuse("%s: give exactly one target (command, pid, tid, cgroup, all or self)%s", where, got)
+  elseif given.children and given.tid then
+    options.misuse("%s: 'children' goes with processes, not with threads", where)
   end
   return kinds[1]
 end
@@ -147,6 +157,7 @@ function settings.native(where, given)
     user_stacks = given.stacks ~= "kernel",
     frame_pointers = given.unwind == "fp",
     follow = given.follow ~= false,
+    totals = given.keep ~= false or given.timeline,
     timeline = given.timeline,
     wide = given.all or given.cgroup,
     lua = LUA_FRAMES[given.lua == nil or given.lua],

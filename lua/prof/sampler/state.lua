@@ -20,8 +20,8 @@ local system = require "prof.system"
 ---@field elapsed integer of earlier runs
 ---@field lua_time integer
 ---@field at_cut { counts: table?, rejected: table? }
----@field tags table<string, integer>
----@field tag integer
+---@field has_mixed_rates boolean? since the last cut
+---@field scopes prof.Scopes
 
 ---A session. After a fork it belongs to the parent: in the child its methods raise, and closing it does nothing to
 ---the parent's.

@@ -25,7 +25,7 @@ local stats = {}
 ---@field buffer integer the bytes of a ring
 ---@field kernel_memory integer the bytes of maps and rings
 ---@field copied integer samples whose walk user space finished
----@field unqueued integer those in the totals that found the queue full before the script first asked for any
+---@field unqueued integer those in the totals that the script was not given: it had not begun to read, or ran out of time
 ---@field throttles integer times that the kernel held the event back; the weights then fall short
 ---@field lost_changes integer records of mappings and tasks that were lost
 ---@field untracked integer children that could not be followed
@@ -54,13 +54,16 @@ function stats.since(now, before)
 end
 
 ---@param counts table the C side's, with `elapsed` and `lua_time`
----@param rejected { samples: integer, weight: integer, status: table<string, integer> } by the script's filter
+---@param rejected prof.Rejected
 ---@return prof.Stats
 function stats.derive(counts, rejected)
   local result = stats.since(counts)
-  result.samples, result.filtered = counts.samples - rejected.samples, counts.filtered + rejected.samples
+  result.samples, result.filtered =
+    counts.samples - rejected.samples, counts.filtered + rejected.samples - rejected.lost
+  result.lost_by.queue, result.unqueued =
+    counts.lost_by.queue + rejected.lost, counts.unqueued + rejected.unseen
   result.weight, result.lost = counts.weight - rejected.weight, 0
-  for _, count in pairs(counts.lost_by) do
+  for _, count in pairs(result.lost_by) do
     result.lost = result.lost + count
   end
   for status, count in pairs(counts.status) do

@@ -8,6 +8,9 @@ local system = require "prof.system"
 local Sampler = state.Sampler
 local check_open, live, survived = state.check_open, state.live, state.survived
 
+-- How long a script may go on with samples from before its deadline, and how often that is looked at.
+local GRACE, CHECK_EVERY = 25e7, 1e6
+
 ---Becomes readable when `poll` has something to say: there are samples, or the targets are gone.
 ---@return integer
 function Sampler:fd()
@@ -16,18 +19,35 @@ function Sampler:fd()
 end
 
 ---@param self prof.Sampler
----@param wants_samples boolean
----@return prof.Sample[]? batch
-local function attend(self, wants_samples)
+local function tick(self)
   if self.policy and self.running and system.now() >= self.next_tick then
     self.next_tick = system.now() + math.floor((self.given.tick or 0.25) * 1e9)
     self.policy(self, self:stats())
   end
+end
+
+---@param self prof.Sampler
+---@param wants_samples boolean
+---@return prof.Sample[]? batch, boolean? is_behind
+local function attend(self, wants_samples)
+  tick(self)
   if live[self] and self.given.probes then
     require("prof.probes").catch_up(self.session, self.contexts.probes, self.given, self.late_probes)
   end
   if live[self] then
-    return wants_samples and self.harvest:take() or self.harvest:idle()
+    return (wants_samples and self.harvest.take or self.harvest.idle)(self.harvest)
+  end
+end
+
+---Makes a function that tells whether the time to catch up, after the deadline or a signal, has run out too.
+---@param deadline number
+---@return fun(): boolean
+local function timer(deadline)
+  local limit = deadline + GRACE
+  return function()
+    local now = system.now()
+    limit = system.signal() and math.min(limit, now + GRACE) or limit
+    return now > limit
   end
 end
 
@@ -36,24 +56,32 @@ end
 ---@param self prof.Sampler
 ---@param deadline number
 ---@param wants_samples boolean
+---@param is_overdue (fun(): boolean)? without it, what the filter has no time for is left for later
 ---@return prof.Sample[]? batch, boolean? is_over
-local function run(self, deadline, wants_samples)
+local function run(self, deadline, wants_samples, is_overdue)
   local began = system.now "thread"
   while live[self] do
     local is_gone = self.session:poll()
     local is_over = is_gone or not self.running or system.signal() ~= nil
-    local batch = survived(self, pcall(attend, self, wants_samples))
+    local batch, is_behind = survived(self, pcall(attend, self, wants_samples))
     local now, used = system.now(), system.now "thread"
     self.lua_time, began = self.lua_time + used - began, used
     if batch and #batch > 0 then
       return batch
-    elseif is_over or now >= deadline or not live[self] then
+    elseif is_behind and not is_overdue and now >= deadline then
+      return nil, false
+    elseif is_behind and is_overdue and live[self] and is_overdue() then
+      self.harvest:skip()
+      is_behind = false
+    end
+    if not is_behind and (is_over or now >= deadline or not live[self]) then
       self.exit_status = self.exit_status or is_gone and self.child and self.child:wait(true) or nil
       return nil, is_over
+    elseif not is_behind then
+      -- The cap is for a signal that lands just before the wait.
+      local until_then = math.min(deadline, now + 25e7, self.policy and self.next_tick or math.huge)
+      system.wait(self.running and (until_then - now) / 1e9 or 0, self.session:fd())
     end
-    -- The cap is for a signal that lands just before the wait.
-    local until_then = math.min(deadline, now + 25e7, self.policy and self.next_tick or math.huge)
-    system.wait(self.running and (until_then - now) / 1e9 or 0, self.session:fd())
   end
   return nil, true
 end
@@ -81,8 +109,12 @@ end
 function Sampler:poll(timeout)
   check_stream(self, "poll")
   local samples, is_over = run(self, deadline_of("sampler:poll", { duration = timeout or 0 }), true)
+  local limit = system.now() + GRACE
   for _ = 1, samples and 256 or 0 do
-    local more = live[self] and survived(self, pcall(self.harvest.take, self.harvest)) or {}
+    local more = live[self]
+        and system.now() < limit
+        and survived(self, pcall(self.harvest.take, self.harvest))
+      or {}
     if #more == 0 then
       break
     end
@@ -91,24 +123,42 @@ function Sampler:poll(timeout)
   return samples or {}, is_over or false
 end
 
----Yields each sample as it comes, until the duration has passed or the targets are gone.
+---Yields each sample as it comes, until the duration has passed or the targets are gone. A script that is behind
+---then, or at a signal, has a quarter of a second more; the rest counts as `unqueued` if it is in the totals, or lost.
 ---@param given { duration: number? }?
 ---@return fun(): prof.Sample?
 function Sampler:samples(given)
   check_stream(self, "samples")
   local deadline, batch, at = deadline_of("sampler:samples", given), {}, 0
-  local is_flushed = false
+  local is_flushed, is_overdue, next_check, now = false, timer(deadline), 0, system.now
+  local function give_back()
+    if batch[at + 1] and live[self] then
+      self.harvest:put_back(table.move(batch, at + 1, #batch, 1, {}))
+    end
+    batch = {}
+  end
   local function next_sample()
+    if now() > next_check and live[self] then
+      -- A script that is merely late for the next sample has missed nothing.
+      if batch[at + 1] and batch[at + 1].time > deadline then
+        return nil
+      elseif is_overdue() then
+        give_back()
+        return self.harvest:skip()
+      end
+      survived(self, pcall(tick, self))
+      next_check = now() + CHECK_EVERY
+    end
     at = at + 1
     local sample = batch[at]
     if sample then
       return sample
     end
-    batch, at = run(self, deadline, true) or {}, 1
+    batch, at = run(self, deadline, true, is_overdue) or {}, 1
     if not batch[1] and not is_flushed and live[self] then
       is_flushed = true -- for the last samples, and the threads that are still blocked
       self.session:flush()
-      batch = run(self, 0, true) or {}
+      batch = run(self, 0, true, is_overdue) or {}
     end
     -- Samples come late, so the end is decided by their own time.
     if batch[1] and batch[1].time <= deadline then
@@ -117,12 +167,6 @@ function Sampler:samples(given)
     at = 0
   end
   -- A loop that is left early gives back the rest of its batch.
-  local function give_back()
-    if batch[at + 1] and live[self] then
-      self.harvest:put_back(table.move(batch, at + 1, #batch, 1, {}))
-    end
-    batch = {}
-  end
   ---@diagnostic disable-next-line: redundant-return-value
   return next_sample, nil, nil, setmetatable({}, { __close = give_back })
 end
@@ -132,5 +176,6 @@ end
 ---@return boolean is_over false if only the duration has passed
 function Sampler:wait(given)
   check_open(self, "wait")
-  return select(2, run(self, deadline_of("sampler:wait", given), false)) or false
+  local deadline = deadline_of("sampler:wait", given)
+  return select(2, run(self, deadline, false, timer(deadline))) or false
 end

@@ -1,0 +1,37 @@
+-- The likely reason why a recording has no samples.
+
+local units = require "prof.view.units"
+
+local CLOCKS = { ["cpu-clock"] = true, ["task-clock"] = true, ["wall-clock"] = true }
+local OF_PROBES = { calls = true, latency = true, allocations = true, ["unfreed allocations"] = true }
+
+---@param profile prof.Profile an empty one
+---@return string? reason nil if prof did not record it
+return function(profile)
+  local stats, event = profile:stats(), profile.event or ""
+  local unfinished = stats.lost_by.unfinished or 0
+  if not stats.backend then
+    return nil
+  elseif stats.samples > 0 then
+    return event == "unfreed allocations" and "all that was allocated was freed"
+      or event == "allocations" and "no allocation passed the filter, or none succeeded"
+      or nil
+  elseif unfinished > 0 and unfinished == stats.lost then
+    return "no call was seen to end: the function still runs, never returns, or is left by an exception"
+  elseif stats.lost > 0 then
+    return "every sample was lost: try a lower rate, or a larger buffer"
+  elseif (stats.filtered or 0) > 0 then
+    return ("the filter dropped all %s samples"):format(units.grouped(stats.filtered))
+  elseif OF_PROBES[event] then
+    return "no call was made: the target may have been idle, or may use an inlined copy or another module's"
+  elseif event == "off-cpu" then
+    return "no thread was blocked; 'prof record' shows where they ran"
+  elseif not CLOCKS[event] then
+    return ("%s did not happen%s in the target"):format(event, stats.period == 1 and "" or " often enough")
+  elseif stats.elapsed and stats.period and stats.elapsed < 20 * stats.period then
+    return "the recording was too short for this rate: raise the rate, or give the target more to do"
+  end
+  return ("the target used next to no CPU time%s; 'prof wall' shows what it waits for"):format(
+    stats.sees_kernel and "" or " outside the kernel, which needs privileges to sample"
+  )
+end
