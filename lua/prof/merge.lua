@@ -52,6 +52,9 @@ end
 ---@param into prof.Profile
 ---@param other prof.Profile
 local function merge_span(into, other)
+  into.began = math.min(into.began or math.huge, other.began or math.huge)
+  into.ended = math.max(into.ended or -math.huge, other.ended or -math.huge)
+  into.began, into.ended = math.tointeger(into.began), math.tointeger(into.ended)
   if into.start_time and other.start_time then
     local finish = math.max(into.start_time + (into.duration or 0), other.start_time + (other.duration or 0))
     into.start_time = math.min(into.start_time, other.start_time)
@@ -80,8 +83,8 @@ return function(into, other)
   merge_span(into, other)
   into.period = (into:size() == 0 or into.period == other.period) and other.period or nil
   into.event = into.event or other.event
-  for stack, weight, labels, count, time, cpu in other:entries() do
-    into:add_entry(stack, weight, labels, count, time, cpu)
+  for stack, weight, labels, count, time, cpu, duration in other:entries() do
+    into:add_entry(stack, weight, labels, count, time, cpu, duration)
   end
   into:set_stats(stats)
   return into

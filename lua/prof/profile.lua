@@ -1,4 +1,4 @@
--- A profile: weights by stack and labels, and optionally the time of each sample.
+-- A profile: weights by stack and labels, and optionally the time and duration of each sample.
 
 local options = require "prof.options"
 
@@ -33,17 +33,20 @@ local options = require "prof.options"
 ---@alias prof.Labels table<string, string|number|boolean>
 
 ---Weights by stack and labels, and perhaps a timeline of each sample. `filter`, `scale`, `focus`, `drop`, `rename`,
----`fold_recursion` and `label` return a new profile.
+---`fold_recursion`, `label` and `between` return a new profile.
 ---@class prof.Profile
 ---@field unit string of the weights: "nanoseconds", "bytes", "count" or any word
 ---@field event string?
 ---@field period number? the weight of a sample, if that is fixed
 ---@field start_time integer? nanoseconds since 1970
 ---@field duration integer? nanoseconds
+---@field began integer? when the recording did, on the clock of its samples
+---@field ended integer? the same
 ---@field exit_status integer? of a launched command
 ---@field private _stats table?
 ---@field private _entries { stack: prof.Stack[], labels: prof.Labels[], weight: number[], count: integer[] }
 ---@field private _timeline { time: integer[], entry: integer[], weight: number[], cpu: (integer|false)[] }
+---@field private _durations table<integer, integer> of the timeline's samples that have one
 ---@field private _untimed boolean? it has weight that is not in the timeline
 ---@field private _index table<prof.Labels, table<prof.Stack, integer>>
 ---@field private _known table<prof.Frame, true>
@@ -54,7 +57,7 @@ local Profile = {}
 local meta = { __name = "prof.profile", __index = Profile }
 
 -- These load on first use, with the filters that they need.
-for _, name in ipairs { "filter", "scale", "focus", "drop", "rename", "fold_recursion", "label" } do
+for _, name in ipairs { "filter", "scale", "focus", "drop", "rename", "fold_recursion", "label", "between" } do
   Profile[name] = function(...)
     return require("prof.transform")[name](...)
   end
@@ -68,6 +71,7 @@ end
 local profile = {}
 
 local NO_LABELS = {}
+local LENGTH = options.range(0, math.maxinteger)
 
 ---The fields of a new profile.
 ---@class prof.ProfileOptions
@@ -101,6 +105,7 @@ function profile.new(given)
     _stats = given.stats,
     _entries = { stack = {}, labels = {}, weight = {}, count = {} },
     _timeline = { time = {}, entry = {}, weight = {}, cpu = {} },
+    _durations = {},
     _index = {},
     _known = {},
     _frames = {},
@@ -203,20 +208,25 @@ function Profile:add(stack, weight, labels, count)
   self._untimed = true
 end
 
----Adds one sample, to the totals and to the timeline.
+---Adds one sample, to the totals and to the timeline. With a duration, as a wait has, it starts at that time, and
+---its weight is spread over its span.
 ---@param time integer nanoseconds, CLOCK_MONOTONIC
 ---@param stack (string|prof.Frame)[]
 ---@param weight number
 ---@param labels prof.Labels?
 ---@param cpu integer?
-function Profile:add_sample(time, stack, weight, labels, cpu)
+---@param duration integer? nanoseconds
+function Profile:add_sample(time, stack, weight, labels, cpu, duration)
   if type(time) ~= "number" then
     options.argument("profile:add_sample", "time", time, "integer")
+  elseif duration ~= nil and not (math.type(duration) == "integer" and duration >= 0) then
+    duration = math.tointeger(options.argument("profile:add_sample", "duration", duration, LENGTH))
   end
   local timeline = self._timeline
   local at = #timeline.time + 1
   timeline.entry[at] = self:_add(stack, weight, labels, 1)
   timeline.time[at], timeline.weight[at], timeline.cpu[at] = time, weight, cpu or false
+  self._durations[at] = duration ~= 0 and duration or nil
 end
 
 ---Yields stack, weight, labels, and the number of samples (0 if that is not known). The same names can come more
@@ -231,10 +241,11 @@ function Profile:stacks()
   end
 end
 
----Yields the timeline in the order it was added, as `add_sample` takes it: time, stack, weight, labels, cpu.
----@return fun(): integer, prof.Stack, number, prof.Labels, integer?
+---Yields the timeline in the order it was added, as `add_sample` takes it: time, stack, weight, labels, cpu,
+---duration.
+---@return fun(): integer, prof.Stack, number, prof.Labels, integer?, integer?
 function Profile:samples()
-  local entries, timeline, at = self._entries, self._timeline, 0
+  local entries, timeline, durations, at = self._entries, self._timeline, self._durations, 0
   return function()
     at = at + 1
     local entry = timeline.entry[at]
@@ -242,21 +253,22 @@ function Profile:samples()
       entries.stack[entry],
       timeline.weight[at],
       entries.labels[entry],
-      timeline.cpu[at] or nil
+      timeline.cpu[at] or nil,
+      durations[at]
   end
 end
 
 ---Yields the profile in all the detail that it has: each sample if there is a timeline, or else each stack. The
----values are stack, weight, labels, count, and for a sample its time and CPU.
----@return fun(): prof.Stack, number, prof.Labels, integer, integer?, integer?
+---values are stack, weight, labels, count, and for a sample its time, CPU and duration.
+---@return fun(): prof.Stack, number, prof.Labels, integer, integer?, integer?, integer?
 function Profile:entries()
   if not self:has_timeline() then
     return self:stacks()
   end
   local next_sample = self:samples()
   return function()
-    local time, stack, weight, labels, cpu = next_sample()
-    return stack, weight, labels, 1, time, cpu
+    local time, stack, weight, labels, cpu, duration = next_sample()
+    return stack, weight, labels, 1, time, cpu, duration
   end
 end
 
@@ -267,9 +279,10 @@ end
 ---@param count integer?
 ---@param time integer?
 ---@param cpu integer?
-function Profile:add_entry(stack, weight, labels, count, time, cpu)
+---@param duration integer?
+function Profile:add_entry(stack, weight, labels, count, time, cpu, duration)
   if time then
-    self:add_sample(time, stack, weight, labels, cpu)
+    self:add_sample(time, stack, weight, labels, cpu, duration)
   else
     self:add(stack, weight, labels, count)
   end
@@ -279,6 +292,23 @@ end
 ---@return boolean
 function Profile:has_timeline()
   return not self._untimed and #self._timeline.time > 0
+end
+
+---Whether it has a timeline in which some sample has a duration.
+---@return boolean
+function Profile:has_durations()
+  return self:has_timeline() and next(self._durations) ~= nil
+end
+
+---Where its time starts and ends, on the clock of its samples: the recording's span, widened to hold each of them.
+---@return integer? first, integer? last
+function Profile:time_range()
+  local first, last, durations = self.began, self.ended, self._durations
+  for at, time in ipairs(self._timeline.time) do
+    local finish = time + (durations[at] or 0)
+    first, last = math.min(first or time, time), math.max(last or finish, finish)
+  end
+  return first, last
 end
 
 ---False for bare numbers, as those of a folded file are.
@@ -323,6 +353,7 @@ function Profile:blank()
   local blank =
     profile.new { unit = self.unit, event = self.event, period = self.period, stats = self._stats }
   blank.start_time, blank.duration, blank.exit_status = self.start_time, self.duration, self.exit_status
+  blank.began, blank.ended = self.began, self.ended
   return blank
 end
 

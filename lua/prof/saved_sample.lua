@@ -6,9 +6,11 @@
 ---@param labels prof.Labels
 ---@param time integer?
 ---@param cpu integer?
+---@param duration integer?
 ---@return prof.Sample
-return function(stack, weight, labels, time, cpu)
+return function(stack, weight, labels, time, cpu, duration)
   local mode = stack[1] and stack[#stack].kind == "kernel" and "kernel" or "user"
   local sample = { stack = stack, weight = weight, labels = labels, time = time, cpu = cpu, mode = mode }
+  sample.duration = duration
   return setmetatable(sample, { __index = labels })
 end

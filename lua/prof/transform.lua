@@ -5,6 +5,7 @@ local glob = require "prof.glob"
 local names = require "prof.view.names"
 local node = require "prof.filter.node"
 local options = require "prof.options"
+local overlap = require "prof.overlap"
 
 ---@class prof.Profile
 local transform = {}
@@ -14,24 +15,31 @@ local LONGEST_CYCLE = 16
 ---Which frames: a glob of their names, a list of globs, or a test.
 ---@alias prof.FrameTest string|string[]|fun(frame: prof.Frame): any
 
+---Gives a part of a profile statistics of its own. What was lost may have been in any part.
+---@param part prof.Profile
+---@param whole prof.Profile
+local function recount(part, whole)
+  part:set_stats(nil)
+  local stats, before = part:stats(), whole:stats()
+  stats.backend, stats.lost, stats.lost_by = before.backend, before.lost, before.lost_by
+  part:set_stats(stats)
+end
+
 ---Copies each sample, or without a timeline each stack's total, as `change` returns it; nil leaves it out.
 ---@param profile prof.Profile
 ---@param change fun(stack: prof.Stack, weight: number, labels: prof.Labels, ...): prof.Stack?, number?, prof.Labels?
 ---@return prof.Profile
 local function copy(profile, change)
   local result, left_out = profile:blank(), false
-  for stack, weight, labels, count, time, cpu in profile:entries() do
-    local new_stack, new_weight, new_labels = change(stack, weight, labels, time, cpu)
+  for stack, weight, labels, count, time, cpu, duration in profile:entries() do
+    local new_stack, new_weight, new_labels = change(stack, weight, labels, time, cpu, duration)
     if new_stack then
-      result:add_entry(new_stack, new_weight or weight, new_labels or labels, count, time, cpu)
+      result:add_entry(new_stack, new_weight or weight, new_labels or labels, count, time, cpu, duration)
     end
     left_out = left_out or not new_stack
   end
   if left_out then
-    result:set_stats(nil)
-    local stats, before = result:stats(), profile:stats()
-    stats.backend, stats.lost, stats.lost_by = before.backend, before.lost, before.lost_by
-    result:set_stats(stats)
+    recount(result, profile)
   end
   return result
 end
@@ -88,6 +96,47 @@ function transform:filter(where)
   return copy(self, function(stack, ...)
     return filter.test(as_sample(stack, ...)) and stack or nil
   end)
+end
+
+---@param where string
+---@param name string
+---@param seconds number?
+---@return integer?
+local function nanoseconds(where, name, seconds)
+  return seconds ~= nil
+      and math.floor(options.argument(where, name, seconds, options.range(0.0, 1e9)) * 1e9 + 0.5)
+    or nil
+end
+
+---Keeps what lies from one time up to another, in seconds from its start. Of a wait or a timed call that is the
+---overlap, with its share of the weight. It needs a timeline.
+---@param from number? its start by default
+---@param to number? its end by default
+---@return prof.Profile
+function transform:between(from, to)
+  local start, stop =
+    nanoseconds("profile:between", "from", from) or 0, nanoseconds("profile:between", "to", to)
+  if stop and stop < start then
+    options.misuse "profile:between: 'to' must not be before 'from'"
+  elseif self:size() > 0 and not self:has_timeline() then
+    options.misuse "profile:between: the profile has no timeline; record it with timeline = true"
+  end
+  local result, first, last = self:blank(), self:time_range()
+  if not (first and last) then
+    return result
+  end
+  start, stop = first + start, stop and first + stop or math.maxinteger
+  for time, stack, weight, labels, cpu, duration in self:samples() do
+    local part_time, part, part_duration = overlap(time, weight, duration, start, stop)
+    if part_time and part then
+      result:add_sample(part_time, stack, part, labels, cpu, part_duration)
+    end
+  end
+  result.began, result.ended = math.min(start, last), math.min(stop, last)
+  result.duration = result.ended - result.began
+  result.start_time = self.start_time and self.start_time + math.floor(result.began - (self.began or first))
+  recount(result, self)
+  return result
 end
 
 ---Multiplies every weight, and names the new unit if there is one.

@@ -68,6 +68,11 @@ describe("speedscope", function()
     assert.matches("50.00ms %(71%%%) 10.00ms %(14%%%) parse%(char const%*%)", rows)
     assert.matches("20.00ms %(29%%%) 20.00ms %(29%%%) vfs_read_%[k%]", rows)
   end)
+
+  it("counts the time between waits as idle", function()
+    local rows = table.concat(browse("speedscope", profiles.waits(), "p.speedscope.json").rows, "\n")
+    assert.matches("2.00s %(87%%%) 2.00s %(87%%%) sleep", rows)
+  end)
 end)
 
 describe("the Firefox Profiler's loader", function()
@@ -142,6 +147,17 @@ describe("Chromium", function()
       light = "rgb(243, 244, 247)",
       dark = "rgb(15, 18, 24)",
     }, browse("html", profiles.example(), "p.html"))
+  end)
+
+  it("spreads a wait over its span, on an axis as long as the run", function()
+    local seen = browse("spans", profiles.waits(), "p.html")
+    assert.same({
+      { "100 ms to 120 ms", "all: 20.0 ms, 100.0%" },
+      { "1.00 s to 1.02 s", "all: 20.0 ms, 100.0%" },
+      { "2.40 s to 2.42 s", "all: 0, 0.0%" },
+      { "3.98 s to 4.00 s", "all: 0, 0.0%" },
+    }, seen.columns)
+    assert.near(2.3 / 4, seen.hot, 0.001)
   end)
 
   for _, name in ipairs { "p.svg", "p.html" } do

@@ -66,6 +66,73 @@ describe("blocked time, with BPF,", function()
   end)
 end)
 
+describe("the span of a wait, with BPF,", function()
+  local MS = 1000000
+
+  -- The seconds from a profile's start to its longest sample.
+  local function longest_starts(profile)
+    local start, most = nil, 0
+    for time, _, weight in profile:samples() do
+      start, most = weight > most and time or start, math.max(most, weight)
+    end
+    return (start - profile:time_range()) / 1e9
+  end
+
+  local function sleeper()
+    local process = scripts.launch(scripts.workload("pid", "sleep=60000"))
+    sampling.await(function()
+      return prof.system.read(("/proc/%d/stat"):format(process.pid)):find "%) S"
+    end, "the workload to sleep")
+    return process
+  end
+
+  for name, given in pairs {
+    offcpu = { offcpu = true },
+    wall = { wall = true },
+    ["a filter in Lua"] = { offcpu = true, where = f.func "nap" },
+    ["a timed call"] = { probes = { { name = "nap", returns = true } } },
+  } do
+    it("is in a timeline that covers the run, for " .. name, function()
+      sampling.need "bpf"
+      given.command, given.timeline = scripts.workload("early=50", "sleep=400", "early=200"), true
+      local profile = assert(prof.record(given))
+      local start, first, last = longest_starts(profile), profile:time_range()
+      assert.near(100 * MS, profile:between(start + 0.2, start + 0.3):total(), 1)
+      assert.is_true(start > 0.04 and last - first > start * 1e9 + 590 * MS)
+      assert.near(profile.duration, last - first, profile.duration / 100)
+      for _, _, weight, labels, _, duration in profile:samples() do
+        assert.equal((labels.state or labels.probe) and weight, duration)
+      end
+    end)
+  end
+
+  it("fills each live window while it goes on", function()
+    sampling.need "bpf"
+    local process <close> = sleeper()
+    local session <close> = assert(prof.sampler { pid = process.pid, offcpu = true })
+    local seen = {}
+    assert(session:start())
+    for sums in prof.aggregate({}):windows(session, 0.1, { duration = 0.5 }) do
+      seen[#seen + 1] = sums.all or 0
+    end
+    -- The first also has the moments from the session's start.
+    assert.same({ 100 * MS, 100 * MS, 100 * MS, 100 * MS }, table.move(seen, 2, #seen, 1, {}))
+  end)
+
+  it("is cut to a flight recorder's last seconds", function()
+    sampling.need "bpf"
+    local process <close> = sleeper()
+    local recorder = prof.policy.flight { seconds = 0.1 }
+    local session <close> = assert(prof.sampler { pid = process.pid, offcpu = true, timeline = true })
+    assert(session:start())
+    session:wait { duration = 0.5 }
+    assert(session:stop())
+    local profile = recorder:profile(session)
+    assert.near(100 * MS, profile:total(), 5 * MS)
+    assert.near(100 * MS, profile.duration, 1)
+  end)
+end)
+
 describe("an event sampled by period, with BPF,", function()
   it("weighs a tracepoint's stacks by their hits", function()
     sampling.need "bpf"

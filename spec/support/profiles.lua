@@ -60,6 +60,16 @@ function profiles.example()
   return profile
 end
 
+-- A run of 4 s, in which one thread waits from 0.1 s to 2.1 s and from 2.5 s to 2.8 s.
+function profiles.waits()
+  local profile = prof.profile { unit = "nanoseconds", event = "off-cpu", start_time = 1700000000000000000 }
+  local labels = { pid = 10, tid = 10, comm = "app", status = "complete", state = "S" }
+  profile.began, profile.ended, profile.duration = 5000000000, 9000000000, 4000000000
+  profile:add_sample(5100000000, { "main", "sleep" }, 2000000000, labels, 0, 2000000000)
+  profile:add_sample(7500000000, { "main", "read" }, 300000000, labels, 0, 300000000)
+  return profile
+end
+
 -- The hostile name in every place that a name can be.
 function profiles.hostile()
   local name = profiles.HOSTILE

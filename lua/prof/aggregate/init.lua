@@ -5,7 +5,7 @@ local calls = require "prof.aggregate.calls"
 local names = require "prof.view.names"
 local options = require "prof.options"
 local profile = require "prof.profile"
-local system = require "prof.system"
+local windows = require "prof.aggregate.windows"
 
 local aggregate = {
   histogram = require "prof.aggregate.histogram",
@@ -15,8 +15,6 @@ local aggregate = {
 }
 
 local OTHER = "[other]"
--- How long after its end a window still waits for its samples, in nanoseconds.
-local GRACE = 50000000
 
 ---How to fold samples into a state for each key.
 ---@class prof.AggregateOptions
@@ -100,8 +98,8 @@ function Tally:feed(source, given)
     return self
   end
   ---@cast source prof.Profile
-  for stack, weight, labels, _, time, cpu in source:entries() do
-    self:add(as_sample(stack, weight, labels, time, cpu))
+  for stack, weight, labels, _, time, cpu, duration in source:entries() do
+    self:add(as_sample(stack, weight, labels, time, cpu, duration))
   end
   return self
 end
@@ -144,63 +142,8 @@ function Aggregation:tally()
   return setmetatable({ how = self, states = {}, size = 0 }, tally_meta)
 end
 
----@param how prof.Aggregation
----@param source prof.Profile
----@param length integer
----@return fun(): prof.Tally?
-local function saved_windows(how, source, length)
-  if source:size() > 0 and not source:has_timeline() then
-    options.misuse "aggregation:windows: the profile has no timeline; record it with timeline = true"
-  end
-  local first, tallies, last, at = math.maxinteger, {}, 0, 0
-  for time in source:samples() do
-    first = math.min(first, time)
-  end
-  for time, stack, weight, labels, cpu in source:samples() do
-    local index = (time - first) // length + 1
-    tallies[index], last = tallies[index] or how:tally(), math.max(last, index)
-    tallies[index]:add(as_sample(stack, weight, labels, time, cpu))
-  end
-  return function()
-    at = at + 1
-    return at <= last and (tallies[at] or how:tally()) or nil
-  end
-end
-
----@param how prof.Aggregation
----@param session prof.Sampler
----@param length integer
----@param duration number?
----@return fun(): prof.Tally?
-local function live_windows(how, session, length, duration)
-  local limit, early, is_over = system.now(), {}, false
-  local deadline = duration and limit + math.floor(duration * 1e9 + 0.5) or math.maxinteger
-  return function()
-    if limit >= deadline or is_over and not early[1] then
-      return nil
-    end
-    local tally, batch = how:tally(), early
-    limit, early = math.min(limit + length, deadline), {}
-    local is_due = false
-    while true do
-      for _, sample in ipairs(batch) do
-        if sample.time < limit then
-          tally:add(sample)
-        else
-          early[#early + 1] = sample
-        end
-      end
-      if is_over or is_due then
-        return tally
-      end
-      local left = limit + GRACE - system.now()
-      is_due = left <= 0
-      batch, is_over = session:poll(math.max(left, 0) / 1e9)
-    end
-  end
-end
-
 ---Yields the results of each span of so many seconds, and the seconds at which it began. A profile needs a timeline.
+---A wait or a timed call gives each window its overlap, as a sample of its own.
 ---@param source prof.Profile|prof.Sampler
 ---@param seconds number
 ---@param given { duration: number? }?
@@ -210,8 +153,8 @@ function Aggregation:windows(source, seconds, given)
   options.argument("aggregation:windows", "seconds", seconds, options.range(1e-6, 1e9))
   local is_live, length, count = profile.expected(source), math.floor(seconds * 1e9 + 0.5), 0
   local duration = options.check("aggregation:windows", given, is_live and span or {}).duration
-  local next_tally = is_live and live_windows(self, source --[[@as prof.Sampler]], length, duration)
-    or saved_windows(self, source --[[@as prof.Profile]], length)
+  local next_tally = is_live and windows.live(self, source --[[@as prof.Sampler]], length, duration)
+    or windows.saved(self, source --[[@as prof.Profile]], length)
   return function()
     local tally = next_tally()
     count = count + 1

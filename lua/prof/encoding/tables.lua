@@ -75,7 +75,7 @@ end
 ---@field pid integer?
 ---@field tid integer?
 ---@field total number
----@field [integer] { time: integer?, stack: prof.Stack, weight: number, warning: table? }
+---@field [integer] { time: integer?, duration: integer?, stack: prof.Stack, weight: number, warning: table? }
 
 ---A profile by thread, the heaviest first: its samples in order of time if it has them, or else its entries.
 ---@param profile prof.Profile
@@ -91,12 +91,18 @@ function tables.threads(profile)
     end
     return { thread = by_key[key], warning = names.prefix({ status = labels.status })[1] }
   end)
-  for stack, weight, labels, _, time in profile:entries() do
+  for stack, weight, labels, _, time, _, duration in profile:entries() do
     local thread, warning = places[labels].thread, places[labels].warning
     if weight > 0 then
       stack = stack[1] and stack or { names.NO_STACK }
-      thread[#thread + 1] =
-        { time = time, stack = stack, weight = weight, warning = warning, order = #thread }
+      thread[#thread + 1] = {
+        time = time,
+        duration = duration,
+        stack = stack,
+        weight = weight,
+        warning = warning,
+        order = #thread,
+      }
       thread.total = thread.total + weight
     end
   end

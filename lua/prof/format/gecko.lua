@@ -32,10 +32,12 @@ local function schema_table(rows, ...)
   return { schema = schema, data = json.joined(rows) }
 end
 
----The weight of one written sample: what divides all weights, unless that would make too many.
+---The weight of one written sample: what divides all weights, unless that would make too many, or too few
+---to fill the spans of waits.
 ---@param threads prof.ThreadSamples[]
+---@param has_durations boolean
 ---@return number
-local function quantum_of(threads)
+local function quantum_of(threads, has_durations)
   local total, count = 0, 0
   local divisor = 0 ---@type integer?
   for _, thread in ipairs(threads) do
@@ -48,10 +50,11 @@ local function quantum_of(threads)
       divisor = weight and divisor
     end
   end
+  local fine = total / math.max(MOST_REPEATED // 10, 2 * count)
   if divisor and total <= divisor * math.max(MOST_REPEATED, 2.0 * count) then
-    return math.max(divisor, 1)
+    return has_durations and fine > 0 and math.min(divisor, fine) or math.max(divisor, 1)
   end
-  return total / math.max(MOST_REPEATED // 10, 2 * count)
+  return fine
 end
 
 ---Gives a thread its tables of strings, frames and stacks, which fill as samples are looked up.
@@ -86,30 +89,53 @@ local function thread_tables()
     end
 end
 
+---@param rows { time: number, stack: integer }[]
+---@return string[]
+local function in_order(rows)
+  local order, encoded = {}, {}
+  for i = 1, #rows do
+    order[i] = i
+  end
+  table.sort(order, function(a, b) -- timed calls nest
+    return rows[a].time < rows[b].time or rows[a].time == rows[b].time and a < b
+  end)
+  for i, at in ipairs(order) do
+    encoded[i] = ("[%d,%.4f,0]"):format(rows[at].stack, rows[at].time)
+  end
+  return encoded
+end
+
 ---@param thread prof.ThreadSamples
 ---@param id integer for a thread that has none
 ---@param scale { quantum: number, interval: number, origin: integer, step: number }
 ---@return table
 local function encode_thread(thread, id, scale)
   local written, stack_of, finish = thread_tables()
-  local rows, owed, time = {}, 0.5, -scale.interval
+  local rows, owed, time, spent = {}, 0.5, -scale.interval, 0
   for _, sample in ipairs(thread) do
     owed = owed + sample.weight / scale.quantum
     local repeats = math.floor(owed)
     local stack = repeats > 0 and stack_of(sample)
     owed = owed - repeats
+    local at, length = ((sample.time or scale.origin) - scale.origin) / 1e6, (sample.duration or 0) / 1e6
+    spent = sample.duration and math.max(spent, at + length) or spent
     for left = repeats - 1, 0, -1 do
-      -- Time that was waited or spent lies before its sample.
-      time = sample.time and math.max(time, 0, (sample.time - scale.origin) / 1e6 - left * scale.step)
-        or time + scale.interval
-      rows[#rows + 1] = ("[%d,%.4f,0]"):format(stack, time)
+      if sample.duration then
+        time = at + length * (repeats - 1 - left) / repeats
+      elseif sample.time then -- the time that a tick stands for lies before it, back to the last wait
+        spent = math.max(spent, at - left * scale.step)
+        time = math.min(spent, at)
+      else
+        time = time + scale.interval
+      end
+      rows[#rows + 1] = { time = time, stack = stack }
     end
   end
   finish()
   written.name, written.processName, written.processType = thread.name, thread.name, "default"
   written.pid, written.tid = thread.pid or thread.tid or id, thread.tid or thread.pid or id
   written.registerTime, written.unregisterTime = 0, json.null
-  written.samples = schema_table(rows, "stack", "time", "eventDelay")
+  written.samples = schema_table(in_order(rows), "stack", "time", "eventDelay")
   written.markers = schema_table({}, "name", "startTime", "endTime", "phase", "category", "data")
   return written
 end
@@ -119,16 +145,16 @@ end
 ---@param how prof.WriteOptions
 local function write(profile, out, how)
   local threads, is_time = tables.threads(profile), profile.unit == "nanoseconds"
-  local scale = { quantum = quantum_of(threads), origin = math.maxinteger }
+  local began, ended = profile:time_range()
+  local scale = { quantum = quantum_of(threads, profile:has_durations()), origin = began or math.maxinteger }
   scale.interval = is_time and scale.quantum / 1e6 or 1
   scale.step = is_time and scale.interval or 0
   local written = json.array {}
   for _, thread in ipairs(threads) do
     local first = thread[1]
-    scale.origin = math.min(
-      scale.origin,
-      first and first.time and first.time - (is_time and first.weight or 0) or scale.origin
-    )
+    if is_time and first and first.time and not first.duration and not profile.began then
+      scale.origin = math.min(scale.origin, first.time - first.weight)
+    end
   end
   for id, thread in ipairs(threads) do
     written[id] = encode_thread(thread, id, scale)
@@ -149,6 +175,9 @@ local function write(profile, out, how)
     gcpoison = 0,
     asyncstack = 0,
   }
+  if profile.ended and profile:has_timeline() then
+    meta.profilingStartTime, meta.profilingEndTime = 0, (ended - scale.origin) / 1e6
+  end
   local none = json.array {}
   out:write(
     json.encode { meta = meta, threads = written, libs = none, processes = none, pausedRanges = none },

@@ -80,16 +80,17 @@ end
 ---@param entry_of table<prof.Labels, table<prof.Stack, integer>>
 ---@return table
 local function timeline_of(profile, entry_of)
-  local origin, microseconds, entries, weights = math.maxinteger, {}, {}, {}
-  for time in profile:samples() do
-    origin = math.min(origin, time)
-  end
-  for time, stack, weight, labels in profile:samples() do
+  local origin, last = profile:time_range()
+  local microseconds, lengths, entries, weights = {}, {}, {}, {}
+  for time, stack, weight, labels, _, duration in profile:samples() do
     local at = #entries + 1
     microseconds[at], entries[at], weights[at] =
       (time - origin) // 1000, entry_of[labels][stack], math.max(weight, 0)
+    lengths[at] = (time + (duration or 0) - origin) // 1000 - microseconds[at]
   end
   return {
+    length = (last - origin) // 1000,
+    lengths = profile:has_durations() and json.joined(lengths) or nil,
     microseconds = json.joined(microseconds),
     entries = json.joined(entries),
     weights = json.joined(weights),

@@ -29,9 +29,9 @@ local function write(profile, out)
     end
     return ',"stack":[' .. table.concat(parts, ",") .. "]}\n"
   end)
-  for stack, weight, labels, count, time, cpu in profile:entries() do
+  for stack, weight, labels, count, time, cpu, duration in profile:entries() do
     local object = { time = time, cpu = cpu, weight = weight, unit = profile.unit, labels = labels }
-    object.count = count > 0 and count or nil
+    object.count, object.duration = count > 0 and count or nil, duration
     out:write(json.encode(object):sub(1, -2))
     out:write(stacks[stack])
   end

@@ -9,6 +9,28 @@ local units = require "prof.view.units"
 
 local SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 
+---The format lays samples end to end, and shows one with an empty stack as idle time. With those between them,
+---waits lie where they happened.
+---@param thread prof.ThreadSamples
+---@param first integer
+---@param last integer
+---@return table[] samples, number length
+local function with_gaps(thread, first, last)
+  local samples, at = {}, 0
+  local function skip_to(time, least)
+    if time - at > least then
+      samples[#samples + 1], at = { stack = {}, weight = time - at }, time
+    end
+  end
+  for _, sample in ipairs(thread) do
+    local early = sample.duration and 0 or sample.weight -- a tick stands for the time before it, roughly
+    skip_to(sample.time - first - early, early)
+    samples[#samples + 1], at = sample, at + sample.weight
+  end
+  skip_to(last - first, 0)
+  return samples, at
+end
+
 ---@param profile prof.Profile
 ---@param out prof.Output
 ---@param how prof.WriteOptions
@@ -18,9 +40,15 @@ local function write(profile, out, how)
     return number_of[json.encode { name = names.marked(frame), file = frame.file, line = frame.start_line }]
   end)
   local threads, profiles = tables.threads(profile), {}
+  local first, last = profile:time_range()
+  local is_placed = threads[1] and profile.unit == "nanoseconds" and profile:has_durations()
   for i, thread in ipairs(threads[1] and threads or { { name = "all", total = 0 } }) do
     local stacks, weights = {}, json.array {}
-    for at, sample in ipairs(thread) do
+    local samples, length = thread, thread.total ---@type table[], number
+    if is_placed and first and last then
+      samples, length = with_gaps(thread, first, last)
+    end
+    for at, sample in ipairs(samples) do
       local path = { sample.warning and numbers[sample.warning] }
       for _, frame in ipairs(sample.stack) do
         path[#path + 1] = numbers[frame]
@@ -32,7 +60,7 @@ local function write(profile, out, how)
       name = thread.name .. (thread.tid and (" (thread %d)"):format(thread.tid) or ""),
       unit = (profile.unit == "nanoseconds" or profile.unit == "bytes") and profile.unit or "none",
       startValue = 0,
-      endValue = thread.total,
+      endValue = length,
       samples = json.joined(stacks),
       weights = weights,
     }
@@ -146,7 +174,7 @@ local function read(text, how)
       for depth, number in ipairs(path) do
         stack[depth] = frames[number]
       end
-      if unit == profile.unit then
+      if unit == profile.unit and (path[1] or not tostring(file.exporter):find "^prof@") then -- not idle time
         local labels = { comm = comm or name, tid = tonumber(tid), status = reading.take_status(stack) }
         profile:add(stack, reading.scaled(weight, factor), share(labels))
       end

@@ -27,7 +27,23 @@ local function cut(self, session)
   end
 end
 
----The last seconds, up to now.
+---A timed call lies whole in the cut in which it returned, and a wait is as long as the time between two cuts.
+---@param profile prof.Profile
+---@param seconds number
+---@return prof.Profile
+local function last_of(profile, seconds)
+  local first, last = profile:time_range()
+  local part = profile:between(math.max((last - first) / 1e9 - seconds, 0))
+  local stats, kept = profile:stats(), part:stats()
+  stats.taken = stats.taken and stats.taken - (stats.samples - kept.samples)
+  stats.weight = stats.weight and math.min(stats.weight, part:total())
+  stats.samples, stats.status, stats.elapsed =
+    kept.samples, kept.status, math.min(stats.elapsed, part.duration)
+  part:set_stats(stats)
+  return part
+end
+
+---The last seconds, up to now. With a timeline, waits and timed calls count for their overlap with those.
 ---@param session prof.Sampler
 ---@return prof.Profile
 function Recorder:profile(session)
@@ -38,7 +54,7 @@ function Recorder:profile(session)
   for _, slice in ipairs(self.slices) do
     assert(merged:merge(slice.profile))
   end
-  return merged
+  return merged:has_durations() and last_of(merged, self.given.seconds) or merged
 end
 
 ---@param self prof.FlightRecorder

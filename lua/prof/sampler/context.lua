@@ -9,6 +9,7 @@ local BLOCKED, FIRST_PROBE = 1, 2
 ---@field labels prof.Labels
 ---@field fields table what samples have: the labels, mode, uid and cgroup
 ---@field probe string?
+---@field lasts boolean the sample is a wait or a timed call, whose weight is its duration
 ---@field by_hook boolean the sample was taken by a BPF program that the kernel stack shows
 
 ---@class prof.Contexts
@@ -94,6 +95,7 @@ function Contexts:describe(raw)
     labels = fields.labels,
     fields = fields,
     probe = probe,
+    lasts = raw.source == BLOCKED or probe and self.probes[raw.source - FIRST_PROBE + 1].returns or false,
     by_hook = raw.source == BLOCKED or (not probe and self.is_tracepoint or false),
   }
 end

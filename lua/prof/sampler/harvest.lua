@@ -58,9 +58,14 @@ function Harvest:sift(batch)
     else
       passed[#passed + 1] = sample
       if self.timeline then
-        self
-          :kept_for(sample.probe)
-          :add_sample(sample.time, sample.stack, sample.weight, sample.labels, sample.cpu)
+        self:kept_for(sample.probe):add_sample(
+          sample.time,
+          sample.stack,
+          sample.weight,
+          sample.labels,
+          sample.cpu,
+          rawget(sample, "duration")
+        )
       elseif self.keep then
         self:kept_for(sample.probe):add(sample.stack, sample.weight, sample.labels, 1)
       end
@@ -182,8 +187,8 @@ function Harvest:collect(into, is_wanted, release)
   local _ <close> = release and reader or nil
   for probe, kept in pairs(self.kept or {}) do
     if is_wanted(probe or nil) then
-      for stack, weight, labels, count, time, cpu in kept:entries() do
-        into:add_entry(stack, weight, labels, count, time, cpu)
+      for stack, weight, labels, count, time, cpu, duration in kept:entries() do
+        into:add_entry(stack, weight, labels, count, time, cpu, duration)
       end
     end
   end

@@ -5,6 +5,8 @@
 ---@class prof.Sample
 ---@field time integer nanoseconds, CLOCK_MONOTONIC
 ---@field weight integer in the event's unit
+---@field duration integer? of a wait or a timed call, which starts at `time`
+---@field whole prof.Sample? of a part that was cut to fit a window, what it was cut from
 ---@field cpu integer
 ---@field sequence integer its number on its CPU
 ---@field gap integer? how many were lost just before it
@@ -30,6 +32,7 @@
 ---@field private stacks table<integer, prof.Stack>
 ---@field private metatables table<integer, table> of the samples of each row
 ---@field package unsure table<integer, true> generated code that may yet get a name
+---@field private has_durations boolean?
 ---@field private named integer how far name_ahead has come
 local Reader = {}
 Reader.__index = Reader
@@ -74,7 +77,12 @@ function Reader.new(ledger, namer, contexts)
   self.metatables = lazy(function(row)
     local stack, context = self:row(row)
     local shared = { stack = stack, pid = context.labels.pid, tid = context.labels.tid }
-    return { __index = setmetatable(shared, { __index = context.fields }), __pairs = sample_pairs }
+    self.has_durations = self.has_durations or context.lasts
+    return {
+      __index = setmetatable(shared, { __index = context.fields }),
+      __pairs = sample_pairs,
+      lasts = context.lasts,
+    }
   end)
   return self
 end
@@ -124,7 +132,11 @@ end
 ---The next batch of samples; empty if none is waiting.
 ---@return prof.Sample[]
 function Reader:take()
-  return self.ledger:take(self.metatables)
+  local batch = self.ledger:take(self.metatables)
+  for i = 1, self.has_durations and #batch or 0 do
+    batch[i].duration = getmetatable(batch[i]).lasts and batch[i].weight or nil
+  end
+  return batch
 end
 
 ---Names the frames that have come so far, while there is nothing else to do. Generated code waits: its names
@@ -162,7 +174,7 @@ function Reader:add_to(profile_for)
     local stack, context = self:row(id)
     local profile = profile_for(context.probe)
     if stack and profile then
-      profile:add_sample(time, stack, weight, context.labels, cpu)
+      profile:add_sample(time, stack, weight, context.labels, cpu, context.lasts and weight or nil)
     end
     weights[id], counts[id] = (weights[id] or 0) + weight, (counts[id] or 0) + 1
   end

@@ -55,6 +55,7 @@ local function collect(self, method, given)
   local name = options.check("sampler:" .. method, given, { probe = "string" }).probe
   local is_wanted, result = settings.contents(method, native, probes, name)
   result = profile.new(result)
+  local now = system.now() -- naming the frames takes a while
   local counts = with_times(
     self,
     survived(self, pcall(self.harvest.collect, self.harvest, result, is_wanted, method == "cut"))
@@ -62,8 +63,10 @@ local function collect(self, method, given)
   local rejected, at_cut = self.harvest.rejected, self.at_cut
   result:set_stats(describe(self, stats.since(counts, at_cut.counts), stats.since(rejected, at_cut.rejected)))
   result.start_time, result.duration = self.start_time, result:stats().elapsed
+  result.began, result.ended = self.began, self.began and (self.stopped or now)
   result.exit_status = self.exit_status or self.child and self.child:wait()
   if method == "cut" then
+    self.began = self.running and now or nil
     self.at_cut, self.start_time =
       { counts = counts, rejected = stats.since(rejected) }, self.start_time and system.now "realtime"
   end

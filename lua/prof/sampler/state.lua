@@ -17,6 +17,8 @@ local system = require "prof.system"
 ---@field next_tick integer
 ---@field started integer? on the monotonic clock
 ---@field start_time integer? on the calendar
+---@field began integer? the same moment on the monotonic clock
+---@field stopped integer? when it last stopped, unless it is running
 ---@field elapsed integer of earlier runs
 ---@field lua_time integer
 ---@field at_cut { counts: table?, rejected: table? }
@@ -51,6 +53,8 @@ end
 local function switch(self, running, paused)
   local now, active = system.now(), running and not paused
   local was_active = self.running and not self.paused
+  self.began = self.began or running and now or nil
+  self.stopped = not running and (self.stopped or self.began and now) or nil
   self.running, self.paused = running, paused
   if active == was_active then
     return true

@@ -72,6 +72,12 @@ local function check_stream(self, method)
   end
 end
 
+---Makes all that has happened so far ready for `poll`. A wait that is still going on gives its part up to now.
+function Sampler:flush()
+  check_open(self, "flush")
+  self.session:flush()
+end
+
 ---The samples that are waiting, or the first to come within `timeout` seconds.
 ---@param timeout number? 0 by default
 ---@return prof.Sample[] samples, boolean is_over no more will come

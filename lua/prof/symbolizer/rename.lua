@@ -89,8 +89,8 @@ return function(namer, profile)
   end
 
   local result = profile:blank()
-  for stack, weight, labels, count, time, cpu in profile:entries() do
-    result:add_entry(stacks[stack] or rename(stack), weight, labels, count, time, cpu)
+  for stack, weight, labels, count, time, cpu, duration in profile:entries() do
+    result:add_entry(stacks[stack] or rename(stack), weight, labels, count, time, cpu, duration)
   end
   for _, file in pairs(files) do
     if file then

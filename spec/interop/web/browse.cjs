@@ -69,6 +69,18 @@ const scenarios = {
     seen.dark = await background();
   },
 
+  // The caption and the total of some columns of the heat map, and the share of its cells that are hot.
+  async spans(page, url, seen) {
+    await page.goto(url);
+    const heat = await page.locator("#heat").boundingBox();
+    seen.columns = [];
+    for (const share of [0.027, 0.252, 0.602, 0.998]) {
+      await page.mouse.click(heat.x + share * heat.width, heat.y + 9);
+      seen.columns.push([await page.textContent("#range"), (await page.textContent("#details")).split("  ·")[0]]);
+    }
+    seen.hot = await page.evaluate("heat.sums.filter((sum) => sum > 0).length / heat.sums.length");
+  },
+
   async text(page, url, seen) {
     await page.goto(url);
     seen.elements = await page.locator("img, parsererror").count();

@@ -149,6 +149,15 @@ local function agrees(timeline, entries)
   return true
 end
 
+---In a file with no durations, the event and the labels tell which weights are lengths of time.
+---@param profile prof.Profile
+---@param labels prof.Labels
+---@return boolean
+local function lasts(profile, labels)
+  local event = profile.unit == "nanoseconds" and profile.event
+  return event == "off-cpu" or event == "latency" or event == "wall-clock" and #tostring(labels.state) == 1
+end
+
 ---@param profile prof.Profile
 ---@param entries table[]
 ---@param timeline table?
@@ -158,8 +167,11 @@ local function fill(profile, entries, timeline)
     for i, index in ipairs(timeline.sample_index) do
       local entry, cpu = entries[index + 1], nonzero(timeline.cpu_plus_one[i])
       time = time + timeline.time_step[i]
-      profile:add_sample(time, entry.stack, timeline.weight[i], entry.labels, cpu and cpu - 1)
+      local weight = timeline.weight[i]
+      local duration = math.max(timeline.duration[i] or lasts(profile, entry.labels) and weight or 0, 0)
+      profile:add_sample(time, entry.stack, weight, entry.labels, cpu and cpu - 1, duration)
     end
+    profile.began, profile.ended = timeline.began, timeline.ended
     return
   end
   for _, entry in ipairs(entries) do

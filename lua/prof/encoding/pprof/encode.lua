@@ -101,7 +101,8 @@ local function timeline_of(profile)
     positions[labels][stack], position = position, position + 1
   end
   local columns, at, previous = { sample_index = {}, time_step = {}, weight = {}, cpu_plus_one = {} }, 0, 0
-  for time, stack, weight, labels, cpu in profile:samples() do
+  columns.duration, columns.began, columns.ended = {}, profile.began, profile.ended
+  for time, stack, weight, labels, cpu, duration in profile:samples() do
     if not math.tointeger(weight) then
       return nil
     end
@@ -109,6 +110,7 @@ local function timeline_of(profile)
     columns.sample_index[at], columns.time_step[at], previous =
       positions[labels][stack], time - previous, time
     columns.weight[at], columns.cpu_plus_one[at] = math.tointeger(weight), (cpu or -1) + 1
+    columns.duration[at] = duration or 0
   end
   return columns
 end

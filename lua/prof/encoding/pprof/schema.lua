@@ -55,6 +55,9 @@ schema.Timeline = {
   { 2, "time_step", repeated = true },
   { 3, "weight", repeated = true },
   { 4, "cpu_plus_one", repeated = true },
+  { 5, "duration", repeated = true }, -- 0 for an instant; older files lack the column
+  { 6, "began" },
+  { 7, "ended" },
 }
 
 schema.Profile = {

@@ -12,14 +12,20 @@ function roundStep(value) {
   return power * [1, 2, 5, 10].find((factor) => factor * power >= value);
 }
 
+// The microseconds that a sample with no length stands for, among those that have one.
+function meanTick({ lengths, weights }) {
+  const ticks = weights.filter((_, sample) => !lengths[sample]);
+  return ticks.reduce((sum, weight) => sum + weight, 0) / 1000 / (ticks.length || 1);
+}
+
 class HeatMap {
   // `onSelect` is told when `range` changes.
   constructor(model, onSelect) {
     Object.assign(this, { model, onSelect, canvas: byId("heat"), selection: null });
-    const { microseconds } = model.timeline;
-    const length = microseconds.reduce((a, b) => Math.max(a, b), 0) + 1;
-    // With few samples to a cell, the map would show only the beat of the sampling clock.
-    const cells = microseconds.length / 8;
+    const { microseconds, lengths } = model.timeline;
+    const length = microseconds.reduce((end, time) => Math.max(end, time + 1), model.timeline.length);
+    // With few ticks to a cell, the map would show only the beat of the sampling clock. Waits have no beat.
+    const cells = lengths ? length / (8 * meanTick(model.timeline)) : microseconds.length / 8;
     this.span = roundStep(length / Math.max(10, Math.min(MOST_COLUMNS, cells)));
     this.columns = Math.ceil(length / this.span);
     this.rows = [10, 5, 2].find((rows) => rows * this.columns <= cells) ?? 1;
@@ -66,10 +72,15 @@ class HeatMap {
   }
 
   rebuild() {
-    const { microseconds, entries, weights } = this.model.timeline;
+    const { microseconds, lengths, entries } = this.model.timeline;
+    const edge = (cell) => (cell * this.span) / this.rows;
     this.sums = new Float64Array(this.columns * this.rows);
     microseconds.forEach((time, i) => {
-      if (this.model.keepsEntry(entries[i])) this.sums[Math.floor((time * this.rows) / this.span)] += weights[i];
+      if (!this.model.keepsEntry(entries[i])) return;
+      const end = time + (lengths?.[i] ?? 0);
+      for (let cell = Math.floor((time * this.rows) / this.span); edge(cell) <= end; cell++) {
+        this.sums[cell] += this.model.weightWithin(i, edge(cell), edge(cell + 1));
+      }
     });
     this.draw();
   }

@@ -34,16 +34,22 @@ class Model {
     }
   }
 
+  // A wait or a timed call has a length, over which its weight is spread.
+  weightWithin(sample, from, to) {
+    const { microseconds, lengths, weights } = this.timeline;
+    const start = microseconds[sample];
+    const length = lengths?.[sample];
+    if (!length) return start >= from && start < to ? weights[sample] : 0;
+    return (weights[sample] * Math.max(0, Math.min(start + length, to) - Math.max(start, from))) / length;
+  }
+
   // `range` is null, or the microseconds from and up to which samples count.
   narrow(keepsThread, range) {
     const keeps = this.threads.map(keepsThread);
     this.keepsEntry = (entry) => keeps[this.owners[entry]];
     this.kept = range ? new Float64Array(this.weights.length) : this.weights;
     if (range) {
-      const { microseconds, entries, weights } = this.timeline;
-      microseconds.forEach((time, i) => {
-        if (time >= range[0] && time < range[1]) this.kept[entries[i]] += weights[i];
-      });
+      this.timeline.entries.forEach((entry, sample) => (this.kept[entry] += this.weightWithin(sample, ...range)));
     }
     this.entries = [];
     this.total = 0;
