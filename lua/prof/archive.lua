@@ -88,10 +88,40 @@ local function parse_time(text)
     or os.time { year = year, month = month, day = day, hour = hour, min = minute, sec = second }
 end
 
----The files whose intervals start within a range.
+---How much of a file's interval lies in a range, from 0 to 1. One that does not tell its length lies at its start.
+---@param file { path: string, time: number }
+---@param from number
+---@param to number
+---@return number
+local function share_of(file, from, to)
+  local profile = require("prof").load(file.path)
+  local length = profile and (profile.duration or 0) / 1e9 or 0
+  if length <= 0 or file.time >= from and file.time + length <= to then
+    return file.time >= from and 1 or 0
+  end
+  return math.max(math.min(file.time + length, to) - math.max(file.time, from), 0) / length
+end
+
+---A share of each weight of an interval, which has no timeline to cut.
+---@param profile prof.Profile
+---@param share number
+---@return prof.Profile
+function archive.part(profile, share)
+  local part, exact, given = profile:blank(), 0, 0
+  for stack, weight, labels, count in profile:stacks() do
+    exact = exact + weight * share
+    local whole = math.floor(exact + 0.5) - given
+    given = given + whole
+    part:add(stack, whole, labels, count)
+  end
+  part.period = nil
+  return part
+end
+
+---The files whose intervals overlap a range, and by what share of their length.
 ---@param folder string
 ---@param range string FROM..TO, where either may be left out; FROM alone; or nothing
----@return string[]? paths, string? message, integer? errno
+---@return { path: string, share: number }[]? chosen, string? message, integer? errno
 function archive.select(folder, range)
   local from_text, to_text = (range:find("..", 1, true) and range or range .. ".."):match "^(.-)%.%.(.*)$"
   local from = from_text == "" and -math.huge or parse_time(from_text)
@@ -104,20 +134,24 @@ function archive.select(folder, range)
   if not list then
     return nil, message, errno
   end
-  local paths = {}
-  for _, file in ipairs(list) do
-    paths[#paths + 1] = file.time >= from and file.time < to and file.path or nil
+  local chosen = {}
+  for i, file in ipairs(list) do
+    local next_time = list[i + 1] and list[i + 1].time or math.huge
+    if file.time < to and next_time > from then
+      local share = file.time >= from and next_time <= to and 1 or share_of(file, from, to)
+      chosen[#chosen + 1] = share > 0 and { path = file.path, share = share } or nil
+    end
   end
   if #list == 0 then
     return nil, folder .. " is a folder, and holds no profile that `prof agent` wrote", ENOENT
-  elseif #paths == 0 then
+  elseif #chosen == 0 then
     local first, last =
       os.date("%F %T", math.floor(list[1].time)), os.date("%F %T", math.floor(list[#list].time))
     return nil,
       ("%s has nothing in that range; its profiles start from %s to %s"):format(folder, first, last),
       ENOENT
   end
-  return paths
+  return chosen
 end
 
 ---Removes the oldest profiles until the folder is within its bounds. The newest always stays.
