@@ -164,17 +164,23 @@ describe("the spool", function()
     assert.same({ ("4"):rep(100) }, spool:read(spool.queue[1]))
   end)
 
-  it("holds a few intervals in memory when the disk fails", function()
+  it("holds intervals in memory, up to a bound, until the disk takes them", function()
     local dir <close> = support.folder()
     local spool <close> = assert(open_spool(dir / "spool"))
     os.remove(dir / "spool")
-    for _ = 1, 10 do
-      assert.is_nil(spool:add("otlp", { "body" }))
+    local large = ("x"):rep(require("prof.agent.overflow").ROOM)
+    for _ = 1, 100 do
+      assert.matches("intervals wait in memory", (select(2, spool:add("otlp", { "body" }))))
     end
+    assert.matches("intervals are dropped", (select(2, spool:add("otlp", { large }))))
     assert.same(
-      { 8, { disk = 2 }, { "body" } },
+      { 100, { disk = 1 }, { "body" } },
       { #spool.queue, spool.ledger.outcomes, spool:read(spool.queue[1]) }
     )
+    support.must { "mkdir", "-m", "700", dir / "spool" }
+    assert(spool:add("otlp", { "body" }))
+    local next_run <close> = assert(open_spool(dir / "spool"))
+    assert.same({ 101, { disk = 1 } }, { #next_run.queue, next_run.ledger.outcomes })
   end)
 
   it("refuses a folder that others can write to", function()

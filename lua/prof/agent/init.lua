@@ -20,6 +20,7 @@ local QUIET_FOR = 300
 ---@field put fun(self, profile: prof.Profile, labels_of: table)
 ---@field work fun(self, seconds: number): number returns the seconds until there is more to do
 ---@field flush fun(self)
+---@field rescue fun(self): integer empties its memory before it is closed; returns how many intervals the disk refused
 ---@field health fun(self): prof.SinkHealth
 ---@field reconfigure fun(self, settings: prof.AgentSettings)
 ---@field close fun(self)
@@ -33,6 +34,7 @@ local QUIET_FOR = 300
 ---@field session prof.Sampler
 ---@field sink prof.AgentSink
 ---@field health prof.Health
+---@field refused integer intervals that a disk never took
 ---@field health_is_due boolean? it is written once an interval has had its first chance to leave
 local Agent = {}
 Agent.__index = Agent
@@ -62,6 +64,7 @@ local function without_repeats(say)
   end
 end
 
+---@return string? failure
 function Agent:write_health()
   self.health_is_due = false
   if self.settings.metrics then
@@ -69,6 +72,7 @@ function Agent:write_health()
     if not ok then
       self.complain(tostring(message))
     end
+    return message
   end
 end
 
@@ -124,6 +128,7 @@ function Agent:reload()
     self:cut() -- all that was sampled under the old settings goes out under them
   end
   if sink ~= self.sink then
+    self.refused = self.refused + (changed and self.sink:rescue() or 0);
     (changed and self.sink or sink):close()
   end
   if not changed then
@@ -163,7 +168,8 @@ function Agent:loop(finish)
   end
 end
 
----Runs an agent until its target is gone or a signal ends it. Returns a launched command's status, or else 0.
+---Runs an agent until its target is gone or a signal ends it. Returns a launched command's status, or else 0;
+---but 1 in place of 0 if the disk never took an interval or the last metrics.
 ---@param given table settings, as in a configuration file, which they override
 ---@param how { config: string?, duration: number?, say: fun(message: string) }
 ---@return integer? status, string? message, integer? errno
@@ -173,7 +179,7 @@ return function(given, how)
     return nil, tostring(settings), EINVAL
   end
   local self = setmetatable({ config = how.config, given = given, settings = settings, say = how.say }, Agent)
-  self.complain, self.health = without_repeats(how.say), new_health()
+  self.complain, self.health, self.refused = without_repeats(how.say), new_health(), 0
   local sink, message, errno = open_sink(settings, self.complain)
   if not sink then
     return nil, message, errno
@@ -196,6 +202,13 @@ return function(given, how)
   local status = session:finish()
   self:cut()
   self.sink:flush()
-  self:write_health()
-  return survived and (status or 0) or error(problem, 0)
+  local refused = self.refused + self.sink:rescue()
+  local failure = self:write_health() and "the file of metrics is out of date"
+  failure = refused > 0 and ("intervals that the disk did not take: %d"):format(refused) or failure
+  if not survived then
+    error(problem, 0)
+  elseif failure then
+    how.say(failure)
+  end
+  return status ~= 0 and status or failure and 1 or 0
 end

@@ -1,8 +1,10 @@
 -- Where intervals go without --push: into a folder of pprof files.
 
 local archive = require "prof.archive"
+local encode = require "prof.encoding.pprof.encode"
 local files = require "prof.files"
 local names = require "prof.view.names"
+local overflow = require "prof.agent.overflow"
 
 ---@class prof.KeepSink: prof.AgentSink
 ---@field settings prof.AgentSettings
@@ -11,6 +13,8 @@ local names = require "prof.view.names"
 ---@field outcomes table<string, integer>
 ---@field bytes integer
 ---@field pruned_at integer
+---@field held { name: string, content: string }[] not yet on the disk, the oldest first
+---@field held_bytes integer
 local Keep = {}
 Keep.__index = Keep
 
@@ -37,18 +41,43 @@ local function labelled(profile, labels_of)
   return result
 end
 
+---@param outcome string
+---@param count integer
+function Keep:count(outcome, count)
+  self.outcomes[outcome] = (self.outcomes[outcome] or 0) + count
+end
+
+---Writes the intervals that are held, for as long as the disk takes them.
+---@return string? message
+function Keep:save()
+  while self.held[1] do
+    local file = self.held[1]
+    local ok, message = files.write(self.settings.folder .. "/" .. file.name, file.content)
+    if not ok then
+      return message
+    end
+    table.remove(self.held, 1)
+    self.bytes, self.held_bytes = self.bytes + #file.content, self.held_bytes - #file.content
+    self:count("saved", 1)
+  end
+end
+
 ---@param profile prof.Profile
 ---@param labels_of table
 function Keep:put(profile, labels_of)
   local settings = self.settings
-  local path = settings.folder .. "/" .. archive.name(profile.start_time)
-  local saved, message = labelled(profile, labels_of):write(path)
-  local outcome = saved and "saved" or "disk"
-  self.outcomes[outcome] = (self.outcomes[outcome] or 0) + 1
-  if not saved then
-    self.say("dropped an interval: " .. message)
+  local content = files.gzip(encode(labelled(profile, labels_of)))
+  table.insert(self.held, { name = archive.name(profile.start_time), content = content })
+  self.held_bytes = self.held_bytes + #content
+  local failure = self:save()
+  if failure then
+    local fits = self.held_bytes <= overflow.ROOM
+    self.say(overflow.complaint(settings.folder, failure, fits))
+    if not fits then
+      self.held[#self.held], self.held_bytes = nil, self.held_bytes - #content
+      self:count("disk", 1)
+    end
   end
-  self.bytes = self.bytes + ((files.status(path) or {}).size or 0)
   if
     self.bytes > settings.max_size
     or os.time() - self.pruned_at >= math.min(PRUNE_EVERY, settings.max_age / 10)
@@ -66,9 +95,19 @@ end
 
 function Keep.flush() end
 
+---@return integer
+function Keep:rescue()
+  if self:save() then
+    self.say(overflow.rescue(self.settings.folder, self.held, "'prof report %s' reads them"))
+    self:count("disk", #self.held)
+    self.held, self.held_bytes = {}, 0
+  end
+  return self.outcomes.disk or 0
+end
+
 ---@return prof.SinkHealth
 function Keep:health()
-  return { outcomes = self.outcomes, waiting = 0, bytes = self.bytes }
+  return { outcomes = self.outcomes, waiting = #self.held, bytes = self.bytes }
 end
 
 ---@param settings prof.AgentSettings
@@ -93,10 +132,7 @@ return function(settings, say)
     lock:close()
     return nil, why, code
   end
-  return (
-    setmetatable(
-      { settings = settings, say = say, lock = lock, outcomes = {}, bytes = 0, pruned_at = 0 },
-      Keep
-    )
-  )
+  local sink = { settings = settings, say = say, lock = lock, outcomes = {}, bytes = 0, pruned_at = 0 }
+  sink.held, sink.held_bytes = {}, 0
+  return (setmetatable(sink, Keep))
 end

@@ -3,6 +3,7 @@
 local core = require "prof.core"
 local credentials = require "prof.agent.credentials"
 local open_spool = require "prof.agent.spool"
+local overflow = require "prof.agent.overflow"
 local printable = require "prof.printable"
 local prof = require "prof"
 local series = require "prof.agent.series"
@@ -153,11 +154,20 @@ function Push:flush()
     local hopeless = now() + pause >= deadline or self.failures > 2
     system.wait(hopeless and 0 or pause)
   until hopeless
+end
+
+---@return integer
+function Push:rescue()
+  local held = self.spool:evict()
+  if held[1] then
+    self.say(overflow.rescue(self.spool.folder, held, "a run with --spool %s sends them"))
+  end
   if self.spool.queue[1] then
     self.say(
       ("unsent intervals wait in %s for the next run: %d"):format(self.spool.folder, #self.spool.queue)
     )
   end
+  return self.spool.given_up
 end
 
 ---@return prof.SinkHealth

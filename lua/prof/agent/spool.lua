@@ -3,11 +3,11 @@
 
 local files = require "prof.files"
 local json = require "prof.encoding.json"
+local overflow = require "prof.agent.overflow"
 local system = require "prof.system"
 
 local EACCES = 13
 local PRIVATE = { private = true }
-local MOST_UNSAVED = 8
 
 ---@class prof.Spooled
 ---@field number integer
@@ -23,6 +23,8 @@ local MOST_UNSAVED = 8
 ---@field queue prof.Spooled[] the oldest first
 ---@field ledger { settled: integer, outcomes: table<string, integer> } the last number to leave, and how all left
 ---@field last integer the highest number given out
+---@field given_up integer intervals, in this run, for want of a disk
+---@field ledger_is_stale boolean?
 local Spool = {}
 Spool.__index = Spool
 
@@ -61,11 +63,16 @@ function Spool:read(item)
   return ok and bodies[1] and bodies or nil
 end
 
+function Spool:save_ledger()
+  self.ledger_is_stale = not files.write(self.folder .. "/ledger.json", json.encode(self.ledger), PRIVATE)
+end
+
 ---Enters an interval that is not in the queue in the ledger.
 ---@param outcome string
 function Spool:count(outcome)
   self.ledger.outcomes[outcome] = (self.ledger.outcomes[outcome] or 0) + 1
-  files.write(self.folder .. "/ledger.json", json.encode(self.ledger), PRIVATE)
+  self.given_up = self.given_up + (outcome == "disk" and 1 or 0)
+  self:save_ledger()
 end
 
 ---Removes the oldest interval.
@@ -77,29 +84,61 @@ function Spool:settle(outcome)
   os.remove(self:path(item))
 end
 
----If the disk is full a few intervals wait in memory, for the server may well be up.
+---Writes what waits in memory, for as long as the disk takes it.
+function Spool:catch_up()
+  if self.ledger_is_stale then
+    self:save_ledger()
+  end
+  for _, item in ipairs(self.queue) do
+    if item.unsaved and not files.write(self:path(item), item.unsaved, PRIVATE) then
+      return
+    end
+    item.unsaved = nil
+  end
+end
+
+---If the disk is full intervals wait in memory, for the server may well be up.
 ---@param exporter string
 ---@param bodies string[]
 ---@return true? ok, string? message
 function Spool:add(exporter, bodies)
+  self:catch_up()
   self.last = self.last + 1
   local item = { number = self.last, time = os.time(), exporter = exporter, size = 0 }
   local ok, message = self:save(item, bodies)
-  if ok or self:unsaved() < MOST_UNSAVED then
+  local fits = ok or self:unsaved() + item.size <= overflow.ROOM
+  if fits then
     table.insert(self.queue, item)
   else
     self:count "disk"
   end
-  return ok, message
+  return ok, not ok and overflow.complaint(self.folder, message, fits) or nil
 end
 
----@return integer
+---@return integer bytes
 function Spool:unsaved()
-  local count = 0
+  local bytes = 0
   for _, item in ipairs(self.queue) do
-    count = count + (item.unsaved and 1 or 0)
+    bytes = bytes + (item.unsaved and item.size or 0)
   end
-  return count
+  return bytes
+end
+
+---Takes the intervals that are only in memory, and that the disk still refuses, out of the queue.
+---@return { name: string, content: string }[]
+function Spool:evict()
+  self:catch_up()
+  local queue, held = {}, {}
+  for _, item in ipairs(self.queue) do
+    if item.unsaved and not files.status(self:path(item)) then -- or else only its progress is unsaved
+      held[#held + 1] = { name = self:path(item):match "[^/]*$", content = item.unsaved }
+      self:count "disk"
+    else
+      queue[#queue + 1] = item
+    end
+  end
+  self.queue = queue
+  return held
 end
 
 ---@return integer
@@ -126,9 +165,7 @@ function Spool:trim(max_bytes, max_seconds)
 end
 
 function Spool:close()
-  for _ = 1, self:unsaved() do
-    self:count "disk"
-  end
+  self:evict()
   self.queue = {}
   self.lock:close()
 end
@@ -160,6 +197,7 @@ return function(folder)
   local ledger = read_ledger(folder)
   local spool =
     setmetatable({ folder = folder, lock = lock, queue = {}, ledger = ledger, last = ledger.settled }, Spool)
+  spool.given_up = 0
   for _, name in ipairs(system.list(folder) or {}) do
     local number, time, exporter = name:match("^(" .. ("%d"):rep(12) .. ")%-(%d+)%.([%w_-]+)$")
     local file = number and files.status(folder .. "/" .. name)
