@@ -91,6 +91,12 @@ function cli.parser(name, description)
     tidy_help(parser)
     return get_help(parser)
   end
+  parser:add_help {
+    action = function() -- argparse's own does not see a write fail
+      cli.check(require("prof.files").write("-", parser:get_help() .. "\n"))
+      os.exit(0)
+    end,
+  }
   function parser.error(_, message)
     local may_be_theirs = parser.launches and message:find "^unknown option"
     local hint = may_be_theirs and " A command to launch goes after --." or ""

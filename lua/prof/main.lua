@@ -6,6 +6,8 @@ local core = require "prof.core"
 local options = require "prof.options"
 local scripts = require "prof.scripts"
 
+local EPIPE = 32
+
 local function print_usage()
   print "Usage: prof COMMAND [OPTION...] [TARGET]\n       prof SCRIPT.lua [ARGUMENT...]\n\nCommands:"
   for _, recipe in ipairs(scripts.list "recipe") do
@@ -66,14 +68,40 @@ local function explain(problem)
   return message
 end
 
+---Lua's `print` and the flush at exit both keep quiet about a full disk.
+---@return fun(): string? finish flushes, and returns why some output is missing
+local function watch_output()
+  local failure
+  local function note(ok, why, errno)
+    failure = failure or not ok and errno ~= EPIPE and why or nil -- a closed pipe is the reader's choice
+  end
+  rawset(_G, "print", function(...)
+    local words = table.pack(...)
+    for i = 1, words.n do
+      words[i] = tostring(words[i])
+    end
+    note(io.stdout:write(table.concat(words, "\t"), "\n"))
+    note(io.stdout:flush())
+  end)
+  return function()
+    note(io.stdout:flush())
+    return failure and "cannot write to standard output: " .. failure
+  end
+end
+
 ---@param argv string[]
 ---@return integer status
 return function(argv)
+  local finish_output = watch_output()
   local ok, result = xpcall(run, explain, argv)
   if ok then
-    return math.type(result) == "integer" and result or 0
+    result = { status = math.type(result) == "integer" and result or 0 }
   elseif not cli.is_exit(result) then
     result = { status = 1, message = tostring(result) }
+  end
+  local failure = finish_output()
+  if failure and not result.message then
+    result = { status = result.status == 0 and 1 or result.status, message = failure }
   end
   if result.message then
     cli.say(result.message)

@@ -120,7 +120,8 @@ end
 function recording.finish(args, profile)
   local stats, written, failure = profile:stats(), {}, nil
   if #args.output == 0 and not args.format then
-    profile:write("-", { format = "text", limit = 25 })
+    local _, message, errno = profile:write("-", { format = "text", limit = 25 })
+    failure = message and errno ~= EPIPE and { message = message, errno = errno } or nil
   end
   local function note(path, ok, message, errno)
     if ok then

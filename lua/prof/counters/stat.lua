@@ -159,7 +159,7 @@ function stat.output(format, path)
       end
       cli.check(ok, message)
     else
-      io.stderr:write(text)
+      cli.check(io.stderr:write(text))
     end
     continued = true
   end
