@@ -1,4 +1,5 @@
 # `make` builds into $(BUILD). Also: deps, demo, test, install, clean, and the targets of spec/*/*.mk.
+# V=1 shows the commands.
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -27,7 +28,15 @@ BPF_CFLAGS = -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -ffreestanding
 BUILD_PACKAGES = make clang libc6-dev lua5.4 liblua5.4-dev libbpf-dev libelf-dev libdw-dev libiberty-dev \
 	liblzma-dev zlib1g-dev libzydis-dev libpfm4-dev libdebuginfod-dev libcurl4-openssl-dev lua-argparse \
 	lua-cjson lua-zlib
-TEST_PACKAGES = lua-busted xz-utils gcc g++ binutils
+TEST_PACKAGES = lua-busted lua-check xz-utils gcc g++ binutils
+# Debian's programs are stripped. These have the names of the C library's and the interpreters' own functions.
+DEMO_PACKAGES = lua-check libc6-dbg liblua5.1-0-dbg liblua5.4-0-dbg
+
+# $(Q) hides a command. $(BUILDING) does too, and announces the first of them, unless make is to be silent.
+VERBOSE = $(filter-out 0,$(V))
+Q = $(if $(VERBOSE),,@)
+BUILDING = $(Q)$(if $(VERBOSE)$(announced)$(findstring s,$(firstword -$(MAKEFLAGS))),,\
+	$(eval announced = yes)$(info Building prof (V=1 shows the commands)))
 
 SOURCES = $(wildcard csrc/*/*.c)
 OBJECTS = $(SOURCES:%.c=$(BUILD)/%.o)
@@ -43,18 +52,18 @@ include $(wildcard spec/*/*.mk)
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(PROF_CFLAGS) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
+	$(BUILDING)$(CC) $(PROF_CFLAGS) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)
-	$(CLANG) $(BPF_CFLAGS) -c $< -o $@
+	$(BUILDING)$(CLANG) $(BPF_CFLAGS) -c $< -o $@
 
 $(BUILD)/csrc/sampler/bpf_object.o: $(BUILD)/bpf/sampler.bpf.o
 
 # nodelete: a host may close its Lua state while the C library still holds our thread's destructors.
 $(MODULE): $(OBJECTS)
 	@mkdir -p $(@D)
-	$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,nodelete,--as-needed,--exclude-libs,ALL $^ $(LIBS) -o $@
+	$(BUILDING)$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,nodelete,--as-needed,--exclude-libs,ALL $^ $(LIBS) -o $@
 
 # $(call launcher,LUA_FOLDER,C_FOLDER) prints the command with its own modules first on the path.
 launcher = { echo '\#!/usr/bin/env $(LUA)'; \
@@ -74,32 +83,33 @@ $(BUILD)/libprof.a: $(ENGINE)
 drivers: $(DRIVERS)
 $(BUILD)/drivers/%: spec/drivers/%.c $(BUILD)/libprof.a
 	@mkdir -p $(@D)
-	$(CC) $(PROF_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $< $(BUILD)/libprof.a $(LIBS) -o $@
+	$(BUILDING)$(CC) $(PROF_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $< $(BUILD)/libprof.a $(LIBS) -o $@
 
 # $(call apt_install,PACKAGES) installs the missing ones, so it needs no privileges when none is.
+# What apt and dpkg print is shown only if they fail.
 apt_install = missing=$$(for name in $(sort $(1)); do \
 	dpkg-query -W -f '$${Status}\n' $$name 2>/dev/null | grep -q 'ok installed' || echo $$name; done); \
-	[ -z "$$missing" ] || { sudo=$$([ $$(id -u) = 0 ] || echo sudo); $$sudo apt-get update -qq && \
-	$$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing; }
+	[ -z "$$missing" ] || { sudo=$$([ $$(id -u) = 0 ] || echo sudo); echo Installing $$missing; \
+	log=$$({ $$sudo apt-get update -qq && $$sudo env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -y -qq --no-install-recommends $$missing; } $(if $(VERBOSE),>&2,2>&1)) || \
+	{ printf '%s\n' "$$log" >&2; exit 1; }; }
 
 # The test suite's packages are large, so `make deps demo` leaves them out.
 deps:
-	@$(call apt_install,$(BUILD_PACKAGES) $(if $(filter-out deps,$(MAKECMDGOALS)),\
-		$(if $(filter test,$(MAKECMDGOALS)),$(TEST_PACKAGES),xz-utils),$(TEST_PACKAGES)))
+	@$(call apt_install,$(BUILD_PACKAGES) $(if $(filter demo,$(MAKECMDGOALS)),$(DEMO_PACKAGES)) \
+		$(if $(filter-out deps,$(MAKECMDGOALS)),$(if $(filter test,$(MAKECMDGOALS)),$(TEST_PACKAGES)),$(TEST_PACKAGES)))
 ifneq ($(filter deps,$(MAKECMDGOALS)),)
-$(OBJECTS) $(BUILD)/bpf/sampler.bpf.o: | deps
+$(OBJECTS) $(BUILD)/bpf/sampler.bpf.o demo test: | deps
 endif
 
+# After `sudo make`, the build folder is root's.
 demo: all
-	@mkdir -p $(BUILD)/demo
-	@cat /usr/bin/* 2>/dev/null | head -c 8000000 > $(BUILD)/demo/big
-	$(BUILD)/bin/prof record -o $(BUILD)/demo/xz.txt -o $(BUILD)/demo/xz.svg -- xz -9kf $(BUILD)/demo/big
-	@head -n 15 $(BUILD)/demo/xz.txt
-	@echo "Open the flame graph in a browser: $(abspath $(BUILD)/demo/xz.svg)"
+	$(Q)folder=$$([ -w $(BUILD) ] && echo $(abspath $(BUILD)) || mktemp -d) && \
+		$(BUILD)/bin/prof docs/demo.lua $$folder/demo.html lua spec
 
 SPECS ?= spec/unit spec/live
 test: all drivers
-	PROF_BUILD=$(abspath $(BUILD)) $(TEST_ENV) $(LUA) /usr/bin/busted $(BUSTED_FLAGS) $(SPECS)
+	$(Q)PROF_BUILD=$(abspath $(BUILD)) $(TEST_ENV) $(LUA) /usr/bin/busted $(BUSTED_FLAGS) $(SPECS)
 
 install: all
 	install -D -m 755 $(MODULE) $(DESTDIR)$(LIBDIR)/prof/core.so
