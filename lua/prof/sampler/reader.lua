@@ -32,7 +32,7 @@
 ---@field private stacks table<integer, prof.Stack>
 ---@field private metatables table<integer, table> of the samples of each row
 ---@field package unsure table<integer, true> generated code that may yet get a name
----@field private has_durations boolean?
+---@field package has_durations boolean?
 ---@field private named integer how far name_ahead has come
 local Reader = {}
 Reader.__index = Reader
