@@ -36,7 +36,10 @@ local function record()
   end
   cli.say("%s", why_not)
   profile, why_not = record_in_this_process()
-  cli.check(profile, ("%s\nOr run 'sudo make demo'."):format(why_not))
+  cli.check(
+    profile,
+    ("%s\nOr run 'sudo make demo'. Meanwhile, docs/flame-graph.svg is a profile to look at."):format(why_not)
+  )
   cli.say "so luacheck ran inside this script, on perf events; 'sudo make demo' shows the kernel's frames too"
   return profile
 end
