@@ -59,6 +59,11 @@ static __always_inline __u64 kept_registers(const __u64 *regs, __u64 cookie)
     return cookie & PROBE_GO ? 0 : hash;
 }
 
+static __always_inline __u64 caller_at(__u64 sp, const __u64 *regs)
+{
+    return (UW_CALL_PUSH ? user_word(sp) : regs[UW_AUX]) & settings.address_mask;
+}
+
 static __always_inline struct call_key call_key_of(__u32 pid, const __u64 *regs, __u64 cookie)
 {
     __u64 sp = regs[UW_SP] - (cookie & PROBE_AFTER_RETURN ? UW_CALL_PUSH : 0);
@@ -67,19 +72,23 @@ static __always_inline struct call_key call_key_of(__u32 pid, const __u64 *regs,
     if (cookie & PROBE_GO)
         key.frame = mix(mix(0, regs[UW_GOROUTINE]), user_word(regs[UW_GOROUTINE] + GO_STACK_TOP) - sp);
     if (!(cookie & PROBE_TRAMPOLINE))
-        key.caller = (UW_CALL_PUSH ? user_word(sp) : regs[UW_AUX]) & settings.address_mask;
+        key.caller = caller_at(sp, regs);
     return key;
 }
 
 /* What user space knows the call by. */
 static __always_inline __u64 call_id(const struct call_key *key)
 {
-    return mix(mix(mix(0, key->pid), key->frame), key->caller);
+    return mix(mix(mix(0, key->pid), key->frame), key->caller) | 1;
 }
 
-/* Returns 0 if this is no new call, but a loop that leads through the function's first instruction. */
-static __always_inline int call_starts(struct call_key key, const __u64 *regs, __u64 cookie, __u64 time)
+/*
+ * Returns the call's id; 0 if this is no new call, but a loop through the function's first instruction. It is
+ * not inlined, since its variables and the walk's together would not fit a program's stack.
+ */
+static __noinline __u64 call_starts(__u32 pid, const __u64 *regs, __u64 cookie, __u64 time)
 {
+    struct call_key key = call_key_of(pid, regs, cookie);
     struct call_start start = {time, kept_registers(regs, cookie)};
     struct call_start *earlier = bpf_map_lookup_elem(&calls, &key);
     if (earlier && cookie & PROBE_LOOPS)
@@ -92,7 +101,7 @@ static __always_inline int call_starts(struct call_key key, const __u64 *regs, _
     bpf_map_delete_elem(&displaced, &key);
     key.registers = 0;
     bpf_map_update_elem(&calls, &key, &start, BPF_ANY);
-    return 1;
+    return call_id(&key);
 }
 
 /* Returns when the call started, or 0 if it is none of ours: other functions share a tail call's returns. */

@@ -276,10 +276,9 @@ int on_call(__u64 *regs)
     struct task_struct *task = bpf_get_current_task_btf();
     if (!is_wanted(task))
         return 0;
-    __u64 cookie = bpf_get_attach_cookie(regs), time = bpf_ktime_get_ns();
-    struct call_key key = call_key_of(pid_of(task), regs, cookie);
+    __u64 cookie = bpf_get_attach_cookie(regs), time = bpf_ktime_get_ns(), id = 0;
     /* Even a call that is filtered out or lost is noted, so that its end is not taken for another's. */
-    if (cookie & (PROBE_RETURNS | PROBE_LOOPS) && !call_starts(key, regs, cookie, time))
+    if (cookie & (PROBE_RETURNS | PROBE_LOOPS) && !(id = call_starts(pid_of(task), regs, cookie, time)))
         return 0;
     struct scratch *work = begin(task, SOURCE_PROBE + PROBE_NUMBER(cookie), 0);
     if (!work)
@@ -292,11 +291,11 @@ int on_call(__u64 *regs)
         OPAQUE(in_go);
         work->words[i] = cookie & PROBE_GO ? in_go : in_c;
     }
-    work->words[PROBE_ARGUMENTS] = cookie & PROBE_OPEN ? key.caller : 0;
+    work->words[PROBE_ARGUMENTS] = cookie & PROBE_OPEN ? caller_at(regs[UW_SP], regs) : 0;
     work->word_count = work->record.argument_count = PROBE_WORDS;
     work->record.time = time;
     work->record.kind = cookie & PROBE_RETURNS ? RECORD_SPAN_START : RECORD_SAMPLE;
-    work->record.weight = cookie & PROBE_RETURNS ? call_id(&key) : 1;
+    work->record.weight = cookie & PROBE_RETURNS ? id : 1;
     if (cookie & PROBE_NO_STACK) {
         send_record(work);
         work->busy = 0;

@@ -42,13 +42,11 @@ describe("a timed call", function()
   end
 
   it("leaves dlopen its caller", function()
-    support.must {
-      "cp",
-      support.fixture("stacks/plugin.c", "gcc -O2 -shared -fPIC"),
-      (program():gsub("calls$", "libbeside.so")),
-    }
-    assert.equal("loaded\n", (support.must { program(), "load" }))
-    assert.equal(1, #time("dlopen", { program(), "load" }))
+    local dir <close> = support.folder()
+    support.must { "cp", support.fixture("stacks/plugin.c", "gcc -O2 -shared -fPIC"), dir / "libbeside.so" }
+    support.must { "cp", program(), dir.path }
+    assert.equal("loaded\n", (support.must { dir / "calls", "load" }))
+    assert.equal(1, #time("dlopen", { dir / "calls", "load" }))
   end)
 
   it("can be cancelled, with its clean-up handlers", function()
