@@ -113,12 +113,6 @@ static enum frame frame_at(const struct function *function, uint64_t address)
     return frame;
 }
 
-/* The kernel cannot step arm64's returns that also authenticate. */
-static bool can_be_probed(const struct function *function, uint64_t at)
-{
-    return UW_CALL_PUSH || memcmp(function->code + at, "\xc0\x03\x5f\xd6", 4) == 0;
-}
-
 static void note(struct exits *exits, address_list *list, uint64_t address)
 {
     exits->is_open |= !vector_push(list, address);
@@ -135,7 +129,7 @@ static void collect(const struct function *function, uint64_t entry, struct exit
         if (flow.kind == FLOW_RETURN) {
             bool is_code =
                 is_reached || (function->has_hidden_ways && frame_at(function, address) == FRAME_NONE);
-            if (is_code && can_be_probed(function, at))
+            if (is_code && !flow.defies_probes)
                 note(exits, &exits->returns, address);
             else
                 exits->is_open = true;
@@ -182,6 +176,18 @@ static uint64_t go_body(const struct function *function)
     return function->start + body;
 }
 
+/* What defies probes leaves the stack and the arguments alone, so the next instruction will do. */
+static uint64_t past_the_unprobeable(const struct function *function, uint64_t address)
+{
+    struct flow flow;
+    while (decode(function, address - function->start, &flow) && flow.defies_probes) {
+        if (flow.kind != FLOW_NEXT)
+            return 0;
+        address += flow.size;
+    }
+    return address - function->start < function->size ? address : 0;
+}
+
 void exits_find(struct exits *exits, struct object *object, uint64_t address, uint64_t start, uint64_t end)
 {
     struct function function;
@@ -193,6 +199,7 @@ void exits_find(struct exits *exits, struct object *object, uint64_t address, ui
             .is_boundary = function.marks[address - function.start] & STARTS,
             .has_frame = frame_at(&function, address) == FRAME_MADE,
         };
+        exits->body = past_the_unprobeable(&function, exits->body);
         collect(&function, address, exits);
     }
     /* Go's assembly, and the C that its linker lists, keep no goroutine in a register. */
@@ -215,7 +222,8 @@ bool exits_follows_call(struct object *object, uint64_t address)
 {
     struct function function;
     bool follows = function_open(&function, object, address, 0, 0) &&
-                   function.marks[address - function.start] & FOLLOWS_CALL;
+                   function.marks[address - function.start] & FOLLOWS_CALL &&
+                   past_the_unprobeable(&function, address) == address;
     function_close(&function);
     return follows;
 }

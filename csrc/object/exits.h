@@ -9,7 +9,8 @@
 typedef VECTOR(uint64_t) address_list;
 
 struct exits {
-    uint64_t body; /* where a call is seen once: in Go, after the check that may grow the stack */
+    uint64_t
+        body; /* where a call is seen once: in Go, after the check that may grow the stack; 0 if nowhere */
     address_list returns;
     address_list jumps; /* where it goes on in other code, and `body` if it goes back there */
     address_list slots; /* the fixed pointers that it jumps through */
@@ -24,7 +25,8 @@ struct exits {
 /* Looks at the function around an address. The bounds of its symbol, or zeros, serve if it has no others. */
 void exits_find(struct exits *exits, struct object *object, uint64_t address, uint64_t start, uint64_t end);
 void exits_free(struct exits *exits);
-/* Whether an instruction starts there, and the one before it is a call in the same function. */
+/* Whether an instruction that can be probed starts there, and the one before it is a call in the same
+ * function. */
 bool exits_follows_call(struct object *object, uint64_t address);
 /* Appends the return addresses of the direct calls to a function, up to `limit` of them. */
 void exits_find_callers(struct object *object, uint64_t function, size_t limit, address_list *callers);

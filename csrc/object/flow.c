@@ -24,6 +24,19 @@ static int kind_of(const ZydisDecodedInstruction *instruction)
     }
 }
 
+/* Kernels have taken vector instructions for the jumps that have the same opcode byte, and skipped them. */
+static bool defies_probes(const ZydisDecodedInstruction *instruction)
+{
+    for (int i = 0; i < instruction->raw.prefix_count; i++) {
+        uint8_t prefix = instruction->raw.prefixes[i].value;
+        if (prefix == 0xf0 || (prefix & 0xe7) == 0x26) /* lock, and the segments es, cs, ss and ds */
+            return true;
+    }
+    bool is_of_integers =
+        instruction->meta.isa_ext == ZYDIS_ISA_EXT_BMI1 || instruction->meta.isa_ext == ZYDIS_ISA_EXT_BMI2;
+    return instruction->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY && !is_of_integers;
+}
+
 bool flow_decode(const uint8_t *code, size_t size, uint64_t address, struct flow *flow)
 {
     ZydisDecoder decoder;
@@ -32,6 +45,7 @@ bool flow_decode(const uint8_t *code, size_t size, uint64_t address, struct flow
     if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, code, size, &instruction)))
         return false;
     *flow = (struct flow){.kind = kind_of(&instruction), .size = instruction.length};
+    flow->defies_probes = defies_probes(&instruction);
     uint64_t next = address + flow->size;
     if (instruction.raw.imm[0].is_relative) {
         flow->target = next + (uint64_t)instruction.raw.imm[0].value.s;
@@ -59,6 +73,9 @@ bool flow_decode(const uint8_t *code, size_t size, uint64_t address, struct flow
         return false;
     memcpy(&word, code, sizeof word);
     *flow = (struct flow){.kind = FLOW_NEXT, .size = sizeof word};
+    /* Loads relative to the pc, exclusive loads and stores, and branches that authenticate. */
+    flow->defies_probes = (word & 0x3b000000) == 0x18000000 || (word & 0x3f800000) == 0x08000000 ||
+                          (word & 0xfe9ff800) == 0xd61f0800;
     if ((word & 0x7c000000) == 0x14000000) { /* b, bl */
         flow->kind = word >> 31 ? FLOW_CALL : FLOW_JUMP;
         flow->target = relative(address, word, 0, 26);

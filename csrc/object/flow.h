@@ -16,7 +16,8 @@ struct flow {
     } kind;
     uint8_t size;
     bool is_indirect;
-    uint64_t target; /* of an indirect one: the slot that holds it if that is fixed, or else 0 */
+    bool defies_probes; /* the kernel would refuse a probe on it, or run it wrongly */
+    uint64_t target;    /* of an indirect one: the slot that holds it if that is fixed, or else 0 */
 };
 
 /* Decodes the instruction that `code` starts with, which is at `address`. False if there is none. */

@@ -9,10 +9,11 @@ local OF_PROBES = { calls = true, latency = true, allocations = true, ["unfreed 
 ---@return string? reason nil if prof did not record it
 return function(profile)
   local stats, event = profile:stats(), profile.event or ""
-  local unfinished = stats.lost_by.unfinished or 0
   if not stats.backend then
     return nil
-  elseif stats.samples > 0 then
+  end
+  local unfinished = (stats.lost_by or {}).unfinished or 0
+  if stats.samples > 0 then
     return event == "unfreed allocations" and "all that was allocated was freed"
       or event == "allocations" and "no allocation passed the filter, or none succeeded"
       or nil

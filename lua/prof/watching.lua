@@ -157,7 +157,8 @@ local function account(args, session)
   recording.explain(args, session:profile(), stats.samples == 0)
   local unfinished = stats.lost_by.unfinished or 0
   local why = unfinished > 0 and (" (%s whose end was not seen)"):format(units.grouped(unfinished)) or ""
-  cli.say("%s samples, %s lost%s", units.grouped(stats.samples), units.grouped(stats.lost), why)
+  local samples = stats.samples == 1 and "1 sample" or units.grouped(stats.samples) .. " samples"
+  cli.say("%s, %s lost%s", samples, units.grouped(stats.lost), why)
 end
 
 ---Ends the session, writes what was asked for, accounts for the samples, and returns the status to exit with.

@@ -90,6 +90,13 @@ describe("a timed call", function()
     assert.equal(1, #time("with_data", { program(), "by_hand" }))
   end)
 
+  it("has no breakpoint on an instruction that the kernel would run wrongly #host #x86_64", function()
+    if support.must { program(), "vector" } == "" then
+      return pending "this CPU has no AVX"
+    end
+    assert.same({ 0x4004000000000000 }, (select(2, time("by_vector", { program(), "vector" }))))
+  end)
+
   it("nests deeper than the kernel's return probes do", function()
     local calls = time("nested", { program(), "recurse" })
     assert.equal(100, #calls)

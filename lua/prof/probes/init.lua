@@ -106,6 +106,8 @@ local function examine(namer, probe, module, address, list)
   exits = type(exits) == "table" and exits or { body = address }
   if exits.is_known and not exits.is_boundary then
     return nil, "no instruction starts there"
+  elseif exits.body == 0 then
+    return nil, "the kernel cannot probe its first instruction"
   elseif exits.has_frame and probe.returns then
     return nil, "calls do not start there, so they cannot be timed from there"
   end

@@ -38,7 +38,11 @@ end
 ---@return string
 function summary.line(profile)
   local sums = summary.of(profile)
-  local parts = { sums.total == 0 and "The profile is empty" or units.described(sums.total, profile) }
+  local reason = sums.total == 0 and require "prof.emptiness"(profile)
+  local parts = {
+    sums.total == 0 and "The profile is empty" .. (reason and ": " .. reason or "")
+      or units.described(sums.total, profile),
+  }
   if sums.samples > 0 and profile.unit ~= "samples" and profile.event ~= "samples" then
     parts[#parts + 1] = units.grouped(sums.samples) .. (sums.samples == 1 and " sample" or " samples")
   end
