@@ -110,8 +110,16 @@ function sampler.new(given, where)
   return nil, called and why or error(ok, 0), code
 end
 
+---@class prof.AddedTarget
+---@field pid integer|integer[]?
+---@field tid integer|integer[]?
+---@field cgroup string?
+---@field all boolean?
+---@field self boolean?
+---@field children boolean?
+
 ---Widens the session by one more target.
----@param target { pid: integer|integer[]?, tid: integer|integer[]?, cgroup: string?, all: boolean?, self: boolean?, children: boolean? }
+---@param target prof.AddedTarget
 ---@return true? ok, string? message, integer? errno
 function Sampler:add(target)
   check_open(self, "add")

@@ -25,7 +25,7 @@ local stats = {}
 ---@field buffer integer the bytes of a ring
 ---@field kernel_memory integer the bytes of maps and rings
 ---@field copied integer samples whose walk user space finished
----@field unqueued integer those in the totals that the script was not given: it had not begun to read, or ran out of time
+---@field unqueued integer in the totals, but not given to a script that had yet to read or ran out of time
 ---@field throttles integer times that the kernel held the event back; the weights then fall short
 ---@field lost_changes integer records of mappings and tasks that were lost
 ---@field untracked integer children that could not be followed
