@@ -10,7 +10,7 @@ local function write(profile, out, how)
   local palette, summary = require "prof.view.palette", require "prof.view.summary"
   local units = require "prof.view.units"
 
-  local root, seen = require "prof.view.tree"(profile, flame.LEAST_SHARE), {}
+  local root, seen = require("prof.view.tree").build(profile, flame.LEAST_SHARE), {}
   local colours = names.memo(function(frame)
     local category = names.category(frame)
     seen[category] = true

@@ -127,12 +127,12 @@ local function judge(change, diff)
     (", %.2f times"):format(ratio)
 end
 
----@param node prof.TreeNode
+---@param root prof.TreeNode
 ---@return integer
-local function size_of(node)
-  local size = 1
-  for _, callee in ipairs(node) do
-    size = size + size_of(callee)
+local function size_of(root)
+  local size = 0
+  for _ in tree.nodes(root) do
+    size = size + 1
   end
   return size
 end
@@ -142,7 +142,7 @@ end
 ---@return string
 function view.svg(diff, how)
   local both, origins = overlay(diff)
-  local root = tree(both, flame.LEAST_SHARE)
+  local root = tree.build(both, flame.LEAST_SHARE)
   local tests, old, new = size_of(root), diff.before, diff.after
   return flame.render(root, {
     title = how.title or "Difference",

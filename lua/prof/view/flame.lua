@@ -4,6 +4,7 @@ local files = require "prof.files"
 local markup = require "prof.encoding.markup"
 local names = require "prof.view.names"
 local printable = require "prof.printable"
+local tree = require "prof.view.tree"
 
 local flame = {}
 
@@ -19,14 +20,14 @@ flame.LEAST_SHARE = 0.1 / WIDTH
 ---@field paint fun(node: prof.TreeNode): string, string its colour, and what to say of it
 ---@field legend fun(): { label: string, colour: string }[] is called after the painting
 
----@param node prof.TreeNode
+---@param root prof.TreeNode
 ---@return integer
-local function height_of(node)
-  local highest = 0
-  for _, callee in ipairs(node) do
-    highest = math.max(highest, height_of(callee))
+local function height_of(root)
+  local deepest = 0
+  for node in tree.nodes(root) do
+    deepest = math.max(deepest, node.depth)
   end
-  return highest + 1
+  return deepest + 1
 end
 
 ---@param text string valid UTF-8
@@ -54,7 +55,10 @@ local function boxes(root, bottom, style)
     local attribute = short and (' data-short="%s"'):format(markup(short)) or ""
     return { full = markup(full), shown = printable(short or full), attribute = attribute }
   end)
-  local function draw(node, offset, depth)
+  local offsets = { [0] = 0 } -- by depth, where the next box starts
+  for node in tree.nodes(root) do
+    local depth, offset = node.depth, offsets[node.depth]
+    offsets[depth], offsets[depth + 1] = offset + node.total, offset
     local x, y, width = MARGIN + offset * scale, bottom - (depth + 1) * ROW, node.total * scale
     local text, colour, remark = texts[node.frame], style.paint(node)
     local label = fit(text.shown, width)
@@ -63,12 +67,7 @@ local function boxes(root, bottom, style)
     local drawn = width > 2 and width - 0.6 or width
     parts[#parts + 1] =
       BOX:format(start, share, depth, text.attribute, text.full, markup(remark), x, y, drawn, colour, label)
-    for _, callee in ipairs(node) do
-      draw(callee, offset, depth + 1)
-      offset = offset + callee.total
-    end
   end
-  draw(root, 0, 0)
   return table.concat(parts)
 end
 

@@ -31,19 +31,20 @@ end
 ---@return string
 function report.tree(profile, least_percent)
   local lines, row = { { "total%", "total", "function" } }, row_maker(profile)
-  local function visit(node, indent)
+  local root = tree.build(profile, least_percent / 100)
+  local branches, indents = {}, { [root] = "" } -- what stands before a node's name, and before those of its callees
+  for node in tree.nodes(root) do
+    lines[#lines + 1] = node ~= root and row(node.total, branches[node] .. node.name) or nil
     table.sort(node, function(a, b)
       return a.total > b.total or (a.total == b.total and a.name < b.name)
     end)
     -- Only a fork indents, or deep stacks would run off the screen.
     local forks = #node > 1 or (node[1] and node[1].total < node.total * 0.95)
     for i, callee in ipairs(node) do
-      lines[#lines + 1] =
-        row(callee.total, indent .. (not forks and "" or i < #node and "├─ " or "└─ ") .. callee.name)
-      visit(callee, indent .. (not forks and "" or i < #node and "│  " or "   "))
+      branches[callee] = indents[node] .. (not forks and "" or i < #node and "├─ " or "└─ ")
+      indents[callee] = indents[node] .. (not forks and "" or i < #node and "│  " or "   ")
     end
   end
-  visit(tree(profile, least_percent / 100), "")
   return columns("rrl", lines)
 end
 
