@@ -1,6 +1,7 @@
 -- Compares two profiles, and tells real change from the noise of sampling.
 
 local files = require "prof.files"
+local first_field = require "prof.encoding.first_field"
 local functions = require "prof.view.functions"
 local names = require "prof.view.names"
 local options = require "prof.options"
@@ -43,6 +44,59 @@ local FALSE_ALARM = 0.01
 ---@field rows prof.DiffRow[] the largest change of self first
 local Diff = {}
 local meta = { __index = Diff, __name = "prof.diff" }
+
+---@param profile prof.Profile
+---@return table<prof.Frame, string> name_of, table<string, true> all
+local function names_in(profile)
+  local name_of, all = {}, {}
+  for stack in profile:stacks() do
+    for depth = 1, #stack do
+      local frame = stack[depth]
+      if not name_of[frame] then
+        name_of[frame] = names.of_function(frame)
+        all[name_of[frame]] = true
+      end
+    end
+  end
+  return name_of, all
+end
+
+---A folded line cannot hold every character, so a function that has been through one goes by another name.
+---@param profile prof.Profile
+---@param name_of table<prof.Frame, string> its frames
+---@param other table<string, true> the functions of the other profile
+---@return prof.Profile
+local function respelled(profile, name_of, other)
+  local spellings = {}
+  for frame, name in pairs(name_of) do
+    if not other[name] and other[names.folded(name)] then
+      spellings[frame] = names.parse(names.folded(names.marked(frame)))
+    end
+  end
+  if not next(spellings) then
+    return profile
+  end
+  local result = profile:blank()
+  for stack, weight, labels, count in profile:stacks() do
+    local copy = {}
+    for depth, frame in ipairs(stack) do
+      copy[depth] = spellings[frame] or frame
+    end
+    result:add(copy, weight, labels, count)
+  end
+  return result
+end
+
+---The two profiles, with the same names for the same things whatever formats they came in.
+---@param before prof.Profile
+---@param after prof.Profile
+---@return prof.Profile before, prof.Profile after
+local function aligned(before, after)
+  before, after = table.unpack(first_field.settle { before, after })
+  local old_frames, old_names = names_in(before)
+  local new_frames, new_names = names_in(after)
+  return respelled(before, old_frames, new_names), respelled(after, new_frames, old_names)
+end
 
 ---@param profile prof.Profile
 ---@return prof.DiffSide
@@ -188,6 +242,7 @@ return function(before, after, how)
       return nil, "cannot compare: " .. why, EINVAL
     end
   end
+  before, after = aligned(before, after)
   local diff =
     setmetatable({ before = side_of(before), after = side_of(after), absolute = how.absolute or false }, meta)
   if diff.before.total <= 0 or diff.after.total <= 0 then

@@ -2,6 +2,7 @@
 
 local cli = require "prof.cli"
 local files = require "prof.files"
+local first_field = require "prof.encoding.first_field"
 local prof = require "prof"
 local reading = require "prof.encoding.reading"
 
@@ -15,6 +16,7 @@ function inputs.options(parser)
   parser:option("--where", "Keep only what matches a filter."):argname "EXPRESSION"
   parser:option("-e --event", "The event to read, of a file that has several.")
   parser:option("--unit", "What the weights are, of a file that does not say: samples, ns, us, ms, bytes...")
+  parser:flag("--thread-first", "The first field of a folded line is a thread's name, not a function.")
   parser:option("--from", "The format of the input, if it is not to be detected."):argname "FORMAT"
   return parser
 end
@@ -66,7 +68,13 @@ function inputs.load(words, args)
     local more = expand(word)
     table.move(more, 1, #more, #paths + 1, paths)
   end
-  local how = { format = args.from, event = args.event, unit = args.unit, notice = cli.say }
+  local how = {
+    format = args.from,
+    event = args.event,
+    unit = args.unit,
+    thread_first = args.thread_first,
+    notice = cli.say,
+  }
   local share, merged = reading.shared_profiles(), nil
   for _, path in ipairs(paths) do
     local profile = cli.check(prof.load(path, how))
@@ -79,7 +87,8 @@ function inputs.load(words, args)
   if filter and merged:size() == 0 then
     cli.say "nothing matches the filter"
   end
-  return merged
+  local has_first_fields, has_threads = first_field.survey(merged)
+  return has_first_fields and has_threads and first_field.settle({ merged })[1] or merged
 end
 
 return inputs

@@ -106,7 +106,13 @@ return function(path, candidates, how)
       how.notice(name .. ": " .. remark)
     end
   end
-  local for_reader = { format = how.format, event = how.event, unit = how.unit, notice = notice }
+  local for_reader = {
+    format = how.format,
+    event = how.event,
+    unit = how.unit,
+    thread_first = how.thread_first,
+    notice = notice,
+  }
   local ran, profile, why, line = pcall(parse, bytes, candidates, for_reader)
   if not ran then
     profile, why = nil, tostring(profile)

@@ -31,9 +31,8 @@ function calls.tree(source)
   local root = { name = "all", total = 0, self = 0, children = {} }
   local nodes, name_of = { root }, names.memo(names.marked)
   for stack, weight, labels in source:stacks() do
-    local node, warning = root, names.prefix { status = labels.status }[1]
-    for depth = warning and 0 or 1, #stack do
-      local frame = stack[depth] or warning
+    local node = root
+    for _, frame in ipairs(names.with_warning(stack, labels)) do
       local name = frame.inlined and names.full(frame) or name_of[frame]
       if not node.children[name] then
         nodes[#nodes + 1] = { name = name, frame = frame, total = 0, self = 0, children = {} }

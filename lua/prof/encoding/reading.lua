@@ -91,13 +91,15 @@ function reading.shared_labels()
   end
 end
 
----Takes off a stack the root that says it is incomplete, and returns the reason.
+---Takes off a stack the frame that says it is incomplete, and returns the reason.
 ---@param stack prof.Stack
+---@param depth integer? where that frame would be; by default the root
 ---@return string? status
-function reading.take_status(stack)
-  local status = stack[1] and stack[1].name:match "^%[incomplete: (.*)%]$"
+function reading.take_status(stack, depth)
+  local frame = stack[depth or 1]
+  local status = frame and frame.name:match "^%[incomplete: (.*)%]$"
   if status then
-    table.remove(stack, 1)
+    table.remove(stack, depth or 1)
   end
   return status
 end

@@ -83,18 +83,19 @@ end
 function tables.threads(profile)
   local threads, by_key = {}, {}
   local places = names.memo(function(labels)
-    local key = ("%s/%s/%s"):format(labels.pid, labels.tid, labels.comm)
+    local comm = names.thread(labels)
+    local key = ("%s/%s/%s"):format(labels.pid, labels.tid, comm)
     if not by_key[key] then
       local pid, tid = math.tointeger(labels.pid), math.tointeger(labels.tid)
-      by_key[key] = { name = tostring(labels.comm or "all"), pid = pid, tid = tid, total = 0, key = key }
+      by_key[key] = { name = comm or "all", pid = pid, tid = tid, total = 0, key = key }
       threads[#threads + 1] = by_key[key]
     end
-    return { thread = by_key[key], warning = names.prefix({ status = labels.status })[1] }
+    return { thread = by_key[key], warning = not labels.first_field and names.warning(labels) or nil }
   end)
   for stack, weight, labels, _, time in profile:entries() do
     local thread, warning = places[labels].thread, places[labels].warning
     if weight > 0 then
-      stack = stack[1] and stack or { names.NO_STACK }
+      stack = names.after_prefix(stack[1] and stack or { names.NO_STACK }, labels)
       thread[#thread + 1] =
         { time = time, stack = stack, weight = weight, warning = warning, order = #thread }
       thread.total = thread.total + weight

@@ -41,6 +41,7 @@ local function call_graph(profile)
 
   for stack, weight, labels, count in profile:stacks() do
     local path = { table.unpack(prefixes[labels]) }
+    stack = names.after_prefix(stack, labels)
     table.move(stack[1] and stack or { names.NO_STACK }, 1, math.max(#stack, 1), #path + 1, path)
     -- As in Callgrind itself, a recursive call is to f'2 and so on: a cycle would count its cost again.
     local latest, level, caller, line = {}, {}, nil, 0

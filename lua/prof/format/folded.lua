@@ -1,7 +1,7 @@
 -- Folded stacks: a line is `comm;root;...;leaf WEIGHT`.
 
+local first_field = require "prof.encoding.first_field"
 local names = require "prof.view.names"
-local printable = require "prof.printable"
 local prof = require "prof"
 local reading = require "prof.encoding.reading"
 local units = require "prof.view.units"
@@ -9,19 +9,10 @@ local units = require "prof.view.units"
 -- Only the end of a line is searched for its weight, which is much faster.
 local LONGEST_ENDING = 200
 
----@param name string
----@return string
-local function escape(name)
-  if name:match "^[ -:<-~]*()" > #name then -- nearly always, and much faster to find out
-    return name
-  end
-  return printable((name:gsub(";", ":"):gsub("\r?\n", " "):gsub("\r", " ")))
-end
-
 ---@param profile prof.Profile
 ---@param out prof.Output
 local function write(profile, out)
-  local escaped, prefixes = names.memo(escape), names.memo(names.prefix)
+  local escaped, prefixes = names.memo(names.folded), names.memo(names.prefix)
   local fields = names.memo(function(frame)
     return escaped[names.marked(frame)]
   end)
@@ -29,6 +20,7 @@ local function write(profile, out)
   for stack, weight, labels in profile:stacks() do
     local prefix = prefixes[labels]
     local skip = #prefix
+    stack = names.after_prefix(stack, labels)
     for i = 1, skip do
       words[i] = fields[prefix[i]]
     end
@@ -66,25 +58,13 @@ local function split(line)
   return nil, "expected frames joined by ';', then a space and a weight"
 end
 
----Only prof marks incomplete stacks, and its lines start with a thread's name. Others' need not.
----@param text string
----@return fun(stack: prof.Stack): prof.Labels? takes the labels off a stack
-local function label_taker(text)
-  local has_comm = text:find(";[incomplete: ", 1, true)
-  local labels = reading.shared_labels()
-  return function(stack)
-    local comm = has_comm and names.marked(table.remove(stack, 1)) or nil
-    local status = reading.take_status(stack)
-    return (comm or status) and labels { comm = comm, status = status } or nil
-  end
-end
-
 ---@param text string
 ---@param how prof.ReadOptions
 ---@return prof.Profile? profile, string? why, integer? line
 local function read(text, how)
   local two_columns = true
-  local profile, frames, take_labels = prof.profile(), names.memo(names.parse), label_taker(text)
+  local profile, frames = prof.profile(), names.memo(names.parse)
+  local take_labels = first_field.labeller(how.thread_first)
   for number, line in reading.lines(text) do
     if not is_comment(line) then
       local path, weight = split(line)
@@ -93,7 +73,7 @@ local function read(text, how)
       end
       local stack = reading.split(path, ";", frames)
       two_columns = two_columns and #stack > 1 and stack[#stack].name:find "%s%d+$" ~= nil
-      profile:add(stack, weight --[[@as number]], stack[1] and take_labels(stack) or nil)
+      profile:add(stack, weight --[[@as number]], take_labels(stack))
     end
   end
   if two_columns and profile:size() > 0 then

@@ -41,13 +41,14 @@ local function entries_of(profile)
   end)
   local threads, thread_of = tables.numbered(0)
   local places = names.memo(function(labels)
-    local comm = labels.comm and printable(tostring(labels.comm))
+    local comm = names.thread(labels) and printable(tostring(labels.comm))
     entry_of[labels] = {}
     return { names.prefix(labels), thread_of[json.encode { pid = labels.pid, tid = labels.tid, comm = comm }] }
   end)
   local entries = {}
   for stack, weight, labels in profile:stacks() do
-    local prefix, shown = places[labels][1], stack[1] and stack or { names.NO_STACK }
+    local prefix = places[labels][1]
+    local shown = names.after_prefix(stack[1] and stack or { names.NO_STACK }, labels)
     local entry, skip = { stack = stack, labels = labels, weight = math.max(weight, 0) }, #prefix
     for i = 1, skip do
       entry[i] = numbers[prefix[i]]

@@ -21,6 +21,7 @@ local write_schema = { format = "string", title = "string", limit = options.rang
 ---@field format string? detected from the content unless it is given
 ---@field event string? which one, of a file with several
 ---@field unit string? what the weights are, of a file that does not say
+---@field thread_first boolean? the first field of a folded line is a thread's name, and not also a frame
 ---@field notice fun(message: string)? is told of choices made and of input left out
 
 ---What a format writes to.
@@ -252,7 +253,7 @@ function format.load(path, how)
   how = options.check(
     "prof.load",
     how,
-    { format = "string", event = "string", unit = "string", notice = "callable" }
+    { format = "string", event = "string", unit = "string", thread_first = "boolean", notice = "callable" }
   )
   local definition, message, errno
   if how.format then

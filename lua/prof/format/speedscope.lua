@@ -1,5 +1,6 @@
 -- speedscope's JSON: a profile for each thread.
 
+local first_field = require "prof.encoding.first_field"
 local json = require "prof.encoding.json"
 local names = require "prof.view.names"
 local prof = require "prof"
@@ -141,14 +142,19 @@ local function read(text, how)
     local comm, tid = (name or ""):match "^(.*) %(thread (%d+)%)$"
     local reader = readers[source.type]
       or reading.reject("unknown type of profile %s", json.encode(source.type))
+    -- Folded lines are written as they are, into one profile with no thread's name.
+    local as_folded = not name
+      and tostring(file.exporter):find "^prof@"
+      and first_field.labeller(how.thread_first)
     reader(source, function(path, weight)
       local stack = {}
       for depth, number in ipairs(path) do
         stack[depth] = frames[number]
       end
       if unit == profile.unit then
-        local labels = { comm = comm or name, tid = tonumber(tid), status = reading.take_status(stack) }
-        profile:add(stack, reading.scaled(weight, factor), share(labels))
+        local labels = as_folded and as_folded(stack)
+          or share { comm = comm or name, tid = tonumber(tid), status = reading.take_status(stack) }
+        profile:add(stack, reading.scaled(weight, factor), labels)
       end
     end)
   end

@@ -84,7 +84,7 @@ end
 local function has_one_comm(profile)
   local _, _, first = profile:stacks()()
   for _, _, labels in profile:stacks() do
-    if not labels.comm or labels.comm ~= first.comm then
+    if not names.thread(labels) or labels.comm ~= first.comm then
       return false
     end
   end
@@ -100,7 +100,8 @@ local function overlay(diff)
   local without_comm = has_one_comm(diff.before.profile) and has_one_comm(diff.after.profile)
   for _, side in ipairs { diff.before, diff.after } do
     local own_labels = names.memo(function(labels)
-      return { comm = not without_comm and labels.comm or nil, status = labels.status }
+      local comm = not without_comm and labels.comm or nil
+      return { comm = comm, status = labels.status, first_field = labels.first_field }
     end)
     for stack, weight, labels, count in side.profile:stacks() do
       both:add(stack, diff.absolute and weight or weight / side.total, own_labels[labels])

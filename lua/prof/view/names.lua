@@ -1,5 +1,7 @@
 -- How frames and labels are named wherever a profile is shown.
 
+local printable = require "prof.printable"
+
 local names = {}
 
 ---What stands for a stack with no frames.
@@ -45,6 +47,16 @@ function names.of_function(frame)
   return frame.kind == "kernel" and names.marked(frame) or names.full(frame)
 end
 
+---A name as a field of a folded line.
+---@param name string
+---@return string
+function names.folded(name)
+  if name:match "^[ -:<-~]*()" > #name then -- nearly always, and much faster to find out
+    return name
+  end
+  return printable((name:gsub(";", ":"):gsub("\r?\n", " "):gsub("\r", " ")))
+end
+
 ---The frame that a marked name stands for.
 ---@param text string
 ---@return prof.Frame
@@ -63,18 +75,62 @@ function names.parse(text)
   return frame
 end
 
+---The thread's name, unless it is only the first field of a folded line, which is on the stack as well.
+---@param labels prof.Labels
+---@return string?
+function names.thread(labels)
+  return labels.comm and labels.comm ~= labels.first_field and tostring(labels.comm) or nil
+end
+
+---Whether a stack still starts with the first field of its folded line.
+---@param stack prof.Stack
+---@param labels prof.Labels
+---@return boolean
+function names.has_first_field(stack, labels)
+  return labels.first_field ~= nil and stack[1] ~= nil and names.marked(stack[1]) == labels.first_field
+end
+
+local warnings = names.memo(function(status)
+  return { name = ("[incomplete: %s]"):format(status), kind = "incomplete" }
+end)
+
+---The frame that stands for the missing callers of a stack that is not whole.
+---@param labels prof.Labels
+---@return table?
+function names.warning(labels)
+  return labels.status and labels.status ~= "complete" and warnings[labels.status] or nil
+end
+
+---The stack, with its warning where callers are missing.
+---@param stack prof.Stack
+---@param labels prof.Labels
+---@return prof.Stack
+function names.with_warning(stack, labels)
+  local warning = names.warning(labels)
+  if not warning then
+    return stack
+  end
+  local copy = table.move(stack, 1, #stack, 1, {})
+  table.insert(copy, names.has_first_field(stack, labels) and 2 or 1, warning)
+  return copy
+end
+
 ---The frames that stand before a stack: its thread's name, and a warning if it is not whole.
 ---@param labels prof.Labels
 ---@return table[]
 function names.prefix(labels)
-  local prefix = {}
-  if labels.comm then
-    prefix[1] = { name = tostring(labels.comm), kind = "process" }
-  end
-  if labels.status and labels.status ~= "complete" then
-    prefix[#prefix + 1] = { name = ("[incomplete: %s]"):format(labels.status), kind = "incomplete" }
-  end
+  local thread = names.thread(labels)
+  local prefix = { thread and { name = thread, kind = "process" } }
+  prefix[#prefix + 1] = not labels.first_field and names.warning(labels) or nil
   return prefix
+end
+
+---The frames that follow the prefix. A folded line's warning is among them, since its first field comes before.
+---@param stack prof.Stack
+---@param labels prof.Labels
+---@return prof.Stack
+function names.after_prefix(stack, labels)
+  return labels.first_field and names.with_warning(stack, labels) or stack
 end
 
 ---What decides a frame's colour.

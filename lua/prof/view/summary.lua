@@ -57,7 +57,7 @@ end
 function summary.title(profile)
   local weights = {}
   for _, weight, labels in profile:stacks() do
-    local comm = labels.comm and tostring(labels.comm)
+    local comm = names.thread(labels)
     if comm then
       weights[comm] = (weights[comm] or 0) + weight
     end

@@ -44,6 +44,7 @@ function tree.build(profile, least_share)
   local stacks, prefixes, follows, sums = {}, {}, {}, { [0] = 0 }
   for stack, weight, labels in profile:stacks() do
     local entry, prefix = #stacks + 1, prefix_of[labels]
+    stack = names.after_prefix(stack, labels)
     stacks[entry], prefixes[entry], sums[entry] = stack, prefix, sums[entry - 1] + math.max(weight, 0)
     follows[entry] = prefix == prefixes[entry - 1] and #prefix + shared_depth(stack, stacks[entry - 1]) or 0
   end
