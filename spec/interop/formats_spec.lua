@@ -39,10 +39,15 @@ describe("go tool pprof", function()
     assert.matches("onerror", pprof(profiles.hostile(), "-top"))
   end)
 
+  it("shows that the callers of a cut stack are missing", function()
+    assert.matches("10ms +Hot.run\n +%[incomplete: truncated%]\n", pprof(profiles.example(), "-traces"))
+  end)
+
   it("writes files that prof reads", function()
     local rewritten = assert(profiles.load(pprof(profiles.example(), "-proto")))
     assert.same({ 100000000, 100 }, { rewritten:total(), rewritten:stats().samples })
     assert.matches("app;main;parse%(char const%*%);peek_%[i%] 40000000", profiles.render(rewritten, "folded"))
+    assert.matches("java;%[incomplete: truncated%];Hot.run", profiles.render(rewritten, "folded"))
   end)
 end)
 

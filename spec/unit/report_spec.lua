@@ -49,6 +49,21 @@ total%    total  function
     )
   end)
 
+  it("shows that the callers of a cut stack are missing, and a root only above a whole one", function()
+    assert.matches(
+      "called from\n10.0%%  10.0 ms    %[incomplete: truncated%]\n +calls",
+      (report(profiles.example(), "--callers", "Hot.run"))
+    )
+    assert.matches(
+      "called from\n90.0%%  90.0 ms    %[root%]\n",
+      (report(profiles.example(), "--callers", "main"))
+    )
+    assert.matches(
+      "called from\n 75.0%%  3    main\n 25.0%%  1    %[incomplete: short_copy%]\n +calls",
+      (report(profiles.load "app;main;g 3\napp;[incomplete: short_copy];g 1", "--callers", "g"))
+    )
+  end)
+
   it("annotates source lines, and opens nothing but a regular file", function()
     local dir <close> = support.folder()
     support.write(dir / "app.c", ("\n"):rep(9) .. "int parse() {\n\treturn peek();\n}\n")

@@ -165,6 +165,18 @@ for _, format in ipairs(WRITERS) do
       assert.not_equal(empty, profiles.render(p, format))
     end)
 
+    if format ~= "text" and format ~= "jsonl" then -- a table has no roots, and JSON Lines has the label
+      it("marks a stack that was cut", function()
+        local dir <close> = support.folder()
+        local cut = prof.profile()
+        cut:add({ "f" }, 1, { status = "short_copy" })
+        for _, profile in ipairs { cut, (profiles.load "app;[incomplete: short_copy];f 1") } do
+          assert(profile:write(dir / "out", { format = format }))
+          assert.truthy(require("prof.files").read(dir / "out"):find("[incomplete: short_copy]", 1, true))
+        end
+      end)
+    end
+
     if format ~= "pprof" then
       it("keeps a hostile name as text", function()
         local text = profiles.render(profiles.hostile(), format)

@@ -76,12 +76,12 @@ end
 ---Sums weights by a key of each place where a function is on a stack. A stack counts once for each key.
 ---@param profile prof.Profile
 ---@param is_wanted fun(frame: prof.Frame): boolean
----@param key_of fun(stack: prof.Stack, depth: integer): any
+---@param key_of fun(stack: prof.Stack, depth: integer): any a stack that is not whole comes with its warning
 ---@return table<any, number>
 local function sum_by(profile, is_wanted, key_of)
   local sums = {}
-  for stack, weight in profile:stacks() do
-    local seen
+  for frames, weight, labels in profile:stacks() do
+    local stack, seen = names.with_warning(frames, labels), nil
     for depth, frame in ipairs(stack) do
       local key = is_wanted(frame) and key_of(stack, depth)
       if key and not (seen and seen[key]) then

@@ -211,11 +211,14 @@ return function(bytes, how)
     for at = #sample.location_id, 1, -1 do
       local frames = locations[sample.location_id[at]]
       table.move(frames, 1, #frames, #stack + 1, stack)
-      reading.check_depth(#stack)
+      reading.check_depth(#stack - 1) -- one may be a warning
     end
+    local labels = labels_of(sample, text)
+    local status = reading.take_status(stack) or labels.first_field and reading.take_status(stack, 2) or nil
+    labels.status = labels.status or status
     entries[i] = {
       stack = stack,
-      labels = share(labels_of(sample, text)),
+      labels = share(labels),
       weight = reading.scaled(
         weights == #sample.value and sample.exact_weight or sample.value[weights],
         factor

@@ -154,7 +154,7 @@ return function(profile)
   for stack, weight, labels, count in profile:stacks() do
     local whole = units.round(weight)
     message.sample[#message.sample + 1] = protobuf.encode(schema.Sample, {
-      location_id = locate(stack),
+      location_id = locate(names.with_warning(stack, labels)), -- other readers draw no label in a graph
       value = counted and { count, whole } or { whole },
       label = encoded_labels[labels],
       exact_weight = whole ~= weight and weight,

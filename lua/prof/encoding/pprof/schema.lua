@@ -12,8 +12,13 @@ schema.Label = {
   { 1001, "is_json" }, -- str spells a boolean or a fraction
 }
 
+---@param count integer of a sample's locations, one of which may be the warning that it is incomplete
+local function check_depth(count)
+  require("prof.encoding.reading").check_depth(count - 1)
+end
+
 schema.Sample = {
-  { 1, "location_id", repeated = true, check = require("prof.encoding.reading").check_depth },
+  { 1, "location_id", repeated = true, check = check_depth },
   { 2, "value", repeated = true },
   { 3, "label", schema.Label, repeated = true },
   { 1001, "exact_weight", "double" },
