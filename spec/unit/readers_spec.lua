@@ -161,6 +161,23 @@ describe("folded input", function()
     assert.matches("^in:1: expected", refusal "a;b 0x10\n")
   end)
 
+  it("tells a name that starts with # from a comment", function()
+    local stacks = "#<Class:Foo>#bar 5\n#private;f 2\nmain;f 3\n"
+    local profile, notices =
+      profiles.load("# run 1\n#interval: 100\n## Part 2\n#\n#note\n# a;b 9\n" .. stacks)
+    assert.same({ stacks, {} }, { profiles.render(profile, "folded"), notices })
+    assert.matches("^in:2: the weight '1,5' is ambiguous", refusal "a 1\n#<Class:Foo>#bar 1,5\n")
+    profile, notices = profiles.load "a 1\n#run 2\n"
+    assert.equal(3, profile:total())
+    assert.matches("line 2 is read as a stack", notices[1])
+  end)
+
+  it("loses no line of its own as a comment", function()
+    local profile = prof.profile()
+    profile:add({ "f" }, 2, { comm = "# 1" })
+    assert.equal("\\x23 1;f 2\n", profiles.folded(profiles.render(profile, "folded")))
+  end)
+
   it("remarks on two columns of weights", function()
     assert.matches("every line ends in two numbers", select(2, profiles.load "a;b 1 2\na;c 3 4\n")[1])
     assert.same({}, (select(2, profiles.load "a;worker 1 2\na;c 4\n")))
