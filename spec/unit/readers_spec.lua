@@ -241,6 +241,35 @@ describe("bpftrace input", function()
     assert.equal("malloc 4096\n", profiles.folded(BPFTRACE, { event = "@bytes" }))
   end)
 
+  describe("of a map that is printed twice", function()
+    local function printed(...)
+      return ("@[\n    %s+1\n]: %d\n"):rep(select("#", ...) // 2):format(...)
+    end
+    local function read(text)
+      local profile, notices = profiles.load(text)
+      return profiles.render(profile, "folded"), table.concat(notices)
+    end
+
+    it("reads the last printing if the map only grew", function()
+      for _, gap in ipairs { "", "\n" } do
+        local folded, notice = read(printed("f", 2, "g", 6) .. gap .. printed("h", 1, "f", 5, "g", 6))
+        assert.equal("f 5\ng 6\nh 1\n", folded)
+        assert.matches("@ is printed 2 times .* only the last is read", notice)
+      end
+    end)
+
+    it("adds up printings of a map that was cleared, and says so", function()
+      local folded, notice = read(printed("f", 2, "g", 6) .. "\n" .. printed("g", 4, "f", 5))
+      assert.equal("f 7\ng 10\n", folded)
+      assert.matches("they are added up", notice)
+    end)
+
+    it("does not take two processes' equal stacks for that", function()
+      assert.equal("f 7\n", (read(printed("f", 2, "f", 5))))
+      assert.same({ "f 2\ng 1\n", "" }, { read(printed("f", 2, "g", 1)) })
+    end)
+  end)
+
   it("refuses an entry that is cut short", function()
     assert.matches("^in:18: this entry does not end", refusal(BPFTRACE .. "@[\n    f+1\n"))
   end)

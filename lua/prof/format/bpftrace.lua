@@ -19,6 +19,7 @@ local KERNEL_ROOTS = {
 ---@class prof.BpftraceEntry
 ---@field keys (string|prof.Frame[])[] a stack is leaf first
 ---@field weight number
+---@field follows boolean whether it comes straight after another entry of its map
 
 ---@param line string `symbol+offset`, or in perf mode `address symbol+offset (path)`
 ---@return prof.Frame
@@ -49,6 +50,7 @@ end
 local function scan(text, how)
   local frames, maps, with_stacks = names.memo(parse_frame), {}, {}
   local map, keys, opened, skipped = nil, {}, 0, nil
+  local ended = {} -- by map, the last line of its latest entry
   for number, line in reading.lines(text) do
     local name, rest = line:match "^(@[%w_]*)%[(.*)"
     if name and map then
@@ -67,7 +69,8 @@ local function scan(text, how)
         return nil, "expected a count or a sum after ']:'", number
       end
       add_scalars(keys, inside)
-      map[#map + 1], map = weight and { keys = keys, weight = weight } or nil, nil
+      map[#map + 1] = weight and { keys = keys, weight = weight, follows = ended[map] == opened - 1 } or nil
+      ended[map], map = number, nil
     elseif name or line:find "^," then
       add_scalars(keys, line)
     elseif line:find "%S" then
@@ -83,6 +86,61 @@ local function scan(text, how)
     how.notice(("left out line %d and any others that belong to no map"):format(skipped))
   end
   return maps, with_stacks
+end
+
+---@param entry prof.BpftraceEntry
+---@return string
+local function key_text(entry)
+  local parts = {}
+  for _, key in ipairs(entry.keys) do
+    parts[#parts + 1] = type(key) == "string" and key or ""
+    for _, frame in ipairs(type(key) == "table" and key or {}) do
+      parts[#parts + 1] = ("%p"):format(frame)
+    end
+  end
+  return table.concat(parts, "\n")
+end
+
+---Parts a map's entries into the times that it was printed. One printing is unbroken, and in rising order.
+---@param entries prof.BpftraceEntry[]
+---@return { first: integer, sums: table<string, number> }[] printings, boolean repeats whether any key recurs
+local function printings_of(entries)
+  local printings, seen, repeats = {}, {}, false
+  for i, entry in ipairs(entries) do
+    if i == 1 or not entry.follows or entry.weight < entries[i - 1].weight then
+      printings[#printings + 1] = { first = i, sums = {} }
+    end
+    local sums, key = printings[#printings].sums, key_text(entry)
+    repeats = repeats or seen[key] or false
+    sums[key], seen[key] = (sums[key] or 0) + entry.weight, true
+  end
+  return printings, repeats
+end
+
+---The entries that count. A map that is printed again has either been cleared, or still holds all that it held.
+---@param entries prof.BpftraceEntry[]
+---@param name string
+---@param how prof.ReadOptions
+---@return prof.BpftraceEntry[]
+local function without_reprints(entries, name, how)
+  local printings, repeats = printings_of(entries)
+  local only_grew = #printings > 1
+  for i = 2, #printings do
+    for key, sum in pairs(printings[i - 1].sums) do
+      only_grew = only_grew and (printings[i].sums[key] or -1) >= sum
+    end
+  end
+  if only_grew then
+    local remark =
+      "%s is printed %d times and no count falls, so it seems not to be cleared: only the last is read"
+    how.notice(remark:format(name, #printings))
+    return table.move(entries, printings[#printings].first, #entries, 1, {})
+  elseif repeats then
+    local remark = "%s has keys that are printed more than once; they are added up, "
+      .. "which is wrong if the map was printed again without clear()"
+    how.notice(remark:format(name))
+  end
+  return entries
 end
 
 ---The position in the key of the kernel's stack, if there is one.
@@ -108,9 +166,8 @@ local function read(text, how)
   if not maps or not with_stacks[1] then
     return nil, maps and "no map has a stack in its key" or tostring(with_stacks), line
   end
-  local entries = maps[
-    reading.choose_event(with_stacks --[[@as table]], how)
-  ]
+  local name = reading.choose_event(with_stacks --[[@as table]], how) --[[@as string]]
+  local entries = without_reprints(maps[name], name, how)
   local profile, share, kernel = prof.profile(), reading.shared_labels(), kernel_position(entries)
   local in_kernel = names.memo(function(frame)
     return { name = frame.name, kind = "kernel", address = frame.address, unknown = frame.unknown }
