@@ -3,6 +3,7 @@
 local files = require "prof.files"
 local printable = require "prof.printable"
 local reading = require "prof.encoding.reading"
+local signature = require "prof.encoding.signatures"
 local units = require "prof.view.units"
 
 local EINVAL = 22
@@ -25,13 +26,9 @@ local function detect(candidates, bytes, text)
   end
 end
 
----@param bytes string
 ---@param candidates prof.Format[]
 ---@return string
-local function unrecognized(bytes, candidates)
-  if bytes:find "^PERFILE2" then
-    return "this is perf's own file: read it with `perf script -i FILE | prof convert - -o OUT`"
-  end
+local function unrecognized(candidates)
   local readable = {}
   for _, definition in ipairs(candidates) do
     readable[#readable + 1] = definition.read and definition.name
@@ -78,7 +75,7 @@ local function parse(bytes, candidates, how)
   local definition = how.format and candidates[1] or detect(candidates, bytes, text)
   local content = definition and definition.binary and bytes or text
   if not definition or not content then
-    return nil, not_text or unrecognized(bytes, candidates)
+    return nil, not_text or unrecognized(candidates)
   end
   local profile, why, line = definition.read(content, how)
   if not profile then
@@ -117,7 +114,11 @@ return function(path, candidates, how)
   if not ran then
     profile, why = nil, tostring(profile)
   end
-  if not profile then
+  local mistaken = not profile
+    and (signature(bytes) or signature(files.text(bytes:sub(1, DETECTED_BYTES)) or ""))
+  if mistaken then
+    return nil, ("%s: %s"):format(name, mistaken), EINVAL
+  elseif not profile then
     return nil, ("%s%s: %s"):format(name, line and ":" .. line or "", why), EINVAL
   elseif profile:size() == 0 and not profile.start_time then -- an idle recording is no surprise
     notice "it holds no samples"

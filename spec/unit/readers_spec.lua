@@ -116,12 +116,38 @@ describe("reading", function()
   end)
 
   it("says what it cannot read", function()
-    assert.matches("^in: not a profile in a format that prof reads: bpftrace, folded,", refusal "\x89PNG\0\0")
+    assert.matches("^in: not a profile in a format that prof reads: bpftrace, folded,", refusal "\1\2\0\0")
     assert.matches("^in: not a profile", refusal '{"a": "b;c"}')
     assert.matches("perf script %-i FILE", refusal "PERFILE2\x68\0\0\8")
     assert.equal("cannot read in: the gzip data is cut short", refusal(files.gzip(FOLDED):sub(1, 30)))
     assert.same({ nil, "cannot read /no/such: No such file or directory", 2 }, { prof.load "/no/such" })
     assert.same({ nil, "cannot read /: Is a directory", 21 }, { prof.load "/" })
+  end)
+
+  it("names a file of another kind, even if it is gzipped or said to be a profile", function()
+    local dir <close> = support.folder()
+    support.write(dir / "p.folded", FOLDED)
+    local function output(command)
+      return (support.run_in(dir, command))
+    end
+    for kind, bytes in pairs {
+      ["a zip archive"] = "PK\3\4\x14\0\0\0\8\0",
+      ["a tar archive"] = output "tar c p.folded",
+      ["compressed with xz"] = output "xz -c p.folded",
+      ["compressed with zstd"] = "\x28\xb5\x2f\xfd\x24\8",
+      ["compressed with bzip2"] = "BZh91AY&SY;\8 1",
+      ["an ELF program"] = output "head -c 4096 /bin/sh",
+      ["a PNG picture"] = "\x89PNG\r\n\x1a\n\0\0",
+      ["a PDF document"] = "%PDF-1.7\n/Length 5\n",
+      ["an HTML page"] = profiles.render(profiles.example(), "html"),
+      ["an SVG picture"] = profiles.render(profiles.example(), "svg"),
+      ["a callgrind file"] = profiles.render(profiles.example(), "callgrind"),
+      ["the output of `perf report`"] = "# Samples: 5\n#\n# Overhead  Symbol\n  50.00%  f\nmain;f 3\n",
+    } do
+      assert.matches("^in: this is " .. kind, refusal(bytes))
+      assert.matches("^in: this is " .. kind, refusal(files.gzip(bytes), { format = "pprof" }))
+    end
+    assert.equal("<html>;<body> 2\n", profiles.folded "<html>;<body> 2\n")
   end)
 
   it("refuses what is past its limits", function()

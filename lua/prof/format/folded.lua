@@ -4,6 +4,7 @@ local first_field = require "prof.encoding.first_field"
 local names = require "prof.view.names"
 local prof = require "prof"
 local reading = require "prof.encoding.reading"
+local signature = require "prof.encoding.signatures"
 local units = require "prof.view.units"
 
 -- Only the end of a line is searched for its weight, which is much faster.
@@ -99,11 +100,14 @@ end
 ---@param start string
 ---@return boolean
 local function detect(start)
+  if signature(start) or start:find '^%s*{%s*"' or start:find '^%s*%[%s*{%s*"' then
+    return false
+  end
   local empty = true
   for line in start:gmatch "[^\n]+" do
     if not is_comment(line) then
       if line:find(";", 1, true) or line:find "%S%s+[%d.]+%s*$" then
-        return not (start:find '^%s*{%s*"' or start:find "^%s*<[!?]" or start:find "^# callgrind")
+        return true
       end
       empty = false
     end

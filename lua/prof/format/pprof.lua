@@ -1,6 +1,7 @@
 -- pprof: the format to keep, since it holds all that a profile does.
 
 local prof = require "prof"
+local signature = require "prof.encoding.signatures"
 
 ---A protocol buffer has no signature, but it starts with a known field and, unlike text, soon has the
 ---byte that starts a first field.
@@ -8,7 +9,7 @@ local prof = require "prof"
 ---@return any
 local function detect(start)
   local known_field = start:find "^[\x0a\x12\x1a\x22\x2a\x32\x38\x40\x48\x50\x5a\x60\x68\x6a\x70]"
-  return known_field and start:find "\x08" and not start:find "^PERFILE2"
+  return known_field and start:find "\x08" and not signature(start)
 end
 
 prof.format.register {
