@@ -1,4 +1,4 @@
-/* The two jobs on text that Lua cannot do, or not fast enough for files of millions of frames. */
+/* The jobs on text that Lua cannot do, or not fast enough for files of millions of frames. */
 #include <errno.h>
 #include <iconv.h>
 #include <stdbool.h>
@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "bind/bind.h"
+#include "symbolize/demangle.h"
 
 /* split(text, separator, map) -> the list of map[piece], for each piece that is not empty */
 static int split(lua_State *L)
@@ -53,7 +54,19 @@ static int to_utf8(lua_State *L)
     return 1;
 }
 
+/* demangle(symbol) -> name, and a short name if that differs */
+static int demangle_symbol(lua_State *L)
+{
+    struct readable_name name;
+    demangle(luaL_checkstring(L, 1), &name);
+    lua_pushstring(L, name.full);
+    lua_pushstring(L, name.brief[0] ? name.brief : NULL);
+    return 2;
+}
+
 void bind_open_text(lua_State *L)
 {
-    luaL_setfuncs(L, (const luaL_Reg[]){{"split", split}, {"to_utf8", to_utf8}, {NULL, NULL}}, 0);
+    static const luaL_Reg functions[] = {
+        {"split", split}, {"to_utf8", to_utf8}, {"demangle", demangle_symbol}, {NULL, NULL}};
+    luaL_setfuncs(L, functions, 0);
 }

@@ -159,34 +159,17 @@ function reading.choose_event(events, how, default)
   return default or events[1]
 end
 
----A frame as perf prints it, and bpftrace: `symbol+offset (path)`, where only the symbol is certain.
----@param text string
----@param address integer?
----@return prof.Frame
-function reading.printed_frame(text, address)
-  local symbol, path = text:match "^(.*%S)%s+%((.* %(deleted%))%)$"
-  if not symbol then
-    symbol, path = text:match "^(.*%S)%s+%(([/[].*)%)$"
-  end
-  symbol = (symbol or text):gsub("%+0x%x+$", ""):gsub("%+%d+$", "")
-  path = path ~= "[unknown]" and path and path:gsub(" %(deleted%)$", "") or nil
-  local frame = { name = symbol, address = address, module = path and names.base_name(path) }
-  frame.kind = (address or 0) >> 48 == 0xffff and "kernel" or reading.kind_of(path or "")
-  if symbol == "[unknown]" or symbol:find "^0x%x+$" then
-    frame.unknown = "no_symbol"
-    frame.name = symbol == "[unknown]"
-        and frame.module
-        and "[" .. string.gsub(frame.module, "[][]", "") .. "]"
-      or symbol
-  end
-  return frame
-end
-
 ---What kind of code a file holds, by its path.
 ---@param path string
 ---@return "native"|"kernel"|"jit"
 function reading.kind_of(path)
-  if path:find "^%[kernel" or path:find "/vmlinux[^/]*$" or path:find "%.ko$" or path:find "%.ko%.%a+$" then
+  if
+    path:find "^%[kernel"
+    or path:find "^%[guest%.kernel"
+    or path:find "/vmlinux[^/]*$"
+    or path:find "%.ko$"
+    or path:find "%.ko%.%a+$"
+  then
     return "kernel"
   end
   return (path:find "/perf%-%d+%.map$" or path:find "/jitted%-[%d-]+%.so$") and "jit" or "native"

@@ -1,6 +1,7 @@
 -- Reads the maps that bpftrace prints when their keys hold stacks, such as @[kstack, ustack, comm] = count().
 
 local names = require "prof.view.names"
+local printed_frame = require "prof.encoding.printed_frame"
 local prof = require "prof"
 local reading = require "prof.encoding.reading"
 
@@ -26,7 +27,7 @@ local KERNEL_ROOTS = {
 local function parse_frame(line)
   local text = reading.trim(line)
   local address, rest = text:match "^(%x%x%x%x+) (.+)$"
-  return reading.printed_frame(rest or text, address and tonumber(address, 16))
+  return printed_frame(rest or text, address and tonumber(address, 16))
 end
 
 ---Adds the part of a key that is outside its stacks. Its first piece goes on with the key before it.
@@ -170,7 +171,14 @@ local function read(text, how)
   local entries = without_reprints(maps[name], name, how)
   local profile, share, kernel = prof.profile(), reading.shared_labels(), kernel_position(entries)
   local in_kernel = names.memo(function(frame)
-    return { name = frame.name, kind = "kernel", address = frame.address, unknown = frame.unknown }
+    local name, short_name = frame.name, frame.short_name
+    return {
+      name = name,
+      short_name = short_name,
+      kind = "kernel",
+      address = frame.address,
+      unknown = frame.unknown,
+    }
   end)
   for _, entry in ipairs(entries) do
     local stack, labels, keys = {}, {}, entry.keys

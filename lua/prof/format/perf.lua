@@ -1,74 +1,38 @@
 -- Reads the text that `perf script` prints.
 
+local heading = require "prof.encoding.perf.heading"
 local names = require "prof.view.names"
+local printable = require "prof.printable"
+local printed_frame = require "prof.encoding.printed_frame"
 local prof = require "prof"
 local reading = require "prof.encoding.reading"
+local scan = require "prof.encoding.perf.scan"
+local signature = require "prof.encoding.signatures"
+local warnings = require "prof.encoding.perf.warnings"
 
-local LONGEST_HEADING = 200
+local DEFAULT_MAX_STACK = 127
+local MOST_WARNINGS = 5
 
----@class prof.PerfSample
----@field comm string
----@field pid integer?
----@field tid integer?
----@field cpu integer?
----@field time integer?
----@field period integer?
----@field event string?
----@field rest string
----@field [integer] string the lines of its stack, leaf first
+-- The PMUs of which a hybrid CPU has one for each kind of core.
+local CORE_PMUS = { "^cpu_core$", "^cpu_atom$", "^cpu_lowpower$", "^armv[789]_", "^apple_%a+_pmu$" }
 
----A thread's name may hold spaces and digits, so what follows it is taken off from the right.
----@param task string `comm [pid/]tid [[cpu]] [flags]`
----@return prof.PerfSample?
-local function parse_task(task)
-  task = task:match "^(.*[%d%]])%s+[KUHGgMESp]+$" or task
-  local before_cpu, cpu = task:match "^(.*%S)%s+%[(%d+)%]$"
-  local comm, ids = (" " .. (before_cpu or task)):match "^(.*)%s(%-?%d[%d/-]*)$"
-  local pid, tid = (ids or ""):match "^(%-?%d+)/(%-?%d+)$"
-  tid = math.tointeger(tonumber(tid or ids or ""))
-  return tid
-    and {
-      comm = reading.trim(comm),
-      pid = math.tointeger(tonumber(pid)),
-      tid = tid,
-      cpu = math.tointeger(tonumber(cpu)),
-    }
-end
-
----@param line string `task [time:] [period] [event:] rest`
----@param needs_time boolean
----@return prof.PerfSample?
-local function parse_heading(line, needs_time)
-  local task, seconds, fraction, after = line:sub(1, LONGEST_HEADING):match "^(.-%S)%s+(%d+)%.(%d+):()"
-  local rest = task and line:sub(after)
-  if not task and not needs_time and #line <= LONGEST_HEADING then
-    task, rest = line:match "^(.-%S%s+[%d/]+)(%s+%d+%s+%S+:%s*)$"
-    if not task then
-      task, rest = line:match "^(.*%S)(%s+%S+:%s*)$"
-    end
-    task, rest = task or reading.trim(line), rest or ""
-  end
-  local sample = task and parse_task(task)
-  if not sample then
-    return nil
-  end
-  sample.time = seconds and tonumber(seconds) * 1000000000 + tonumber((fraction .. "00000000"):sub(1, 9))
-  local period, after_period = (rest .. " "):match "^%s*(%d+)%s+()"
-  local event, after_event = (rest .. " "):match("^%s*(%S+):%s+()", after_period)
-  sample.period, sample.event = tonumber(period), event
-  sample.rest = reading.trim(rest:sub(after_event or after_period or 1))
-  return sample
-end
+---The samples of one event, as a column for each of their fields.
+---@class prof.PerfEvent
+---@field stack prof.Stack[]
+---@field task prof.PerfTask[]
+---@field time (integer|false)[]
+---@field period (number|false)[]
+---@field modifiers table<string, string> for each set of them, an event that was printed with it
+---@field cut integer how many stacks are as deep as perf goes by default
 
 ---@param line string `address symbol (path)`, perhaps with a line break and `file:line`
 ---@return prof.Frame
 local function parse_frame(line)
   local address, text, source = line:match "^%s*(%x+)%s*([^\n]*)\n?(.*)"
-  local inlined
-  text, inlined = reading.trim(text):gsub("%s*%(inlined%)$", "")
-  local frame = reading.printed_frame(text ~= "" and text or "0x" .. address, tonumber(address, 16))
+  local before_mark = text:match "^(.*)%(inlined%)%s*$"
+  local frame = printed_frame(reading.trim(before_mark or text), tonumber(address, 16))
   local file, number = source:match "^%s*(.+):(%d+)"
-  frame.inlined = inlined > 0 or source:find "%(inlined%)%s*$" ~= nil or nil
+  frame.inlined = before_mark ~= nil or source:find("(inlined)", 1, true) ~= nil or nil
   if file and file ~= "??" and tonumber(number) > 0 then
     frame.file, frame.line = file, math.tointeger(tonumber(number))
   end
@@ -101,8 +65,6 @@ end
 local function stack_maker()
   local frames, stacks = names.memo(parse_frames), {}
   return function(sample)
-    -- With no call chain, the one frame is on the heading's line.
-    sample[1] = sample[1] or (sample.rest .. " "):find "^%x+%s" and sample.rest or nil
     local key = table.concat(sample, "\0")
     if not stacks[key] then
       stacks[key] = {}
@@ -115,33 +77,81 @@ local function stack_maker()
   end
 end
 
----@param text string
----@param take fun(sample: prof.PerfSample)
----@return integer? bad_line
-local function scan(text, take)
-  local sample, is_frame = nil, {}
-  for number, line in reading.lines(text) do
-    local heading = not is_frame[line]
-      and not line:find "^#%s"
-      and parse_heading(line, line:find "^[%s#]" ~= nil)
-    if heading then
-      if sample then
-        take(sample)
-      end
-      sample = heading
-    elseif sample and (is_frame[line] or (line .. " "):find "^%s+%x+%s") then
-      sample[#sample + 1], is_frame[line] = line, true
-      reading.check_depth(#sample)
-    elseif sample and (line:find "^%s.*:%d+" or line:find "^%s+%S.*%[%x+%]" or line:find "^%s+%?%?") then
-      if sample[1] then -- the source line of the frame above
-        sample[#sample] = sample[#sample] .. "\n" .. line
-      end
-    elseif line:find "%S" and not line:find "^%s*#" then
-      return number
+---The event that a printed one is a part of. cycles:u and cycles:k are parts of cycles, and so are
+---cpu_core/cycles/ and cpu_atom/cycles/, unless one of them is asked for.
+---@param printed string
+---@param wanted string?
+---@return string event, string modifiers
+local function whole_event(printed, wanted)
+  local pmu, inside, after = printed:match "^([%w_]+)/(.+)/(%a*)$"
+  local event = names.plain_event(inside or printed)
+  local modifiers = (inside or printed):sub(#event + 2) .. (after or "")
+  if printed == wanted or not pmu then
+    return printed == wanted and printed or event, modifiers
+  end
+  local own = ("%s/%s/"):format(pmu, event)
+  -- A raw code need not mean the same on both kinds of core.
+  local is_named = not event:find "^[%w_]+=" and not event:find "^r%x+$"
+  for _, pattern in ipairs(own ~= wanted and is_named and CORE_PMUS or {}) do
+    if pmu:find(pattern) then
+      return event, modifiers
     end
   end
-  if sample then
-    take(sample)
+  return own == wanted and own or printed, modifiers
+end
+
+---@param name string
+---@param event prof.PerfEvent
+---@return prof.Profile
+local function profile_of(name, event)
+  local is_time = event.period[1] and names.measure(name:match "^[^/]*") == "cpu" and not name:find "^cpu/"
+  local profile = prof.profile { event = name, unit = is_time and "nanoseconds" or "count" }
+  local has_ids, share = true, reading.shared_labels()
+  for _, task in ipairs(event.task) do -- all have the same fields, so one with no id shows that none has
+    has_ids = has_ids and task.tid ~= nil
+  end
+  local labels_of = names.memo(function(task)
+    local comm = has_ids and task.comm or task.name
+    return share { comm = comm ~= "" and comm or nil, pid = task.pid, tid = has_ids and task.tid or nil }
+  end)
+  for i, task in ipairs(event.task) do
+    profile:add_entry(
+      event.stack[i],
+      event.period[i] or 1,
+      labels_of[task],
+      1,
+      event.time[i] or nil,
+      task.cpu
+    )
+  end
+  return profile
+end
+
+---@param found prof.PerfWarning[]
+---@param event prof.PerfEvent?
+---@param how prof.ReadOptions
+local function give_notices(found, event, how)
+  local said, count = {}, 0
+  for _, warning in ipairs(found) do
+    count = count + (said[warning.text] and 0 or 1)
+    if not said[warning.text] and count <= MOST_WARNINGS then
+      how.notice("perf said: " .. printable(warning.text))
+    end
+    said[warning.text] = true
+  end
+  if count > MOST_WARNINGS then
+    how.notice(("perf gave %d more warnings"):format(count - MOST_WARNINGS))
+  end
+  local parts = names.sorted_keys(event and event.modifiers or {})
+  if event and #parts > 1 then
+    for i, modifiers in ipairs(parts) do
+      parts[i] = printable(event.modifiers[modifiers])
+    end
+    how.notice(("adding up %s; --event chooses one"):format(table.concat(parts, " and ")))
+  end
+  if event and event.cut > 0 then
+    local remark = "%d stacks have %d frames, where perf stops by default: their roots may be missing"
+    how.notice(remark:format(event.cut, DEFAULT_MAX_STACK))
   end
 end
 
@@ -149,53 +159,55 @@ end
 ---@param how prof.ReadOptions
 ---@return prof.Profile? profile, string? why, integer? line
 local function read(text, how)
-  local stack_of, share = stack_maker(), reading.shared_labels()
-  local events, profiles, lost = {}, {}, 0
-  local bad_line = scan(text, function(sample)
-    if (sample.event or sample.rest):find "^PERF_RECORD_" or sample.rest:find "^PERF_RECORD_" then
-      lost = lost + (tonumber(sample.rest:match "^PERF_RECORD_LOST%s.-(%d+)$") or 0)
-      return
+  local stack_of, tasks, found = stack_maker(), names.memo(heading.task), warnings.find(text)
+  local order, events, lost = {}, {}, 0
+  local event_of = names.memo(function(printed)
+    local name, modifiers = whole_event(printed, how.event)
+    if not events[name] then
+      order[#order + 1] = name
+      events[name] = { stack = {}, task = {}, time = {}, period = {}, modifiers = {}, cut = 0 }
     end
-    -- cycles:u and cycles:k are parts of one event, unless one of them is asked for.
-    local event = sample.event or "samples"
-    event = event == how.event and event or names.plain_event(event)
-    if not profiles[event] then
-      local is_time = sample.period and names.measure(event) == "cpu"
-      events[#events + 1] = event
-      profiles[event] = prof.profile { event = event, unit = is_time and "nanoseconds" or "count" }
-    end
-    local labels =
-      share { comm = sample.comm ~= "" and sample.comm or nil, pid = sample.pid, tid = sample.tid }
-    if sample.time then
-      profiles[event]:add_sample(sample.time, stack_of(sample), sample.period or 1, labels, sample.cpu)
-    else
-      profiles[event]:add(stack_of(sample), sample.period or 1, labels, 1)
-    end
+    events[name].modifiers[modifiers] = printed
+    return events[name]
+  end)
+  local bad_line = scan.samples(warnings.lines(text, found), function(sample)
+    local event = event_of[sample.event or "samples"]
+    local at = #event.stack + 1
+    event.stack[at], event.task[at] = stack_of(sample), tasks[sample.task]
+    event.time[at], event.period[at] = sample.time or false, sample.period or false
+    event.cut = event.cut + (#sample == DEFAULT_MAX_STACK and 1 or 0)
+  end, function(record)
+    lost = lost + (math.tointeger(tonumber(record:match "^PERF_RECORD_LOST%s+lost%s+(%d+)")) or 0)
   end)
   if bad_line then
     return nil, "expected a sample's heading or a frame, as `perf script` prints them", bad_line
   end
-  local profile = profiles[reading.choose_event(events, how) or false] or prof.profile()
+  local name = reading.choose_event(order, how)
+  give_notices(found, events[name or false], how)
+  local profile = name and profile_of(name, events[name]) or prof.profile()
   local stats = profile:stats()
+  lost = math.max(lost, warnings.lost(found)) -- two accounts of the same loss
   stats.lost, stats.lost_by.perf = lost, lost > 0 and lost or nil
   profile:set_stats(stats)
   return profile
 end
 
 ---@param start string
----@return boolean
+---@return any
 local function detect(start)
-  local previous = ""
-  for number, line in reading.lines(start) do
-    local is_frame = line:find "^%s+%x+%s+%S.*%)%s*$" or line:find "^\t%s*%x+%s+%S"
-    if not line:find "^#" and (parse_heading(line, true) or is_frame and parse_heading(previous, false)) then
-      return not start:find "^%s*{" and not start:find "%f[^\n\0]@[%w_]*%["
-    elseif number > 1000 then
-      break
-    end
-    previous = line
+  if signature(start) or start:find '^%s*%[?%s*{%s*"' or start:find "%f[^\n\0]@[%w_]*%[" then
+    return false
   end
-  return false
+  local previous = ""
+  for _, line in warnings.lines(start, warnings.find(start)) do
+    if line:find "%S" and not line:find "^#%s" and line ~= "#" then
+      if scan.is_telltale(line, previous) then
+        return true
+      end
+      previous = line
+    end
+  end
+  return previous == "" and start:find "\n# captured on" -- a header can fill all that is looked at
 end
 
 prof.format.register { name = "perf", read = read, detect = detect }

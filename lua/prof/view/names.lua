@@ -57,6 +57,17 @@ function names.folded(name)
   return printable((name:gsub(";", ":"):gsub("\r?\n", " "):gsub("\r", " ")))
 end
 
+---Whether a name is what stands for none: an address, or only the library that it is in.
+---@param name string
+---@return any
+local function is_placeholder(name)
+  return name == "[unknown]"
+    or name == "[kernel.kallsyms]"
+    or name:find "^0x%x+$"
+    or name:find "^[^ :]+%+0x%x+$"
+    or name:find "^%[[^ ]+%.so[%d.]*%]$"
+end
+
 ---The frame that a marked name stands for.
 ---@param text string
 ---@return prof.Frame
@@ -69,7 +80,7 @@ function names.parse(text)
     if bare and (file:find "%.lua$" or file:find '^%[string "') then
       return { name = bare, kind = "lua", file = file, start_line = tonumber(line) }
     end
-  elseif frame.name == "[unknown]" or frame.name:find "^0x%x+$" or frame.name:find "^[^ :]+%+0x%x+$" then
+  elseif is_placeholder(frame.name) then
     frame.unknown = "no_symbol"
   end
   return frame

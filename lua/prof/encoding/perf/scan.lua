@@ -1,0 +1,205 @@
+-- Groups the lines of `perf script` into samples, and passes over all else that it prints.
+
+local heading = require "prof.encoding.perf.heading"
+local reading = require "prof.encoding.reading"
+
+local scan = {}
+
+local PADDED_FRAME = "^\t" .. ("[ %x]"):rep(15) .. "%x%f[%s\0]"
+local PADDED_COMM = "^ " .. ("[^;]"):rep(14) .. "[^%s;] [^;]* $"
+
+---@class prof.PerfSample: prof.PerfHeading
+---@field [integer] string its frames, leaf first: `address symbol (module)`, then perhaps "\n" and the source line
+
+-- Source code, metrics, the output of BPF programs, and the instructions between branches.
+local ASIDES = {
+  "^|%d+%s",
+  "\tmetric: ",
+  "^ +BPF %a+: ",
+  "^ +%x%x%x%x: %x%x ",
+  "^\t%S+:$",
+  "^\t%S+:\t",
+  "^\t" .. ("%x"):rep(16) .. "\t.*\t#",
+  "^\t0" .. ("%x"):rep(15) .. "\t",
+}
+
+---@param line string
+---@return boolean
+local function is_aside(line)
+  for _, pattern in ipairs(ASIDES) do
+    if (pattern:find "^^" or line:find("\t", 1, true)) and line:find(pattern) then
+      return true
+    end
+  end
+  return false
+end
+
+---`file:line`, or `module[address]` where that is not known.
+---@param line string
+---@return string?
+local function source_line(line)
+  if not line:find "^%s%s?%s?%s?%S" then
+    return nil
+  end
+  local source = heading.without_trailers(line)
+  local bare = reading.trim(source:match "^(.*)%(inlined%)%s*$" or source)
+  local has_shape = bare:find ":%d+$" or bare:find ":%?$" or bare:find "%[%x+%]$" or bare == "??"
+  -- A frame's symbol can end like that too.
+  return has_shape
+      and not bare:find "^%x+%s"
+      and not bare:find "%s%s%x+%s"
+      and not bare:find "%d: "
+      and source
+    or nil
+end
+
+---Whether a line that has lost its tab is a frame.
+---@param line string
+---@param parsed prof.PerfHeading the same line
+---@param sample prof.PerfSample
+---@param after_blank boolean
+---@return boolean
+local function is_loose_frame(line, parsed, sample, after_blank)
+  if not line:find "^%s*%x+%f[%s\0]" or sample.frame then
+    return false
+  elseif sample.anchor > 0 then
+    return parsed.anchor < sample.anchor
+  end
+  return parsed.anchor == 0
+    and not after_blank
+    and line:find "^%s+%x+ [^%s%d]" ~= nil
+    and not line:find "^%s+%x+ %[%d"
+end
+
+---Calls `take` with each sample, and `take_record` with each line that tells of another kind of record.
+---@param lines fun(): integer?, string
+---@param take fun(sample: prof.PerfSample)
+---@param take_record fun(text: string)
+---@return integer? bad_line
+function scan.samples(lines, take, take_record)
+  local sample ---@type prof.PerfSample?
+  local first_line, first_text ---@type integer, string those of the sample's heading
+  local previous = "blank" ---@type "blank"|"frame"|"record"|"command"|"other"
+  local known_frames, is_anchored, unanchored_line = {}, false, nil
+
+  -- Any text would pass for a heading with no anchor, so one has to have frames or end as perf's fields do, and
+  -- be in a file whose headings are all like that.
+  local function finish()
+    if not sample then
+      return nil
+    elseif sample.anchor == 0 then
+      unanchored_line = unanchored_line or first_line
+      if not (sample[1] or sample.frame or first_text:find "[%d ]$") then
+        return first_line
+      end
+    end
+    is_anchored = is_anchored or sample.anchor > 0
+    if is_anchored and unanchored_line then
+      return unanchored_line
+    elseif sample.anchor == 1 and sample[1] and sample[1]:find(PADDED_FRAME) then
+      local padded = heading.parse(first_text, true)
+      sample.task, sample.period = padded.task, padded.period
+    end
+    sample[1] = sample[1] or sample.frame
+    take(sample)
+    sample = nil
+  end
+
+  local function start(parsed, number, line)
+    local bad_line = finish()
+    sample, first_line, first_text = parsed, number, line
+    return bad_line
+  end
+
+  local function add_frame(number, line)
+    local bad_line
+    if not sample or (previous == "blank" and first_text == "") then -- -F has asked for no heading
+      bad_line = start({ task = "", anchor = 0 }, number, "")
+    end
+    sample[#sample + 1], previous = line, "frame"
+    reading.check_depth(#sample)
+    return bad_line
+  end
+
+  local function take_line(number, line)
+    if line:find "^#%s" or line == "#" then
+      previous = line:find "^# cmdline " and "command" or "other"
+      return
+    elseif previous == "command" and not line:find "%d: " then -- the recorded command had line breaks
+      return
+    elseif not line:find "%S" then
+      previous = "blank"
+      return
+    elseif is_aside(line) then
+      return
+    elseif line:find "^\t%s*%x+%f[%s\0]" and not line:find "%s%d+%.%d+:%s" then
+      known_frames[line] = true
+      return add_frame(number, line)
+    end
+    local record = line:find("PERF_RECORD_", 1, true)
+    if record and not line:sub(1, record - 1):find "[%a/]: .*%S" then
+      previous = "record"
+      take_record(line:sub(record))
+      return finish()
+    end
+    local source = sample and previous == "frame" and source_line(line)
+    if sample and source then
+      local at = math.max(#sample, 1)
+      sample[at] = (sample[at] or sample.frame) .. "\n" .. source
+      return
+    elseif previous == "record" and (line:find "^%s+%[?%d/%a+: " or line:find "^%s+%a+ bytes: ") then
+      return
+    elseif not heading.without_trailers(line):find "%S" then
+      previous = "blank" -- the fields that follow a call chain stand where its blank line would
+      return
+    end
+    local parsed = heading.parse(line, false)
+    if sample and is_loose_frame(line, parsed, sample, previous == "blank") then
+      return add_frame(number, line)
+    elseif parsed.anchor == 0 and not parsed.frame and line:find "^%s*#" then
+      return
+    end
+    previous = parsed.frame and "frame" or "other"
+    return start(parsed, number, line)
+  end
+
+  for number, line in lines do
+    local bad_line
+    if known_frames[line] then
+      bad_line = add_frame(number, line)
+    else
+      bad_line = take_line(number, line)
+    end
+    if bad_line then
+      return bad_line
+    end
+  end
+  return finish()
+end
+
+---Whether a line, with the one before it, can only be from `perf script`.
+---@param line string
+---@param previous string
+---@return any
+function scan.is_telltale(line, previous)
+  local parsed = heading.parse(line, false)
+  if line:find(PADDED_FRAME) or (line:find "%f[%S]PERF_RECORD_%u" and not line:find ";") then
+    return true
+  elseif parsed.anchor == 2 then
+    return heading.task(parsed.task).tid or (line:find "%.%d%d%d%d%d%d+:" and not parsed.task:find ";")
+  elseif heading.without_trailers(line):find "%S%s+[%d.]+%s*$" then -- as a folded line ends, whose weight could be a thread's id
+    return line:find(PADDED_COMM)
+  elseif line:find "^%s*%x+%s+%S" and parsed.anchor == 0 then
+    local before = heading.parse(previous, false)
+    if
+      line:find "^\t"
+      or before.anchor > 0
+      or (line:find "^%s.*%)%s*$" and heading.task(before.task).tid)
+    then
+      return true
+    end
+  end
+  return line:find(PADDED_COMM) or parsed.frame and (parsed.anchor > 0 or line:find "^[%s%d]")
+end
+
+return scan
