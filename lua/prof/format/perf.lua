@@ -170,7 +170,7 @@ local function read(text, how)
     events[name].modifiers[modifiers] = printed
     return events[name]
   end)
-  local bad_line = scan.samples(warnings.lines(text, found), function(sample)
+  local bad_line = scan.samples(warnings.lines(text, found), scan.is_as_printed(text), function(sample)
     local event = event_of[sample.event or "samples"]
     local at = #event.stack + 1
     event.stack[at], event.task[at] = stack_of(sample), tasks[sample.task]

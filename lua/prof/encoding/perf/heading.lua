@@ -2,15 +2,16 @@
 --
 --   comm pid/tid [cpu] misc tod time: period event: trace addr data_src weight ip sym (dso) regs ... phys_addr
 --
--- Nothing is quoted, and a thread's name can hold anything. So the line is taken apart at the colon of its time or
--- its event, and numbers are told apart by the widths of their columns.
+-- Nothing is quoted, and a thread's name can hold anything. So the line is taken apart at the colon of its time, or
+-- else by the widths of its columns.
 
+local columns = require "prof.encoding.perf.columns"
 local reading = require "prof.encoding.reading"
 
 local heading = {}
 
 local LONGEST_START = 200
-local COMM_WIDTH, ID_WIDTH, PERIOD_WIDTH, ADDRESS_WIDTH = 16, 5, 10, 16
+local COMM_WIDTH, ADDRESS_WIDTH = 16, 16
 
 ---@class prof.PerfHeading
 ---@field task string the fields from comm to tod
@@ -19,6 +20,7 @@ local COMM_WIDTH, ID_WIDTH, PERIOD_WIDTH, ADDRESS_WIDTH = 16, 5, 10, 16
 ---@field event string?
 ---@field frame string? the only one, if there is no call chain
 ---@field anchor 0|1|2 how surely it is a heading: it has a time (2), an event (1) or neither
+---@field fits boolean? its fields have the widths that perf gives them
 
 ---@class prof.PerfTask
 ---@field comm string
@@ -57,30 +59,12 @@ function heading.without_trailers(text)
   return is_physical and before or text
 end
 
----@param line string
----@return integer? where the first padded column of an address starts
-local function first_column(line)
-  local from, word, to = line:match "^() *(%x+)()%f[%s\0]"
-  -- A padded comm is as wide, and can be "dd" or "cc1".
-  if word and to > ADDRESS_WIDTH and (to > COMM_WIDTH + 1 or #word > 5 or not word:find "%a") then
-    return from
-  end
-  for start, number, stop in line:gmatch "%f[ ]() +(%x+)()%f[%s\0]" do
-    -- The padding of pid/tid is on its right, and runs into the period's.
-    local is_period = stop - start == ADDRESS_WIDTH + 1
-      and not number:find "%a"
-      and line:sub(math.max(start - 3, 1), start):find "/%d $"
-    if start > 1 and stop - start > ADDRESS_WIDTH and not is_period then
-      return start + 1
-    end
-  end
-end
-
 ---The frame among the fields after the event. Its address is the last, and is one wider than the others.
 ---@param rest string
 ---@param event string?
+---@param only_padded boolean?
 ---@return string?
-local function frame_in(rest, event)
+local function frame_in(rest, event, only_padded)
   if not rest:find "%S" then
     return nil
   end
@@ -89,7 +73,7 @@ local function frame_in(rest, event)
   for start, address, stop in rest:gmatch "%f[ ]() +()%x+()%f[%s\0]" do
     found = stop - start > ADDRESS_WIDTH and address or found
   end
-  if not found then -- the padding is gone, unless this is a data address or a tracepoint's text
+  if not found and not only_padded then -- the padding is gone, unless this is a data address or a tracepoint's text
     local address, stop = rest:match "^%s*()%x+()%f[%s\0]"
     local is_data = stop == ADDRESS_WIDTH + 1 and address > 1
     local is_trace = event and event:find ":.*_" and not rest:find("+0x", 1, true)
@@ -110,88 +94,62 @@ local function frame_in(rest, event)
   return frame
 end
 
----Without a time, only widths tell a period from a thread's id, and that from the end of its name.
----@param text string the fields from comm to period
----@param by_width boolean whether a narrow number cannot be a period
----@return string task, number? period
-local function take_period(text, by_width)
-  local task, gap, digits = (" " .. text):match "^(.*%S)(%s+)(%d+)%s*$"
-  if not task then
-    task, gap, digits = "", (" " .. text):match "^(%s+)(%d+)%s*$"
-  end
-  if not digits then
-    return text
-  end
-  local follows_id = not by_width and task:find "%S%s+[%d/]+$"
-  if #gap + #digits > PERIOD_WIDTH or follows_id or task:find "%s%[%d+%]$" then
-    return task:sub(2), tonumber(digits)
-  end
-  return text
-end
-
----A word that ends in a colon can also be a part of a thread's name, such as "tmux: server".
+---The same fields in a line that was typed, or whose spaces were squeezed.
 ---@param line string
----@return integer? from, string? event, integer? after
-local function find_event(line)
-  local start = line:sub(1, LONGEST_START + 1) .. " "
-  for from, event, after in start:gmatch "%f[^%s\0]()(%S+):() " do
-    if
-      after > COMM_WIDTH + 1
-      or event:find ":"
-      or start:find("^ %s", after)
-      or after == #start
-      or start:sub(1, from - 1):find "[%d%]]%s+$"
-    then
-      return from, event, after
-    end
-  end
-end
-
--- What can stand between a thread's id and the event, in order: the CPU, misc, tod and the period.
-local AFTER_ID = { "%[%d+%]", "[KUHGg]+", "%d+%-%d%d%-%d%d %d%d:%d%d:[%d.]+", "%d+" }
-
----With neither a time nor an event, a tracepoint's text follows the other fields with nothing to mark it.
----@param head string
----@return integer? stop the last position of the other fields, if their widths show it
-local function end_of_fields(head)
-  local stop
-  for from, word, after in (" " .. head):gmatch "%f[ ]() +([%d/[%]]+)()%f[%s\0]" do
-    if after - from > ID_WIDTH or word:find "^%d+/%d+$" or word:find "^%[%d%d%d%]$" then
-      stop = after - 2
-      break
-    end
-  end
-  for _, field in ipairs(stop and AFTER_ID or {}) do
-    stop = (head:match("^ +" .. field .. "()%f[%s\0]", stop + 1) or stop + 1) - 1
-  end
-  return stop
-end
-
----@param line string
----@param is_padded boolean
 ---@return prof.PerfHeading
-local function parse_untimed(line, is_padded)
-  local column = first_column(line)
-  local head = line:sub(1, math.min((column or math.maxinteger) - 1, LONGEST_START))
-  local stop, from, event, after = end_of_fields(head), find_event(head)
-  if stop and stop > COMM_WIDTH and from and head:sub(stop + 1, from - 1):find "[^%s%d]" then
-    from, event, after = nil, nil, nil -- a colon in a tracepoint's text
+local function parse_loosely(line)
+  local start = line:sub(1, LONGEST_START) .. " "
+  for from, event, after in start:gmatch "%f[^%s\0]()(%S+):() " do
+    local before = start:sub(1, from - 1)
+    -- A word that ends in a colon can also be a part of a thread's name, such as "tmux: server".
+    if
+      event:find ":"
+      or not line:find("%S", after)
+      or before:find "[%d%]]%s+$"
+      or line:find("^%s%s", after)
+    then
+      local task, period = before:match "^(.*%S%s+%[?[%d/]+%]?)%s+(%d+)%s+$"
+      local frame = frame_in(line:sub(after + 1), event)
+      return { task = task or before, period = tonumber(period), event = event, frame = frame, anchor = 1 }
+    end
   end
-  local frame = frame_in(after and line:sub(after + 1) or column and line:sub(column) or "", event)
-  local by_width = is_padded or not event or (column ~= nil and line:find "^ " ~= nil)
-  local has_text = stop and #head - stop > COMM_WIDTH
-  local task, period = take_period(head:sub(1, from and from - 1 or has_text and stop or -1), by_width)
-  return { task = task, period = period, event = event, frame = frame, anchor = event and 1 or 0 }
+  return { task = line:sub(1, LONGEST_START), anchor = 0 }
+end
+
+---@param line string
+---@param as_printed boolean
+---@return prof.PerfHeading
+local function parse_untimed(line, as_printed)
+  local found = columns.parse(line:sub(1, LONGEST_START))
+  local has_numbers, rest = found.count > (found.event and 1 or 0), line:sub(found.rest)
+  local frame = frame_in(rest, found.event, true)
+  local fits = found.comm == "padded" or (as_printed and has_numbers)
+  if not found.comm then
+    fits = frame
+      or has_numbers and (as_printed or not rest:find "^%d")
+      or (found.event and found.rest > COMM_WIDTH)
+  end
+  if not fits then
+    return parse_loosely(line)
+  end
+  return {
+    task = line:sub(1, found.task_end),
+    period = found.period,
+    event = found.event,
+    frame = frame,
+    anchor = found.event and 1 or 0,
+    fits = true,
+  }
 end
 
 ---Any line can be a heading with no anchor: its surroundings have to tell.
 ---@param line string
----@param is_padded boolean whether the frame on the next line has perf's own width
+---@param as_printed boolean whether the file still has perf's own spacing
 ---@return prof.PerfHeading
-function heading.parse(line, is_padded)
+function heading.parse(line, as_printed)
   local from, seconds, fraction, after = line:sub(1, LONGEST_START):match "%f[^%s\0]()(%d+)%.(%d+):()%f[%s\0]"
   if not from or #seconds > 10 then
-    return parse_untimed(line, is_padded)
+    return parse_untimed(line, as_printed)
   end
   local digits, stop = line:match("^%s+(%d+)()%f[%s\0]", after)
   local period = digits
@@ -200,7 +158,7 @@ function heading.parse(line, is_padded)
       and tonumber(digits)
     or nil
   after = period and stop or after
-  local event, after_event = line:match("^%s+(%S+):()%f[%s\0]", after)
+  local event, after_event = columns.event(line, after)
   return {
     task = line:sub(1, from - 1),
     time = tonumber(seconds) * 1000000000 + tonumber((fraction .. "00000000"):sub(1, 9)),

@@ -60,7 +60,13 @@ end
 ---@param after_blank boolean
 ---@return boolean
 local function is_loose_frame(line, parsed, sample, after_blank)
-  if not line:find "^%s*%x+%f[%s\0]" or sample.frame then
+  local has_tabs = sample[1] and sample[1]:find "^\t" and not line:find "^%s"
+  if
+    not line:find "^%s*%x+%f[%s\0]"
+    or sample.frame
+    or has_tabs
+    or (parsed.fits and parsed.task:find "%S")
+  then
     return false
   elseif sample.anchor > 0 then
     return parsed.anchor < sample.anchor
@@ -71,15 +77,25 @@ local function is_loose_frame(line, parsed, sample, after_blank)
     and not line:find "^%s+%x+ %[%d"
 end
 
+---Whether some text has the runs of spaces, or the space after a heading, that perf prints.
+---@param text string
+---@return boolean
+function scan.is_as_printed(text)
+  return (text:find("     ", 1, true) or text:find(" \n\t", 1, true)) ~= nil
+end
+
 ---Calls `take` with each sample, and `take_record` with each line that tells of another kind of record.
 ---@param lines fun(): integer?, string
+---@param as_printed boolean
 ---@param take fun(sample: prof.PerfSample)
 ---@param take_record fun(text: string)
 ---@return integer? bad_line
-function scan.samples(lines, take, take_record)
+function scan.samples(lines, as_printed, take, take_record)
   local sample ---@type prof.PerfSample?
   local first_line, first_text ---@type integer, string those of the sample's heading
   local previous = "blank" ---@type "blank"|"frame"|"record"|"command"|"other"
+  local comment ---@type string? the line before, if it was one
+  local ended = false -- whether there was a blank line since the last frame
   local known_frames, is_anchored, unanchored_line = {}, false, nil
 
   -- Any text would pass for a heading with no anchor, so one has to have frames or end as perf's fields do, and
@@ -89,16 +105,13 @@ function scan.samples(lines, take, take_record)
       return nil
     elseif sample.anchor == 0 then
       unanchored_line = unanchored_line or first_line
-      if not (sample[1] or sample.frame or first_text:find "[%d ]$") then
+      if not (sample[1] or sample.frame or sample.fits or first_text:find "[%d ]$") then
         return first_line
       end
     end
     is_anchored = is_anchored or sample.anchor > 0
     if is_anchored and unanchored_line then
       return unanchored_line
-    elseif sample.anchor == 1 and sample[1] and sample[1]:find(PADDED_FRAME) then
-      local padded = heading.parse(first_text, true)
-      sample.task, sample.period = padded.task, padded.period
     end
     sample[1] = sample[1] or sample.frame
     take(sample)
@@ -107,12 +120,17 @@ function scan.samples(lines, take, take_record)
 
   local function start(parsed, number, line)
     local bad_line = finish()
-    sample, first_line, first_text = parsed, number, line
+    sample, first_line, first_text, comment, ended = parsed, number, line, nil, false
     return bad_line
   end
 
   local function add_frame(number, line)
     local bad_line
+    if comment and (not sample or ended) then -- it was a thread's name that starts with #
+      local parsed = heading.parse(comment, as_printed)
+      bad_line = (parsed.anchor > 0 or parsed.fits) and start(parsed, number - 1, comment) or nil
+    end
+    comment, ended = nil, false
     if not sample or (previous == "blank" and first_text == "") then -- -F has asked for no heading
       bad_line = start({ task = "", anchor = 0 }, number, "")
     end
@@ -123,12 +141,13 @@ function scan.samples(lines, take, take_record)
 
   local function take_line(number, line)
     if line:find "^#%s" or line == "#" then
-      previous = line:find "^# cmdline " and "command" or "other"
+      comment, previous = line, line:find "^# cmdline " and "command" or previous
+      previous = previous == "command" and not line:find "^# cmdline " and "other" or previous
       return
     elseif previous == "command" and not line:find "%d: " then -- the recorded command had line breaks
       return
     elseif not line:find "%S" then
-      previous = "blank"
+      previous, ended = "blank", true
       return
     elseif is_aside(line) then
       return
@@ -137,7 +156,7 @@ function scan.samples(lines, take, take_record)
       return add_frame(number, line)
     end
     local record = line:find("PERF_RECORD_", 1, true)
-    if record and not line:sub(1, record - 1):find "[%a/]: .*%S" then
+    if record and not heading.parse(line:sub(1, record - 1), as_printed).event then
       previous = "record"
       take_record(line:sub(record))
       return finish()
@@ -150,13 +169,13 @@ function scan.samples(lines, take, take_record)
     elseif previous == "record" and (line:find "^%s+%[?%d/%a+: " or line:find "^%s+%a+ bytes: ") then
       return
     elseif not heading.without_trailers(line):find "%S" then
-      previous = "blank" -- the fields that follow a call chain stand where its blank line would
+      previous, ended = "blank", true -- the fields that follow a call chain stand where its blank line would
       return
     end
-    local parsed = heading.parse(line, false)
+    local parsed = heading.parse(line, as_printed)
     if sample and is_loose_frame(line, parsed, sample, previous == "blank") then
       return add_frame(number, line)
-    elseif parsed.anchor == 0 and not parsed.frame and line:find "^%s*#" then
+    elseif parsed.anchor == 0 and not parsed.fits and line:find "^%s*#" then
       return
     end
     previous = parsed.frame and "frame" or "other"
@@ -199,7 +218,9 @@ function scan.is_telltale(line, previous)
       return true
     end
   end
-  return line:find(PADDED_COMM) or parsed.frame and (parsed.anchor > 0 or line:find "^[%s%d]")
+  return line:find(PADDED_COMM)
+    or (parsed.fits and parsed.event and not line:find ";")
+    or parsed.frame and (parsed.anchor > 0 or line:find "^[%s%d]")
 end
 
 return scan
