@@ -22,7 +22,7 @@ local CORE_PMUS = { "^cpu_core$", "^cpu_atom$", "^cpu_lowpower$", "^armv[789]_",
 ---@field task prof.PerfTask[]
 ---@field time (integer|false)[]
 ---@field period (number|false)[]
----@field modifiers table<string, string> for each set of them, an event that was printed with it
+---@field parts table<string, string> how each part of it was printed
 ---@field cut integer how many stacks are as deep as perf goes by default
 
 ---@param line string `address symbol (path)`, perhaps with a line break and `file:line`
@@ -81,7 +81,7 @@ end
 ---cpu_core/cycles/ and cpu_atom/cycles/, unless one of them is asked for.
 ---@param printed string
 ---@param wanted string?
----@return string event, string modifiers
+---@return string event, string part what tells this part from the others
 local function whole_event(printed, wanted)
   local pmu, inside, after = printed:match "^([%w_]+)/(.+)/(%a*)$"
   local event = names.plain_event(inside or printed)
@@ -94,7 +94,7 @@ local function whole_event(printed, wanted)
   local is_named = not event:find "^[%w_]+=" and not event:find "^r%x+$"
   for _, pattern in ipairs(own ~= wanted and is_named and CORE_PMUS or {}) do
     if pmu:find(pattern) then
-      return event, modifiers
+      return event, pmu .. modifiers
     end
   end
   return own == wanted and own or printed, modifiers
@@ -127,6 +127,17 @@ local function profile_of(name, event)
   return profile
 end
 
+---With --deltatime a sample has the time since the one before: the first has 0, and the others go up and down.
+---@param times (integer|false)[]
+---@return boolean
+local function are_steps(times)
+  local falls = 0
+  for i = 2, #times do
+    falls = falls + (times[i] and times[i - 1] and times[i] < times[i - 1] and 1 or 0)
+  end
+  return falls > #times / 10
+end
+
 ---@param found prof.PerfWarning[]
 ---@param event prof.PerfEvent?
 ---@param how prof.ReadOptions
@@ -142,10 +153,10 @@ local function give_notices(found, event, how)
   if count > MOST_WARNINGS then
     how.notice(("perf gave %d more warnings"):format(count - MOST_WARNINGS))
   end
-  local parts = names.sorted_keys(event and event.modifiers or {})
+  local parts = names.sorted_keys(event and event.parts or {})
   if event and #parts > 1 then
-    for i, modifiers in ipairs(parts) do
-      parts[i] = printable(event.modifiers[modifiers])
+    for i, part in ipairs(parts) do
+      parts[i] = printable(event.parts[part])
     end
     how.notice(("adding up %s; --event chooses one"):format(table.concat(parts, " and ")))
   end
@@ -160,14 +171,14 @@ end
 ---@return prof.Profile? profile, string? why, integer? line
 local function read(text, how)
   local stack_of, tasks, found = stack_maker(), names.memo(heading.task), warnings.find(text)
-  local order, events, lost = {}, {}, 0
+  local order, events, lost, first_time = {}, {}, 0, nil
   local event_of = names.memo(function(printed)
-    local name, modifiers = whole_event(printed, how.event)
+    local name, part = whole_event(printed, how.event)
     if not events[name] then
       order[#order + 1] = name
-      events[name] = { stack = {}, task = {}, time = {}, period = {}, modifiers = {}, cut = 0 }
+      events[name] = { stack = {}, task = {}, time = {}, period = {}, parts = {}, cut = 0 }
     end
-    events[name].modifiers[modifiers] = printed
+    events[name].parts[part] = printed
     return events[name]
   end)
   local bad_line = scan.samples(warnings.lines(text, found), scan.is_as_printed(text), function(sample)
@@ -175,6 +186,7 @@ local function read(text, how)
     local at = #event.stack + 1
     event.stack[at], event.task[at] = stack_of(sample), tasks[sample.task]
     event.time[at], event.period[at] = sample.time or false, sample.period or false
+    first_time = first_time or sample.time
     event.cut = event.cut + (#sample == DEFAULT_MAX_STACK and 1 or 0)
   end, function(record)
     lost = lost + (math.tointeger(tonumber(record:match "^PERF_RECORD_LOST%s+lost%s+(%d+)")) or 0)
@@ -184,6 +196,10 @@ local function read(text, how)
   end
   local name = reading.choose_event(order, how)
   give_notices(found, events[name or false], how)
+  if name and first_time == 0 and are_steps(events[name].time) then
+    how.notice "its times are steps, as --deltatime prints them, so it has no timeline"
+    events[name].time = {}
+  end
   local profile = name and profile_of(name, events[name]) or prof.profile()
   local stats = profile:stats()
   lost = math.max(lost, warnings.lost(found)) -- two accounts of the same loss

@@ -102,7 +102,7 @@ function columns.parse(line)
   end
   local name = line:sub(start, start + PADDED_COMM)
   if name:find "^ .*%S $" and not name:find "^ +%x%x%x%x%x%x+ $" or name:find "^ %d+ $" then -- or it is an address
-    if best.event and best.count == 1 and best.rest <= start + PADDED_COMM then -- as in "tmux: server"
+    if best.task_end < start and not best.period and best.rest <= start + PADDED_COMM then -- "dd", "tmux: server"
       best.count = 0
     end
     consider(start + PADDED_COMM + 1, "padded")

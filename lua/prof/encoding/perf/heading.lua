@@ -50,6 +50,9 @@ function heading.without_trailers(text)
       text = text:sub(1, from - 1)
     end
   end
+  -- Versions 6.3 and 6.4 print the cgroup here. Node's names end in a path too, but with a line.
+  local before_cgroup = text:find(" /", 1, true) and not text:find ":%d+$" and text:match "^(.*) /[^%s)]*$"
+  text = before_cgroup or text
   for _ = 1, text:find("^[AKMG]", -1) and 2 or 0 do -- the sizes of pages
     text = text:match "^(.*) N/A$" or text:match "^(.*) %d+[KMG]$" or text
   end

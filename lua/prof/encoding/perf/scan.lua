@@ -93,8 +93,9 @@ end
 function scan.samples(lines, as_printed, take, take_record)
   local sample ---@type prof.PerfSample?
   local first_line, first_text ---@type integer, string those of the sample's heading
-  local previous = "blank" ---@type "blank"|"frame"|"record"|"command"|"other"
+  local previous = "blank" ---@type "blank"|"frame"|"record"|"other"
   local comment ---@type string? the line before, if it was one
+  local in_command = false -- whether the last comment was the header's command line
   local ended = false -- whether there was a blank line since the last frame
   local known_frames, is_anchored, unanchored_line = {}, false, nil
 
@@ -120,7 +121,8 @@ function scan.samples(lines, as_printed, take, take_record)
 
   local function start(parsed, number, line)
     local bad_line = finish()
-    sample, first_line, first_text, comment, ended = parsed, number, line, nil, false
+    sample, first_line, first_text = parsed, number, line
+    comment, in_command, ended = nil, false, false
     return bad_line
   end
 
@@ -128,7 +130,9 @@ function scan.samples(lines, as_printed, take, take_record)
     local bad_line
     if comment and (not sample or ended) then -- it was a thread's name that starts with #
       local parsed = heading.parse(comment, as_printed)
-      bad_line = (parsed.anchor > 0 or parsed.fits) and start(parsed, number - 1, comment) or nil
+      if parsed.anchor > 0 or parsed.fits or comment:find " $" then
+        bad_line = start(parsed, number - 1, comment)
+      end
     end
     comment, ended = nil, false
     if not sample or (previous == "blank" and first_text == "") then -- -F has asked for no heading
@@ -141,10 +145,9 @@ function scan.samples(lines, as_printed, take, take_record)
 
   local function take_line(number, line)
     if line:find "^#%s" or line == "#" then
-      comment, previous = line, line:find "^# cmdline " and "command" or previous
-      previous = previous == "command" and not line:find "^# cmdline " and "other" or previous
+      comment, in_command = line, line:find "^# cmdline " ~= nil
       return
-    elseif previous == "command" and not line:find "%d: " then -- the recorded command had line breaks
+    elseif in_command and not line:find "%d: " then -- the recorded command had line breaks
       return
     elseif not line:find "%S" then
       previous, ended = "blank", true
