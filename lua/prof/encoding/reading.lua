@@ -7,6 +7,8 @@ local reading = {}
 
 reading.MAX_DEPTH = 65536
 
+local MAX_FRAMES = 1 << 28 -- 4 GiB of them
+
 ---Refuses a stack that is too deep. A reader calls this as a stack grows, before it has filled the memory.
 ---@param depth integer
 function reading.check_depth(depth)
@@ -15,7 +17,15 @@ function reading.check_depth(depth)
   end
 end
 
----The same for a stack that is still text.
+---Refuses a file whose stacks, each written out in full, would not fit.
+---@param frames integer
+function reading.check_size(frames)
+  if frames > MAX_FRAMES then
+    reading.reject("its stacks have %d frames in all, more than the limit of %d", frames, MAX_FRAMES)
+  end
+end
+
+---Refuses a stack that is too deep while it is still text.
 ---@param text string
 ---@param separator string one character of punctuation, between its frames
 function reading.check_text_depth(text, separator)

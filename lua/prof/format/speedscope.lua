@@ -1,5 +1,6 @@
 -- speedscope's JSON: a profile for each thread.
 
+local evented = require "prof.encoding.evented"
 local first_field = require "prof.encoding.first_field"
 local json = require "prof.encoding.json"
 local names = require "prof.view.names"
@@ -58,42 +59,45 @@ end
 ---@param value any
 ---@return number
 local function amount(value)
-  return type(value) == "number" and value >= 0 and value
-    or reading.reject("%s is not a weight or a step forward in time", json.encode(value))
+  return type(value) == "number" and value >= 0 and value < math.huge and value
+    or reading.reject("%s is not a weight", json.encode(value))
 end
 
----@alias prof.SpeedscopeAdd fun(path: integer[], weight: number)
+---@alias prof.SpeedscopeAdd fun(stack: prof.Stack, weight: number)
 
----@type table<string, fun(source: table, add: prof.SpeedscopeAdd)>
-local readers = {}
-
-function readers.sampled(source, add)
+---@param source table
+---@param frames table<integer, prof.Frame>
+---@param add prof.SpeedscopeAdd
+local function read_sampled(source, frames, add)
   local samples, weights = list(source.samples, "samples"), list(source.weights, "weights")
   if #samples ~= #weights then
     reading.reject("a profile has %d samples but %d weights", #samples, #weights)
   end
   for i = 1, #samples do
-    add(list(samples[i], "samples"), amount(weights[i]))
+    local stack = list(samples[i], "samples")
+    for depth = 1, #stack do
+      stack[depth] = frames[stack[depth]]
+    end
+    add(stack, amount(weights[i]))
   end
 end
 
-function readers.evented(source, add)
-  local open, last = {}, nil
-  for i, event in ipairs(list(source.events, "events")) do
-    local at = tonumber(list(event, "events").at) or reading.reject("event %d has no time", i)
-    if open[1] and at ~= last then
-      add(open, amount(at - last))
-    end
-    last = at
-    if event.type == "O" then
-      open[#open + 1] = event.frame or -1
-    elseif event.type ~= "C" or table.remove(open) ~= event.frame then
-      reading.reject("event %d closes a frame that is not the innermost open one", i)
+---The tally of each evented profile. A small file can hold many deep stacks, so they are counted before any is made.
+---@param sources table[]
+---@param taken_out prof.Tally[]
+---@return table<table, prof.Tally>
+local function tallies_of(sources, taken_out)
+  local tallies, size = {}, 0
+  for _, source in ipairs(sources) do
+    if source.type == "evented" then
+      tallies[source] = evented.tally(list(source.events, "events"), taken_out, tonumber(source.endValue))
+      size = size + tallies[source]:size()
+    elseif source.type ~= "sampled" then
+      reading.reject("unknown type of profile %s", json.encode(source.type))
     end
   end
-  if open[1] and tonumber(source.endValue) then
-    add(open, amount(source.endValue - last))
-  end
+  reading.check_size(size)
+  return tallies
 end
 
 ---@param file table
@@ -123,10 +127,14 @@ end
 ---@param how prof.ReadOptions
 ---@return prof.Profile? profile, string? why, integer? line
 local function read(text, how)
-  for numbers in text:gmatch "[,[]%s*%[([%d,%s]*)" do -- only a stack is a list of numbers within a list
+  local rest, taken_out = evented.take_out(text)
+  for numbers in rest:gmatch "[,[]%s*%[([%d,%s]*)" do -- only a stack is a list of numbers within a list
     reading.check_text_depth(numbers, ",")
   end
-  local file, why, line = json.decode(text)
+  local file, why, line = json.decode(rest)
+  if not file and rest ~= text then -- for the number of the line
+    file, why, line = json.decode(text)
+  end
   if type(file) ~= "table" then
     return nil, why or "expected a JSON object", line
   end
@@ -135,28 +143,30 @@ local function read(text, how)
   for _, source in ipairs(sources) do
     local _ = seen[unit_of(source)]
   end
+  local tallies = tallies_of(sources, taken_out)
   local profile = prof.profile { unit = reading.choose_event(kinds, #kinds > 1 and how or {}) }
   for _, source in ipairs(sources) do
     local unit, factor = unit_of(source)
     local name = type(source.name) == "string" and source.name ~= "all" and source.name or nil
     local comm, tid = (name or ""):match "^(.*) %(thread (%d+)%)$"
-    local reader = readers[source.type]
-      or reading.reject("unknown type of profile %s", json.encode(source.type))
     -- Folded lines are written as they are, into one profile with no thread's name.
     local as_folded = not name
       and tostring(file.exporter):find "^prof@"
       and first_field.labeller(how.thread_first)
-    reader(source, function(path, weight)
-      local stack = {}
-      for depth, number in ipairs(path) do
-        stack[depth] = frames[number]
-      end
+    local labels_by_status = names.memo(function(status)
+      return share { comm = comm or name, tid = tonumber(tid), status = status or nil }
+    end)
+    local function add(stack, weight)
       if unit == profile.unit then
-        local labels = as_folded and as_folded(stack)
-          or share { comm = comm or name, tid = tonumber(tid), status = reading.take_status(stack) }
+        local labels = as_folded and as_folded(stack) or labels_by_status[reading.take_status(stack) or false]
         profile:add(stack, reading.scaled(weight, factor), labels)
       end
-    end)
+    end
+    if tallies[source] then
+      tallies[source]:stacks(frames, add)
+    else
+      read_sampled(source, frames, add)
+    end
   end
   return profile
 end

@@ -167,7 +167,8 @@ function scan.samples(lines, as_printed, take, take_record)
     local source = sample and previous == "frame" and source_line(line)
     if sample and source then
       local at = math.max(#sample, 1)
-      sample[at] = (sample[at] or sample.frame) .. "\n" .. source
+      local frame = sample[at] or sample.frame or ""
+      sample[at] = frame:find("\n", 1, true) and frame or frame .. "\n" .. source
       return
     elseif previous == "record" and (line:find "^%s+%[?%d/%a+: " or line:find "^%s+%a+ bytes: ") then
       return
