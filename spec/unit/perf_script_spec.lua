@@ -112,6 +112,30 @@ describe("a heading of perf script", function()
   end)
 end)
 
+describe("perf script's output, as an editor or a mail has left it,", function()
+  local chain = "\t            11b5 add (/a)\n  a.c:9\n\tffffffff81000010 f (k)\n  k[10]\n\n"
+  for name, change in pairs {
+    ["with tabs as spaces"] = { "\t", "        " },
+    ["with no space at the ends of lines"] = { " +\n", "\n" },
+    ["with runs of spaces squeezed"] = { "  +", " " },
+    ["with no blank lines"] = { "\n\n", "\n" },
+  } do
+    it("reads the same " .. name, function()
+      for _, fields in ipairs { "  50.000100:    1001001 cycles: ", "   1001001 cycles: ", "" } do
+        local text = ("Web Content 2 16680 " .. fields .. "\n" .. chain):rep(2)
+        local expected = ("Web Content 2;f_[k];add %d\n"):format(fields == "" and 2 or 2002002)
+        assert.equal(expected, (read((text:gsub(change[1], change[2])))), fields)
+      end
+    end)
+  end
+
+  it("reads the same when it is indented or double-spaced", function()
+    local text = ("app 16680 50.000100: 4 cycles: \n" .. chain):rep(2)
+    assert.equal("app;f_[k];add 8\n", (read((text:gsub("\n", "\n\n")))))
+    assert.equal("app;f_[k];add 8\n", (read((text:gsub("[^\n]+", "    %0")))))
+  end)
+end)
+
 describe("perf's warnings", function()
   local clean = sample("cycles", 3, "work (/app)", "main (/app)"):rep(2)
 

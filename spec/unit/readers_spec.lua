@@ -368,6 +368,11 @@ describe("speedscope input", function()
 
   it("says what is wrong", function()
     assert.matches("^in:8: not valid JSON", refusal((SPEEDSCOPE:gsub("0.25,", "0.25"))))
+    assert.matches("^in:1: not valid JSON.*\n  ```json$", refusal("```json\n" .. SPEEDSCOPE .. "```\n"))
+    assert.equal(
+      "in: it refers to frame null, which it does not have",
+      refusal((SPEEDSCOPE:gsub("%[0, 1%]", "[0, null, 1]")))
+    )
     assert.equal("in: a profile has 2 samples but 1 weights", refusal((SPEEDSCOPE:gsub("0.25,", ""))))
     assert.equal(
       "in: it refers to frame 7, which it does not have",

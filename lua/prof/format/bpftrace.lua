@@ -60,12 +60,12 @@ local function scan(text, how)
       maps[name] = maps[name] or { name = name }
       map, keys, opened, line = maps[name], {}, number, rest
     end
-    local inside, value = line:match "^(.*)%]:%s*(.-)%s*$"
+    local inside, value = line:match "^(.*)%]:(.*)"
     if not map then
       local expected = not line:find "%S" or line:find "^Attach" or line:find "^%^C" or line:find "^[#@]"
       skipped = skipped or not expected and number
     elseif inside then
-      local weight = value:find "^%d[%d.]*$" and tonumber(value)
+      local weight = value:find "^%s*%d[%d.]*%s*$" and tonumber(value)
       if not weight and map.has_stacks then
         return nil, "expected a count or a sum after ']:'", number
       end

@@ -211,7 +211,7 @@ end
 ---@param start string
 ---@return any
 local function detect(start)
-  if signature(start) or start:find '^%s*%[?%s*{%s*"' or start:find "%f[^\n\0]@[%w_]*%[" then
+  if signature(start) or start:find '^[%s[]*{%s*"' or start:find "%f[^\n\0]@[%w_]*%[" then
     return false
   end
   local previous = ""

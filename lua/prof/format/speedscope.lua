@@ -178,7 +178,9 @@ prof.format.register {
   write = write,
   read = read,
   detect = function(start)
-    return start:find "^%s*{"
-      and (start:find "speedscope%.app" or start:find '"profiles"%s*:' or start:find '"shared"%s*:%s*{')
+    -- Its schema counts wherever it stands, so that what was pasted before it is named as the fault.
+    return start:find '"%$schema"%s*:%s*"https:[\\/]+www%.speedscope%.app'
+      or start:find "^%s*{"
+        and (start:find "speedscope%.app" or start:find '"profiles"%s*:' or start:find '"shared"%s*:%s*{')
   end,
 }

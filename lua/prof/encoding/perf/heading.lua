@@ -74,7 +74,7 @@ local function frame_in(rest, event, only_padded)
   rest = heading.without_trailers(rest)
   local found
   for start, address, stop in rest:gmatch "%f[ ]() +()%x+()%f[%s\0]" do
-    found = stop - start > ADDRESS_WIDTH and address or found
+    found = stop - start > ADDRESS_WIDTH and stop - address <= ADDRESS_WIDTH and address or found
   end
   if not found and not only_padded then -- the padding is gone, unless this is a data address or a tracepoint's text
     local address, stop = rest:match "^%s*()%x+()%f[%s\0]"
@@ -102,15 +102,11 @@ end
 ---@return prof.PerfHeading
 local function parse_loosely(line)
   local start = line:sub(1, LONGEST_START) .. " "
-  for from, event, after in start:gmatch "%f[^%s\0]()(%S+):() " do
-    local before = start:sub(1, from - 1)
+  for from in start:gmatch "%f[^%s\0]()%S+: " do
+    local before, event, after = start:sub(1, from - 1), columns.event(line, from)
     -- A word that ends in a colon can also be a part of a thread's name, such as "tmux: server".
-    if
-      event:find ":"
-      or not line:find("%S", after)
-      or before:find "[%d%]]%s+$"
-      or line:find("^%s%s", after)
-    then
+    local stands_apart = after and (not line:find("%S", after) or line:find("^%s%s", after))
+    if event and (stands_apart or event:find ":" or before:find "[%d%]]%s+$") then
       local task, period = before:match "^(.*%S%s+%[?[%d/]+%]?)%s+(%d+)%s+$"
       local frame = frame_in(line:sub(after + 1), event)
       return { task = task or before, period = tonumber(period), event = event, frame = frame, anchor = 1 }

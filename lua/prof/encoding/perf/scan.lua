@@ -6,6 +6,7 @@ local reading = require "prof.encoding.reading"
 local scan = {}
 
 local PADDED_FRAME = "^\t" .. ("[ %x]"):rep(15) .. "%x%f[%s\0]"
+local LONE_FRAME_END = 18 -- past the address of a sample that has no other field and no call chain
 local PADDED_COMM = "^ " .. ("[^;]"):rep(14) .. "[^%s;] [^;]* $"
 
 ---@class prof.PerfSample: prof.PerfHeading
@@ -38,9 +39,6 @@ end
 ---@param line string
 ---@return string?
 local function source_line(line)
-  if not line:find "^%s%s?%s?%s?%S" then
-    return nil
-  end
   local source = heading.without_trailers(line)
   local bare = reading.trim(source:match "^(.*)%(inlined%)%s*$" or source)
   local has_shape = bare:find ":%d+$" or bare:find ":%?$" or bare:find "%[%x+%]$" or bare == "??"
@@ -61,27 +59,23 @@ end
 ---@return boolean
 local function is_loose_frame(line, parsed, sample, after_blank)
   local has_tabs = sample[1] and sample[1]:find "^\t" and not line:find "^%s"
-  if
-    not line:find "^%s*%x+%f[%s\0]"
-    or sample.frame
-    or has_tabs
-    or (parsed.fits and parsed.task:find "%S")
-  then
+  if not line:find "^%s*%x+%f[%s\0]" or sample.frame or has_tabs then
     return false
   elseif sample.anchor > 0 then
     return parsed.anchor < sample.anchor
   end
   return parsed.anchor == 0
     and not after_blank
+    and not (parsed.fits and parsed.task:find "%S")
     and line:find "^%s+%x+ [^%s%d]" ~= nil
     and not line:find "^%s+%x+ %[%d"
 end
 
----Whether some text has the runs of spaces, or the space after a heading, that perf prints.
+---Whether some text still has the runs of spaces that perf prints.
 ---@param text string
 ---@return boolean
 function scan.is_as_printed(text)
-  return (text:find("     ", 1, true) or text:find(" \n\t", 1, true)) ~= nil
+  return text:find("     ", 1, true) ~= nil
 end
 
 ---Calls `take` with each sample, and `take_record` with each line that tells of another kind of record.
@@ -106,7 +100,8 @@ function scan.samples(lines, as_printed, take, take_record)
       return nil
     elseif sample.anchor == 0 then
       unanchored_line = unanchored_line or first_line
-      if not (sample[1] or sample.frame or sample.fits or first_text:find "[%d ]$") then
+      local is_likely = (sample[1] or first_text:find "[%d ]$") and not first_text:find "^%s"
+      if not (is_likely or sample.frame or sample.fits) then
         return first_line
       end
     end
@@ -164,7 +159,13 @@ function scan.samples(lines, as_printed, take, take_record)
       take_record(line:sub(record))
       return finish()
     end
-    local source = sample and previous == "frame" and source_line(line)
+    local parsed = heading.parse(line, as_printed)
+    -- Where headings have no anchor, only its place and its indentation tell a source line from one.
+    local is_below = sample
+      and parsed.anchor == 0
+      and (sample[1] or sample.frame)
+      and (sample.anchor > 0 or (previous == "frame" and line:find "^%s%s?%s?%s?%S"))
+    local source = is_below and source_line(line)
     if sample and source then
       local at = math.max(#sample, 1)
       local frame = sample[at] or sample.frame or ""
@@ -176,8 +177,8 @@ function scan.samples(lines, as_printed, take, take_record)
       previous, ended = "blank", true -- the fields that follow a call chain stand where its blank line would
       return
     end
-    local parsed = heading.parse(line, as_printed)
-    if sample and is_loose_frame(line, parsed, sample, previous == "blank") then
+    local has_wide_tab = parsed.anchor == 0 and (line:match "^ +%x+()%f[%s\0]" or 0) > LONE_FRAME_END
+    if has_wide_tab or (sample and is_loose_frame(line, parsed, sample, previous == "blank")) then
       return add_frame(number, line)
     elseif parsed.anchor == 0 and not parsed.fits and line:find "^%s*#" then
       return
@@ -202,7 +203,7 @@ end
 
 ---Whether a line, with the one before it, can only be from `perf script`.
 ---@param line string
----@param previous string
+---@param previous string empty for the first
 ---@return any
 function scan.is_telltale(line, previous)
   local parsed = heading.parse(line, false)
@@ -210,21 +211,20 @@ function scan.is_telltale(line, previous)
     return true
   elseif parsed.anchor == 2 then
     return heading.task(parsed.task).tid or (line:find "%.%d%d%d%d%d%d+:" and not parsed.task:find ";")
-  elseif heading.without_trailers(line):find "%S%s+[%d.]+%s*$" then -- as a folded line ends, whose weight could be a thread's id
-    return line:find(PADDED_COMM)
+  end
+  local is_first = previous == ""
+  local has_id = is_first and parsed.fits and heading.task(parsed.task).tid and not line:find ";"
+  if heading.without_trailers(line):find "%S%s+[%d.]+%s*$" then -- as a folded line ends
+    return is_first and (line:find(PADDED_COMM) or (parsed.frame and has_id))
+  elseif is_first then -- with no call chains, every line is a whole sample
+    return (line:find(PADDED_COMM) and parsed.fits)
+      or (parsed.event and has_id)
+      or (parsed.frame and (parsed.fits or heading.task(parsed.task).tid))
   elseif line:find "^%s*%x+%s+%S" and parsed.anchor == 0 then
     local before = heading.parse(previous, false)
-    if
-      line:find "^\t"
-      or before.anchor > 0
-      or (line:find "^%s.*%)%s*$" and heading.task(before.task).tid)
-    then
-      return true
-    end
+    return heading.task(before.task).tid and (before.anchor > 0 or line:find "^\t" or line:find "^%s.*%)%s*$")
   end
-  return line:find(PADDED_COMM)
-    or (parsed.fits and parsed.event and not line:find ";")
-    or parsed.frame and (parsed.anchor > 0 or line:find "^[%s%d]")
+  return false
 end
 
 return scan
