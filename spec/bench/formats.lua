@@ -52,6 +52,23 @@ for _, format in ipairs { "svg", "html", "pprof" } do
   print(("  %-14s %5.2f s, %.1f times as much"):format(format, seconds, seconds / convert(small, format)))
 end
 
+print "A million events of speedscope to SVG, in calls that start at a depth of:"
+for _, depth in ipairs { 50, 5000 } do
+  local events = {}
+  for at = 1, 1000000 do
+    local opens, frame = at <= depth or at % 2 == 1, at <= depth and 0 or (at - 1) // 2 % 20
+    events[at] = ('{"type":"%s","frame":%d,"at":%d}'):format(opens and "O" or "C", frame, math.max(at, depth))
+  end
+  local frames = ('{"name":"f"}'):rep(20, ",")
+  local text = '{"shared":{"frames":[%s]},"profiles":[{"type":"evented","events":[%s]}]}'
+  local path = support.write(dir / "events.json", text:format(frames, table.concat(events, ",")))
+  local _, peak =
+    support.must { "/usr/bin/time", "-f", "%M", support.prof, "convert", path, "-o", dir / "e.svg" }
+  print(
+    ("  %-14d %5.2f s, %d MB"):format(depth, convert(path, "svg"), tonumber(peak:match "(%d+)\n$") // 1024)
+  )
+end
+
 support.must { support.prof, "convert", large, "-o", dir / "large.html" }
 local runs = {}
 for i = 1, RUNS do

@@ -118,6 +118,11 @@ describe("reading", function()
   it("says what it cannot read", function()
     assert.matches("^in: not a profile in a format that prof reads: bpftrace, folded,", refusal "\1\2\0\0")
     assert.matches("^in: not a profile", refusal '{"a": "b;c"}')
+    assert.matches(
+      "^in: not a profile",
+      refusal "            CPU0       CPU1       \n  24:   5   7   timer\n"
+    )
+    assert.matches("^in: not a profile", refusal "Changes in this release:\n\tadd a thing\n")
     assert.matches("perf script %-i FILE", refusal "PERFILE2\x68\0\0\8")
     assert.equal("cannot read in: the gzip data is cut short", refusal(files.gzip(FOLDED):sub(1, 30)))
     assert.same({ nil, "cannot read /no/such: No such file or directory", 2 }, { prof.load "/no/such" })
@@ -401,6 +406,23 @@ describe("pprof input", function()
       assert.equal("a.so+0x1010 2\n", profiles.folded(foreign(4), { event = "objects" }))
     end
   )
+
+  it("refuses stacks that are too many and too deep before it makes them", function()
+    local lines, samples = {}, {}
+    for i = 1, 20000 do
+      lines[i], samples[i] = { line = 1 }, { location_id = { 1 }, value = { 1 } }
+    end
+    local bytes = require("prof.encoding.protobuf").encode(require("prof.encoding.pprof.schema").Profile, {
+      string_table = { "", "objects" },
+      sample_type = { { type = 1 } },
+      location = { { id = 1, line = lines } },
+      sample = samples,
+    })
+    assert.equal(
+      "in: its stacks have 400000000 frames in all, more than the limit of 268435456",
+      refusal(bytes)
+    )
+  end)
 
   it("says what is wrong", function()
     assert.equal("in: it refers to location 5, which it does not have", refusal(foreign(5)))

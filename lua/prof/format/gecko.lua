@@ -69,12 +69,17 @@ local function thread_tables()
     return frame_of[("[%d,false,0,null,%s,null,%d,0]"):format(location, frame.line or "null", category or 0)]
   end)
   local written = { stringTable = json.array(strings) }
+  local below = names.memo(function(root) -- a stack is walked once, not for each of its samples
+    return names.memo(function(path)
+      local stack = root
+      for _, frame in ipairs(path) do
+        stack = stack_of[(stack + 1) << 32 | numbers[frame]]
+      end
+      return stack
+    end)
+  end)
   local function look_up(sample)
-    local stack = sample.warning and stack_of[numbers[sample.warning]] or -1
-    for _, frame in ipairs(sample.stack) do
-      stack = stack_of[(stack + 1) << 32 | numbers[frame]]
-    end
-    return stack
+    return below[sample.warning and stack_of[numbers[sample.warning]] or -1][sample.stack]
   end
   return written,
     look_up,

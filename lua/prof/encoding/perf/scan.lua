@@ -7,7 +7,6 @@ local scan = {}
 
 local PADDED_FRAME = "^\t" .. ("[ %x]"):rep(15) .. "%x%f[%s\0]"
 local LONE_FRAME_END = 18 -- past the address of a sample that has no other field and no call chain
-local PADDED_COMM = "^ " .. ("[^;]"):rep(14) .. "[^%s;] [^;]* $"
 
 ---@class prof.PerfSample: prof.PerfHeading
 ---@field [integer] string its frames, leaf first: `address symbol (module)`, then perhaps "\n" and the source line
@@ -215,10 +214,9 @@ function scan.is_telltale(line, previous)
   local is_first = previous == ""
   local has_id = is_first and parsed.fits and heading.task(parsed.task).tid and not line:find ";"
   if heading.without_trailers(line):find "%S%s+[%d.]+%s*$" then -- as a folded line ends
-    return is_first and (line:find(PADDED_COMM) or (parsed.frame and has_id))
+    return has_id and (parsed.frame or line:find "^ .* $")
   elseif is_first then -- with no call chains, every line is a whole sample
-    return (line:find(PADDED_COMM) and parsed.fits)
-      or (parsed.event and has_id)
+    return (has_id and (parsed.event or line:find "^ "))
       or (parsed.frame and (parsed.fits or heading.task(parsed.task).tid))
   elseif line:find "^%s*%x+%s+%S" and parsed.anchor == 0 then
     local before = heading.parse(previous, false)

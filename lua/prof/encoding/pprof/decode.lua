@@ -189,6 +189,20 @@ local function empty_profile(message, text, column)
   return profile, factor
 end
 
+---A location can hold any number of inlined frames, so a small file can stand for very many.
+---@param samples table[]
+---@param locations table<integer, prof.Frame[]>
+local function check_size(samples, locations)
+  local size = 0
+  for _, sample in ipairs(samples) do
+    local ids = sample.location_id
+    for at = 1, #ids do
+      size = size + #locations[ids[at]]
+    end
+  end
+  reading.check_size(size)
+end
+
 ---@param bytes string
 ---@param how prof.ReadOptions
 ---@return prof.Profile
@@ -201,6 +215,7 @@ return function(bytes, how)
   local weights, counts = choose_columns(message, text, how)
   local profile, factor = empty_profile(message, text, weights)
   local locations, share, entries = locations_of(message, text), reading.shared_labels(), {}
+  check_size(message.sample, locations)
   for i, sample in ipairs(message.sample) do
     if #sample.value ~= #message.sample_type then
       reading.reject("sample %d has %d values for %d types", i, #sample.value, #message.sample_type)
