@@ -11,7 +11,7 @@ local PIECE_BYTES = 1 << 16
 local MARK = "prof:tally"
 
 ---Nodes are numbers, in the order in which they were first opened.
----@class prof.Tally
+---@class prof.EventTally
 ---@field parent integer[]
 ---@field frame integer[]
 ---@field depth integer[]
@@ -19,15 +19,15 @@ local MARK = "prof:tally"
 ---@field child table<integer, integer> by parent and frame
 ---@field node integer the innermost open one
 ---@field events integer
----@field last number? the time of the latest event
+---@field last number the time of the latest event
 ---@field fault string? what is wrong with its events, which matters only if they turn out to be a profile's
 local Tally = {}
 Tally.__index = Tally
 
----@return prof.Tally
+---@return prof.EventTally
 local function new_tally()
   local columns = { parent = {}, frame = {}, depth = { [ROOT] = 0 }, weight = {}, child = {} }
-  columns.node, columns.events = ROOT, 0
+  columns.node, columns.events, columns.last = ROOT, 0, 0
   return setmetatable(columns, Tally)
 end
 
@@ -107,7 +107,7 @@ end
 ---@param text string
 ---@param from integer just after the list's bracket
 ---@param stop integer where its closing one is
----@return prof.Tally? tally nil if the list is not one of flat objects
+---@return prof.EventTally? tally nil if the list is not one of flat objects
 local function tally_of_text(text, from, stop)
   local tally = new_tally()
   repeat
@@ -119,15 +119,15 @@ local function tally_of_text(text, from, stop)
       return nil
     end
     tally.fault = select(2, pcall(tally.add, tally, events))
-    from = cut and not tally.fault and from + PIECE_BYTES + next_from - 1
-  until not from
+    from = from + PIECE_BYTES + (next_from or 0) - 1
+  until not cut or tally.fault
   return tally
 end
 
 ---Adds up the lists of events a piece at a time: decoded whole, they take six times the room of their text.
 ---@param text string a whole file
 ---@return string rest the file with a mark in place of each list
----@return prof.Tally[]
+---@return prof.EventTally[]
 function evented.take_out(text)
   local parts, tallies, copied = {}, {}, 0
   local _, key_end = text:find('"events"', 1, true)
@@ -135,7 +135,7 @@ function evented.take_out(text)
     local from = text:match("^%s*:%s*%[()", key_end + 1)
     local stop = from and text:find("]", from, true)
     local tally = stop and tally_of_text(text, from, stop)
-    if tally then
+    if stop and tally then
       tallies[#tallies + 1] = tally
       parts[#parts + 1] = text:sub(copied + 1, from - 2) .. ('{"%s":%d}'):format(MARK, #tallies)
       copied = stop
@@ -147,9 +147,9 @@ end
 
 ---The tally of a profile's events, up to its end.
 ---@param events table a list, or the mark that stands for one
----@param tallies prof.Tally[]
+---@param tallies prof.EventTally[]
 ---@param end_value number?
----@return prof.Tally
+---@return prof.EventTally
 function evented.tally(events, tallies, end_value)
   local tally = tallies[events[MARK]] or new_tally()
   if tally.fault then

@@ -171,10 +171,9 @@ local function read(text, how)
   local entries = without_reprints(maps[name], name, how)
   local profile, share, kernel = prof.profile(), reading.shared_labels(), kernel_position(entries)
   local in_kernel = names.memo(function(frame)
-    local name, short_name = frame.name, frame.short_name
     return {
-      name = name,
-      short_name = short_name,
+      name = frame.name,
+      short_name = frame.short_name,
       kind = "kernel",
       address = frame.address,
       unknown = frame.unknown,

@@ -84,8 +84,8 @@ end
 
 ---The tally of each evented profile. A small file can hold many deep stacks, so they are counted before any is made.
 ---@param sources table[]
----@param taken_out prof.Tally[]
----@return table<table, prof.Tally>
+---@param taken_out prof.EventTally[]
+---@return table<table, prof.EventTally>
 local function tallies_of(sources, taken_out)
   local tallies, size = {}, 0
   for _, source in ipairs(sources) do

@@ -103,6 +103,7 @@ end
 local function parse_loosely(line)
   local start = line:sub(1, LONGEST_START) .. " "
   for from in start:gmatch "%f[^%s\0]()%S+: " do
+    ---@cast from -string, +integer
     local before, event, after = start:sub(1, from - 1), columns.event(line, from)
     -- A word that ends in a colon can also be a part of a thread's name, such as "tmux: server".
     local stands_apart = after and (not line:find("%S", after) or line:find("^%s%s", after))
@@ -124,7 +125,7 @@ local function parse_untimed(line, as_printed)
   local frame = frame_in(rest, found.event, true)
   local fits = found.comm == "padded" or (as_printed and has_numbers)
   if not found.comm then
-    fits = frame
+    fits = frame ~= nil
       or has_numbers and (as_printed or not rest:find "^%d")
       or (found.event and found.rest > COMM_WIDTH)
   end

@@ -230,7 +230,9 @@ return function(bytes, how)
     end
     local labels = labels_of(sample, text)
     local status = reading.take_status(stack) or labels.first_field and reading.take_status(stack, 2) or nil
-    labels.status = labels.status or status
+    if status and not labels.status then
+      labels.status = status
+    end
     entries[i] = {
       stack = stack,
       labels = share(labels),
