@@ -25,12 +25,14 @@ local function some(words, chance, chosen)
   return chosen
 end
 
--- perf mounts tracefs if it misses that, so it gets mounts of its own.
+-- perf mounts tracefs if it misses that, so it gets mounts of its own. It keeps to one CPU, since with
+-- --show-round-events it does not sort what the CPUs recorded, and then misses names.
 local function record(dir, options, program)
   sampling.need "perf"
   sampling.need_root "a mount namespace"
   local line = ('perf record -q -N -P --sample-cpu -k mono -o %s %s -- "$@"'):format(dir / "data", options)
-  support.must { "unshare", "--mount", "sh", "-c", line, "sh", table.unpack(program) }
+  local cpu = support.read("/proc/self/status"):match "Cpus_allowed_list:%s*(%d+)"
+  support.must { "taskset", "-c", cpu, "unshare", "--mount", "sh", "-c", line, "sh", table.unpack(program) }
 end
 
 local function script(dir, options)

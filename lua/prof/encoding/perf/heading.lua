@@ -127,7 +127,7 @@ local function parse_untimed(line, as_printed)
   if not found.comm then
     fits = frame ~= nil
       or has_numbers and (as_printed or not rest:find "^%d")
-      or (found.event and found.rest > COMM_WIDTH)
+      or (found.event ~= nil and found.rest > COMM_WIDTH)
   end
   if not fits then
     return parse_loosely(line)
