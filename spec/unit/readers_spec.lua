@@ -116,12 +116,43 @@ describe("reading", function()
   end)
 
   it("says what it cannot read", function()
-    assert.matches("^in: not a profile in a format that prof reads: bpftrace, folded,", refusal "\x89PNG\0\0")
+    assert.matches("^in: not a profile in a format that prof reads: bpftrace, folded,", refusal "\1\2\0\0")
     assert.matches("^in: not a profile", refusal '{"a": "b;c"}')
+    assert.matches(
+      "^in: not a profile",
+      refusal "            CPU0       CPU1       \n  24:   5   7   timer\n"
+    )
+    assert.matches("^in: not a profile", refusal "Changes in this release:\n\tadd a thing\n")
     assert.matches("perf script %-i FILE", refusal "PERFILE2\x68\0\0\8")
     assert.equal("cannot read in: the gzip data is cut short", refusal(files.gzip(FOLDED):sub(1, 30)))
     assert.same({ nil, "cannot read /no/such: No such file or directory", 2 }, { prof.load "/no/such" })
     assert.same({ nil, "cannot read /: Is a directory", 21 }, { prof.load "/" })
+  end)
+
+  it("names a file of another kind, even if it is gzipped or said to be a profile", function()
+    local dir <close> = support.folder()
+    support.write(dir / "p.folded", FOLDED)
+    local function output(command)
+      return (support.run_in(dir, command))
+    end
+    for kind, bytes in pairs {
+      ["a zip archive"] = "PK\3\4\x14\0\0\0\8\0",
+      ["a tar archive"] = output "tar c p.folded",
+      ["compressed with xz"] = output "xz -c p.folded",
+      ["compressed with zstd"] = "\x28\xb5\x2f\xfd\x24\8",
+      ["compressed with bzip2"] = "BZh91AY&SY;\8 1",
+      ["an ELF program"] = output "head -c 4096 /bin/sh",
+      ["a PNG picture"] = "\x89PNG\r\n\x1a\n\0\0",
+      ["a PDF document"] = "%PDF-1.7\n/Length 5\n",
+      ["an HTML page"] = profiles.render(profiles.example(), "html"),
+      ["an SVG picture"] = profiles.render(profiles.example(), "svg"),
+      ["a callgrind file"] = profiles.render(profiles.example(), "callgrind"),
+      ["the output of `perf report`"] = "# Samples: 5\n#\n# Overhead  Symbol\n  50.00%  f\nmain;f 3\n",
+    } do
+      assert.matches("^in: this is " .. kind, refusal(bytes))
+      assert.matches("^in: this is " .. kind, refusal(files.gzip(bytes), { format = "pprof" }))
+    end
+    assert.equal("<html>;<body> 2\n", profiles.folded "<html>;<body> 2\n")
   end)
 
   it("refuses what is past its limits", function()
@@ -159,6 +190,23 @@ describe("folded input", function()
     assert.matches("^in:1: the weight '1,5' is ambiguous", refusal "a;b 1,5\n")
     assert.matches("^in:1: the weight %-2 is negative", refusal "a;b -2\n")
     assert.matches("^in:1: expected", refusal "a;b 0x10\n")
+  end)
+
+  it("tells a name that starts with # from a comment", function()
+    local stacks = "#<Class:Foo>#bar 5\n#private;f 2\nmain;f 3\n"
+    local profile, notices =
+      profiles.load("# run 1\n#interval: 100\n## Part 2\n#\n#note\n# a;b 9\n" .. stacks)
+    assert.same({ stacks, {} }, { profiles.render(profile, "folded"), notices })
+    assert.matches("^in:2: the weight '1,5' is ambiguous", refusal "a 1\n#<Class:Foo>#bar 1,5\n")
+    profile, notices = profiles.load "a 1\n#run 2\n"
+    assert.equal(3, profile:total())
+    assert.matches("line 2 is read as a stack", notices[1])
+  end)
+
+  it("loses no line of its own as a comment", function()
+    local profile = prof.profile()
+    profile:add({ "f" }, 2, { comm = "# 1" })
+    assert.equal("\\x23 1;f 2\n", profiles.folded(profiles.render(profile, "folded")))
   end)
 
   it("remarks on two columns of weights", function()
@@ -224,6 +272,35 @@ describe("bpftrace input", function()
     assert.equal("malloc 4096\n", profiles.folded(BPFTRACE, { event = "@bytes" }))
   end)
 
+  describe("of a map that is printed twice", function()
+    local function printed(...)
+      return ("@[\n    %s+1\n]: %d\n"):rep(select("#", ...) // 2):format(...)
+    end
+    local function read(text)
+      local profile, notices = profiles.load(text)
+      return profiles.render(profile, "folded"), table.concat(notices)
+    end
+
+    it("reads the last printing if the map only grew", function()
+      for _, gap in ipairs { "", "\n" } do
+        local folded, notice = read(printed("f", 2, "g", 6) .. gap .. printed("h", 1, "f", 5, "g", 6))
+        assert.equal("f 5\ng 6\nh 1\n", folded)
+        assert.matches("@ is printed 2 times .* only the last is read", notice)
+      end
+    end)
+
+    it("adds up printings of a map that was cleared, and says so", function()
+      local folded, notice = read(printed("f", 2, "g", 6) .. "\n" .. printed("g", 4, "f", 5))
+      assert.equal("f 7\ng 10\n", folded)
+      assert.matches("they are added up", notice)
+    end)
+
+    it("does not take two processes' equal stacks for that", function()
+      assert.equal("f 7\n", (read(printed("f", 2, "f", 5))))
+      assert.same({ "f 2\ng 1\n", "" }, { read(printed("f", 2, "g", 1)) })
+    end)
+  end)
+
   it("refuses an entry that is cut short", function()
     assert.matches("^in:18: this entry does not end", refusal(BPFTRACE .. "@[\n    f+1\n"))
   end)
@@ -239,6 +316,11 @@ describe("speedscope input", function()
 
   it("says what is wrong", function()
     assert.matches("^in:8: not valid JSON", refusal((SPEEDSCOPE:gsub("0.25,", "0.25"))))
+    assert.matches("^in:1: not valid JSON.*\n  ```json$", refusal("```json\n" .. SPEEDSCOPE .. "```\n"))
+    assert.equal(
+      "in: it refers to frame null, which it does not have",
+      refusal((SPEEDSCOPE:gsub("%[0, 1%]", "[0, null, 1]")))
+    )
     assert.equal("in: a profile has 2 samples but 1 weights", refusal((SPEEDSCOPE:gsub("0.25,", ""))))
     assert.equal(
       "in: it refers to frame 7, which it does not have",
@@ -267,6 +349,23 @@ describe("pprof input", function()
       assert.equal("a.so+0x1010 2\n", profiles.folded(foreign(4), { event = "objects" }))
     end
   )
+
+  it("refuses stacks that are too many and too deep before it makes them", function()
+    local lines, samples = {}, {}
+    for i = 1, 20000 do
+      lines[i], samples[i] = { line = 1 }, { location_id = { 1 }, value = { 1 } }
+    end
+    local bytes = require("prof.encoding.protobuf").encode(require("prof.encoding.pprof.schema").Profile, {
+      string_table = { "", "objects" },
+      sample_type = { { type = 1 } },
+      location = { { id = 1, line = lines } },
+      sample = samples,
+    })
+    assert.equal(
+      "in: its stacks have 400000000 frames in all, more than the limit of 268435456",
+      refusal(bytes)
+    )
+  end)
 
   it("says what is wrong", function()
     assert.equal("in: it refers to location 5, which it does not have", refusal(foreign(5)))

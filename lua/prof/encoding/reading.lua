@@ -7,6 +7,8 @@ local reading = {}
 
 reading.MAX_DEPTH = 65536
 
+local MAX_FRAMES = 1 << 28 -- 4 GiB of them
+
 ---Refuses a stack that is too deep. A reader calls this as a stack grows, before it has filled the memory.
 ---@param depth integer
 function reading.check_depth(depth)
@@ -15,7 +17,15 @@ function reading.check_depth(depth)
   end
 end
 
----The same for a stack that is still text.
+---Refuses a file whose stacks, each written out in full, would not fit.
+---@param frames integer
+function reading.check_size(frames)
+  if frames > MAX_FRAMES then
+    reading.reject("its stacks have %d frames in all, more than the limit of %d", frames, MAX_FRAMES)
+  end
+end
+
+---Refuses a stack that is too deep while it is still text.
 ---@param text string
 ---@param separator string one character of punctuation, between its frames
 function reading.check_text_depth(text, separator)
@@ -91,13 +101,15 @@ function reading.shared_labels()
   end
 end
 
----Takes off a stack the root that says it is incomplete, and returns the reason.
+---Takes off a stack the frame that says it is incomplete, and returns the reason.
 ---@param stack prof.Stack
+---@param depth integer? where that frame would be; by default the root
 ---@return string? status
-function reading.take_status(stack)
-  local status = stack[1] and stack[1].name:match "^%[incomplete: (.*)%]$"
+function reading.take_status(stack, depth)
+  local frame = stack[depth or 1]
+  local status = frame and frame.name:match "^%[incomplete: (.*)%]$"
   if status then
-    table.remove(stack, 1)
+    table.remove(stack, depth or 1)
   end
   return status
 end
@@ -157,34 +169,17 @@ function reading.choose_event(events, how, default)
   return default or events[1]
 end
 
----A frame as perf prints it, and bpftrace: `symbol+offset (path)`, where only the symbol is certain.
----@param text string
----@param address integer?
----@return prof.Frame
-function reading.printed_frame(text, address)
-  local symbol, path = text:match "^(.*%S)%s+%((.* %(deleted%))%)$"
-  if not symbol then
-    symbol, path = text:match "^(.*%S)%s+%(([/[].*)%)$"
-  end
-  symbol = (symbol or text):gsub("%+0x%x+$", ""):gsub("%+%d+$", "")
-  path = path ~= "[unknown]" and path and path:gsub(" %(deleted%)$", "") or nil
-  local frame = { name = symbol, address = address, module = path and names.base_name(path) }
-  frame.kind = (address or 0) >> 48 == 0xffff and "kernel" or reading.kind_of(path or "")
-  if symbol == "[unknown]" or symbol:find "^0x%x+$" then
-    frame.unknown = "no_symbol"
-    frame.name = symbol == "[unknown]"
-        and frame.module
-        and "[" .. string.gsub(frame.module, "[][]", "") .. "]"
-      or symbol
-  end
-  return frame
-end
-
 ---What kind of code a file holds, by its path.
 ---@param path string
 ---@return "native"|"kernel"|"jit"
 function reading.kind_of(path)
-  if path:find "^%[kernel" or path:find "/vmlinux[^/]*$" or path:find "%.ko$" or path:find "%.ko%.%a+$" then
+  if
+    path:find "^%[kernel"
+    or path:find "^%[guest%.kernel"
+    or path:find "/vmlinux[^/]*$"
+    or path:find "%.ko$"
+    or path:find "%.ko%.%a+$"
+  then
     return "kernel"
   end
   return (path:find "/perf%-%d+%.map$" or path:find "/jitted%-[%d-]+%.so$") and "jit" or "native"

@@ -1,54 +1,14 @@
 -- Folded stacks: a line is `comm;root;...;leaf WEIGHT`.
 
+local first_field = require "prof.encoding.first_field"
 local names = require "prof.view.names"
-local printable = require "prof.printable"
 local prof = require "prof"
 local reading = require "prof.encoding.reading"
+local signature = require "prof.encoding.signatures"
 local units = require "prof.view.units"
 
 -- Only the end of a line is searched for its weight, which is much faster.
 local LONGEST_ENDING = 200
-
----@param name string
----@return string
-local function escape(name)
-  if name:match "^[ -:<-~]*()" > #name then -- nearly always, and much faster to find out
-    return name
-  end
-  return printable((name:gsub(";", ":"):gsub("\r?\n", " "):gsub("\r", " ")))
-end
-
----@param profile prof.Profile
----@param out prof.Output
-local function write(profile, out)
-  local escaped, prefixes = names.memo(escape), names.memo(names.prefix)
-  local fields = names.memo(function(frame)
-    return escaped[names.marked(frame)]
-  end)
-  local weights, words = {}, {}
-  for stack, weight, labels in profile:stacks() do
-    local prefix = prefixes[labels]
-    local skip = #prefix
-    for i = 1, skip do
-      words[i] = fields[prefix[i]]
-    end
-    for i = 1, #stack do
-      words[skip + i] = fields[stack[i]]
-    end
-    local line = skip + #stack > 0 and table.concat(words, ";", 1, skip + #stack) or names.NO_STACK.name
-    weights[line] = (weights[line] or 0) + weight
-  end
-  for _, line in ipairs(names.sorted_keys(weights)) do
-    out:write(line):write(" " .. units.exact(weights[line]) .. "\n") -- apart, so the line is not copied
-  end
-end
-
----Austin's comments end in a number, as a stack's line does, so a comment is told by how it starts.
----@param line string
----@return boolean
-local function is_comment(line)
-  return line:find "^%s*$" ~= nil or (line:find "^%s*#" ~= nil and not line:find "^#%S[^;]*;.*%s[%d.]+%s*$")
-end
 
 ---@param line string
 ---@return string? stack, number|string weight or else what is wrong
@@ -66,16 +26,45 @@ local function split(line)
   return nil, "expected frames joined by ';', then a space and a weight"
 end
 
----Only prof marks incomplete stacks, and its lines start with a thread's name. Others' need not.
----@param text string
----@return fun(stack: prof.Stack): prof.Labels? takes the labels off a stack
-local function label_taker(text)
-  local has_comm = text:find(";[incomplete: ", 1, true)
-  local labels = reading.shared_labels()
-  return function(stack)
-    local comm = has_comm and names.marked(table.remove(stack, 1)) or nil
-    local status = reading.take_status(stack)
-    return (comm or status) and labels { comm = comm, status = status } or nil
+---A name can start with #, as Ruby's `#<Class:Foo>#bar` does, and a comment can end in a number, as Austin's
+---`# interval: 100` does. So a comment has a space after its #, or sets a value, or has no weight.
+---@param line string
+---@return boolean
+local function is_comment(line)
+  local after = line:match "^%s*#+()"
+  if not after then
+    return not line:find "%S"
+  elseif line:find("^%s", after) or line:find("^[%w_-]+ ?[:=]%s+%S+%s*$", after) then
+    return true
+  end
+  return not (line:find("^<", after) or split(line))
+end
+
+---@param profile prof.Profile
+---@param out prof.Output
+local function write(profile, out)
+  local escaped, prefixes = names.memo(names.folded), names.memo(names.prefix)
+  local fields = names.memo(function(frame)
+    return escaped[names.marked(frame)]
+  end)
+  local weights, words = {}, {}
+  for stack, weight, labels in profile:stacks() do
+    local prefix = prefixes[labels]
+    local skip = #prefix
+    stack = names.after_prefix(stack, labels)
+    for i = 1, skip do
+      words[i] = fields[prefix[i]]
+    end
+    for i = 1, #stack do
+      words[skip + i] = fields[stack[i]]
+    end
+    local line = skip + #stack > 0 and table.concat(words, ";", 1, skip + #stack) or names.NO_STACK.name
+    weights[line] = (weights[line] or 0) + weight
+  end
+  for _, line in ipairs(names.sorted_keys(weights)) do
+    local ending = " " .. units.exact(weights[line]) .. "\n" -- apart, so the line is not copied
+    local is_hidden = line:find "^%s*#" and is_comment(line .. ending)
+    out:write(is_hidden and (line:gsub("#", "\\x23", 1)) or line):write(ending)
   end
 end
 
@@ -83,8 +72,9 @@ end
 ---@param how prof.ReadOptions
 ---@return prof.Profile? profile, string? why, integer? line
 local function read(text, how)
-  local two_columns = true
-  local profile, frames, take_labels = prof.profile(), names.memo(names.parse), label_taker(text)
+  local two_columns, doubtful = true, nil
+  local profile, frames = prof.profile(), names.memo(names.parse)
+  local take_labels = first_field.labeller(how.thread_first)
   for number, line in reading.lines(text) do
     if not is_comment(line) then
       local path, weight = split(line)
@@ -92,9 +82,13 @@ local function read(text, how)
         return nil, tostring(weight), number
       end
       local stack = reading.split(path, ";", frames)
+      doubtful = doubtful or line:find "^%s*#+[^#<]" and #stack == 1 and number
       two_columns = two_columns and #stack > 1 and stack[#stack].name:find "%s%d+$" ~= nil
-      profile:add(stack, weight --[[@as number]], stack[1] and take_labels(stack) or nil)
+      profile:add(stack, weight --[[@as number]], take_labels(stack))
     end
+  end
+  if doubtful then
+    how.notice(("line %d is read as a stack; to make it a comment, put a space after the #"):format(doubtful))
   end
   if two_columns and profile:size() > 0 then
     how.notice "every line ends in two numbers, as a differential file's do; the first is read as part of a name"
@@ -106,11 +100,14 @@ end
 ---@param start string
 ---@return boolean
 local function detect(start)
+  if signature(start) or start:find '^%s*{%s*"' or start:find '^%s*%[%s*{%s*"' then
+    return false
+  end
   local empty = true
   for line in start:gmatch "[^\n]+" do
     if not is_comment(line) then
       if line:find(";", 1, true) or line:find "%S%s+[%d.]+%s*$" then
-        return not (start:find '^%s*{%s*"' or start:find "^%s*<[!?]" or start:find "^# callgrind")
+        return true
       end
       empty = false
     end

@@ -110,6 +110,7 @@ function sampler.new(given, where)
   return nil, called and why or error(ok, 0), code
 end
 
+---A target to add, named as when a sampler is opened.
 ---@class prof.AddedTarget
 ---@field pid integer|integer[]?
 ---@field tid integer|integer[]?

@@ -84,7 +84,7 @@ end
 local function has_one_comm(profile)
   local _, _, first = profile:stacks()()
   for _, _, labels in profile:stacks() do
-    if not labels.comm or labels.comm ~= first.comm then
+    if not names.thread(labels) or labels.comm ~= first.comm then
       return false
     end
   end
@@ -100,7 +100,8 @@ local function overlay(diff)
   local without_comm = has_one_comm(diff.before.profile) and has_one_comm(diff.after.profile)
   for _, side in ipairs { diff.before, diff.after } do
     local own_labels = names.memo(function(labels)
-      return { comm = not without_comm and labels.comm or nil, status = labels.status }
+      local comm = not without_comm and labels.comm or nil
+      return { comm = comm, status = labels.status, first_field = labels.first_field }
     end)
     for stack, weight, labels, count in side.profile:stacks() do
       both:add(stack, diff.absolute and weight or weight / side.total, own_labels[labels])
@@ -127,12 +128,12 @@ local function judge(change, diff)
     (", %.2f times"):format(ratio)
 end
 
----@param node prof.TreeNode
+---@param root prof.TreeNode
 ---@return integer
-local function size_of(node)
-  local size = 1
-  for _, callee in ipairs(node) do
-    size = size + size_of(callee)
+local function size_of(root)
+  local size = 0
+  for _ in tree.nodes(root) do
+    size = size + 1
   end
   return size
 end
@@ -142,7 +143,7 @@ end
 ---@return string
 function view.svg(diff, how)
   local both, origins = overlay(diff)
-  local root = tree(both, flame.LEAST_SHARE)
+  local root = tree.build(both, flame.LEAST_SHARE)
   local tests, old, new = size_of(root), diff.before, diff.after
   return flame.render(root, {
     title = how.title or "Difference",

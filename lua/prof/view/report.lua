@@ -31,19 +31,20 @@ end
 ---@return string
 function report.tree(profile, least_percent)
   local lines, row = { { "total%", "total", "function" } }, row_maker(profile)
-  local function visit(node, indent)
+  local root = tree.build(profile, least_percent / 100)
+  local branches, indents = {}, { [root] = "" } -- what stands before a node's name, and before those of its callees
+  for node in tree.nodes(root) do
+    lines[#lines + 1] = node ~= root and row(node.total, branches[node] .. node.name) or nil
     table.sort(node, function(a, b)
       return a.total > b.total or (a.total == b.total and a.name < b.name)
     end)
     -- Only a fork indents, or deep stacks would run off the screen.
     local forks = #node > 1 or (node[1] and node[1].total < node.total * 0.95)
     for i, callee in ipairs(node) do
-      lines[#lines + 1] =
-        row(callee.total, indent .. (not forks and "" or i < #node and "├─ " or "└─ ") .. callee.name)
-      visit(callee, indent .. (not forks and "" or i < #node and "│  " or "   "))
+      branches[callee] = indents[node] .. (not forks and "" or i < #node and "├─ " or "└─ ")
+      indents[callee] = indents[node] .. (not forks and "" or i < #node and "│  " or "   ")
     end
   end
-  visit(tree(profile, least_percent / 100), "")
   return columns("rrl", lines)
 end
 
@@ -75,12 +76,12 @@ end
 ---Sums weights by a key of each place where a function is on a stack. A stack counts once for each key.
 ---@param profile prof.Profile
 ---@param is_wanted fun(frame: prof.Frame): boolean
----@param key_of fun(stack: prof.Stack, depth: integer): any
+---@param key_of fun(stack: prof.Stack, depth: integer): any a stack that is not whole comes with its warning
 ---@return table<any, number>
 local function sum_by(profile, is_wanted, key_of)
   local sums = {}
-  for stack, weight in profile:stacks() do
-    local seen
+  for frames, weight, labels in profile:stacks() do
+    local stack, seen = names.with_warning(frames, labels), nil
     for depth, frame in ipairs(stack) do
       local key = is_wanted(frame) and key_of(stack, depth)
       if key and not (seen and seen[key]) then
