@@ -36,5 +36,7 @@ bool code_ends_with_call(const uint8_t *end);
 bool code_is_entry(const uint8_t *code);
 /* Whether some function in these bytes sets up a frame pointer. */
 bool code_has_frame_pointers(const uint8_t *code, size_t size);
+/* Whether that is the rule in these bytes, as far as can be told without decoding them. */
+bool code_favours_frame_pointers(const uint8_t *code, size_t size);
 /* Finds the code through which signal handlers return, and its size. */
 const uint8_t *code_find_sigreturn(const uint8_t *code, size_t size, size_t *found_size);

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "object/effect.h"
+
 #define SP 31
 
 static uint32_t word_at(const uint8_t *code)
@@ -86,6 +88,18 @@ bool code_has_frame_pointers(const uint8_t *code, size_t size)
             return true;
     }
     return false;
+}
+
+bool code_favours_frame_pointers(const uint8_t *code, size_t size)
+{
+    size_t setups = 0, saves = 0;
+    for (size_t at = 0; at + 4 <= size; at += 4) {
+        uint32_t word = word_at(code + at);
+        struct effect effect;
+        setups += (word & 0xffc003ff) == 0x910003fd;
+        saves += effect_decode(code + at, 4, 0, &effect) && effect.link.use == USE_STORED;
+    }
+    return setups && 2 * setups >= saves;
 }
 
 const uint8_t *code_find_sigreturn(const uint8_t *code, size_t size, size_t *found_size)

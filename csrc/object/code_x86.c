@@ -139,6 +139,19 @@ bool code_has_frame_pointers(const uint8_t *code, size_t size)
     return memmem(code, size, "\x55\x48\x89\xe5", 4) || memmem(code, size, "\x55\x48\x8b\xec", 4);
 }
 
+bool code_favours_frame_pointers(const uint8_t *code, size_t size)
+{
+    size_t setups = 0, reservations = 0;
+    for (size_t at = 0; at + 4 <= size; at++) {
+        if (code[at + 1] != 0x48)
+            continue;
+        setups +=
+            memcmp(code + at, "\x55\x48\x89\xe5", 4) == 0 || memcmp(code + at, "\x55\x48\x8b\xec", 4) == 0;
+        reservations += (code[at + 2] | 2) == 0x83 && code[at + 3] == 0xec; /* sub $n,%rsp */
+    }
+    return setups && 3 * setups >= reservations;
+}
+
 const uint8_t *code_find_sigreturn(const uint8_t *code, size_t size, size_t *found_size)
 {
     static const uint8_t sigreturn[] = {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05};

@@ -83,10 +83,13 @@ enum emulated emulate_forward(struct object *object, uint64_t bias, struct unwin
     if (!state->interrupted && !UW_CALL_PUSH)
         machine.state.known &= ~UW_BIT(UW_AUX);
 
+    bool may_be_astray = !state->interrupted; /* past a call that never returns, and into the next function */
     for (int step = 0; step < (stubs ? MAX_STEPS : MAX_PLT_STEPS); step++) {
         struct fde next;
         if (step && *address - gap.start >= gap.end - gap.start && fde_find(object, *address, &next)) {
             fde_free(&next);
+            if (may_be_astray)
+                break;
             *state = machine.state;
             state->regs[UW_PC] = *address + bias;
             state->interrupted = 1;
@@ -106,6 +109,7 @@ enum emulated emulate_forward(struct object *object, uint64_t bias, struct unwin
             state->guessed = 1;
             return EMULATED_TO_RETURN;
         }
+        may_be_astray = instruction.kind == CALL || (may_be_astray && instruction.kind == PLAIN);
         if (instruction.kind == TEST_RESULT)
             machine.result_is_zero = !step && state->interrupted && !state->regs[UW_RESULT];
         if (!execute(&machine, &instruction, stack, address))

@@ -35,6 +35,19 @@ struct rule_block *rule_block_of(struct rulebook *book, struct unwind_rule rule)
     return block;
 }
 
+struct rule_block *rule_block_from(const uint16_t numbers[BLOCK_BYTES])
+{
+    size_t count = 1;
+    for (size_t at = 1; at < BLOCK_BYTES; at++)
+        count += numbers[at] != numbers[at - 1];
+    struct rule_block *block = calloc(1, sizeof *block + count * sizeof *block->rows);
+    for (size_t at = 0; block && at < BLOCK_BYTES; at++) {
+        if (!at || numbers[at] != numbers[at - 1])
+            block->rows[block->count++] = (struct rule_row){(uint16_t)at, numbers[at]};
+    }
+    return block;
+}
+
 const struct unwind_rule *rule_block_find(const struct rule_block *block, const struct rulebook *book,
                                           uint64_t address)
 {

@@ -11,6 +11,7 @@
 /* How far back to look for a sign that code without unwind entries keeps frame pointers. */
 #define FRAME_POINTER_SEARCH (4 * BLOCK_BYTES)
 #define ENTRY_CODE_SIZE 128
+#define MAX_TAIL_GAP 32
 
 static const struct unwind_rule ask = {.kind = RULE_ASK};
 static const struct unwind_rule signal_frame = {.kind = RULE_SIGNAL};
@@ -73,6 +74,35 @@ static bool keeps_frame_pointers(const struct object *object, const struct fde *
     return code_has_frame_pointers(code, object_read(object, start, code, end - start));
 }
 
+/* Where most functions are seen to keep none, the few that do say nothing of their neighbours. */
+static bool may_follow_frame_pointers(struct rules *rules, const struct fde *gap, uint64_t address)
+{
+    const struct stretch *frames =
+        inferred_around(&rules->inferred, rules->object, gap->start, gap->end, address);
+    return (!frames || frames->keeps_frame_pointers) && keeps_frame_pointers(rules->object, gap, address);
+}
+
+static void paint_inferred(struct canvas *canvas, struct rules *rules, const struct fde *gap, uint64_t start,
+                           uint64_t end)
+{
+    /* A block may begin before the code does, or end after it. */
+    for (size_t i = 0; i < rules->object->segments.count; i++) {
+        const struct segment *text = &rules->object->segments.items[i];
+        uint64_t from = larger(start, text->address), to = smaller(end, text->address + text->size);
+        const struct stretch *frames =
+            from < to ? inferred_around(&rules->inferred, rules->object, gap->start, gap->end, from) : NULL;
+        if (!frames)
+            continue;
+        const struct shape_row *last = &frames->rows.items[frames->rows.count - 1];
+        for (const struct shape_row *row = inferred_row(frames, from); row < last && row->address < to;
+             row++) {
+            if (row->is_known)
+                paint(canvas, larger(from, row->address), smaller(to, row[1].address),
+                      shape_rule(row->shape));
+        }
+    }
+}
+
 static void paint_sigreturn(struct canvas *canvas, const struct object *object, uint64_t start, uint64_t end)
 {
     uint8_t code[BLOCK_BYTES + 2ULL * MAX_INSTRUCTION_SIZE];
@@ -87,25 +117,41 @@ static void paint_sigreturn(struct canvas *canvas, const struct object *object, 
     }
 }
 
-/* Paints from `start` to the gap's end, or the block's. */
-static void paint_gap(struct canvas *canvas, const struct object *object, const struct fde *gap,
-                      uint64_t start)
+/* The first gap and the last reach far beyond the code. */
+static uint64_t code_size(const struct object *object, const struct fde *gap)
 {
-    uint64_t end = smaller(gap->end, canvas->start + BLOCK_BYTES);
-    uint64_t size = gap->end - gap->start;
-    if (size > MAX_STUB_GAP + object->plt.size && !object->is_vdso &&
-        keeps_frame_pointers(object, gap, end - 1)) {
-        paint(canvas, start, end, frame_pointer);
-        paint(canvas, larger(start, object->plt.address),
-              smaller(end, object->plt.address + object->plt.size), ask);
+    uint64_t size = 0;
+    for (size_t i = 0; i < object->segments.count; i++) {
+        const struct segment *text = &object->segments.items[i];
+        uint64_t from = larger(gap->start, text->address), to = smaller(gap->end, text->address + text->size);
+        size += text->executable && from < to ? to - from : 0;
     }
+    return size;
+}
+
+/* Paints from `start` to the gap's end, or the block's. */
+static void paint_gap(struct canvas *canvas, struct rules *rules, const struct fde *gap, uint64_t start)
+{
+    const struct object *object = rules->object;
+    uint64_t end = smaller(gap->end, canvas->start + BLOCK_BYTES);
+    uint64_t size = code_size(object, gap);
+    bool is_body = size > MAX_STUB_GAP + object->plt.size && !object->is_vdso;
+    if (is_body && may_follow_frame_pointers(rules, gap, end - 1))
+        paint(canvas, start, end, frame_pointer);
     uint8_t code[MAX_INSTRUCTION_SIZE] = {0};
-    if (object->entry - gap->start < size && object_read(object, object->entry, code, sizeof code) &&
-        code_is_entry(code)) {
-        /* Where nothing marks its end, claim no more than the shortest such code. */
+    if (object->entry >= gap->start && object->entry < gap->end &&
+        object_read(object, object->entry, code, sizeof code) && code_is_entry(code)) {
+        /* Where nothing marks its end, claim no more than the shortest such code, less what it calls. */
         uint64_t length =
             gap->end - object->entry <= ENTRY_CODE_SIZE ? ENTRY_CODE_SIZE : ENTRY_CODE_SIZE / 4 + 1;
-        paint(canvas, larger(start, object->entry), smaller(end, object->entry + length), root);
+        uint64_t from = larger(start, object->entry), to = smaller(end, object->entry + length);
+        paint(canvas, from, to, root);
+        paint_inferred(canvas, rules, gap, from, to);
+    }
+    if (is_body) {
+        paint_inferred(canvas, rules, gap, start, end);
+        paint(canvas, larger(start, object->plt.address),
+              smaller(end, object->plt.address + object->plt.size), ask);
     }
     /* Mere padding needs no look, unless it follows a signal frame. */
     if (size >= MAX_INSTRUCTION_SIZE || start == canvas->start ||
@@ -132,7 +178,7 @@ static void paint_block(struct canvas *canvas, struct rules *rules)
         if (fde_find_through(&windows, rules->object, at, &fde))
             paint_entry(canvas, &fde);
         else if (fde.end > at)
-            paint_gap(canvas, rules->object, &fde, at);
+            paint_gap(canvas, rules, &fde, at);
         fde_free(&fde);
         at = fde.end > at ? fde.end : end;
     }
@@ -144,15 +190,7 @@ static struct rule_block *compile(struct rules *rules, struct rulebook *book, ui
 {
     struct canvas canvas = {book, start, {0}};
     paint_block(&canvas, rules);
-    size_t count = 1;
-    for (size_t at = 1; at < BLOCK_BYTES; at++)
-        count += canvas.rules[at] != canvas.rules[at - 1];
-    struct rule_block *block = calloc(1, sizeof *block + count * sizeof *block->rows);
-    for (size_t at = 0; block && at < BLOCK_BYTES; at++) {
-        if (!at || canvas.rules[at] != canvas.rules[at - 1])
-            block->rows[block->count++] = (struct rule_row){(uint16_t)at, canvas.rules[at]};
-    }
-    return block;
+    return rule_block_from(canvas.rules);
 }
 
 struct rule_block *rules_block(struct rules *rules, struct rulebook *book, uint64_t address)
@@ -196,22 +234,41 @@ static struct unwind_rule evaluate(const struct fde *fde, uint64_t address, stru
     return rule;
 }
 
+/* The shortest gaps are the tails of functions, such as clone's, where the registers decide. */
+static bool infer(struct rules *rules, const struct fde *gap, uint64_t address, struct unwind_rule *rule)
+{
+    const struct object *object = rules->object;
+    if (gap->end - gap->start <= MAX_TAIL_GAP || object->is_vdso ||
+        address - object->plt.address < object->plt.size)
+        return false;
+    const struct stretch *frames =
+        inferred_around(&rules->inferred, rules->object, gap->start, gap->end, address);
+    const struct shape_row *row = frames ? inferred_row(frames, address) : NULL;
+    if (!row || !row->is_known)
+        return false;
+    *rule = shape_rule(row->shape);
+    return true;
+}
+
 struct unwind_rule rules_ask(struct rules *rules, uint64_t bias, struct unwind_state *state,
                              struct stack_copy *stack)
 {
     uint64_t address = unwind_address(state) - bias, reached;
     struct fde fde;
+    struct unwind_rule rule;
     if (!fde_find(rules->object, address, &fde)) {
+        if (infer(rules, &fde, address, &rule))
+            return rule;
         enum emulated how = emulate_forward(rules->object, bias, state, stack, &reached);
         if (how == EMULATED_TO_RETURN)
             return leaf_rule();
         if (how == EMULATED_NOTHING)
-            return keeps_frame_pointers(rules->object, &fde, address) ? frame_pointer : no_information;
+            return may_follow_frame_pointers(rules, &fde, address) ? frame_pointer : no_information;
         address = reached;
         if (!fde_find(rules->object, address, &fde))
             return no_information;
     }
-    struct unwind_rule rule = evaluate(&fde, address, state, stack);
+    rule = evaluate(&fde, address, state, stack);
     fde_free(&fde);
     return rule;
 }
@@ -222,5 +279,6 @@ void rules_free(struct rules *rules)
     for (struct table_slot *slot; (slot = table_next(&rules->blocks, &cursor));)
         free(table_pointer(slot->value));
     table_clear(&rules->blocks);
+    inferred_free(&rules->inferred);
     go_table_close(rules->go);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "object/object.h"
+#include "object/inferred.h"
 #include "object/stack_copy.h"
 #include "tables.h"
 
@@ -24,6 +24,7 @@ struct rules {
     struct table blocks;
     struct go_table *go;
     bool looked_for_go;
+    struct inferred inferred;
 };
 
 bool rulebook_init(struct rulebook *book);
@@ -32,6 +33,8 @@ void rulebook_free(struct rulebook *book);
 
 /* A block with one rule throughout, for the caller to free. */
 struct rule_block *rule_block_of(struct rulebook *book, struct unwind_rule rule);
+/* A block from the number of each byte's rule, likewise. */
+struct rule_block *rule_block_from(const uint16_t numbers[BLOCK_BYTES]);
 const struct unwind_rule *rule_block_find(const struct rule_block *block, const struct rulebook *book,
                                           uint64_t address);
 

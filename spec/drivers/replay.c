@@ -52,7 +52,11 @@ static void follow_calls(pid_t pid, uint64_t last_pc, uint64_t last_sp)
     uint64_t link = UW_CALL_PUSH ? 0 : regs[UW_AUX];
     if (UW_CALL_PUSH && regs[UW_SP] == last_sp - 8)
         link = (uint64_t)ptrace(PTRACE_PEEKDATA, pid, regs[UW_SP], NULL);
-    if (depth && regs[UW_PC] == shadow[depth - 1].pc && regs[UW_SP] == shadow[depth - 1].sp) {
+    /* Not every frame is left by a return: musl's loader drops its own, and jumps. */
+    while (depth && regs[UW_SP] >= shadow[depth - 1].sp + !UW_CALL_PUSH)
+        depth--;
+    if (depth && !UW_CALL_PUSH && regs[UW_PC] == shadow[depth - 1].pc &&
+        regs[UW_SP] == shadow[depth - 1].sp) {
         depth--;
     } else if (link - last_pc - 2 <= (UW_CALL_PUSH ? 6 : 2) && regs[UW_PC] != link &&
                depth < MAX_USER_FRAMES) {

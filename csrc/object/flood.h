@@ -1,0 +1,32 @@
+/*
+ * Works out the frame at each instruction of code that has no unwind tables. A frame is assumed at a place
+ * where a function or a switch's case may begin, and carried along every path from there. It is kept only if
+ * the code bears it out: each return finds the stack as it was at the entry, and paths that meet agree.
+ */
+#pragma once
+
+#include "base/vector.h"
+#include "object/shape.h"
+
+typedef VECTOR(uint64_t) address_list;
+
+struct flood_input {
+    const uint8_t *code;
+    uint64_t address;
+    uint32_t size;
+    const address_list *functions; /* where symbols say that some begin, sorted */
+    bool is_aligned;               /* the stack is, at each call, as the calling convention asks */
+    uint64_t root;                 /* where the program begins, or 0 */
+};
+
+/* It lasts until the next. */
+struct shape_row {
+    uint64_t address;
+    struct shape shape;
+    bool is_known;
+};
+
+typedef VECTOR(struct shape_row) shape_rows;
+
+/* Appends rows, of which the last is the unknown that follows the code. False when memory runs out. */
+bool flood(const struct flood_input *input, shape_rows *rows);

@@ -1,0 +1,24 @@
+/* A stretch of code as a list of instructions, and how each can be reached. */
+#pragma once
+
+#include "object/flood.h"
+
+#define NO_STEP UINT32_MAX
+
+struct step {
+    struct effect effect;
+    uint32_t offset;
+    uint32_t target; /* the step that it calls or jumps to, or NO_STEP */
+    bool is_entry;   /* a function certainly begins here */
+    bool is_jumped_to;
+    bool is_fallen_into; /* from other than a call or padding */
+    /* The rest is the flood's. */
+    uint32_t piece; /* 0 until it is reached */
+    struct shape shape;
+};
+
+typedef VECTOR(struct step) step_list;
+
+/* Bytes that are no instruction become traps. False when memory runs out. */
+bool sweep(const struct flood_input *input, step_list *steps);
+uint32_t sweep_step_at(const struct flood_input *input, const step_list *steps, uint64_t address);
