@@ -27,7 +27,8 @@ enum walk_status {
     STATUS_NO_FRAME_POINTER,
     STATUS_UNSUPPORTED_ABI,
     STATUS_COUNT,
-    STATUS_WALKING = STATUS_COUNT, /* it has not */
+    STATUS_ZERO_RETURN = STATUS_COUNT, /* exact rules led to a zero, which user space is yet to judge */
+    STATUS_WALKING,                    /* it has not */
 };
 
 enum rule_kind {
@@ -42,6 +43,8 @@ enum rule_flag {
     CFA_INDIRECT = 1 << 0, /* the CFA is stored at that place, less `addend` */
     CFA_IN_PLT = 1 << 1,   /* it is a word further from byte `addend` of each 16 on */
     RA_IN_REGISTER = 1 << 2,
+    IS_PLANTED =
+        1 << 3, /* of RULE_ASK: as a return address, this is no frame but the end of a fiber's stack */
 };
 
 /* Where the caller's value of a register is. */

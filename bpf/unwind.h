@@ -34,7 +34,7 @@ UNWIND_INLINE int unwind_return(struct unwind_state *state, __u64 sp, __u64 ra)
     }
     /* Only a rule can say that a frame is the root: a wrong one finds a zero all too easily. */
     if (!ra)
-        return STATUS_BAD_FRAME;
+        return state->guessed ? STATUS_BAD_FRAME : STATUS_ZERO_RETURN;
     state->regs[UW_SP] = sp;
     state->regs[UW_PC] = ra;
     state->known = (state->known & (UW_BIT(UW_FP) | UW_BIT(UW_AUX))) | UW_BIT(UW_SP) | UW_BIT(UW_PC);

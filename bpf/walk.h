@@ -90,6 +90,10 @@ __noinline int walk_frame(struct scratch *work)
     if (settings.lua && work->info.vm.layout.version == VM_LUAJIT &&
         defies_rule(work, entry->rule.kind == RULE_FRAME_POINTER && entry->rule.status == STATUS_JIT_CODE))
         return 1;
+    if (entry->rule.flags & IS_PLANTED && !work->state.interrupted) {
+        work->record.status = STATUS_COMPLETE;
+        return 1;
+    }
     if (entry->rule.kind == RULE_ASK || !push_word(work, address))
         return 1;
     if (settings.lua && address - work->info.vm.interpreter < work->info.vm.interpreter_size)

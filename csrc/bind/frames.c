@@ -112,9 +112,9 @@ void bind_push_kernel_frames(lua_State *L, struct symbolizer *symbolizer, uint64
 }
 
 void bind_push_jit_frames(lua_State *L, struct symbolizer *symbolizer, struct jit_source *source,
-                          uint64_t address, uint32_t version)
+                          uint64_t address, uint64_t place)
 {
     struct named_address named;
-    symbolizer_name_jit(symbolizer, source, address, version, bind_begin(&named, "jit", address, NULL));
+    symbolizer_name_jit(symbolizer, source, address, place, bind_begin(&named, "jit", address, NULL));
     bind_push_frames(L, &named);
 }

@@ -13,4 +13,4 @@ void bind_push_native_frames(lua_State *L, struct symbolizer *symbolizer, struct
                              uint64_t address);
 void bind_push_kernel_frames(lua_State *L, struct symbolizer *symbolizer, uint64_t address);
 void bind_push_jit_frames(lua_State *L, struct symbolizer *symbolizer, struct jit_source *source,
-                          uint64_t address, uint32_t version);
+                          uint64_t address, uint64_t place);

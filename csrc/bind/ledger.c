@@ -168,7 +168,7 @@ static void push_frames(lua_State *L, struct symbolizer *symbolizer, const struc
     else if (image && image->kind == IMAGE_ELF)
         bind_push_native_frames(L, symbolizer, image->rules.object, frame->address);
     else if (image && image->kind == IMAGE_GENERATED)
-        bind_push_jit_frames(L, symbolizer, image->names, frame->address, (uint32_t)frame->detail);
+        bind_push_jit_frames(L, symbolizer, image->names, frame->address, frame->detail);
     else if (image && image->kind == IMAGE_LUA)
         push_lua_frame(L, frame);
     else

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "bind/naming.h"
+#include "process/copies.h"
 
 #define NAMER "prof.namer"
 #define ELF_FILE "prof.elf"
@@ -213,6 +214,33 @@ static int link_target(lua_State *L)
     return length > 0;
 }
 
+/* core.live_thread(pid) -> the id under which /proc shows the process's memory, root and program */
+static int find_live_thread(lua_State *L)
+{
+    pid_t pid = (pid_t)luaL_checkinteger(L, 1), thread = live_thread(pid);
+    lua_pushinteger(L, thread ? thread : pid);
+    return 1;
+}
+
+/* elf:copied(pid, start, offset, from, to) -> the bias and bounds of the file's code, if the process, which
+ * maps `offset` of the file at `start`, has a copy of it between `from` and `to` */
+static int find_copy(lua_State *L)
+{
+    const struct object *object = check_open(L, 1, ELF_FILE);
+    struct reader reader = {.pid = (pid_t)luaL_checkinteger(L, 2)};
+    struct address_range range = {check_address(L, 5), check_address(L, 6)};
+    uint64_t bias;
+    if (!copy_find_bias(object, check_address(L, 3), check_address(L, 4), range, &bias))
+        return 0;
+    range = copy_overlap(object, bias, range);
+    if (!copy_matches(&reader, object, bias, range, range.start))
+        return 0;
+    lua_pushinteger(L, (lua_Integer)bias);
+    lua_pushinteger(L, (lua_Integer)range.start);
+    lua_pushinteger(L, (lua_Integer)range.end);
+    return 3;
+}
+
 static int open_jit(lua_State *L)
 {
     pid_t pid = (pid_t)luaL_checkinteger(L, 1);
@@ -247,13 +275,14 @@ void bind_open_symbolizer(lua_State *L)
         {"frames", frames},         {"listing", bind_listing}, {"jit", jit_frames}, {"elf", find_elf},
         {"address_of", address_of}, {"resident", resident},    {NULL, NULL},
     };
-    static const luaL_Reg elf[] = {{"describe", describe_elf}, {NULL, NULL}};
+    static const luaL_Reg elf[] = {{"describe", describe_elf}, {"copied", find_copy}, {NULL, NULL}};
     static const luaL_Reg jit[] = {{"add_dump", add_dump}, {"version", jit_version}, {NULL, NULL}};
     static const luaL_Reg functions[] = {
         {"namer", new_namer},
         {"elf", open_elf},
         {"jit", open_jit},
         {"link_target", link_target},
+        {"live_thread", find_live_thread},
         {"addresses", bind_parse_addresses},
         {"read_input", bind_read_input},
         {NULL, NULL},

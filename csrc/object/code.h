@@ -34,6 +34,11 @@ bool code_decode(const uint8_t *code, struct instruction *instruction);
 bool code_ends_with_call(const uint8_t *end);
 /* Whether this is how a program's first instruction looks. */
 bool code_is_entry(const uint8_t *code);
+/*
+ * Whether this is where makecontext or boost.context has a fiber's function return to. There are
+ * MAX_INSTRUCTION_SIZE bytes before it, and twice that from it on.
+ */
+bool code_is_fiber_exit(const uint8_t *code);
 /* Whether some function in these bytes sets up a frame pointer. */
 bool code_has_frame_pointers(const uint8_t *code, size_t size);
 /* Whether that is the rule in these bytes, as far as can be told without decoding them. */

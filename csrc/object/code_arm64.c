@@ -81,6 +81,17 @@ bool code_is_entry(const uint8_t *code)
     return word_at(code) == 0xd280001d || word_at(code + 4) == 0xd280001d;
 }
 
+bool code_is_fiber_exit(const uint8_t *code)
+{
+    const uint8_t *at = code + ((word_at(code) & 0xfffff01f) == 0xd503201f ? 4 : 0); /* a landing pad */
+    /* mov x0, x19; cbnz or cbz x0; b */
+    bool is_glibc = word_at(at) == 0xaa1303e0 && (word_at(at + 4) & 0xfe00001f) == 0xb4000000 &&
+                    (word_at(at + 8) & 0x7c000000) == 0x14000000;
+    /* ret, and then mov x0, #0; bl _exit */
+    bool is_boost = word_at(code - 4) == 0xd65f03c0 && word_at(at) == 0xd2800000 && is_call(word_at(at + 4));
+    return (is_glibc || is_boost) && !code_ends_with_call(code);
+}
+
 bool code_has_frame_pointers(const uint8_t *code, size_t size)
 {
     for (size_t at = 0; at + 4 <= size; at += 4) {

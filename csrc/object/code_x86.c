@@ -134,6 +134,18 @@ bool code_is_entry(const uint8_t *code)
     return memcmp(code, "\x48\x89\xe7", 3) == 0 || memcmp(code + (code[0] == 0x48), "\x31\xed", 2) == 0;
 }
 
+bool code_is_fiber_exit(const uint8_t *code)
+{
+    const uint8_t *at = code + (memcmp(code, endbr64, sizeof endbr64) == 0 ? sizeof endbr64 : 0);
+    if (at[0] != 0x48)
+        return false;
+    /* mov %rbx,%rsp; mov (%rsp),%rdi; test %rdi,%rdi */
+    bool is_glibc = memcmp(at, "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff", 10) == 0;
+    /* xor %rdi,%rdi; call _exit; hlt */
+    bool is_boost = memcmp(at, "\x48\x31\xff\xe8", 4) == 0 && at[8] == 0xf4;
+    return (is_glibc || is_boost) && !code_ends_with_call(code);
+}
+
 bool code_has_frame_pointers(const uint8_t *code, size_t size)
 {
     return memmem(code, size, "\x55\x48\x89\xe5", 4) || memmem(code, size, "\x55\x48\x8b\xec", 4);

@@ -11,7 +11,7 @@ bool rulebook_init(struct rulebook *book)
 
 uint16_t rulebook_number(struct rulebook *book, struct unwind_rule rule)
 {
-    if (rule.kind == RULE_ASK)
+    if (rule.kind == RULE_ASK && !rule.flags)
         return 0;
     uint64_t key = hash_bytes(0, &rule, sizeof rule), number = table_get(&book->numbers, key);
     if (!number && book->rules.count < MAX_RULES && vector_push(&book->rules, rule)) {

@@ -14,6 +14,7 @@
 #define MAX_TAIL_GAP 32
 
 static const struct unwind_rule ask = {.kind = RULE_ASK};
+static const struct unwind_rule planted = {.kind = RULE_ASK, .flags = IS_PLANTED};
 static const struct unwind_rule signal_frame = {.kind = RULE_SIGNAL};
 static const struct unwind_rule root = {.kind = RULE_STOP, .status = STATUS_COMPLETE};
 static const struct unwind_rule unsupported = {.kind = RULE_STOP, .status = STATUS_UNSUPPORTED_RULE};
@@ -159,6 +160,25 @@ static void paint_gap(struct canvas *canvas, struct rules *rules, const struct f
         paint_sigreturn(canvas, object, start, end);
 }
 
+/* A return address stands for the byte before it, so the one that matters here may be the next block's first.
+ */
+static void paint_fiber_exits(struct canvas *canvas, const struct object *object)
+{
+    uint8_t code[BLOCK_BYTES + 4ULL * MAX_INSTRUCTION_SIZE] = {0}, *block = code + MAX_INSTRUCTION_SIZE;
+    for (size_t i = 0; i < object->segments.count; i++) {
+        const struct segment *text = &object->segments.items[i];
+        uint64_t from = larger(text->address, canvas->start - smaller(canvas->start, MAX_INSTRUCTION_SIZE));
+        uint64_t to = canvas->start + BLOCK_BYTES + 3ULL * MAX_INSTRUCTION_SIZE;
+        if (text->executable && from < to && from - text->address < text->size)
+            object_read(object, from, block + (int64_t)(from - canvas->start), to - from);
+    }
+    size_t step = UW_CALL_PUSH ? 1 : 4;
+    for (size_t at = step; at <= BLOCK_BYTES; at += step) {
+        if (code_is_fiber_exit(block + at))
+            paint(canvas, canvas->start + at - 1, canvas->start + at, planted);
+    }
+}
+
 static void paint_block(struct canvas *canvas, struct rules *rules)
 {
     uint64_t end = canvas->start + BLOCK_BYTES;
@@ -182,6 +202,7 @@ static void paint_block(struct canvas *canvas, struct rules *rules)
         fde_free(&fde);
         at = fde.end > at ? fde.end : end;
     }
+    paint_fiber_exits(canvas, rules->object);
     if (rules->go)
         go_rules_paint(rules->go, canvas->start, end, paint, canvas);
 }
@@ -279,6 +300,7 @@ void rules_free(struct rules *rules)
     for (struct table_slot *slot; (slot = table_next(&rules->blocks, &cursor));)
         free(table_pointer(slot->value));
     table_clear(&rules->blocks);
+    table_clear(&rules->ways_out);
     inferred_free(&rules->inferred);
     go_table_close(rules->go);
 }

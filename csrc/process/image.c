@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "process/memory.h"
 
 /* Short processes come back, and should find their rules compiled. */
 #define KEEP_UNUSED_NS (30 * NS_PER_SECOND)
@@ -85,18 +86,29 @@ static bool is_same_place(const char *one, const char *other)
     return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
-/* The root of the first viewer that is alive, or -1 if it sees what we see. */
-static int open_root(const pid_t *viewers)
+/* Gives a task's root, or -1 if it sees what we see. False if it has gone, or hides that from us. */
+static bool open_root_of(pid_t task, int *root)
 {
-    for (; *viewers; viewers++) {
-        char root[64], mounts[64];
-        snprintf(root, sizeof root, "/proc/%d/root", *viewers);
-        snprintf(mounts, sizeof mounts, "/proc/%d/ns/mnt", *viewers);
-        if (is_same_place(root, "/") && is_same_place(mounts, "/proc/thread-self/ns/mnt"))
-            return -1;
-        int fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (fd >= 0)
-            return fd;
+    char path[64], mounts[64];
+    snprintf(path, sizeof path, "/proc/%d/root", task);
+    snprintf(mounts, sizeof mounts, "/proc/%d/ns/mnt", task);
+    *root = -1;
+    return (is_same_place(path, "/") && is_same_place(mounts, "/proc/thread-self/ns/mnt")) ||
+           (*root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC)) >= 0;
+}
+
+/* The root of the first viewer that is alive. `task` is left a live thread of the process, if it has one. */
+static int open_root(const struct viewers *viewers, pid_t *task)
+{
+    int root;
+    *task = viewers->thread;
+    if (open_root_of(*task, &root))
+        return root;
+    for (size_t i = 0; i < MAX_VIEWERS && viewers->line[i]; i++) {
+        pid_t thread = live_thread(viewers->line[i]);
+        *task = thread && !i ? thread : *task;
+        if (thread && open_root_of(thread, &root))
+            return root;
     }
     return -1;
 }
@@ -114,7 +126,7 @@ static int open_mapped(const struct mapped *mapped, const char *path, pid_t task
     return fd < 0 ? open_if_mapped(-1, link, mapped) : fd;
 }
 
-static struct image *open_image(const struct mapped *mapped, const pid_t *viewers)
+static struct image *open_image(const struct mapped *mapped, const struct viewers *viewers)
 {
     static const char deleted[] = " (deleted)";
     struct image *image = image_new(IMAGE_UNREADABLE, mapped->path);
@@ -125,7 +137,8 @@ static struct image *open_image(const struct mapped *mapped, const pid_t *viewer
         image->path[length - tail] = '\0';
     struct error error = {0};
     if (mapped->inode) {
-        int root = open_root(viewers), fd = open_mapped(mapped, image->path, viewers[0], root);
+        pid_t task;
+        int root = open_root(viewers, &task), fd = open_mapped(mapped, image->path, task, root);
         if (fd >= 0)
             image->rules.object = object_from_fd(fd, root, image->path, &error);
         else
@@ -141,7 +154,7 @@ static struct image *open_image(const struct mapped *mapped, const pid_t *viewer
     return image;
 }
 
-static bool is_anonymous(const struct mapped *mapped)
+bool mapped_is_anonymous(const struct mapped *mapped)
 {
     static const char *const prefixes[] = {"//anon",    "[anon", "[heap]",        "[stack",
                                            "/dev/zero", "/SYSV", "/anon_hugepage"};
@@ -163,10 +176,10 @@ static bool is_current(const struct image *image, const struct mapped *mapped)
            memcmp(&identity, &object->identity, sizeof identity) == 0 && is_mapped_file(object->fd, mapped);
 }
 
-struct image *images_get(struct images *images, const struct mapped *mapped, const pid_t *viewers,
+struct image *images_get(struct images *images, const struct mapped *mapped, const struct viewers *viewers,
                          uint64_t now)
 {
-    if (is_anonymous(mapped))
+    if (mapped_is_anonymous(mapped))
         return NULL;
     uint64_t key = mapped->inode ? hash_mix(hash_mix(0, mapped->device), mapped->inode)
                                  : hash_bytes(!(mapped->start >> 32), mapped->path, strlen(mapped->path));

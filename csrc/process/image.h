@@ -30,21 +30,25 @@ struct image {
     uint64_t last_mapped;
 };
 
+/* Those who may see a file by its path: the thread that mapped it, its process, and that one's ancestors. */
+struct viewers {
+    pid_t thread, line[MAX_VIEWERS];
+};
+
 /* The files that have been opened, by identity, so that processes share their rules. */
 struct images {
     struct table by_identity;
 };
+
+bool mapped_is_anonymous(const struct mapped *mapped);
 
 struct image *image_new(enum image_kind kind, const char *path);
 struct image *image_ref(struct image *image);
 /* Takes NULL too. Safe from any thread. */
 void image_unref(struct image *image);
 
-/*
- * The image of a mapping, borrowed; NULL if it is generated code or memory has run out. `viewers` are the
- * task that mapped it and then its ancestors, ended by 0: one of those may still see the file by its path.
- */
-struct image *images_get(struct images *images, const struct mapped *mapped, const pid_t *viewers,
+/* The image of a mapping, borrowed; NULL if it is generated code or memory has run out. */
+struct image *images_get(struct images *images, const struct mapped *mapped, const struct viewers *viewers,
                          uint64_t now);
 /* Closes the files that nothing has used for a while. */
 void images_sweep(struct images *images, uint64_t now);

@@ -5,7 +5,10 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "process/copies.h"
 #include "process/snapshot.h"
+
+#define MAX_MISMATCHES 4
 
 struct process *processes_find(const struct processes *processes, pid_t pid)
 {
@@ -17,6 +20,19 @@ void process_end_space(struct processes *processes, struct process *process)
     processes->observer.space_ends(processes->observer.context, process);
     process->space = 0;
     table_clear(&process->taught);
+    table_clear(&process->examined);
+}
+
+static void mapping_ref(const struct mapping *mapping)
+{
+    image_ref(mapping->image);
+    image_ref(mapping->original.image);
+}
+
+static void mapping_unref(const struct mapping *mapping)
+{
+    image_unref(mapping->image);
+    image_unref(mapping->original.image);
 }
 
 static void process_free(struct processes *processes, struct process *process)
@@ -25,7 +41,7 @@ static void process_free(struct processes *processes, struct process *process)
         return;
     process_end_space(processes, process);
     for (size_t i = 0; i < process->mappings.count; i++)
-        image_unref(process->mappings.items[i].image);
+        mapping_unref(&process->mappings.items[i]);
     size_t cursor = 0;
     for (struct table_slot *slot; (slot = table_next(&process->threads, &cursor));)
         free(table_pointer(slot->value));
@@ -45,7 +61,8 @@ struct process *processes_add(struct processes *processes, pid_t pid)
         return NULL;
     }
     process_free(processes, earlier);
-    process->pid = pid;
+    process->pid = process->reader.pid = pid;
+    process->owner = processes;
     process->version = ++processes->last_version;
     return process;
 }
@@ -91,7 +108,7 @@ void processes_fork(struct processes *processes, pid_t parent, pid_t parent_tid,
     process->parent = parent;
     for (size_t i = 0; i < from->mappings.count; i++) {
         process->mappings.items[process->mappings.count++] = from->mappings.items[i];
-        image_ref(from->mappings.items[i].image);
+        mapping_ref(&from->mappings.items[i]);
     }
 }
 
@@ -114,6 +131,8 @@ void processes_exit(struct processes *processes, pid_t pid, pid_t tid, uint64_t 
     if (!process)
         return;
     process->exit_time = time;
+    if (process->reader.thread == tid) /* its number may go to a stranger */
+        process->reader.thread = 0;
     /* A per-CPU event samples the rest of the exit too, so the main thread keeps its name to the end. */
     if (tid != pid) {
         free(table_pointer(table_get(&process->threads, (uint64_t)tid)));
@@ -162,6 +181,15 @@ static uint64_t bias_of(const struct image *image, const struct mapped *mapped)
     return bias;
 }
 
+/* Anonymous memory that takes the place of a file's code may be filled with the same. */
+static struct original original_of(const struct mapping *mapping)
+{
+    bool is_file = mapping->image && mapping->image->kind == IMAGE_ELF;
+    const struct original *earlier = &mapping->original;
+    return is_file ? (struct original){mapping->image, .bias = mapping->bias}
+                   : (struct original){earlier->image, earlier->bias, earlier->mismatches, false};
+}
+
 /* Puts a mapping in, over whatever it overlaps. */
 static void insert(struct processes *processes, struct process *process, struct mapping added)
 {
@@ -171,7 +199,10 @@ static void insert(struct processes *processes, struct process *process, struct 
     size_t first = first_after(process, added.start), last = first, count = 0;
     bool replaces = false;
     for (; last < process->mappings.count && all[last].start < added.end; last++) {
-        replaces |= all[last].image != added.image || all[last].bias != added.bias;
+        replaces |= all[last].image != added.image || all[last].bias != added.bias ||
+                    all[last].has_own_rules || all[last].original.is_compared;
+        if (!added.image && !added.original.image)
+            added.original = original_of(&all[last]);
         added.since = all[last].since > added.since ? all[last].since : added.since;
     }
     if (!replaces && last == first + 1 && all[first].start <= added.start && added.end <= all[first].end)
@@ -190,29 +221,100 @@ static void insert(struct processes *processes, struct process *process, struct 
         parts[count++].start = added.end;
     }
     for (size_t i = 0; i < count; i++)
-        image_ref(parts[i].image);
+        mapping_ref(&parts[i]);
     for (size_t i = first; i < last; i++)
-        image_unref(all[i].image);
+        mapping_unref(&all[i]);
     memmove(all + first + count, all + last, (process->mappings.count - last) * sizeof *all);
     memcpy(all + first, parts, count * sizeof *all);
     process->mappings.count += count - (last - first);
     process->version = ++processes->last_version;
 }
 
+static struct image *image_of(struct process *process, pid_t tid, const struct mapped *mapped)
+{
+    struct viewers viewers = {tid, {process->pid, process->parent}};
+    for (size_t i = 2; i < MAX_VIEWERS; i++) {
+        const struct process *viewer = processes_find(process->owner, viewers.line[i - 1]);
+        viewers.line[i] = viewer ? viewer->parent : 0;
+    }
+    return images_get(&process->owner->images, mapped, &viewers, clock_ns(CLOCK_MONOTONIC));
+}
+
 void process_map(struct processes *processes, struct process *process, pid_t tid, const struct mapped *mapped)
 {
     if (mapped->start >= mapped->end)
         return;
-    pid_t viewers[MAX_VIEWERS + 1] = {tid};
-    viewers[1] = process->parent;
-    for (size_t i = 2; i < MAX_VIEWERS; i++) {
-        const struct process *viewer = processes_find(processes, viewers[i - 1]);
-        viewers[i] = viewer ? viewer->parent : 0;
-    }
-    struct image *image = images_get(&processes->images, mapped, viewers, clock_ns(CLOCK_MONOTONIC));
+    struct image *image = image_of(process, tid, mapped);
     insert(processes, process,
-           (struct mapping){mapped->start, mapped->end, bias_of(image, mapped), image, 0});
+           (struct mapping){mapped->start, mapped->end, bias_of(image, mapped), .image = image});
     processes->observer.mapped(processes->observer.context, process, mapped, image);
+}
+
+static struct mapping *changeable_at(struct process *process, uint64_t address)
+{
+    return process_mapping_at(process, address) ? &process->mappings.items[first_after(process, address)]
+                                                : NULL;
+}
+
+void process_note_rules(struct process *process, uint64_t address)
+{
+    struct mapping *mapping = changeable_at(process, address);
+    if (mapping)
+        mapping->has_own_rules = true;
+}
+
+void process_suspect_copy(struct process *process, pid_t tid, uint64_t address,
+                          const struct mapped *neighbour)
+{
+    struct mapping *mapping = changeable_at(process, address);
+    if (!mapping || mapping->image || mapping->original.image)
+        return;
+    struct image *image = image_of(process, tid, neighbour);
+    uint64_t bias;
+    if (image && image->kind == IMAGE_ELF &&
+        copy_find_bias(image->rules.object, neighbour->start, neighbour->offset,
+                       (struct address_range){mapping->start, mapping->end}, &bias))
+        mapping->original = (struct original){image_ref(image), .bias = bias};
+}
+
+const struct mapping *process_code_at(struct process *process, uint64_t address)
+{
+    struct mapping *mapping = changeable_at(process, address);
+    if (!mapping || !mapping->original.image || mapping->original.is_compared)
+        return mapping;
+    struct original original = mapping->original;
+    const struct object *object = original.image->rules.object;
+    struct address_range range =
+        copy_overlap(object, original.bias, (struct address_range){mapping->start, mapping->end});
+    if (address < range.start || address >= range.end)
+        return mapping;
+    bool matches = copy_matches(&process->reader, object, original.bias, range, address);
+    if (!matches && ++mapping->original.mismatches < MAX_MISMATCHES) {
+        mapping->original.is_compared = process->has_loose_ends = true;
+        return mapping;
+    }
+    mapping->original = (struct original){0};
+    /* Whole blocks, since each has one set of rules. */
+    range = (struct address_range){range.start & ~(BLOCK_BYTES - 1),
+                                   (range.end + BLOCK_BYTES - 1) & ~(BLOCK_BYTES - 1)};
+    if (matches)
+        insert(process->owner, process,
+               (struct mapping){range.start, range.end, original.bias, .image = original.image});
+    image_unref(original.image);
+    return process_mapping_at(process, address);
+}
+
+/* Tries again what may have failed only for the moment. */
+static void tie_loose_ends(struct process *process)
+{
+    process->has_loose_ends = false;
+    for (size_t i = 0; i < process->mappings.count; i++) {
+        struct mapping *mapping = &process->mappings.items[i];
+        if (mapping->original.is_compared) {
+            mapping->original.is_compared = false;
+            process_end_space(process->owner, process);
+        }
+    }
 }
 
 void processes_sweep(struct processes *processes, uint64_t time)
@@ -221,6 +323,8 @@ void processes_sweep(struct processes *processes, uint64_t time)
     size_t cursor = 0;
     for (struct table_slot *slot; (slot = table_next(&processes->by_pid, &cursor));) {
         struct process *process = table_pointer(slot->value);
+        if (process->has_loose_ends)
+            tie_loose_ends(process);
         if (!process->exit_time || process->exit_time >= time)
             continue;
         if (kill(process->pid, 0) < 0 && errno == ESRCH && !vector_push(&gone, process->pid))

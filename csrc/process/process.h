@@ -2,12 +2,21 @@
 #pragma once
 
 #include "process/image.h"
+#include "process/memory.h"
 
 struct mapping {
     uint64_t start, end;
     uint64_t bias;       /* an address here, less this, is a file address */
     struct image *image; /* NULL for generated code */
     uint32_t since;      /* if it took the place of other code: the first space that has it */
+    bool has_own_rules;  /* it is generated code, and rules have been made from what it holds */
+    /* Of anonymous code: a file whose own code belongs here, until a sample finds the two to be the same. */
+    struct original {
+        struct image *image;
+        uint64_t bias;
+        uint8_t mismatches; /* the copying may have been under way */
+        bool is_compared;
+    } original;
 };
 
 struct thread {
@@ -18,14 +27,18 @@ struct thread {
 
 struct process {
     pid_t pid, parent;
+    struct processes *owner;
+    struct reader reader;
+    struct table examined; /* the walker's rules for blocks of generated code, until code is replaced */
     VECTOR(struct mapping) mappings; /* sorted */
     struct table threads;
     struct image *generated; /* NULL until it has such code */
     uint64_t version;        /* unique, and new with each change of mappings */
     uint64_t exit_time;      /* of the last thread that exited */
     bool is_gone;
-    bool awaits_exec; /* a launched command that is still a copy of the profiler */
-    void *runtime;    /* what is known of its Lua VM; NULL if it has none */
+    bool has_loose_ends; /* something is to be tried again at the next sweep */
+    bool awaits_exec;    /* a launched command that is still a copy of the profiler */
+    void *runtime;       /* what is known of its Lua VM; NULL if it has none */
     void (*release_runtime)(void *runtime);
     /* What the BPF back end has told the kernel. The space is 0 if nothing. */
     uint32_t space;
@@ -65,8 +78,15 @@ void processes_exec(struct processes *processes, pid_t pid);
 void processes_exit(struct processes *processes, pid_t pid, pid_t tid, uint64_t time);
 void process_map(struct processes *processes, struct process *process, pid_t tid,
                  const struct mapped *mapped);
+/* Notes that anonymous code may be a copy of the file of `neighbour`, which is any mapping near it. */
+void process_suspect_copy(struct process *process, pid_t tid, uint64_t address,
+                          const struct mapped *neighbour);
+/* Notes that rules depend on what the generated code at an address holds now. */
+void process_note_rules(struct process *process, uint64_t address);
 void process_end_space(struct processes *processes, struct process *process);
 
 /* Adds the thread if it is new. NULL only when memory runs out. */
 struct thread *process_thread(struct process *process, pid_t tid);
 const struct mapping *process_mapping_at(const struct process *process, uint64_t address);
+/* The same for an address that has run, whose mapping may now turn out to be a copy of a file. */
+const struct mapping *process_code_at(struct process *process, uint64_t address);

@@ -10,6 +10,8 @@
 #include "base/file.h"
 
 #define MAX_MAPS_SIZE (256 << 20)
+#define MAX_STAND_INS 8
+#define MAX_SEGMENT_GAP (4 << 20) /* left by aligning them to huge pages */
 
 /* Reads a number and the character that must follow it. */
 static bool read_field(const char **at, int base, char separator, uint64_t *value)
@@ -21,13 +23,15 @@ static bool read_field(const char **at, int base, char separator, uint64_t *valu
     return sound;
 }
 
-bool maps_parse_line(const char *line, struct mapped *mapped)
+/* `access` is left at the four letters of its permissions. */
+static bool parse_line(const char *line, struct mapped *mapped, const char **access)
 {
     uint64_t major, minor;
     *mapped = (struct mapped){0};
     if (!read_field(&line, 16, '-', &mapped->start) || !read_field(&line, 16, ' ', &mapped->end) ||
-        strnlen(line, 5) < 5 || line[2] != 'x')
+        strnlen(line, 5) < 5)
         return false;
+    *access = line;
     line += 5;
     if (!read_field(&line, 16, ' ', &mapped->offset) || !read_field(&line, 16, ':', &major) ||
         !read_field(&line, 16, ' ', &minor) || !read_field(&line, 10, ' ', &mapped->inode))
@@ -37,11 +41,28 @@ bool maps_parse_line(const char *line, struct mapped *mapped)
     return true;
 }
 
+bool maps_parse_line(const char *line, struct mapped *mapped)
+{
+    const char *access;
+    return parse_line(line, mapped, &access) && access[2] == 'x';
+}
+
 static char *read_task_file(pid_t tid, const char *name, size_t limit)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", tid, name);
     return file_read_all(path, limit, NULL);
+}
+
+/* A loader maps privately. Merely to open a database that we share with our host would drop its locks. */
+static bool may_be_program(const struct mapped *mapped, const char *access)
+{
+    return mapped->inode && access[3] == 'p' && !mapped_is_anonymous(mapped);
+}
+
+static bool is_near(uint64_t end, uint64_t start)
+{
+    return end && start - end <= MAX_SEGMENT_GAP;
 }
 
 /* Returns how many lines there were, or -1. */
@@ -53,14 +74,32 @@ static int apply_maps(struct processes *processes, struct process *process, pid_
     char link[64], root[PATH_MAX];
     snprintf(link, sizeof link, "/proc/%d/root", tid);
     ssize_t length = text ? readlink(link, root, sizeof root) : 0;
+    /* The rest of a file stays mapped around its copied code, though none of that need be executable. */
+    struct mapped file = {0};
+    address_list waiting = {0}; /* the anonymous code since that file */
     for (char *line; (line = strsep(&rest, "\n")) && *line; lines++) {
         struct mapped mapped;
-        if (!maps_parse_line(line, &mapped))
+        const char *access;
+        if (!parse_line(line, &mapped, &access))
             continue;
         if (length > 1 && strncmp(mapped.path, root, (size_t)length) == 0 && mapped.path[length] == '/')
             mapped.path += length;
-        process_map(processes, process, tid, &mapped);
+        if (access[2] == 'x')
+            process_map(processes, process, tid, &mapped);
+        const struct mapping *mapping = process_mapping_at(process, mapped.start);
+        if (access[2] == 'x' && mapping && !mapping->image) {
+            if (is_near(file.end, mapped.start))
+                process_suspect_copy(process, tid, mapped.start, &file);
+            (void)vector_push(&waiting, mapped.start);
+        } else if (may_be_program(&mapped, access)) {
+            for (file = mapped; waiting.count;) {
+                mapping = process_mapping_at(process, waiting.items[--waiting.count]);
+                if (mapping && is_near(mapping->end, file.start))
+                    process_suspect_copy(process, tid, mapping->start, &file);
+            }
+        }
     }
+    free(waiting.items);
     free(text);
     return lines;
 }
@@ -71,14 +110,14 @@ int process_snapshot(struct processes *processes, struct process *process)
     if (lines > 0)
         return 0;
     int failure = lines < 0 ? errno : 0;
-    /* Once the main thread has exited, only the others show the address space. */
-    char path[64];
-    int_list tids = {0};
-    snprintf(path, sizeof path, "/proc/%d/task", process->pid);
-    file_list_ids(path, &tids);
-    for (size_t i = 0; i < tids.count && lines <= 0; i++)
-        lines = tids.items[i] == process->pid ? 0 : apply_maps(processes, process, tids.items[i]);
-    free(tids.items);
+    /* The thread that stands in may exit too. */
+    for (int round = 0; round < MAX_STAND_INS && lines <= 0; round++) {
+        pid_t thread = live_thread(process->pid);
+        if (!thread || thread == process->pid)
+            break;
+        lines = apply_maps(processes, process, thread);
+        failure = lines < 0 && errno != ENOENT && errno != ESRCH ? errno : failure;
+    }
     return lines > 0 ? 0 : failure;
 }
 

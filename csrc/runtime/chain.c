@@ -152,7 +152,7 @@ void chain_build(struct chain *chain, struct runtime *runtime, struct process *p
     if (!vm || !count || entries[0].kind != VM_HEADER || entries[0].pc != vm->info.layout.version)
         return;
     chain->is_collecting = entries[0].flags & VM_COLLECTING;
-    vm_memory_use(&runtime->memory, process->pid, &vm->info);
+    vm_memory_use(&runtime->memory, &process->reader, &vm->info);
     size_t section_count = sort_sections(chain, entries, count, sections);
     for (size_t i = 0; i < section_count; i++)
         add_section(chain, runtime, process, sections[i]);

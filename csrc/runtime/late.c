@@ -175,7 +175,7 @@ size_t late_read(struct runtime *runtime, struct process *process, const struct 
     }
     if (!count)
         return 0;
-    vm_memory_use(&runtime->memory, process->pid, &vm->info);
+    vm_memory_use(&runtime->memory, &process->reader, &vm->info);
     vm_memory_walk(&runtime->memory, sample);
     struct vm_walk *walk = &runtime->memory.walk;
     struct clues clues = {.count = 0};

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/uio.h>
 
 #include "base/table.h"
 
@@ -18,8 +17,7 @@ static size_t read_some(struct vm_memory *memory, void *into, size_t size, uint6
         memcpy(into, image->bytes + offset, size);
         return size;
     }
-    ssize_t got = process_vm_readv(memory->pid, &(struct iovec){into, size}, 1,
-                                   &(struct iovec){table_pointer(address), size}, 1, 0);
+    ssize_t got = reader_read(memory->reader, address, into, size);
     if (got < 0)
         memory->error = errno;
     return got < 0 ? 0 : (size_t)got;
@@ -67,9 +65,9 @@ static int vm_read_stack(struct vm_walk *walk, void *into, size_t size, uint64_t
 #define VM_FUNCTION static
 #include "vm_walk.h"
 
-void vm_memory_use(struct vm_memory *memory, pid_t pid, const struct vm_info *info)
+void vm_memory_use(struct vm_memory *memory, struct reader *reader, const struct vm_info *info)
 {
-    memory->pid = pid;
+    memory->reader = reader;
     memory->error = 0;
     memory->walk.info = *info;
 }

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "object/stack_copy.h"
+#include "process/memory.h"
 #include "vm.h"
 
 #define MAX_VM_TEXT 256
@@ -11,7 +12,7 @@
 struct vm_memory {
     struct vm_walk walk; /* first, so that the walk's reads find the rest */
     struct stack_copy *stack;
-    pid_t pid;
+    struct reader *reader;
     int error; /* of the latest read that failed */
     /* Of our own process, in a signal handler: what can be read with no system call. */
     struct live_range {
@@ -22,7 +23,7 @@ struct vm_memory {
 };
 
 /* Turns to a process and its VM. */
-void vm_memory_use(struct vm_memory *memory, pid_t pid, const struct vm_info *info);
+void vm_memory_use(struct vm_memory *memory, struct reader *reader, const struct vm_info *info);
 bool vm_memory_read(struct vm_memory *memory, void *into, size_t size, uint64_t address);
 /* For the caller to free. NULL if it cannot be read. */
 void *vm_memory_copy(struct vm_memory *memory, uint64_t address, size_t size);

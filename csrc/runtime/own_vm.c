@@ -29,6 +29,7 @@ struct own_vm {
     struct listener *listener;
     atomic_bool is_described;
     struct live_range stack;
+    struct reader reader;
     struct vm_memory memory;
     /* The handler moves the heads, and the drain thread the tails. */
     _Atomic uint64_t head, tail, entry_tail, latest;
@@ -133,7 +134,7 @@ static struct live_range own_stack(void)
 /* 0 if it is not known. */
 static uint64_t heap_start(void)
 {
-    char *text = file_read_all("/proc/self/stat", 4096, NULL), *at = text ? strrchr(text, ')') : NULL;
+    char *text = file_read_all("/proc/thread-self/stat", 4096, NULL), *at = text ? strrchr(text, ')') : NULL;
     for (int field = 2; at && field < START_BRK_FIELD; field++)
         at = strchr(at + 1, ' ');
     uint64_t start = at ? strtoull(at, NULL, 10) : 0;
@@ -147,6 +148,7 @@ struct own_vm *own_vm_open(void)
     if (!own)
         return NULL;
     own->thread = gettid();
+    own->reader = (struct reader){own->thread, -1}; /* a signal handler cannot look for another */
     own->stack = own_stack();
     own->memory.own_heap.start = heap_start();
     pthread_mutex_lock(&listeners_lock);
@@ -193,7 +195,7 @@ void own_vm_describe(struct own_vm *own, const struct vm_info *info)
 {
     if (own->is_described)
         return;
-    vm_memory_use(&own->memory, own->thread, info);
+    vm_memory_use(&own->memory, &own->reader, info);
     own->is_described = true;
 }
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "object/roots.h"
 #include "runtime/weave.h"
 #include "symbolize/jit.h"
 
@@ -17,6 +18,23 @@ struct image *generated_image(struct process *process)
         process->generated->release_names = release_jit_source;
     }
     return process->generated;
+}
+
+/* Whether it has a name may be known only later, so it keeps both its address and where its region starts. */
+static struct store_frame generated_frame(struct image *image, const struct mapping *mapping,
+                                          uint64_t address, uint64_t time)
+{
+    uint32_t version = jit_source_version(image->names, address, time);
+    return (struct store_frame){image, address, jit_place(version, address, mapping->start)};
+}
+
+/* A fiber may begin on a zero. A wrong rule finds one too, but hardly under a function that never returns. */
+static enum walk_status judge_zero_return(const struct native_stack *native)
+{
+    const struct store_frame *last = native->count ? &native->frames[native->count - 1] : NULL;
+    struct image *image = last ? last->origin : NULL;
+    bool is_root = image && image->kind == IMAGE_ELF && roots_never_returns(&image->rules, last->address);
+    return is_root ? STATUS_COMPLETE : STATUS_BAD_FRAME;
 }
 
 /* Fills `frames`, leaf first, and returns how many of the user frames are true ones. */
@@ -40,8 +58,7 @@ static size_t locate(struct process *process, const struct raw_sample *sample, s
         frames[i] = (struct store_frame){mapping->image, address - mapping->bias, 0};
         if (!mapping->image) {
             struct image *image = generated_image(process);
-            frames[i] = image ? (struct store_frame){image, address,
-                                                     jit_source_version(image->names, address, head->time)}
+            frames[i] = image ? generated_frame(image, mapping, address, head->time)
                               : (struct store_frame){NULL, 0, FRAME_UNMAPPED};
             result->can_change = true;
         }
@@ -78,6 +95,8 @@ struct resolved resolve_stack(struct engine *engine, struct process *process, co
     struct ledger *ledger = engine->ledger;
     struct store_frame frames[MAX_USER_FRAMES];
     struct native_stack native = {sample->user, frames, locate(process, sample, frames, &result)};
+    if (result.status == STATUS_ZERO_RETURN)
+        result.status = judge_zero_return(&native);
     if (sample->head.runtime_count || weave_is_needed(native)) {
         push_with_lua(engine, process, sample, native, &result);
         if (engine->runtime.mode == FRAMES_LUA_ONLY && result.lua_vm)

@@ -1,12 +1,13 @@
 /* The walk in user space: of what the kernel left unfinished, and of every sample of the perf back end. */
 #pragma once
 
-#include "process/process.h"
+#include "sampler/generated.h"
 #include "sampler/sample.h"
 
 struct walker {
     struct rulebook book;
-    struct rule_block *generated, *forced, *unreadable; /* the blocks of code that has no rules of its own */
+    struct rule_block *forced, *unreadable; /* the blocks of code that has no rules of its own */
+    struct generated_rules generated;
     bool frame_pointers;
     unsigned depth;
     /* Told of each block that a walk crosses; `missed` is the one where the kernel stopped. May be NULL. */

@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "process/memory.h"
 #include "symbolize/jit_file.h"
 
 /* A version is one of these kinds, and a number: of an entry in a file, or of a moment. */
@@ -22,6 +23,7 @@ enum version_kind { LATEST, IN_MAP, IN_DUMP, AT_MOMENT };
 /* Moment 0 is before everything, so it finds the first code to be announced at an address. */
 #define FIRST_TO_APPEAR ((uint32_t)AT_MOMENT << KIND_SHIFT)
 
+#define REGION_UNIT 4096
 #define MIN_MOMENT_NS (20 * NS_PER_MS)
 #define MAX_MOMENTS (1 << 20)
 #define REOPEN_NS (10 * NS_PER_MS)
@@ -73,7 +75,7 @@ struct jit_source *jit_source_new(pid_t pid)
     if (!source)
         return NULL;
     char *status = read_proc(pid, "status"), path[64];
-    snprintf(path, sizeof path, "/proc/%d/root", pid);
+    snprintf(path, sizeof path, "/proc/%d/root", live_thread(pid));
     *source = (struct jit_source){
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .own_pid = (pid_t)last_number(status, "\nNSpid:", pid),
@@ -246,10 +248,19 @@ static const char *why_unknown(const struct jit_source *source)
     return source->refused_map ? "JIT map of another process" : "no JIT map";
 }
 
-void jit_source_name(struct jit_source *source, uint64_t address, uint32_t version, struct answer *answer,
+/* Above the version: one more than the number of pages from the region's start. */
+uint64_t jit_place(uint32_t version, uint64_t address, uint64_t region)
+{
+    uint64_t pages = address / REGION_UNIT - region / REGION_UNIT + 1;
+    return (pages > UINT32_MAX ? 0 : pages << 32) | version;
+}
+
+void jit_source_name(struct jit_source *source, uint64_t address, uint64_t place, struct answer *answer,
                      char *name, size_t size)
 {
-    answer_reset(answer, "[jit]", address, "no JIT map");
+    uint32_t version = (uint32_t)place;
+    uint64_t region = place >> 32 ? (address / REGION_UNIT + 1 - (place >> 32)) * REGION_UNIT : address;
+    answer_reset(answer, "[jit]", region, "no JIT map");
     if (!source)
         return;
     pthread_mutex_lock(&source->lock);

@@ -18,6 +18,9 @@ void jit_source_free(struct jit_source *source);
 void jit_source_add_dump(struct jit_source *source, const char *path);
 /* Tells apart the code that lived at one address at different times (CLOCK_MONOTONIC). */
 uint32_t jit_source_version(struct jit_source *source, uint64_t address, uint64_t time_ns);
-/* Resets and fills in the answer, whose name is put in `name`. */
-void jit_source_name(struct jit_source *source, uint64_t address, uint32_t version, struct answer *answer,
+/* A version together with the start of the address's region. A version by itself is a place with no region.
+ */
+uint64_t jit_place(uint32_t version, uint64_t address, uint64_t region);
+/* Resets and fills in the answer, whose name is put in `name`. Code with no name starts at its region. */
+void jit_source_name(struct jit_source *source, uint64_t address, uint64_t place, struct answer *answer,
                      char *name, size_t size);

@@ -117,9 +117,9 @@ void symbolizer_name_native(struct symbolizer *symbolizer, struct object *object
 }
 
 void symbolizer_name_jit(struct symbolizer *symbolizer, struct jit_source *source, uint64_t address,
-                         uint32_t version, struct answer *answer)
+                         uint64_t place, struct answer *answer)
 {
-    jit_source_name(source, address, version, answer, symbolizer->jit_name, sizeof symbolizer->jit_name);
+    jit_source_name(source, address, place, answer, symbolizer->jit_name, sizeof symbolizer->jit_name);
 }
 
 bool symbolizer_address_of(struct symbolizer *symbolizer, struct object *object, const char *name,

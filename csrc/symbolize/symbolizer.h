@@ -31,7 +31,7 @@ struct kernel_log *symbolizer_kernel_log(struct symbolizer *symbolizer);
 void symbolizer_name_native(struct symbolizer *symbolizer, struct object *object, uint64_t address,
                             struct answer *answer);
 void symbolizer_name_jit(struct symbolizer *symbolizer, struct jit_source *source, uint64_t address,
-                         uint32_t version, struct answer *answer);
+                         uint64_t place, struct answer *answer);
 bool symbolizer_address_of(struct symbolizer *symbolizer, struct object *object, const char *name,
                            uint64_t *address);
 /* The bytes that it holds for files. */

@@ -9,7 +9,7 @@ local ENOENT = 2
 
 ---@return string? folder
 local function mount_point()
-  return (system.read "/proc/self/mounts" or ""):match "%f[^\n\0]%S+ (%S+) cgroup2 "
+  return (system.read "/proc/thread-self/mounts" or ""):match "%f[^\n\0]%S+ (%S+) cgroup2 "
 end
 
 ---The folder of a cgroup, given either that or its path as /proc/PID/cgroup shows it.

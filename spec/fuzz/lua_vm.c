@@ -54,7 +54,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     regs[UW_PC] = data[1];
     vm->info = (struct vm_info){0, 128, *vm_layout_of(VM_LUA51 + data[0] % 4)};
     runtime->memory.image = &image;
-    vm_memory_use(&runtime->memory, 0, &vm->info);
+    vm_memory_use(&runtime->memory, NULL, &vm->info);
     vm_memory_walk(&runtime->memory, &(struct walked_stack){.regs = regs, .stack = &stack});
     name_all(runtime, vm);
     vm_process_free(vm);

@@ -16,7 +16,7 @@ local function open()
     end
   end
   local mount = core.mount_tracefs()
-  return mount and ("/proc/self/fd/%d/events"):format(mount:fd()), mount
+  return mount and ("/proc/thread-self/fd/%d/events"):format(mount:fd()), mount
 end
 
 ---Every "subsystem:name"; none without the privileges.

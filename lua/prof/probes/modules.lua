@@ -62,7 +62,7 @@ end
 ---@param name string a path, or a library's name
 ---@return prof.Module?
 function modules.named(name)
-  local own = elf.facts "/proc/self/exe"
+  local own = elf.facts "/proc/thread-self/exe"
   local path = find_library(name, own and own.machine, folders_of(os.getenv "LD_LIBRARY_PATH"), { "." })
   return path and { path = path, file = path }
 end
@@ -144,7 +144,7 @@ end
 ---@param pid integer
 ---@return prof.Module[]? modules, string? message, integer? errno
 function modules.of_process(pid)
-  local folder = ("/proc/%d/"):format(pid)
+  local folder = ("/proc/%d/"):format(require("prof.core").live_thread(pid))
   local maps, message, errno = system.read(folder .. "maps")
   if errno == ENOENT then
     return nil, ("there is no process %d"):format(pid), ESRCH

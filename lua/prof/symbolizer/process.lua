@@ -12,27 +12,46 @@ local ENOENT, ESRCH = 2, 3
 ---@field path string
 ---@field key string tells its file from any other
 ---@field inode integer
+---@field neighbours prof.MappedCode[] the private mappings of files that are nearest below and above it
+---@field copy? { elf: any, bias: integer, start: integer, limit: integer }|false the file whose code it holds
+
+---@param mapped prof.MappedCode
+---@return boolean
+local function is_anonymous(mapped)
+  local path = mapped.path
+  return mapped.inode == 0
+    or (path:find "^/memfd:" or path:find "^/dev/zero" or path:find "^/anon_hugepage") ~= nil
+end
 
 ---@param text string
 ---@param root string with which paths start, as we see them, if the process is in a chroot
 ---@return prof.MappedCode[] code, string? jitdump
 local function parse_maps(text, root)
   local code, jitdump = {}, nil
+  local last_file, since_file = nil, {}
   for start, limit, access, offset, device, inode, path in
     text:gmatch "(%x+)%-(%x+) (%S+) (%x+) (%S+) (%d+) *([^\n]*)"
   do
     path = path:sub(1, #root + 1) == root .. "/" and path:sub(#root + 1) or path
+    local mapped = {
+      start = tonumber(start, 16),
+      limit = tonumber(limit, 16),
+      offset = tonumber(offset, 16),
+      path = path:gsub(" %(deleted%)$", ""),
+      key = device .. " " .. inode .. " " .. path,
+      inode = tonumber(inode),
+      neighbours = { last_file },
+    }
+    if access:find "p" and not is_anonymous(mapped) then
+      for _, below in ipairs(since_file) do
+        table.insert(below.neighbours, mapped)
+      end
+      last_file, since_file = mapped, {}
+    end
     if path:find "/jit%-%d+%.dump$" then
       jitdump = path
     elseif access:find "x" then
-      code[#code + 1] = {
-        start = tonumber(start, 16),
-        limit = tonumber(limit, 16),
-        offset = tonumber(offset, 16),
-        path = path:gsub(" %(deleted%)$", ""),
-        key = device .. " " .. inode .. " " .. path,
-        inode = tonumber(inode),
-      }
+      code[#code + 1], since_file[#since_file + 1] = mapped, mapped
     end
   end
   return code, jitdump
@@ -46,6 +65,7 @@ local function open_mapped(pid, mapped)
   if mapped.path == "[vdso]" then
     elf = core.elf()
   elseif mapped.path:find "^/" then
+    pid = core.live_thread(pid)
     local link = ("/proc/%d/map_files/%x-%x"):format(pid, mapped.start, mapped.limit)
     elf = core.elf(mapped.path, ("/proc/%d/root"):format(pid), link)
   end
@@ -78,8 +98,7 @@ end
 ---@param pid integer
 ---@return prof.SymbolSource? source, string? message, integer? errno
 return function(namer, pid)
-  local maps_path = ("/proc/%d/maps"):format(pid)
-  local readable, message, errno = system.read(maps_path)
+  local readable, message, errno = system.read(("/proc/%d/maps"):format(core.live_thread(pid)))
   if errno == ENOENT then
     return nil, ("there is no process %d"):format(pid), ESRCH
   elseif not readable then
@@ -98,6 +117,22 @@ return function(namer, pid)
     return file and file.elf, file and bias_of(file, mapped)
   end
 
+  -- A program may move its code to huge pages. The rest of its file stays mapped around that.
+  ---@param mapped prof.MappedCode
+  local function copy_in(mapped)
+    if mapped.copy == nil then
+      mapped.copy = false
+      for _, near in ipairs(mapped.neighbours) do
+        local elf = file_of(near)
+        if elf and not mapped.copy then
+          local bias, start, limit = elf:copied(pid, near.start, near.offset, mapped.start, mapped.limit)
+          mapped.copy = bias and { elf = elf, bias = bias, start = start, limit = limit } or false
+        end
+      end
+    end
+    return mapped.copy
+  end
+
   ---@param kept table<string, table|false>
   local function close_files_except(kept)
     for key, file in pairs(files) do
@@ -110,13 +145,14 @@ return function(namer, pid)
 
   -- A process that has exited keeps its last mappings.
   function source.refresh()
-    local text = system.read(maps_path)
+    local folder = ("/proc/%d/"):format(core.live_thread(pid))
+    local text = system.read(folder .. "maps")
     if not text or text == "" or text == maps then
       return
     end
     local kept = {}
     local jitdump
-    maps, code, jitdump = text, parse_maps(text, core.link_target(("/proc/%d/root"):format(pid)) or "/")
+    maps, code, jitdump = text, parse_maps(text, core.link_target(folder .. "root") or "/")
     for _, mapped in ipairs(code) do
       kept[mapped.key] = files[mapped.key]
     end
@@ -133,8 +169,12 @@ return function(namer, pid)
         if bias then
           return elf, address - bias
         end
-        local is_anonymous = mapped.inode == 0 or mapped.path:find "^/memfd:" or mapped.path:find "^/dev/zero"
-        return (is_anonymous or not namer:frames(jit, address)[1].unknown) and jit or "unreadable file",
+        local copy = copy_in(mapped)
+        if copy and address >= copy.start and address < copy.limit then
+          return copy.elf, address - copy.bias
+        end
+        return (is_anonymous(mapped) or not namer:frames(jit, address)[1].unknown) and jit
+          or "unreadable file",
           address
       end
     end
@@ -144,6 +184,10 @@ return function(namer, pid)
   function source.address_of(name)
     for _, mapped in ipairs(code) do
       local elf, bias = file_of(mapped)
+      local copy = not bias and copy_in(mapped)
+      if copy then
+        elf, bias = copy.elf, copy.bias
+      end
       local address = bias and namer:address_of(name, elf)
       if address then
         return address + bias

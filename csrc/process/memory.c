@@ -1,0 +1,52 @@
+#include "process/memory.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/table.h"
+
+/* Anyone may read this file, and it is all zeros for a thread that has let go of its memory. */
+static bool has_memory(pid_t process, pid_t thread)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/statm", process, thread);
+    char *text = file_read_all(path, 4096, NULL);
+    bool has = text ? text[0] != '0' : errno != ENOENT && errno != ESRCH;
+    free(text);
+    return has;
+}
+
+pid_t live_thread(pid_t task)
+{
+    if (has_memory(task, task))
+        return task;
+    char path[64];
+    int_list threads = {0};
+    snprintf(path, sizeof path, "/proc/%d/task", task);
+    file_list_ids(path, &threads);
+    pid_t found = 0;
+    for (size_t i = 0; i < threads.count && !found; i++)
+        found = threads.items[i] != task && has_memory(task, threads.items[i]) ? threads.items[i] : 0;
+    free(threads.items);
+    return found;
+}
+
+static ssize_t read_through(pid_t thread, uint64_t address, void *buffer, size_t size)
+{
+    return process_vm_readv(thread, &(struct iovec){buffer, size}, 1,
+                            &(struct iovec){table_pointer(address), size}, 1, 0);
+}
+
+ssize_t reader_read(struct reader *reader, uint64_t address, void *buffer, size_t size)
+{
+    ssize_t got = read_through(reader->thread > 0 ? reader->thread : reader->pid, address, buffer, size);
+    if (got >= 0 || errno != ESRCH || reader->thread < 0)
+        return got;
+    pid_t thread = live_thread(reader->pid);
+    reader->thread = thread ? thread : -1;
+    return read_through(thread ? thread : reader->pid, address, buffer, size);
+}
