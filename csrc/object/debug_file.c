@@ -47,7 +47,7 @@ static bool has_checksum(const struct object *object, uint32_t checksum)
     uLong sum = 0;
     for (uint64_t at = 0, size = object->identity.size; at < size; at += sizeof buffer) {
         size_t length = size - at < sizeof buffer ? size - at : sizeof buffer;
-        if (size > MAX_SECTION_SIZE || !file_read_at(object->fd, buffer, length, at))
+        if (size > MAX_SECTION_SIZE || !object_read_at(object, buffer, length, at))
             return false;
         sum = crc32(sum, buffer, (uInt)length);
     }

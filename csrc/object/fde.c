@@ -3,7 +3,6 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "object/sections.h"
 
 #define MAX_ENTRY_SIZE (1 << 20)
@@ -184,15 +183,15 @@ static bool load_header(struct frames *frames)
     } header;
     if (section->size < sizeof header || section->size > MAX_TABLE_SIZE ||
         section->size > object->identity.size ||
-        !file_read_at(object->fd, &header, sizeof header, section->offset))
+        !object_read_at(object, &header, sizeof header, section->offset))
         return false;
     if (header.version != 1 || (header.pointer_encoding & 7) != DW_EH_PE_udata4 ||
         header.count_encoding != DW_EH_PE_udata4 ||
         header.table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
         header.count > (section->size - sizeof header) / sizeof(struct fde_key) ||
         !vector_reserve(&frames->keys, header.count) ||
-        !file_read_at(object->fd, frames->keys.items, header.count * sizeof(struct fde_key),
-                      section->offset + sizeof header))
+        !object_read_at(object, frames->keys.items, header.count * sizeof(struct fde_key),
+                        section->offset + sizeof header))
         return false;
     frames->keys.count = header.count;
     frames->start_base = frames->entry_base = section->address;
@@ -208,7 +207,7 @@ static void load_eh_frame(struct frames *frames)
     frames->data = malloc(section->size);
     frames->address = section->address;
     frames->size = section->size;
-    if (frames->data && file_read_at(frames->object->fd, frames->data, section->size, section->offset))
+    if (frames->data && object_read_at(frames->object, frames->data, section->size, section->offset))
         scan(frames);
     free(frames->data);
     frames->data = NULL;

@@ -1,13 +1,16 @@
 #include "object/object.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <gelf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -18,15 +21,60 @@
 #define MAX_NOTES_SIZE 65536
 #define MAX_SPARSE_SIZE (256 << 20)
 #define MAX_SPARSENESS 64
+#define SPARE_DESCRIPTORS 128
 
-bool file_identity_of(int fd, struct file_identity *identity)
+bool object_identity_now(const struct object *object, struct file_identity *identity)
 {
     struct stat status;
-    if (fstat(fd, &status) < 0)
+    if (object->mapping) {
+        bool has_root = object->root >= 0 && object->path[0] == '/';
+        if (fstatat(has_root ? object->root : AT_FDCWD, object->path + has_root, &status, AT_NO_AUTOMOUNT) <
+                0 ||
+            status.st_dev != object->identity.device || status.st_ino != object->identity.inode)
+            return false;
+    } else if (fstat(object->fd, &status) < 0) {
         return false;
+    }
     uint64_t modified = (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
     *identity = (struct file_identity){status.st_dev, status.st_ino, (uint64_t)status.st_size, modified};
     return true;
+}
+
+/* The kernel does the copying, so a page that has been cut off the file is an error and not a signal. */
+bool object_read_at(const struct object *object, void *buffer, size_t size, uint64_t offset)
+{
+    if (!object->mapping)
+        return file_read_at(object->fd, buffer, size, offset);
+    if (offset > object->identity.size || size > object->identity.size - offset)
+        return false;
+    for (size_t done = 0; done < size;) {
+        struct iovec into = {(char *)buffer + done, size - done};
+        struct iovec from = {(char *)object->mapping + offset + done, size - done};
+        ssize_t got = process_vm_readv(gettid(), &into, 1, &from, 1, 0);
+        if (got <= 0)
+            return false;
+        done += (size_t)got;
+    }
+    return true;
+}
+
+/* A mapping keeps a file as well as a descriptor does, but what is read through it counts as our memory. */
+static void spare_descriptor(struct object *object)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || (rlim_t)object->fd + SPARE_DESCRIPTORS < limit.rlim_cur / 2)
+        return;
+    void *mapping = mmap(NULL, object->identity.size, PROT_READ, MAP_SHARED, object->fd, 0);
+    if (mapping == MAP_FAILED)
+        return;
+    object->mapping = mapping;
+    char byte;
+    if (object_read_at(object, &byte, 1, 0)) {
+        file_close(&object->fd);
+    } else { /* a sandbox forbids the call */
+        munmap(mapping, object->identity.size);
+        object->mapping = NULL;
+    }
 }
 
 static void read_build_id(struct object *object, Elf *elf, uint64_t offset, uint64_t size, uint64_t align)
@@ -104,7 +152,7 @@ static bool is_mostly_holes(int fd)
 
 static int read_headers(struct object *object, struct error *error)
 {
-    if (!file_identity_of(object->fd, &object->identity))
+    if (!object_identity_now(object, &object->identity))
         return error_errno(error, "cannot read %s", object->path);
     if (is_mostly_holes(object->fd) && starts_as_elf(object->fd))
         return error_set(error, EFBIG, "%s is larger than %d MiB, and nearly all holes", object->path,
@@ -139,11 +187,15 @@ struct object *object_from_fd(int fd, int root, const char *path, struct error *
     object->fd = fd;
     object->root = root;
     object->path = strdup(path);
-    if ((object->path ? read_headers(object, error) : error_no_memory(error)) < 0) {
+    if (root >= 0 && (object->root_users = malloc(sizeof *object->root_users)))
+        atomic_init(object->root_users, 1);
+    bool has_memory = object->path && (root < 0 || object->root_users);
+    if ((has_memory ? read_headers(object, error) : error_no_memory(error)) < 0) {
         object_unref(object);
         return NULL;
     }
     object->name = basename(object->path);
+    spare_descriptor(object);
     return object;
 }
 
@@ -180,6 +232,13 @@ struct object *object_open_vdso(struct error *error)
     return object;
 }
 
+void object_share_root(struct object *object, const struct object *other)
+{
+    object->root = other->root;
+    object->root_users = other->root_users;
+    atomic_fetch_add(object->root_users, 1);
+}
+
 struct object *object_ref(struct object *object)
 {
     atomic_fetch_add(&object->references, 1);
@@ -192,7 +251,12 @@ void object_unref(struct object *object)
         return;
     fde_index_free(object->fdes);
     file_close(&object->fd);
-    file_close(&object->root);
+    if (object->mapping)
+        munmap(object->mapping, object->identity.size);
+    if (!object->root_users || atomic_fetch_sub(object->root_users, 1) == 1) {
+        file_close(&object->root);
+        free(object->root_users);
+    }
     free(object->segments.items);
     free(object->path);
     free(object);
@@ -216,5 +280,5 @@ size_t object_read(const struct object *object, uint64_t address, void *buffer, 
     uint64_t into = address - segment->address;
     if (size > segment->size - into)
         size = segment->size - into;
-    return file_read_at(object->fd, buffer, size, segment->offset + into) ? size : 0;
+    return object_read_at(object, buffer, size, segment->offset + into) ? size : 0;
 }

@@ -29,10 +29,13 @@ struct file_identity {
 
 struct object {
     atomic_int references;
-    int fd;           /* read it with pread: a mapped file that is truncated raises SIGBUS */
-    int root;         /* the root folder of the process that mapped it, or -1 if that is ours */
-    char *path;       /* as that process saw it */
-    const char *name; /* the last part of the path */
+    /* Read it with object_read_at: a mapped file that is truncated raises SIGBUS. */
+    int fd; /* -1 if `mapping` holds the file in its place, as descriptors are scarce */
+    void *mapping;
+    int root;               /* the root folder of the process that mapped it, or -1 if that is ours */
+    atomic_int *root_users; /* how many objects have that descriptor */
+    char *path;             /* as that process saw it */
+    const char *name;       /* the last part of the path */
     struct file_identity identity;
     char build_id[BUILD_ID_TEXT_SIZE]; /* hexadecimal; empty if there is none */
     uint16_t machine;                  /* EM_... */
@@ -49,6 +52,8 @@ struct object *object_from_fd(int fd, int root, const char *path, struct error *
 struct object *object_open(const char *path, struct error *error);
 /* The vDSO that this kernel gives to native processes. */
 struct object *object_open_vdso(struct error *error);
+/* Gives a new object, which has no root, that of another. */
+void object_share_root(struct object *object, const struct object *other);
 struct object *object_ref(struct object *object);
 /* Takes NULL too. */
 void object_unref(struct object *object);
@@ -56,4 +61,7 @@ void object_unref(struct object *object);
 const struct segment *object_segment_at(const struct object *object, uint64_t address);
 /* Reads up to `size` bytes at an address, as far as its segment goes, and returns how many. */
 size_t object_read(const struct object *object, uint64_t address, void *buffer, size_t size);
-bool file_identity_of(int fd, struct file_identity *identity);
+/* True if all `size` bytes at an offset in the file were there. */
+bool object_read_at(const struct object *object, void *buffer, size_t size, uint64_t offset);
+/* What the file's identity has become. False if that cannot be told. */
+bool object_identity_now(const struct object *object, struct file_identity *identity);

@@ -7,8 +7,6 @@
 #include <sys/mman.h>
 #include <zlib.h>
 
-#include "base/file.h"
-
 #define MAX_SECTIONS 65536
 #define MAX_STRING_LENGTH (1 << 20)
 /* Debug information shrinks to a third, or at best a twentieth. Only a small section may do better. */
@@ -36,7 +34,7 @@ static void read_compression(struct elf_section *section, const struct object *o
     uint8_t bytes[sizeof(Elf64_Chdr)];
     size_t length = is_gnu || !is_wide ? sizeof(Elf32_Chdr) : sizeof(Elf64_Chdr);
     section->size = 0;
-    if (section->stored_size < length || !file_read_at(object->fd, bytes, length, section->offset))
+    if (section->stored_size < length || !object_read_at(object, bytes, length, section->offset))
         return;
     struct cursor header = cursor_over(bytes, length);
     section->compression = (uint32_t)cursor_unsigned(&header, 4);
@@ -55,7 +53,7 @@ static void read_compression(struct elf_section *section, const struct object *o
         section->size = 0;
 }
 
-static struct elf_section describe(struct sections *file, const GElf_Shdr *header, const char *name)
+static struct elf_section describe(struct sections *file, const Elf64_Shdr *header, const char *name)
 {
     struct elf_section section = {
         .type = header->sh_type,
@@ -68,7 +66,7 @@ static struct elf_section describe(struct sections *file, const GElf_Shdr *heade
         .offset = header->sh_offset,
         .stored_size = header->sh_size,
     };
-    snprintf(section.name, sizeof section.name, "%s", name ? name : "");
+    snprintf(section.name, sizeof section.name, "%s", name);
     uint64_t file_size = file->object->identity.size;
     if (section.type == SHT_NOBITS)
         return section;
@@ -81,19 +79,58 @@ static struct elf_section describe(struct sections *file, const GElf_Shdr *heade
     return section;
 }
 
+/* By hand, since libelf reads only through a descriptor, which an object need not have. */
+static bool read_header(const struct object *object, uint64_t table, uint64_t number, Elf64_Shdr *header)
+{
+    Elf32_Shdr narrow;
+    if (object->is_64_bit)
+        return object_read_at(object, header, sizeof *header, table + number * sizeof *header);
+    if (!object_read_at(object, &narrow, sizeof narrow, table + number * sizeof narrow))
+        return false;
+    *header =
+        (Elf64_Shdr){narrow.sh_name, narrow.sh_type, narrow.sh_flags, narrow.sh_addr,      narrow.sh_offset,
+                     narrow.sh_size, narrow.sh_link, narrow.sh_info,  narrow.sh_addralign, narrow.sh_entsize};
+    return true;
+}
+
+static bool find_headers(const struct object *object, uint64_t *table, uint64_t *count, Elf64_Shdr *names)
+{
+    union {
+        Elf64_Ehdr wide;
+        Elf32_Ehdr narrow;
+    } file;
+    bool is_wide = object->is_64_bit;
+    if (!object_read_at(object, &file, is_wide ? sizeof file.wide : sizeof file.narrow, 0))
+        return false;
+    *table = is_wide ? file.wide.e_shoff : file.narrow.e_shoff;
+    *count = is_wide ? file.wide.e_shnum : file.narrow.e_shnum;
+    uint64_t number = is_wide ? file.wide.e_shstrndx : file.narrow.e_shstrndx;
+    /* Numbers that are too large for the file's header are in the first section's. */
+    Elf64_Shdr first;
+    if (!*table || !read_header(object, *table, 0, &first))
+        return false;
+    *count = *count ? *count : first.sh_size;
+    return read_header(object, *table, number == SHN_XINDEX ? first.sh_link : number, names);
+}
+
 struct sections *sections_open(struct object *object)
 {
     struct sections *file = calloc(1, sizeof *file);
     if (!file)
         return NULL;
     file->object = object_ref(object);
-    Elf *elf = elf_begin(object->fd, ELF_C_READ, NULL);
-    size_t names;
-    GElf_Shdr header;
-    bool ok = elf && elf_getshdrstrndx(elf, &names) == 0;
-    for (size_t i = 0; ok && i < MAX_SECTIONS && gelf_getshdr(elf_getscn(elf, i), &header); i++)
-        ok = vector_push(&file->list, describe(file, &header, elf_strptr(elf, names, header.sh_name)));
-    elf_end(elf);
+    uint64_t table, count;
+    Elf64_Shdr header, names = {0};
+    if (!find_headers(object, &table, &count, &names))
+        return file;
+    for (size_t i = 0; i < count && i < MAX_SECTIONS && read_header(object, table, i, &header); i++) {
+        char name[sizeof file->list.items->name] = "";
+        uint64_t left = names.sh_size - smaller(header.sh_name, names.sh_size);
+        if (!object_read_at(object, name, smaller(sizeof name - 1, left), names.sh_offset + header.sh_name))
+            name[0] = '\0';
+        if (!vector_push(&file->list, describe(file, &header, name)))
+            break;
+    }
     return file;
 }
 
@@ -143,7 +180,7 @@ static void inflate_zstd(struct elf_section *section)
         return;
     size_t (*decompress)(void *, size_t, const void *, size_t) = dlsym(library, "ZSTD_decompress");
     void *stored = decompress ? malloc(section->stored_size + 1) : NULL;
-    if (stored && file_read_at(section->file->object->fd, stored, section->stored_size, section->offset) &&
+    if (stored && object_read_at(section->file->object, stored, section->stored_size, section->offset) &&
         decompress(section->bytes, section->size, stored, section->stored_size) == section->size)
         section->inflated = section->size;
     section->file->resident += section->inflated;
@@ -157,8 +194,8 @@ static bool inflate_step(struct elf_section *section)
     z_stream *stream = &inflater->stream;
     if (!stream->avail_in) {
         size_t size = smaller(sizeof inflater->input, section->stored_size - inflater->consumed);
-        if (!file_read_at(section->file->object->fd, inflater->input, size,
-                          section->offset + inflater->consumed))
+        if (!object_read_at(section->file->object, inflater->input, size,
+                            section->offset + inflater->consumed))
             return false;
         inflater->consumed += size;
         stream->next_in = inflater->input;
@@ -182,7 +219,7 @@ static bool read_blocks(struct elf_section *section, uint64_t from, uint64_t to)
         if (block == first)
             continue;
         uint64_t start = first * BLOCK, size = smaller(block * BLOCK, section->size) - start;
-        if (!file_read_at(section->file->object->fd, section->bytes + start, size, section->offset + start))
+        if (!object_read_at(section->file->object, section->bytes + start, size, section->offset + start))
             return false;
         memset(section->has_block + first, true, block - first);
         section->file->resident += size;
@@ -257,7 +294,7 @@ bool section_copy(struct elf_section *section, uint64_t offset, void *buffer, si
         return false;
     bool is_held = section->has_block && section->has_block[offset / BLOCK];
     if (!section->compression && !is_held)
-        return file_read_at(section->file->object->fd, buffer, size, section->offset + offset);
+        return object_read_at(section->file->object, buffer, size, section->offset + offset);
     struct cursor bytes = section_bytes(section, offset, size);
     if (!bytes.failed)
         memcpy(buffer, bytes.at, size);

@@ -19,6 +19,11 @@
 #define KEEP_UNUSED_NS (30 * NS_PER_SECOND)
 #define MAX_UNUSED 128
 
+bool is_out_of_descriptors(int code)
+{
+    return code == EMFILE || code == ENFILE;
+}
+
 struct image *image_new(enum image_kind kind, const char *path)
 {
     struct image *image = calloc(1, sizeof *image);
@@ -64,37 +69,36 @@ static bool is_mapped_file(int fd, const struct mapped *mapped)
            (uint32_t)generation == (uint32_t)mapped->generation;
 }
 
-static int open_if_mapped(int root, const char *path, const struct mapped *mapped)
+/* One search for a mapped file. */
+struct search {
+    const struct mapped *mapped;
+    bool lacked_descriptor;
+};
+
+static int open_if_mapped(struct search *search, int root, const char *path)
 {
     int fd = file_open_regular(root, path);
-    if (fd >= 0 && !is_mapped_file(fd, mapped))
+    search->lacked_descriptor |= fd < 0 && is_out_of_descriptors(errno);
+    if (fd >= 0 && !is_mapped_file(fd, search->mapped))
         file_close(&fd);
     return fd;
 }
 
 /* A file that was mapped before the process changed its root. Its path and inode alone could be forged. */
-static int open_outside(const char *path, const struct mapped *mapped)
+static int open_outside(struct search *search, const char *path)
 {
     struct stat status;
-    bool is_on_device = stat(path, &status) == 0 && status.st_dev == mapped->device;
-    return is_on_device ? open_if_mapped(-1, path, mapped) : -1;
-}
-
-static bool is_same_place(const char *one, const char *other)
-{
-    struct stat a, b;
-    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+    bool is_on_device = stat(path, &status) == 0 && status.st_dev == search->mapped->device;
+    return is_on_device ? open_if_mapped(search, -1, path) : -1;
 }
 
 /* Gives a task's root, or -1 if it sees what we see. False if it has gone, or hides that from us. */
 static bool open_root_of(pid_t task, int *root)
 {
-    char path[64], mounts[64];
+    char path[64];
     snprintf(path, sizeof path, "/proc/%d/root", task);
-    snprintf(mounts, sizeof mounts, "/proc/%d/ns/mnt", task);
     *root = -1;
-    return (is_same_place(path, "/") && is_same_place(mounts, "/proc/thread-self/ns/mnt")) ||
-           (*root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC)) >= 0;
+    return sees_our_files(task) || (*root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC)) >= 0;
 }
 
 /* The root of the first viewer that is alive. `task` is left a live thread of the process, if it has one. */
@@ -113,20 +117,63 @@ static int open_root(const struct viewers *viewers, pid_t *task)
     return -1;
 }
 
-static int open_mapped(const struct mapped *mapped, const char *path, pid_t task, int root)
+static int open_mapped(struct search *search, const char *path, pid_t task, int root)
 {
+    const struct mapped *mapped = search->mapped;
     char link[96];
     snprintf(link, sizeof link, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, task, mapped->start, mapped->end);
-    int fd = open_if_mapped(-1, link, mapped);
+    int fd = open_if_mapped(search, -1, link);
     if (fd < 0)
-        fd = open_if_mapped(root, path, mapped);
+        fd = open_if_mapped(search, root, path);
     if (fd < 0 && root >= 0)
-        fd = open_outside(path, mapped);
+        fd = open_outside(search, path);
     snprintf(link, sizeof link, "/proc/%d/exe", task); /* needs no privilege, and survives deletion */
-    return fd < 0 ? open_if_mapped(-1, link, mapped) : fd;
+    return fd < 0 ? open_if_mapped(search, -1, link) : fd;
 }
 
-static struct image *open_image(const struct mapped *mapped, const struct viewers *viewers)
+/* An open folder keeps its mount, so the mount's number cannot have gone to another. */
+static bool identify_folder(int fd, struct statx *status)
+{
+    return fd >= 0 && statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, status) == 0 &&
+           status->stx_mask & STATX_MNT_ID;
+}
+
+/* A file that already holds a descriptor of the same root, or NULL. */
+static const struct object *holder_of(const struct images *images, int root, uint64_t *key)
+{
+    struct statx status;
+    if (!identify_folder(root, &status))
+        return NULL;
+    *key = hash_mix(hash_mix(1, status.stx_mnt_id), status.stx_ino);
+    size_t cursor = 0;
+    for (struct table_slot *slot; (slot = table_next(&images->by_identity, &cursor));) {
+        const struct image *image = table_pointer(slot->value);
+        if (image->root_key == *key && image->rules.object)
+            return image->rules.object;
+    }
+    return NULL;
+}
+
+static void open_file(const struct images *images, struct image *image, const struct mapped *mapped,
+                      const struct viewers *viewers, struct error *error)
+{
+    struct search search = {mapped, false};
+    pid_t task;
+    int root = open_root(viewers, &task);
+    const struct object *holder = holder_of(images, root, &image->root_key);
+    if (holder)
+        file_close(&root);
+    int fd = open_mapped(&search, image->path, task, holder ? holder->root : root);
+    if (fd < 0) {
+        file_close(&root);
+        image->lacked_descriptor = search.lacked_descriptor;
+    } else if ((image->rules.object = object_from_fd(fd, root, image->path, error)) && holder) {
+        object_share_root(image->rules.object, holder);
+    }
+}
+
+static struct image *open_image(const struct images *images, const struct mapped *mapped,
+                                const struct viewers *viewers)
 {
     static const char deleted[] = " (deleted)";
     struct image *image = image_new(IMAGE_UNREADABLE, mapped->path);
@@ -137,19 +184,17 @@ static struct image *open_image(const struct mapped *mapped, const struct viewer
         image->path[length - tail] = '\0';
     struct error error = {0};
     if (mapped->inode) {
-        pid_t task;
-        int root = open_root(viewers, &task), fd = open_mapped(mapped, image->path, task, root);
-        if (fd >= 0)
-            image->rules.object = object_from_fd(fd, root, image->path, &error);
-        else
-            file_close(&root);
+        open_file(images, image, mapped, viewers, &error);
     } else if (strcmp(mapped->path, "[vdso]") == 0 &&
                mapped->start >> 32) { /* a 32-bit process has another */
         image->rules.object = object_open_vdso(&error);
+        image->lacked_descriptor = is_out_of_descriptors(error.code);
     }
+    image->identity = *mapped;
+    image->identity.path = image->path;
     if (image->rules.object)
         image->kind = IMAGE_ELF;
-    else if (error.code == ENOEXEC || strncmp(image->path, "/memfd:", 7) == 0)
+    else if (error.code == ENOEXEC || (strncmp(image->path, "/memfd:", 7) == 0 && !image->lacked_descriptor))
         image->kind = IMAGE_GENERATED;
     return image;
 }
@@ -171,9 +216,13 @@ static bool is_current(const struct image *image, const struct mapped *mapped)
     const struct object *object = image->rules.object;
     struct file_identity identity;
     if (!mapped->inode || image->kind == IMAGE_GENERATED)
-        return true;
-    return object && file_identity_of(object->fd, &identity) &&
-           memcmp(&identity, &object->identity, sizeof identity) == 0 && is_mapped_file(object->fd, mapped);
+        return !image->lacked_descriptor;
+    if (!object)
+        return false;
+    if (!object_identity_now(object, &identity))
+        return object->mapping; /* which has only the path to go by, and the file has left that */
+    return memcmp(&identity, &object->identity, sizeof identity) == 0 &&
+           (object->mapping || is_mapped_file(object->fd, mapped));
 }
 
 struct image *images_get(struct images *images, const struct mapped *mapped, const struct viewers *viewers,
@@ -185,11 +234,12 @@ struct image *images_get(struct images *images, const struct mapped *mapped, con
                                  : hash_bytes(!(mapped->start >> 32), mapped->path, strlen(mapped->path));
     struct image *image = table_pointer(table_get(&images->by_identity, key)), *outdated = image;
     if (!image || !is_current(image, mapped)) {
-        image = open_image(mapped, viewers);
+        image = open_image(images, mapped, viewers);
         if (!image || !table_put(&images->by_identity, key, (uintptr_t)image)) {
             image_unref(image);
             return NULL;
         }
+        images->out_of_descriptors += image->lacked_descriptor && !(outdated && outdated->lacked_descriptor);
         image_unref(outdated);
     }
     image->last_mapped = now;

@@ -28,6 +28,9 @@ struct image {
     void (*release_names)(void *names);
     bool is_searched; /* for a Lua VM */
     uint64_t last_mapped;
+    uint64_t root_key;      /* the same for files with the same root */
+    bool lacked_descriptor; /* it is unreadable for no other reason, and `identity` finds it again */
+    struct mapped identity;
 };
 
 /* Those who may see a file by its path: the thread that mapped it, its process, and that one's ancestors. */
@@ -38,8 +41,11 @@ struct viewers {
 /* The files that have been opened, by identity, so that processes share their rules. */
 struct images {
     struct table by_identity;
+    uint64_t
+        out_of_descriptors; /* how many files, and lists of mappings, could not be opened for want of one */
 };
 
+bool is_out_of_descriptors(int code);
 bool mapped_is_anonymous(const struct mapped *mapped);
 
 struct image *image_new(enum image_kind kind, const char *path);

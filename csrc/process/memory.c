@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -33,6 +34,20 @@ pid_t live_thread(pid_t task)
         found = threads.items[i] != task && has_memory(task, threads.items[i]) ? threads.items[i] : 0;
     free(threads.items);
     return found;
+}
+
+static bool is_same_place(const char *one, const char *other)
+{
+    struct stat a, b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+bool sees_our_files(pid_t thread)
+{
+    char root[64], mounts[64];
+    snprintf(root, sizeof root, "/proc/%d/root", thread);
+    snprintf(mounts, sizeof mounts, "/proc/%d/ns/mnt", thread);
+    return is_same_place(root, "/") && is_same_place(mounts, "/proc/thread-self/ns/mnt");
 }
 
 static ssize_t read_through(pid_t thread, uint64_t address, void *buffer, size_t size)

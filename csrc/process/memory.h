@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -15,5 +16,7 @@ struct reader {
 
 /* A thread of the task's process that still has the address space, the task itself if it does; else 0. */
 pid_t live_thread(pid_t task);
+/* Whether a live thread has our root and our mounts. */
+bool sees_our_files(pid_t thread);
 /* Returns how many bytes there were, or -1 with errno set. */
 ssize_t reader_read(struct reader *reader, uint64_t address, void *buffer, size_t size);

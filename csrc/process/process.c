@@ -106,6 +106,8 @@ void processes_fork(struct processes *processes, pid_t parent, pid_t parent_tid,
     if (pid != tid || !vector_reserve(&process->mappings, from->mappings.count))
         return;
     process->parent = parent;
+    process->has_loose_ends = from->has_loose_ends;
+    process->is_unread = from->is_unread;
     for (size_t i = 0; i < from->mappings.count; i++) {
         process->mappings.items[process->mappings.count++] = from->mappings.items[i];
         mapping_ref(&from->mappings.items[i]);
@@ -245,6 +247,7 @@ void process_map(struct processes *processes, struct process *process, pid_t tid
     if (mapped->start >= mapped->end)
         return;
     struct image *image = image_of(process, tid, mapped);
+    process->has_loose_ends |= image && image->lacked_descriptor;
     insert(processes, process,
            (struct mapping){mapped->start, mapped->end, bias_of(image, mapped), .image = image});
     processes->observer.mapped(processes->observer.context, process, mapped, image);
@@ -308,11 +311,22 @@ const struct mapping *process_code_at(struct process *process, uint64_t address)
 static void tie_loose_ends(struct process *process)
 {
     process->has_loose_ends = false;
+    if (process->is_unread)
+        process_snapshot(process->owner, process);
     for (size_t i = 0; i < process->mappings.count; i++) {
         struct mapping *mapping = &process->mappings.items[i];
         if (mapping->original.is_compared) {
             mapping->original.is_compared = false;
             process_end_space(process->owner, process);
+        }
+        if (mapping->image && mapping->image->lacked_descriptor) {
+            struct image *unread = image_ref(mapping->image); /* which holds the path */
+            struct mapped mapped = unread->identity;
+            mapped.start = mapping->start;
+            mapped.end = mapping->end;
+            mapped.offset = mapping->start - mapping->bias;
+            process_map(process->owner, process, process->pid, &mapped);
+            image_unref(unread);
         }
     }
 }

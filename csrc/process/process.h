@@ -36,6 +36,7 @@ struct process {
     uint64_t version;        /* unique, and new with each change of mappings */
     uint64_t exit_time;      /* of the last thread that exited */
     bool is_gone;
+    bool is_unread;      /* there was no descriptor to read its mappings with */
     bool has_loose_ends; /* something is to be tried again at the next sweep */
     bool awaits_exec;    /* a launched command that is still a copy of the profiler */
     void *runtime;       /* what is known of its Lua VM; NULL if it has none */

@@ -104,7 +104,7 @@ static int apply_maps(struct processes *processes, struct process *process, pid_
     return lines;
 }
 
-int process_snapshot(struct processes *processes, struct process *process)
+static int snapshot(struct processes *processes, struct process *process)
 {
     int lines = apply_maps(processes, process, process->pid);
     if (lines > 0)
@@ -119,6 +119,15 @@ int process_snapshot(struct processes *processes, struct process *process)
         failure = lines < 0 && errno != ENOENT && errno != ESRCH ? errno : failure;
     }
     return lines > 0 ? 0 : failure;
+}
+
+int process_snapshot(struct processes *processes, struct process *process)
+{
+    int failure = snapshot(processes, process);
+    processes->images.out_of_descriptors += is_out_of_descriptors(failure) && !process->is_unread;
+    process->is_unread = is_out_of_descriptors(failure);
+    process->has_loose_ends |= process->is_unread;
+    return failure;
 }
 
 void thread_snapshot(struct thread *thread, pid_t tid)

@@ -31,8 +31,9 @@ enum version_kind { LATEST, IN_MAP, IN_DUMP, AT_MOMENT };
 
 struct jit_source {
     pthread_mutex_t lock;
-    int root, tmp; /* both held: a container's /tmp leaves its root when its last process exits */
-    pid_t own_pid; /* in its own namespace */
+    int root, tmp;       /* both held: a container's /tmp leaves its root when its last process exits */
+    bool is_in_our_root; /* then neither is */
+    pid_t own_pid;       /* in its own namespace */
     uid_t user;
     uint64_t started_ns; /* CLOCK_REALTIME */
     struct jit_file map, dump;
@@ -75,16 +76,22 @@ struct jit_source *jit_source_new(pid_t pid)
     if (!source)
         return NULL;
     char *status = read_proc(pid, "status"), path[64];
-    snprintf(path, sizeof path, "/proc/%d/root", live_thread(pid));
+    pid_t thread = live_thread(pid);
+    snprintf(path, sizeof path, "/proc/%d/root", thread);
     *source = (struct jit_source){
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .own_pid = (pid_t)last_number(status, "\nNSpid:", pid),
         .user = (uid_t)last_number(status, "\nUid:", geteuid()),
         .started_ns = start_time(pid),
+        .root = -1,
+        .tmp = -1,
+        .is_in_our_root = sees_our_files(thread),
         .map.fd = -1,
         .dump.fd = -1,
     };
     free(status);
+    if (source->is_in_our_root)
+        return source;
     source->root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (source->root >= 0) {
         struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
@@ -133,7 +140,10 @@ static void open_map(struct jit_source *source)
 {
     char name[32];
     snprintf(name, sizeof name, "perf-%d.map", source->own_pid);
-    int fd = source->tmp < 0 ? -1 : file_open_regular(source->tmp, name);
+    int tmp = source->is_in_our_root ? open("/tmp", O_PATH | O_DIRECTORY | O_CLOEXEC) : source->tmp;
+    int fd = tmp < 0 ? -1 : file_open_regular(tmp, name);
+    if (source->is_in_our_root)
+        file_close(&tmp);
     struct stat status;
     if (fd >= 0 && fstat(fd, &status) == 0) {
         uint64_t written_ns =
@@ -150,7 +160,8 @@ static void open_map(struct jit_source *source)
 
 void jit_source_add_dump(struct jit_source *source, const char *path)
 {
-    int fd = source && source->root >= 0 ? file_open_regular(source->root, path) : -1;
+    int fd =
+        source && (source->root >= 0 || source->is_in_our_root) ? file_open_regular(source->root, path) : -1;
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0) {
         file_close(&fd);

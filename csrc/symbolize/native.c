@@ -186,7 +186,7 @@ void native_file_check(struct native_file *file)
 {
     const struct object *object = file->code->object;
     struct file_identity now;
-    if (!file_identity_of(object->fd, &now) || memcmp(&now, &file->checked, sizeof now) == 0)
+    if (!object_identity_now(object, &now) || memcmp(&now, &file->checked, sizeof now) == 0)
         return;
     file->checked = now;
     int fd =
