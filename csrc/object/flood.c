@@ -29,6 +29,7 @@ struct flood {
     /* Of the current attempt. Piece 0 is the parent of the first. */
     VECTOR(struct piece) pieces;
     VECTOR(uint32_t) trail;
+    uint32_t origin;
     bool starts_function;
 };
 
@@ -49,6 +50,7 @@ static bool arrive(struct flood *flood, uint32_t number, uint32_t at, struct sha
     if (!step->piece) {
         flood->has_failed |= !vector_push(&flood->trail, at);
         step->piece = number;
+        step->origin = flood->origin;
         step->shape = shape;
         return true;
     }
@@ -217,9 +219,10 @@ static bool judge(struct flood *flood, bool is_certain)
 }
 
 /* Supposes that a step has a shape, and keeps all that follows if it holds. */
-static bool attempt(struct flood *flood, uint32_t first, struct shape shape, bool is_certain)
+static bool attempt(struct flood *flood, uint32_t first, struct shape shape, uint32_t origin, bool is_certain)
 {
     flood->pieces.count = flood->trail.count = 0;
+    flood->origin = origin;
     flood->starts_function = is_at_entry(shape);
     if (!vector_push(&flood->pieces, (struct piece){0}) ||
         !vector_push(&flood->pieces, (struct piece){.first = first, .shape = shape})) {
@@ -245,8 +248,8 @@ static void attempt_the_rest(struct flood *flood, bool with_jumped_to)
         const struct step *step = &flood->steps.items[at];
         bool is_open = !step->piece && !step->is_entry && !step->is_fallen_into && !step->effect.is_padding &&
                        (with_jumped_to || !step->is_jumped_to);
-        if (is_open && !(dispatch && attempt(flood, at, dispatch->shape, false)))
-            attempt(flood, at, SHAPE_AT_ENTRY, false);
+        if (is_open && !(dispatch && attempt(flood, at, dispatch->shape, dispatch->origin, false)))
+            attempt(flood, at, SHAPE_AT_ENTRY, at, false);
         if (step->is_entry)
             dispatch = NULL;
         if (step->piece && step->effect.flow.kind == FLOW_JUMP && step->effect.flow.is_indirect &&
@@ -255,13 +258,30 @@ static void attempt_the_rest(struct flood *flood, bool with_jumped_to)
     }
 }
 
+/* A tail call carries the flood on into another function, so it is not enough to know where that came from.
+ */
+static bool begins_function(const struct step *step)
+{
+    return step->piece && !step->effect.is_padding && (is_at_entry(step->shape) || step->shape.is_root) &&
+           (step->is_entry || (!step->is_fallen_into && !step->is_branched_to));
+}
+
+static bool is_same_row(const struct shape_row *a, const struct shape_row *b)
+{
+    return a->is_known == b->is_known && a->function == b->function &&
+           (!a->is_known || shape_equals(a->shape, b->shape));
+}
+
 static bool collect(const struct flood *flood, shape_rows *rows)
 {
+    const struct step *first = NULL;
     for (size_t i = 0; i < flood->steps.count; i++) {
         const struct step *step = &flood->steps.items[i];
-        struct shape_row row = {flood->input->address + step->offset, step->shape, step->piece != 0};
-        const struct shape_row *last = i ? &rows->items[rows->count - 1] : NULL;
-        if (last && last->is_known == row.is_known && (!row.is_known || shape_equals(last->shape, row.shape)))
+        struct shape_row row = {flood->input->address + step->offset, 0, step->shape, step->piece != 0};
+        first = begins_function(step) ? step : first;
+        if (row.is_known && first && first->origin == step->origin)
+            row.function = flood->input->address + first->offset;
+        if (i && is_same_row(&rows->items[rows->count - 1], &row))
             continue;
         if (!vector_push(rows, row))
             return false;
@@ -277,10 +297,10 @@ static void attempt_all(struct flood *flood)
         flood->steps.items[at].piece = 0;
     uint32_t root = input->root ? sweep_step_at(input, &flood->steps, input->root) : NO_STEP;
     if (root != NO_STEP)
-        attempt(flood, root, (struct shape){.is_root = true}, true);
+        attempt(flood, root, (struct shape){.is_root = true}, root, true);
     for (uint32_t at = 0; at < flood->steps.count; at++) {
         if (flood->steps.items[at].is_entry && !flood->steps.items[at].piece)
-            attempt(flood, at, SHAPE_AT_ENTRY, true);
+            attempt(flood, at, SHAPE_AT_ENTRY, at, true);
     }
     attempt_the_rest(flood, false);
     attempt_the_rest(flood, true);

@@ -22,6 +22,7 @@ struct flood_input {
 /* It lasts until the next. */
 struct shape_row {
     uint64_t address;
+    uint64_t function; /* where that begins, or 0 if it is not known */
     struct shape shape;
     bool is_known;
 };

@@ -132,6 +132,14 @@ const struct shape_row *inferred_row(const struct stretch *stretch, uint64_t add
     return &stretch->rows.items[low];
 }
 
+uint64_t inferred_function(struct inferred *inferred, struct object *object, uint64_t start, uint64_t end,
+                           uint64_t address)
+{
+    const struct stretch *stretch = inferred_around(inferred, object, start, end, address);
+    uint64_t function = stretch ? inferred_row(stretch, address)->function : 0;
+    return function ? function : address;
+}
+
 void inferred_free(struct inferred *inferred)
 {
     size_t cursor = 0;

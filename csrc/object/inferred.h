@@ -25,4 +25,7 @@ const struct stretch *inferred_around(struct inferred *inferred, struct object *
                                       uint64_t end, uint64_t address);
 /* The last row that starts at or before an address; the first if there is none. */
 const struct shape_row *inferred_row(const struct stretch *stretch, uint64_t address);
+/* The start of the function that holds an address of that gap; the address itself if that is not known. */
+uint64_t inferred_function(struct inferred *inferred, struct object *object, uint64_t start, uint64_t end,
+                           uint64_t address);
 void inferred_free(struct inferred *inferred);

@@ -57,6 +57,7 @@ bool sweep(const struct flood_input *input, step_list *steps)
             target->is_entry |= !target->is_fallen_into;
         else
             target->is_jumped_to = true;
+        target->is_branched_to |= flow->kind == FLOW_BRANCH;
     }
     return true;
 }

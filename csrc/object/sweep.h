@@ -8,12 +8,13 @@
 struct step {
     struct effect effect;
     uint32_t offset;
-    uint32_t target; /* the step that it calls or jumps to, or NO_STEP */
-    bool is_entry;   /* a function certainly begins here */
-    bool is_jumped_to;
-    bool is_fallen_into; /* from other than a call or padding */
+    uint32_t target;                   /* the step that it calls or jumps to, or NO_STEP */
+    bool is_entry;                     /* a function certainly begins here */
+    bool is_jumped_to, is_branched_to; /* by any jump; by one that may not be taken */
+    bool is_fallen_into;               /* from other than a call or padding */
     /* The rest is the flood's. */
-    uint32_t piece; /* 0 until it is reached */
+    uint32_t piece;  /* 0 until it is reached */
+    uint32_t origin; /* the entry from which it was */
     struct shape shape;
 };
 

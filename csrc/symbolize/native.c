@@ -8,6 +8,7 @@
 #include "object/debug_info.h"
 #include "object/fde.h"
 #include "object/go_table.h"
+#include "object/inferred.h"
 #include "object/stubs.h"
 #include "symbolize/demangle.h"
 
@@ -19,6 +20,7 @@ struct native_file {
     struct symbols all, exported; /* `exported` is loaded only where `all` may lack them */
     struct plt_slots plt;
     struct fde_windows windows;
+    struct inferred inferred;
     struct file_identity checked; /* when it was last looked at */
     bool wants_lines, is_loaded, refused_debug_file, has_changed;
     char name[MAX_NAME_SIZE];
@@ -47,6 +49,7 @@ void native_file_close(struct native_file *file)
     stubs_free(&file->plt);
     symbols_free(&file->all);
     symbols_free(&file->exported);
+    inferred_free(&file->inferred);
     sections_close(file->embedded);
     sections_close(file->debug);
     sections_close(file->code);
@@ -169,6 +172,8 @@ static void leave_unnamed(struct native_file *file, uint64_t address, struct ans
     if (fde_find_through(&file->windows, object, address, &fde)) {
         answer->start = fde.start;
         fde_free(&fde);
+    } else {
+        answer->start = inferred_function(&file->inferred, object, fde.start, fde.end, address);
     }
     if (strcmp(object->path, "[vdso]") == 0 &&
         stubs_find_jump_to(&file->exported, object, answer->start, &symbol))

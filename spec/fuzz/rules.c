@@ -2,7 +2,7 @@
  */
 #include "input.h"
 
-#include "object/rules.h"
+#include "object/roots.h"
 
 typedef struct stack_copy unwind_memory;
 #define unwind_read stack_copy_read
@@ -17,6 +17,8 @@ static void step_from(struct rules *rules, struct rulebook *book, uint64_t addre
         state.regs[i] = 64;
     state.regs[UW_PC] = address;
     struct unwind_rule rule = *rule_block_find(rules_block(rules, book, address), book, address);
+    if (roots_is_planted(rules, address) && !roots_never_returns(rules, address))
+        abort();
     if (rule.kind == RULE_ASK)
         rule = rules_ask(rules, 0, &state, stack);
     if (rule.kind == RULE_ASK || rule.kind > RULE_STOP ||

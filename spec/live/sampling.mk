@@ -1,4 +1,4 @@
 # The programs whose stacks the sampler's specs walk, and the tools that say what those should be.
-TEST_PACKAGES += gdb golang-go lld mold nodejs openssl python3 redis-server redis-tools rustc util-linux
+TEST_PACKAGES += gdb golang-go libboost-context-dev lld mold musl-tools nodejs openssl python3 redis-server redis-tools rustc util-linux
 
 BENCH_PACKAGES += bpftrace linux-perf procps time

@@ -117,10 +117,12 @@ for _, backend in ipairs { "bpf", "perf" } do
       assert(stopped > 0.9 * sampling.weight(profile, ";spin;"), select(2, sampling.whole(profile)))
     end)
 
-    it("stop at code with neither tables nor frame pointers #x86_64", function()
-      local profile = record("plain", sampling.shapes "-fomit-frame-pointer -fno-asynchronous-unwind-tables")
-      expect(profile, ";spin;", MAIN .. "plain;inner;burn;spin;", 1)
-      assert.is_true(profile:stats().status.no_unwind_info > profile:stats().samples / 2)
+    it("stop, and invent nothing, at code without tables whose frame cannot be inferred #x86_64", function()
+      local profile =
+        record("realigned", sampling.shapes "-fomit-frame-pointer -fno-asynchronous-unwind-tables")
+      assert.equal(0, sampling.weight(profile, ";spin;", { status = "complete" }))
+      local stopped = sampling.weight(profile, "^;aligned_frame;burn;spin;", { status = "no_unwind_info" })
+      assert(stopped > 0.9 * sampling.weight(profile, ";spin;"), select(2, sampling.whole(profile)))
     end)
 
     for name, flags in pairs {
@@ -128,7 +130,8 @@ for _, backend in ipairs { "bpf", "perf" } do
       ["static"] = "-static",
       ["static and position-independent"] = "-static-pie",
       ["with only .debug_frame"] = "-g -fno-asynchronous-unwind-tables -fno-unwind-tables",
-      ["with only frame pointers #x86_64"] = "-O0 -fno-asynchronous-unwind-tables",
+      ["with only frame pointers"] = "-O0 -fno-asynchronous-unwind-tables -fno-unwind-tables",
+      ["with neither tables nor frame pointers"] = "-fomit-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables",
       ["linked by lld #host"] = "-fuse-ld=lld",
       ["linked by mold #host"] = "-fuse-ld=mold",
       ["with signed return addresses #pauth"] = support.guest

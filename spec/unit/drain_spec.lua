@@ -17,8 +17,8 @@ describe("on random input", function()
 end)
 
 describe("the unwind step, replayed on saved stacks", function()
-  local function replay(every, flags, ...)
-    local program = support.fixture("stacks/steps.c", "gcc -O2 -fomit-frame-pointer -fno-builtin " .. flags)
+  local function replay(every, compiler, ...)
+    local program = support.fixture("stacks/steps.c", compiler .. " -O2 -fomit-frame-pointer -fno-builtin")
     local out, err, status = support.run { support.build .. "/drivers/replay", every, program, ... }
     if status == 77 then
       pending "ptrace is not allowed here"
@@ -32,10 +32,16 @@ describe("the unwind step, replayed on saved stacks", function()
   end
 
   it("is right from the loader's first instruction to the last of exit #host #unsanitized", function()
-    replay(1, "-Wl,-z,lazy")
+    replay(1, "gcc -Wl,-z,lazy")
   end)
 
   it("is right at each instruction of a static program #host", function()
-    replay(1, "-static")
+    replay(1, "gcc -static")
   end)
+
+  for _, flags in ipairs { "-pie", "-static", "-static -s" } do
+    it("is right at each instruction of musl, which has no tables: " .. flags .. " #host", function()
+      replay(1, "musl-gcc " .. flags)
+    end)
+  end
 end)

@@ -27,6 +27,12 @@ for i, flags in ipairs {
   support.must(("gcc %s %s -Wl,-e,sizeless -o %s"):format(flags, SMALL, support.quote(seed("rules", i))))
 end
 
+for i = 1, 4 do
+  support.must { "objcopy", "-O", "binary", "-j", ".text", seed("rules", i), seed("frames", i) }
+end
+support.write(seed("frames", "x86"), "\x48\x83\xec\x08\xff\xd1\x48\x83\xc4\x08\xc3")
+support.write(seed("frames", "arm"), string.pack("<I4I4I4I4", 0xa9bf7bfd, 0xd63f0060, 0xa8c17bfd, 0xd65f03c0))
+
 support.write(
   seed("maps", 1),
   "1000-9000 r-xp 00001000 08:01 12   /a b (deleted)\n2000-3000 rwxp 00000000 00:00 0 \n"
