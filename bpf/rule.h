@@ -7,6 +7,8 @@
 
 #define MAX_USER_FRAMES 2048
 #define MAX_HIJACKED_RETURNS 8
+/* A guess is borne out once exact rules have found two callers after it. */
+#define GUESS_STEPS 3
 #define MAX_FRAME_SIZE (64 << 20)
 /* Rules are compiled, and stacks copied, in blocks of this size whatever the machine's page size is. */
 #define BLOCK_BYTES 4096ULL
@@ -76,7 +78,7 @@ struct unwind_state {
     __u64 address_mask; /* strips pointer authentication */
     __u32 code;         /* the instruction bytes at an interrupted pc, or 0 */
     __u16 interrupted;  /* the pc is the next instruction to run, not a return address */
-    __u16 guessed;      /* an earlier step trusted a frame pointer */
+    __u16 guessed;      /* a recent step trusted a frame pointer: this counts down from GUESS_STEPS */
     /* A return probe replaces return addresses with its trampoline, and keeps the real ones. */
     __u64 trampoline;
     struct {
@@ -90,6 +92,13 @@ _Static_assert(sizeof(struct unwind_rule) == 20, "a rule and its key fill half a
 static inline __attribute__((always_inline)) __u64 unwind_address(const struct unwind_state *state)
 {
     return state->regs[UW_PC] - !state->interrupted;
+}
+
+/* What a frame is recorded as. A signal's return address follows no call, and may begin its function. */
+static inline __attribute__((always_inline)) __u64 frame_address(const struct unwind_state *state,
+                                                                 const struct unwind_rule *rule)
+{
+    return rule->kind == RULE_SIGNAL ? state->regs[UW_PC] : unwind_address(state);
 }
 
 /* The rule at a function's first instruction, and at its return. */

@@ -35,6 +35,7 @@ UNWIND_INLINE int unwind_return(struct unwind_state *state, __u64 sp, __u64 ra)
     /* Only a rule can say that a frame is the root: a wrong one finds a zero all too easily. */
     if (!ra)
         return state->guessed ? STATUS_BAD_FRAME : STATUS_ZERO_RETURN;
+    state->guessed -= state->guessed != 0;
     state->regs[UW_SP] = sp;
     state->regs[UW_PC] = ra;
     state->known = (state->known & (UW_BIT(UW_FP) | UW_BIT(UW_AUX))) | UW_BIT(UW_SP) | UW_BIT(UW_PC);
@@ -119,7 +120,7 @@ UNWIND_INLINE int unwind_by_frame_pointer(struct unwind_state *state, const stru
         return rule->status;
     if (unwind_read(memory, fp + 8, &ra) || unwind_read(memory, fp, &state->regs[UW_FP]))
         return STATUS_UNREADABLE_MEMORY;
-    state->guessed = 1;
+    state->guessed = GUESS_STEPS;
     state->known &= ~UW_BIT(UW_AUX);
     int status = unwind_return(state, fp + 16, ra);
     /* On arm64 the frame record lies anywhere in its frame, so this is only a lower bound. */

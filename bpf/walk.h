@@ -94,7 +94,7 @@ __noinline int walk_frame(struct scratch *work)
         work->record.status = STATUS_COMPLETE;
         return 1;
     }
-    if (entry->rule.kind == RULE_ASK || !push_word(work, address))
+    if (entry->rule.kind == RULE_ASK || !push_word(work, frame_address(&work->state, &entry->rule)))
         return 1;
     if (settings.lua && address - work->info.vm.interpreter < work->info.vm.interpreter_size)
         enter_interpreter(work);

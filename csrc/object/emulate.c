@@ -106,7 +106,7 @@ enum emulated emulate_forward(struct object *object, uint64_t bias, struct unwin
                 machine.state.regs[UW_SP] += 16;
             *state = machine.state;
             state->interrupted = 1;
-            state->guessed = 1;
+            state->guessed = GUESS_STEPS;
             return EMULATED_TO_RETURN;
         }
         may_be_astray = instruction.kind == CALL || (may_be_astray && instruction.kind == PLAIN);

@@ -27,6 +27,11 @@ static void gather_clues(struct clues *clues, const struct walked_stack *sample,
     }
     for (int i = UW_LAST_PRESERVED; i >= UW_FIRST_PRESERVED && clues->count < MAX_CLUES; i--)
         clues->words[clues->count++] = sample->regs[i];
+    /* Between calls a compiler is free to keep the pc in any register. */
+    for (int i = 0; !interpreter && i < UW_REGISTERS; i++) {
+        if (i < UW_FIRST_PRESERVED || i > UW_LAST_PRESERVED)
+            clues->words[clues->count++] = sample->regs[i];
+    }
 }
 
 static void read_functions(struct runtime *runtime, struct process *process)

@@ -102,6 +102,7 @@ static enum walk_status walk(struct walker *walker, struct process *process, str
             --*count;
             return STATUS_NO_UNWIND_INFO;
         }
+        walker->frames[*count - 1] = frame_address(state, &rule);
         by_reading_code = false;
         if (rule.kind == RULE_ASK && object_of(mapping)) {
             rule = rules_ask(&mapping->image->rules, mapping->bias, state, &sample->stack);

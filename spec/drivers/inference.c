@@ -9,6 +9,9 @@
 #include "object/code.h"
 #include "object/inferred.h"
 
+/* Of the pretended gap: enough for any stretch, and too little to be left to frame pointers. */
+#define REACH (128 << 10)
+
 static struct inferred inferred;
 static long right, unknown, wrong;
 
@@ -47,7 +50,8 @@ static void compare_row(struct object *object, const struct cfi_reader *reader)
     struct effect effect;
     for (uint64_t at = reader->start; at < reader->end; at += effect.flow.size) {
         uint8_t code[MAX_INSTRUCTION_SIZE];
-        const struct stretch *stretch = inferred_around(&inferred, object, 0, UINT64_MAX, at);
+        const struct stretch *stretch =
+            inferred_around(&inferred, object, at > REACH ? at - REACH : 0, at + REACH, at);
         if (!stretch || !effect_decode(code, object_read(object, at, code, sizeof code), at, &effect))
             return;
         const struct shape_row *row = inferred_row(stretch, at);
