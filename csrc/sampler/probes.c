@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "perf/open.h"
+#include "process/memory.h"
 
 #define RETURN_PROBE_BIT 1
 
@@ -25,7 +26,8 @@ static int attach_end(struct probes *probes, size_t number, pid_t pid, bool at_r
     free(type);
     if (!vector_reserve(&probes->links, probes->links.count + 1))
         return error_no_memory(error);
-    int event = perf_open(&attr, pid, pid < 0 ? 0 : -1, -1, 0);
+    pid_t thread = pid > 0 ? live_thread(pid) : 0;
+    int event = perf_open(&attr, thread ? thread : pid, pid < 0 ? 0 : -1, -1, 0);
     LIBBPF_OPTS(bpf_link_create_opts, how);
     how.perf_event.bpf_cookie =
         number | (probe->returns ? PROBE_RETURNS : 0) | (probe->stack ? 0 : PROBE_NO_STACK);

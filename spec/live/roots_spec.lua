@@ -217,6 +217,18 @@ for _, backend in ipairs { "bpf", "perf" } do
   end)
 end
 
+describe("a probe #unsanitized", function()
+  it("is hit in a process whose main thread has exited", function()
+    local process <close> = running { orphan(), "while true do for _ = 1, 100000 do end os.clock() end" }
+    local given = { pid = process.pid, probes = { { name = "lua_pushnumber" } } }
+    local session <close> = assert(prof.sampler(sampling.options("bpf", given)))
+    assert(session:start())
+    sampling.await(function()
+      return count(session:profile { probe = "lua_pushnumber" }, ";serve;.*lua_pushnumber;") >= 10
+    end, "calls")
+  end)
+end)
+
 describe("a symbolizer for a process", function()
   it("names code that was moved to anonymous memory, and no other code there", function()
     for how, name in pairs { announced = "^moved$", altered = "^%[jit%]" } do
