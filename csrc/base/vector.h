@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #define VECTOR(type)                                                                                         \
     struct {                                                                                                 \
@@ -10,6 +11,8 @@
         size_t count, capacity;                                                                              \
     }
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof *(array))
+
+typedef VECTOR(uint64_t) address_list;
 
 /* Both are false when memory runs out, and leave the vector as it was. */
 #define vector_reserve(v, wanted)                                                                            \

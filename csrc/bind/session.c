@@ -122,8 +122,10 @@ static int next_file(lua_State *L)
     struct object **handle = bind_new_elf(L);
     if (!(*handle = session_next_file(check_session(L))))
         return 0;
+    char path[OWN_PATH_SIZE];
+    object_own_path(*handle, path);
     lua_pushstring(L, (*handle)->path);
-    lua_pushfstring(L, "/proc/thread-self/fd/%d", (*handle)->fd);
+    lua_pushstring(L, path);
     return 3;
 }
 
@@ -205,6 +207,7 @@ static void push_counts(lua_State *L, const struct session_counts *counts)
         {"drain_time", counts->drain_ns},
         {"kernel_time", counts->kernel_ns},
         {"stale_probes", counts->stale_probes},
+        {"unopened", counts->unopened},
         {"buffer", counts->buffer},
         {"kernel_memory", counts->kernel_bytes},
     };

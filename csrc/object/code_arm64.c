@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "object/effect.h"
+
 #define SP 31
 
 static uint32_t word_at(const uint8_t *code)
@@ -79,6 +81,17 @@ bool code_is_entry(const uint8_t *code)
     return word_at(code) == 0xd280001d || word_at(code + 4) == 0xd280001d;
 }
 
+bool code_is_fiber_exit(const uint8_t *code)
+{
+    const uint8_t *at = code + ((word_at(code) & 0xfffff01f) == 0xd503201f ? 4 : 0); /* a landing pad */
+    /* mov x0, x19; cbnz or cbz x0; b */
+    bool is_glibc = word_at(at) == 0xaa1303e0 && (word_at(at + 4) & 0xfe00001f) == 0xb4000000 &&
+                    (word_at(at + 8) & 0x7c000000) == 0x14000000;
+    /* ret, and then mov x0, #0; bl _exit */
+    bool is_boost = word_at(code - 4) == 0xd65f03c0 && word_at(at) == 0xd2800000 && is_call(word_at(at + 4));
+    return (is_glibc || is_boost) && !code_ends_with_call(code);
+}
+
 bool code_has_frame_pointers(const uint8_t *code, size_t size)
 {
     for (size_t at = 0; at + 4 <= size; at += 4) {
@@ -86,6 +99,18 @@ bool code_has_frame_pointers(const uint8_t *code, size_t size)
             return true;
     }
     return false;
+}
+
+bool code_favours_frame_pointers(const uint8_t *code, size_t size)
+{
+    size_t setups = 0, saves = 0;
+    for (size_t at = 0; at + 4 <= size; at += 4) {
+        uint32_t word = word_at(code + at);
+        struct effect effect;
+        setups += (word & 0xffc003ff) == 0x910003fd;
+        saves += effect_decode(code + at, 4, 0, &effect) && effect.link.use == USE_STORED;
+    }
+    return setups && 2 * setups >= saves;
 }
 
 const uint8_t *code_find_sigreturn(const uint8_t *code, size_t size, size_t *found_size)

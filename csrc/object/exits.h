@@ -6,8 +6,6 @@
 
 #include "object/go_table.h"
 
-typedef VECTOR(uint64_t) address_list;
-
 struct exits {
     uint64_t
         body; /* where a call is seen once: in Go, after the check that may grow the stack; 0 if nowhere */

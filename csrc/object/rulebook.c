@@ -11,7 +11,7 @@ bool rulebook_init(struct rulebook *book)
 
 uint16_t rulebook_number(struct rulebook *book, struct unwind_rule rule)
 {
-    if (rule.kind == RULE_ASK)
+    if (rule.kind == RULE_ASK && !rule.flags)
         return 0;
     uint64_t key = hash_bytes(0, &rule, sizeof rule), number = table_get(&book->numbers, key);
     if (!number && book->rules.count < MAX_RULES && vector_push(&book->rules, rule)) {
@@ -32,6 +32,19 @@ struct rule_block *rule_block_of(struct rulebook *book, struct unwind_rule rule)
     struct rule_block *block = calloc(1, sizeof *block + sizeof *block->rows);
     if (block)
         block->rows[block->count++].rule = rulebook_number(book, rule);
+    return block;
+}
+
+struct rule_block *rule_block_from(const uint16_t numbers[BLOCK_BYTES])
+{
+    size_t count = 1;
+    for (size_t at = 1; at < BLOCK_BYTES; at++)
+        count += numbers[at] != numbers[at - 1];
+    struct rule_block *block = calloc(1, sizeof *block + count * sizeof *block->rows);
+    for (size_t at = 0; block && at < BLOCK_BYTES; at++) {
+        if (!at || numbers[at] != numbers[at - 1])
+            block->rows[block->count++] = (struct rule_row){(uint16_t)at, numbers[at]};
+    }
     return block;
 }
 

@@ -27,6 +27,11 @@ static void gather_clues(struct clues *clues, const struct walked_stack *sample,
     }
     for (int i = UW_LAST_PRESERVED; i >= UW_FIRST_PRESERVED && clues->count < MAX_CLUES; i--)
         clues->words[clues->count++] = sample->regs[i];
+    /* Between calls a compiler is free to keep the pc in any register. */
+    for (int i = 0; !interpreter && i < UW_REGISTERS; i++) {
+        if (i < UW_FIRST_PRESERVED || i > UW_LAST_PRESERVED)
+            clues->words[clues->count++] = sample->regs[i];
+    }
 }
 
 static void read_functions(struct runtime *runtime, struct process *process)
@@ -175,7 +180,7 @@ size_t late_read(struct runtime *runtime, struct process *process, const struct 
     }
     if (!count)
         return 0;
-    vm_memory_use(&runtime->memory, process->pid, &vm->info);
+    vm_memory_use(&runtime->memory, &process->reader, &vm->info);
     vm_memory_walk(&runtime->memory, sample);
     struct vm_walk *walk = &runtime->memory.walk;
     struct clues clues = {.count = 0};

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
@@ -19,6 +20,7 @@
 #define MACHINE_PID_NAMESPACE 0xeffffffcU
 #define CPUS_FOR_A_RING 16
 #define HASH_ENTRY_OVERHEAD 64
+#define FEWEST_DESCRIPTORS 36 /* for maps, programs and events, and two to open a file with */
 
 extern const char prof_bpf_object[], prof_bpf_object_end[];
 
@@ -50,6 +52,11 @@ static int check_machine(struct error *error)
                          system.release);
     if (access(KERNEL_TYPES_PATH, R_OK) < 0 && errno == ENOENT)
         return error_set(error, ENOSYS, "BPF sampling needs a kernel built with BTF (CONFIG_DEBUG_INFO_BTF)");
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < FEWEST_DESCRIPTORS)
+        return error_set(error, ENOSYS,
+                         "BPF sampling needs at least %d file descriptors, and 'ulimit -n' is %d",
+                         FEWEST_DESCRIPTORS, (int)files.rlim_cur);
     return 0;
 }
 

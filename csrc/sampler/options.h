@@ -66,6 +66,7 @@ struct session_counts {
     __u64 throttles;    /* times that the kernel held the event back */
     __u64 lost_changes; /* records of mappings and tasks */
     __u64 untracked;    /* children that could not be followed */
+    __u64 unopened;     /* files and lists of mappings for which there was no descriptor */
     __u64 stale_probes; /* taken out, since their file was overwritten */
     __u64 counted;      /* the perf back end: the event's own total, sampled or not */
     __u64 drain_ns, kernel_ns;

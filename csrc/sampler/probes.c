@@ -138,8 +138,8 @@ static void probe_caller(struct probes *probes, const struct overdue_call *call)
     if (!segment || table_get(&probes->callers, key) || !table_put(&probes->callers, key, 1) ||
         !exits_follows_call(object, address))
         return;
-    char path[64];
-    snprintf(path, sizeof path, "/proc/thread-self/fd/%d", object->fd);
+    char path[OWN_PATH_SIZE];
+    object_own_path(object, path);
     struct site site = {path, address - segment->address + segment->offset};
     struct probe probe = {call->probe, probes->flags[call->probe] | PROBE_END | PROBE_AFTER_RETURN, &site, 1};
     struct error ignored; /* such calls are then counted as unfinished */

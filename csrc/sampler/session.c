@@ -328,6 +328,7 @@ static void count(struct session *session, struct session_counts *counts)
     *counts = engine->counts;
     session->backend->count(session->backend, counts);
     counts->taken -= engine->skipped;
+    counts->unopened = engine->processes.images.out_of_descriptors;
     counts->drain_ns = pthread_getcpuclockid(session->thread, &clock) == 0 ? clock_ns(clock) : 0;
 }
 

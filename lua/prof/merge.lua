@@ -21,7 +21,7 @@ end
 -- stylua: ignore
 local COUNTS = {
   "taken", "filtered", "weight", "elapsed", "copied", "unqueued", "throttles", "lost_changes", "untracked",
-  "cost", "kernel_time", "drain_time", "lua_time",
+  "unopened", "stale_probes", "cost", "kernel_time", "drain_time", "lua_time",
 }
 local SETTINGS = { "backend", "hz", "period", "sees_kernel" }
 

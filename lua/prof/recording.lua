@@ -166,6 +166,9 @@ local function warn(profile)
   if (stats.lost_changes or 0) + (stats.untracked or 0) > 0 then
     cli.say "tasks or mappings changed faster than they could be followed: some may be missing"
   end
+  if (stats.unopened or 0) > 0 then
+    cli.say "file descriptors ran out, so some stacks are cut or unnamed: raise 'ulimit -n'"
+  end
   for _, line in ipairs(require("prof.symbolizer").advice(profile)) do
     cli.say(line)
   end

@@ -175,8 +175,8 @@ describe("on the BPF and perf back ends #unsanitized", function()
           if stack[#stack] and stack[#stack].name == "spin" then
             assert.same({ "complete", #theirs }, { labels.status, #stack })
             for depth = 1, #stack - 1 do
-              local interrupted = stack[depth].name:find "kill$"
-              assert.equal(theirs[depth], (stack[depth].address + (interrupted and 0 or 1)) & 0xfff)
+              local made_no_call = stack[depth].name:find "kill$" or stack[depth + 1].name == "handler"
+              assert.equal(theirs[depth], (stack[depth].address + (made_no_call and 0 or 1)) & 0xfff)
             end
             compared = compared + 1
           end

@@ -140,10 +140,18 @@ describe("a probe", function()
     sampling.need "bpf"
     local other = support.fixture("probes/calls.c", "gcc -O1 -pthread")
     local line = ("%s recurse; $HIDDEN linger"):format(program())
-    local _, said =
-      support.must { "env", "HIDDEN=" .. other, support.prof, "latency", "leaf", "--", "sh", "-c", line }
-    assert.matches("leaf was probed in " .. other .. " only after that was loaded", said, 1, true)
-    assert.is_true(tonumber(said:match "(%d+) samples") > 0)
+    for _, limit in ipairs { 1024, 128 } do -- under the lower one, a mapping holds the file
+      local _, said = support.must(
+        ("HIDDEN=%s prlimit --nofile=%d %s latency leaf -- sh -c '%s'"):format(
+          other,
+          limit,
+          support.prof,
+          line
+        )
+      )
+      assert.matches("leaf was probed in " .. other .. " only after that was loaded", said, 1, true)
+      assert.is_true(tonumber(said:match "(%d+) samples") > 0)
+    end
   end)
 
   it("is taken out of a file that is overwritten", function()
