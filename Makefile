@@ -21,7 +21,7 @@ WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wfor
 PROF_CPPFLAGS = -std=c11 -D_GNU_SOURCE -Icsrc -Ibpf -isystem $(LUA_INCDIR) \
 	-DPROF_BPF_OBJECT='"$(BUILD)/bpf/sampler.bpf.o"'
 PROF_CFLAGS = $(PROF_CPPFLAGS) -fPIC -fvisibility=hidden -pthread -MMD -MP $(WARNINGS)
-LIBS = -lbpf -ldw -lelf -liberty -llzma -lz $(if $(filter x86_64,$(ARCH)),-lZydis) -lm -pthread
+LIBS = -lbpf -lelf -liberty -llzma -lz $(if $(filter x86_64,$(ARCH)),-lZydis) -lm -pthread
 BPF_CFLAGS = -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -ffreestanding -MMD -MP \
 	-D__$(ARCH)__ -Ibpf -idirafter /usr/include -idirafter /usr/include/$(shell uname -m)-linux-gnu
 
@@ -38,9 +38,9 @@ Q = $(if $(VERBOSE),,@)
 BUILDING = $(Q)$(if $(VERBOSE)$(announced)$(findstring s,$(firstword -$(MAKEFLAGS))),,\
 	$(eval announced = yes)$(info Building prof (V=1 shows the commands)))
 
-SOURCES = $(wildcard csrc/*/*.c)
+SOURCES = $(wildcard csrc/*/*.c csrc/*/*/*.c)
 OBJECTS = $(SOURCES:%.c=$(BUILD)/%.o)
-ENGINE = $(filter-out $(BUILD)/csrc/bind/%,$(OBJECTS))
+MECHANISM = $(filter-out $(BUILD)/csrc/bind/%,$(OBJECTS))
 MODULE = $(BUILD)/lib/prof/core.so
 DRIVERS = $(patsubst spec/drivers/%.c,$(BUILD)/drivers/%,$(wildcard spec/drivers/*.c))
 
@@ -75,7 +75,7 @@ $(BUILD)/bin/prof: lua/bin/prof
 	@$(call launcher,$(abspath lua),$(abspath $(BUILD)/lib)) > $@
 	@chmod +x $@
 
-$(BUILD)/libprof.a: $(ENGINE)
+$(BUILD)/libprof.a: $(MECHANISM)
 	@rm -f $@
 	@$(AR) rcs $@ $^
 

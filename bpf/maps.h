@@ -60,7 +60,7 @@ struct {
     __type(value, __u32);
 } targets SEC(".maps");
 
-/* What falls out of these two is taught again at the next miss. */
+/* What falls out of these two is uploaded again at the next miss. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __type(key, struct process_key);

@@ -129,11 +129,10 @@ __noinline int finish(struct scratch *work)
     return 0;
 }
 
-static __always_inline void end_span(struct task_struct *task, int source, __u64 key, __u64 result,
+static __always_inline void send_end(struct task_struct *task, int source, __u64 key, __u64 result,
                                      __u64 start)
 {
-    struct span_end_record record = {RECORD_SPAN_END,    source, 0,      tid_of(task),
-                                     bpf_ktime_get_ns(), key,    result, start};
+    struct end_record record = {RECORD_END, source, 0, tid_of(task), bpf_ktime_get_ns(), key, result, start};
     struct shared *common = only_value(&shared);
     if (bpf_ringbuf_output(own_ring(), &record, sizeof record, wake_flag(0)) && common)
         common->last_lost_end = record.time;
@@ -200,7 +199,7 @@ static __always_inline struct scratch *begin_blocked(struct task_struct *task, _
         return NULL;
     struct scratch *work = begin(task, SOURCE_BLOCKED, 1);
     if (work) {
-        work->record.kind = RECORD_SPAN_START;
+        work->record.kind = RECORD_START;
         work->record.weight = switches_of(task);
         work->record.task_state = state_letter(state);
     }
@@ -212,7 +211,7 @@ int on_switch(__u64 *context)
 {
     struct task_struct *next = (void *)context[2];
     if (is_wanted(next))
-        end_span(next, SOURCE_BLOCKED, switches_of(next), WAIT_RUNS, 0);
+        send_end(next, SOURCE_BLOCKED, switches_of(next), WAIT_RUNS, 0);
     struct scratch *work = begin_blocked(bpf_get_current_task_btf(), (__u8)context[0] ? 0 : context[3]);
     if (work) {
         add_kernel_stack(work, context);
@@ -226,7 +225,7 @@ int on_wake(__u64 *context)
 {
     struct task_struct *task = (void *)context[0];
     if (is_wanted(task))
-        end_span(task, SOURCE_BLOCKED, switches_of(task), WAIT_WOKEN, 0);
+        send_end(task, SOURCE_BLOCKED, switches_of(task), WAIT_WOKEN, 0);
     return 0;
 }
 
@@ -260,9 +259,9 @@ int on_each_task(struct task_iterator_context *context)
         count_kernel_frames(work, bpf_get_task_stack(task, work->words, MAX_KERNEL_FRAMES * 8, 0));
     prepare_walk(work, task);
     send_sample(work, task);
-    /* If it ran meanwhile, the copy may be torn and the span's end has gone ahead of its start. */
+    /* If it ran meanwhile, the copy may be torn and the wait's end has gone ahead of its start. */
     if (OPTIONAL_READ(task, task_on_cpu) || switches_of(task) != work->record.weight)
-        end_span(task, SOURCE_BLOCKED, work->record.weight, WAIT_CANCELLED, 0);
+        send_end(task, SOURCE_BLOCKED, work->record.weight, WAIT_CANCELLED, 0);
     work->elsewhere = 0;
     work->busy = 0;
     char progress = 0;
@@ -294,7 +293,7 @@ int on_call(__u64 *regs)
     work->words[PROBE_ARGUMENTS] = cookie & PROBE_OPEN ? caller_at(regs[UW_SP], regs) : 0;
     work->word_count = work->record.argument_count = PROBE_WORDS;
     work->record.time = time;
-    work->record.kind = cookie & PROBE_RETURNS ? RECORD_SPAN_START : RECORD_SAMPLE;
+    work->record.kind = cookie & PROBE_RETURNS ? RECORD_START : RECORD_SAMPLE;
     work->record.weight = cookie & PROBE_RETURNS ? id : 1;
     if (cookie & PROBE_NO_STACK) {
         send_record(work);
@@ -313,7 +312,7 @@ int on_return(__u64 *regs)
     struct call_key key = call_key_of(pid_of(task), regs, cookie);
     __u64 start = call_ends(key, regs, cookie);
     if (start && cookie & PROBE_RETURNS)
-        end_span(task, SOURCE_PROBE + PROBE_NUMBER(cookie), call_id(&key), regs[UW_RESULT], start);
+        send_end(task, SOURCE_PROBE + PROBE_NUMBER(cookie), call_id(&key), regs[UW_RESULT], start);
     return 0;
 }
 

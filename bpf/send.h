@@ -90,7 +90,7 @@ static __always_inline int send_with_stack(struct scratch *work, struct task_str
         OPAQUE(failed);
         block->address = (__u64)from & ~failed;
     }
-    /* A copy that falls short loses frames until the next rules are taught, so it cannot wait. */
+    /* A copy that falls short loses frames until the next rules are uploaded, so it cannot wait. */
     __u64 waited = work->record.time - common->last_wake;
     int is_burst = waited > MISS_WAKE_NS / 20 && ring_waiting() > BURST_BYTES;
     int wake = !work->record.copy_is_whole || work->is_urgent || waited > MISS_WAKE_NS || is_burst;

@@ -82,7 +82,7 @@ struct shared {
     struct filter_test target_cgroups;
     struct task_filter filters[2];
     __u64 last_wake;
-    __u64 last_lost_end; /* when the end of a span last found the ring full */
+    __u64 last_lost_end; /* when the end of a wait or call last found the ring full */
     struct unwind_rule rules[MAX_RULES];
     struct rule_row rows[MAX_ROWS];
 };

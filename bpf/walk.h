@@ -1,4 +1,4 @@
-/* The walk of the current task's user stack, for as long as the kernel has been taught its rules. */
+/* The walk of the current task's user stack, for as long as the kernel has been uploaded its rules. */
 #pragma once
 
 #include "vm_sample.h"
@@ -44,7 +44,7 @@ static __always_inline int unwind_read(struct scratch *work, __u64 address, __u6
 
 #include "unwind.h"
 
-/* Fills a cache entry from the taught rows. */
+/* Fills a cache entry from the uploaded rows. */
 __noinline int find_rule(struct scratch *work, struct cached_rule *entry, __u64 address)
 {
     const struct shared *common = only_value(&shared);

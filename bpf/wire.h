@@ -13,8 +13,8 @@
 
 enum record_kind {
     RECORD_SAMPLE = 1,
-    RECORD_SPAN_START, /* a sample whose weight is the time until its RECORD_SPAN_END */
-    RECORD_SPAN_END,
+    RECORD_START, /* a sample whose weight is the time until its RECORD_END */
+    RECORD_END,
 };
 
 enum sample_source {
@@ -40,7 +40,7 @@ struct sample_record {
     __u8 task_state; /* of a blocked thread: the letter that ps shows */
     __u32 tid;
     __u64 time;
-    __u64 weight; /* of a span: what pairs it with its end */
+    __u64 weight; /* of a wait or a call: what pairs it with its end */
     struct process_key process;
     __u64 cgroup;
     __u32 uid;
@@ -71,7 +71,7 @@ enum wait_end {
     WAIT_WOKEN,     /* from now on it waits for a CPU */
 };
 
-struct span_end_record {
+struct end_record {
     __u8 kind, source;
     __u16 unused;
     __u32 tid;
@@ -82,5 +82,5 @@ struct span_end_record {
 };
 
 _Static_assert(sizeof(struct sample_record) == 88, "no padding, which would leak kernel memory");
-_Static_assert(sizeof(struct span_end_record) == 40, "no padding");
+_Static_assert(sizeof(struct end_record) == 40, "no padding");
 _Static_assert(sizeof(struct unwind_state) % 8 == 0, "records are whole words");

@@ -24,7 +24,7 @@ dependencies = { "lua ~> 5.4", "argparse", "lua-cjson", "lua-zlib" }
 external_dependencies = {
   BPF = { header = "bpf/libbpf.h" },
   DEBUGINFOD = { header = "elfutils/debuginfod.h" },
-  DW = { header = "elfutils/libdw.h" },
+  DWARF = { header = "dwarf.h" },
   ELF = { header = "libelf.h" },
   IBERTY = { header = "libiberty/demangle.h" },
   LZMA = { header = "lzma.h" },

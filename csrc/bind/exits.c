@@ -1,5 +1,5 @@
 /* What prof.probes asks of a file's code. */
-#include "object/exits.h"
+#include "object/code/exits.h"
 #include "bind/naming.h"
 #include "symbolize/native.h"
 
@@ -32,7 +32,7 @@ static void push_addresses(lua_State *L, const address_list *list)
 
 int bind_exits(lua_State *L)
 {
-    struct native_file *file = symbolizer_file(bind_check_namer(L, 1), bind_check_elf(L, 2));
+    struct native_file *file = symbolizer_file(bind_check_symbolizer(L, 1), bind_check_elf(L, 2));
     uint64_t address = (uint64_t)luaL_checkinteger(L, 3);
     if (!file)
         return luaL_error(L, "not enough memory");
@@ -58,7 +58,7 @@ int bind_exits(lua_State *L)
     lua_setfield(L, -2, "jumps");
     lua_newtable(L);
     for (size_t i = 0; i < exits->slots.count; i++) {
-        file = symbolizer_file(bind_check_namer(L, 1), bind_check_elf(L, 2));
+        file = symbolizer_file(bind_check_symbolizer(L, 1), bind_check_elf(L, 2));
         import = file ? native_file_import(file, exits->slots.items[i], true) : NULL;
         lua_pushstring(L, import ? import : "");
         lua_rawseti(L, -2, (lua_Integer)i + 1);

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "base/hash.h"
-#include "bind/naming.h"
 
 #define MAPPINGS "prof.mappings"
 

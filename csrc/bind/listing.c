@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/ranges.h"
 #include "bind/naming.h"
-#include "object/spans.h"
 #include "symbolize/lines.h"
 
-enum { NAMER = 1, TARGET, ADDRESSES, AS_JSON, QUOTE, PLACE };
+enum { SYMBOLIZER = 1, TARGET, ADDRESSES, AS_JSON, QUOTE, PLACE };
 
 struct item {
     uint64_t address;
@@ -112,10 +112,10 @@ static void read_items(lua_State *L, struct item *items, size_t count)
         luaL_argcheck(L, is_integer, ADDRESSES, "a list of integers expected");
         lua_pop(L, 1);
     }
-    span_list sorted = {0};
-    for (size_t i = 0; i < count && spans_add(&sorted, items[i].address, 0, (uint32_t)i);)
+    indexed_ranges sorted = {0};
+    for (size_t i = 0; i < count && ranges_add(&sorted, items[i].address, 0, (uint32_t)i);)
         i++;
-    if (spans_sort(&sorted) && sorted.count == count)
+    if (ranges_sort(&sorted) && sorted.count == count)
         for (size_t i = 0; i < count; i++)
             items[i].next = sorted.items[i].value;
     free(sorted.items);
@@ -135,7 +135,7 @@ static void add_item(luaL_Buffer *out, struct item *item)
         lua_pop(L, 2);
     }
     struct named_address named;
-    bind_name_address(L, bind_check_namer(L, NAMER), PLACE, within, &named);
+    bind_name_address(L, bind_check_symbolizer(L, SYMBOLIZER), PLACE, within, &named);
     item->start = luaL_bufflen(out);
     if (lua_toboolean(L, AS_JSON))
         add_json(out, &named);

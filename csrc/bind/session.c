@@ -1,11 +1,11 @@
-/* core.session(options, namer): the handle behind prof.sampler, which has checked the options. */
+/* core.session(options, symbolizer): the handle behind prof.sampler, which has checked the options. */
 #include <unistd.h>
 
 #include "bind/event.h"
 #include "bind/frames.h"
-#include "bind/ledger.h"
 #include "bind/naming.h"
 #include "bind/task_filter.h"
+#include "bind/totals.h"
 #include "sampler/session.h"
 
 #define SESSION "prof.session"
@@ -43,7 +43,7 @@ static void read_options(lua_State *L, struct session_options *options)
         .user_stacks = bind_get_boolean(L, 1, "user_stacks"),
         .frame_pointers = bind_get_boolean(L, 1, "frame_pointers"),
         .follow = bind_get_boolean(L, 1, "follow"),
-        .totals = bind_get_boolean(L, 1, "totals"),
+        .keep = bind_get_boolean(L, 1, "keep"),
         .timeline = bind_get_boolean(L, 1, "timeline"),
         .wide = bind_get_boolean(L, 1, "wide"),
         .lua = (int)bind_get_integer(L, 1, "lua", 0),
@@ -68,7 +68,7 @@ static int open_session(lua_State *L)
     struct session_options options;
     struct error error;
     read_options(L, &options);
-    options.kernel_log = symbolizer_kernel_log(bind_check_namer(L, 2));
+    options.kernel_log = symbolizer_kernel_log(bind_check_symbolizer(L, 2));
     struct session_handle *handle = bind_new(L, SESSION, sizeof *handle, 0);
     handle->owner = getpid();
     handle->session = session_open(&options, &error);
@@ -159,9 +159,9 @@ static int hand_over(lua_State *L)
     return 0;
 }
 
-static int mark(lua_State *L)
+static int set_scope(lua_State *L)
 {
-    return session_mark(check_session(L), (uint32_t)luaL_checkinteger(L, 2))
+    return session_set_scope(check_session(L), (uint32_t)luaL_checkinteger(L, 2))
                ? 0
                : luaL_error(L, "not enough memory");
 }
@@ -233,14 +233,14 @@ static int get_counts(lua_State *L)
     return 1;
 }
 
-static int get_ledger(lua_State *L)
+static int get_totals(lua_State *L)
 {
-    struct ledger **ledger = bind_new_ledger(L);
-    *ledger = session_ledger(check_session(L));
+    struct totals **totals = bind_new_totals(L);
+    *totals = session_totals(check_session(L));
     return 1;
 }
 
-/* cut() -> the counts at that moment. ledger() then gives the next ledger. */
+/* cut() -> the counts at that moment. totals() then gives the next totals. */
 static int cut(lua_State *L)
 {
     struct session_counts counts;
@@ -264,12 +264,12 @@ void bind_open_session(lua_State *L)
 {
     static const luaL_Reg methods[] = {
         {"add", add},           {"probe", add_probe},     {"enable", enable},     {"rate", set_rate},
-        {"filter", set_filter}, {"hand_over", hand_over}, {"mark", mark},         {"flush", flush},
-        {"fd", get_fd},         {"poll", poll_session},   {"counts", get_counts}, {"ledger", get_ledger},
+        {"filter", set_filter}, {"hand_over", hand_over}, {"scope", set_scope},   {"flush", flush},
+        {"fd", get_fd},         {"poll", poll_session},   {"counts", get_counts}, {"totals", get_totals},
         {"cut", cut},           {"next_file", next_file}, {NULL, NULL},
     };
     bind_class(L, SESSION, methods, close_session);
-    bind_open_ledger(L);
+    bind_open_totals(L);
     lua_pushcfunction(L, open_session);
     lua_setfield(L, -2, "session");
 }

@@ -1,4 +1,4 @@
-/* core.namer{ options }, and what it names: core.elf(path), and core.jit(pid). */
+/* core.symbolizer{ options }, and what it names: core.elf(path), and core.jit(pid). */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -9,7 +9,7 @@
 #include "bind/naming.h"
 #include "process/copies.h"
 
-#define NAMER "prof.namer"
+#define SYMBOLIZER "prof.symbolizer"
 #define ELF_FILE "prof.elf"
 #define JIT_SOURCE "prof.jit"
 #define DEFAULT_TIMEOUT_SECONDS 30
@@ -29,9 +29,9 @@ static void *take(lua_State *L, const char *type)
     return held;
 }
 
-struct symbolizer *bind_check_namer(lua_State *L, int index)
+struct symbolizer *bind_check_symbolizer(lua_State *L, int index)
 {
-    return check_open(L, index, NAMER);
+    return check_open(L, index, SYMBOLIZER);
 }
 
 struct object **bind_new_elf(lua_State *L)
@@ -71,12 +71,12 @@ static void set_search(lua_State *L, struct debug_search *search)
     lua_pop(L, 2);
 }
 
-/* core.namer{ symbols, lines, debug_dirs, debuginfod, kallsyms }; prof.symbolizer checks the options. */
-static int new_namer(lua_State *L)
+/* core.symbolizer{ symbols, lines, debug_dirs, debuginfod, kallsyms }; prof.symbolizer checks the options. */
+static int new_symbolizer(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
     const char *kallsyms = lua_getfield(L, 1, "kallsyms") == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
-    struct symbolizer **handle = bind_new(L, NAMER, sizeof(void *), 0);
+    struct symbolizer **handle = bind_new(L, SYMBOLIZER, sizeof(void *), 0);
     *handle = symbolizer_new(is_turned_off(L, "symbols") ? DETAIL_ADDRESSES
                              : is_turned_off(L, "lines") ? DETAIL_FUNCTIONS
                                                          : DETAIL_LINES);
@@ -90,9 +90,9 @@ static int new_namer(lua_State *L)
     return bind_fail(L, &error);
 }
 
-static int close_namer(lua_State *L)
+static int close_symbolizer(lua_State *L)
 {
-    symbolizer_free(take(L, NAMER));
+    symbolizer_free(take(L, SYMBOLIZER));
     return 0;
 }
 
@@ -112,27 +112,27 @@ void bind_name_address(lua_State *L, struct symbolizer *symbolizer, int index, u
     }
 }
 
-/* namer:frames(target, address) */
+/* symbolizer:frames(target, address) */
 static int frames(lua_State *L)
 {
     struct named_address named;
-    bind_name_address(L, bind_check_namer(L, 1), 2, check_address(L, 3), &named);
+    bind_name_address(L, bind_check_symbolizer(L, 1), 2, check_address(L, 3), &named);
     bind_push_frames(L, &named);
     return 1;
 }
 
-/* namer:jit(source, address, version) */
+/* symbolizer:jit(source, address, version) */
 static int jit_frames(lua_State *L)
 {
-    bind_push_jit_frames(L, bind_check_namer(L, 1), check_open(L, 2, JIT_SOURCE), check_address(L, 3),
+    bind_push_jit_frames(L, bind_check_symbolizer(L, 1), check_open(L, 2, JIT_SOURCE), check_address(L, 3),
                          (uint32_t)luaL_checkinteger(L, 4));
     return 1;
 }
 
-/* namer:address_of(name, elf), or without a file in the kernel; nothing if there is no such function */
+/* symbolizer:address_of(name, elf), or without a file in the kernel; nothing if there is no such function */
 static int address_of(lua_State *L)
 {
-    struct symbolizer *symbolizer = bind_check_namer(L, 1);
+    struct symbolizer *symbolizer = bind_check_symbolizer(L, 1);
     const char *name = luaL_checkstring(L, 2);
     uint64_t address = 0;
     bool found = lua_isnoneornil(L, 3)
@@ -144,16 +144,16 @@ static int address_of(lua_State *L)
 
 static int resident(lua_State *L)
 {
-    lua_pushinteger(L, (lua_Integer)symbolizer_resident(bind_check_namer(L, 1)));
+    lua_pushinteger(L, (lua_Integer)symbolizer_resident(bind_check_symbolizer(L, 1)));
     return 1;
 }
 
-/* namer:elf(build_id) -> its debug file, or nothing */
+/* symbolizer:elf(build_id) -> its debug file, or nothing */
 static int find_elf(lua_State *L)
 {
     const char *build_id = luaL_checkstring(L, 2);
     struct object **handle = bind_new_elf(L);
-    struct sections *file = debug_file_by_id(&bind_check_namer(L, 1)->search, -1, build_id);
+    struct sections *file = debug_file_by_id(&bind_check_symbolizer(L, 1)->search, -1, build_id);
     *handle = file ? object_ref(file->object) : NULL;
     sections_close(file);
     return *handle != NULL;
@@ -284,7 +284,7 @@ static int jit_version(lua_State *L)
 
 void bind_open_symbolizer(lua_State *L)
 {
-    static const luaL_Reg namer[] = {
+    static const luaL_Reg symbolizer[] = {
         {"frames", frames},         {"listing", bind_listing}, {"jit", jit_frames},   {"elf", find_elf},
         {"address_of", address_of}, {"resident", resident},    {"exits", bind_exits}, {NULL, NULL},
     };
@@ -292,7 +292,7 @@ void bind_open_symbolizer(lua_State *L)
         {"describe", describe_elf}, {"callers", bind_callers}, {"copied", find_copy}, {NULL, NULL}};
     static const luaL_Reg jit[] = {{"add_dump", add_dump}, {"version", jit_version}, {NULL, NULL}};
     static const luaL_Reg functions[] = {
-        {"namer", new_namer},
+        {"symbolizer", new_symbolizer},
         {"elf", open_elf},
         {"jit", open_jit},
         {"link_target", link_target},
@@ -301,7 +301,7 @@ void bind_open_symbolizer(lua_State *L)
         {"read_input", bind_read_input},
         {NULL, NULL},
     };
-    bind_lending_class(L, NAMER, namer, close_namer);
+    bind_lending_class(L, SYMBOLIZER, symbolizer, close_symbolizer);
     bind_lending_class(L, ELF_FILE, elf, close_elf);
     bind_lending_class(L, JIT_SOURCE, jit, close_jit);
     luaL_setfuncs(L, functions, 0);

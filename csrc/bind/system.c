@@ -189,6 +189,15 @@ static int list(lua_State *L)
     return 1;
 }
 
+static void push_error_numbers(lua_State *L)
+{
+    lua_newtable(L);
+    for (int number = 1; number <= EHWPOISON; number++) {
+        if (strerrorname_np(number))
+            bind_set_integer(L, strerrorname_np(number), number);
+    }
+}
+
 void bind_open_system(lua_State *L)
 {
     static const luaL_Reg functions[] = {
@@ -205,4 +214,6 @@ void bind_open_system(lua_State *L)
     };
     bind_class(L, FOLDER, (const luaL_Reg[]){{NULL, NULL}}, close_folder);
     luaL_setfuncs(L, functions, 0);
+    push_error_numbers(L);
+    lua_setfield(L, -2, "errno");
 }

@@ -1,7 +1,7 @@
 /* A file's code that a program has moved into anonymous memory at the same address, as for huge pages. */
 #pragma once
 
-#include "object/object.h"
+#include "object/elf/object.h"
 #include "process/memory.h"
 
 struct address_range {

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "object/rules.h"
+#include "object/unwind/rules.h"
 
 #define MAX_VIEWERS 4
 

@@ -1,12 +1,9 @@
 #include "process/process.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "process/copies.h"
-#include "process/snapshot.h"
 
 #define MAX_MISMATCHES 4
 
@@ -19,7 +16,7 @@ void process_end_space(struct processes *processes, struct process *process)
 {
     processes->observer.space_ends(processes->observer.context, process);
     process->space = 0;
-    table_clear(&process->taught);
+    table_clear(&process->uploaded);
     table_clear(&process->examined);
 }
 
@@ -67,15 +64,23 @@ struct process *processes_add(struct processes *processes, pid_t pid)
     return process;
 }
 
-struct process *processes_get(struct processes *processes, pid_t pid)
+void processes_remove(struct processes *processes, struct process *process)
 {
-    struct process *process = processes_find(processes, pid);
-    if (!process && (process = processes_add(processes, pid))) {
-        process_snapshot(processes, process);
-        process->exit_time =
-            clock_ns(CLOCK_MONOTONIC); /* its exit may have been missed: let the sweep look */
+    table_remove(&processes->by_pid, (uint64_t)process->pid);
+    process_free(processes, process);
+}
+
+void process_inherit(struct process *process, const struct process *parent)
+{
+    if (!vector_reserve(&process->mappings, parent->mappings.count))
+        return;
+    process->parent = parent->pid;
+    process->has_loose_ends = parent->has_loose_ends;
+    process->is_unread = parent->is_unread;
+    for (size_t i = 0; i < parent->mappings.count; i++) {
+        process->mappings.items[process->mappings.count++] = parent->mappings.items[i];
+        mapping_ref(&parent->mappings.items[i]);
     }
-    return process;
 }
 
 struct thread *process_thread(struct process *process, pid_t tid)
@@ -87,59 +92,6 @@ struct thread *process_thread(struct process *process, pid_t tid)
         return NULL;
     }
     return thread;
-}
-
-void processes_fork(struct processes *processes, pid_t parent, pid_t parent_tid, pid_t pid, pid_t tid)
-{
-    if (pid == parent && pid == tid)
-        return;
-    struct process *from = processes_get(processes, parent);
-    struct process *process = pid == tid ? processes_add(processes, pid) : processes_get(processes, pid);
-    if (!from || !process)
-        return;
-    const struct thread *creator = table_pointer(table_get(&from->threads, (uint64_t)parent_tid));
-    struct thread *thread = process_thread(process, tid);
-    if (creator && thread && creator != thread) {
-        memcpy(thread->comm, creator->comm, COMM_SIZE);
-        thread->is_heir = creator->attachment || creator->is_heir;
-    }
-    if (pid != tid || !vector_reserve(&process->mappings, from->mappings.count))
-        return;
-    process->parent = parent;
-    process->has_loose_ends = from->has_loose_ends;
-    process->is_unread = from->is_unread;
-    for (size_t i = 0; i < from->mappings.count; i++) {
-        process->mappings.items[process->mappings.count++] = from->mappings.items[i];
-        mapping_ref(&from->mappings.items[i]);
-    }
-}
-
-void processes_exec(struct processes *processes, pid_t pid)
-{
-    const struct process *before = processes_find(processes, pid);
-    pid_t parent = before ? before->parent : 0;
-    const struct thread *leader = before ? table_pointer(table_get(&before->threads, (uint64_t)pid)) : NULL;
-    struct thread kept = leader ? *leader : (struct thread){0}, *thread;
-    struct process *process = processes_add(processes, pid);
-    if (!process || !(thread = process_thread(process, pid)))
-        return;
-    process->parent = parent;
-    *thread = kept;
-}
-
-void processes_exit(struct processes *processes, pid_t pid, pid_t tid, uint64_t time)
-{
-    struct process *process = processes_find(processes, pid);
-    if (!process)
-        return;
-    process->exit_time = time;
-    if (process->reader.thread == tid) /* its number may go to a stranger */
-        process->reader.thread = 0;
-    /* A per-CPU event samples the rest of the exit too, so the main thread keeps its name to the end. */
-    if (tid != pid) {
-        free(table_pointer(table_get(&process->threads, (uint64_t)tid)));
-        table_remove(&process->threads, (uint64_t)tid);
-    }
 }
 
 /* The index of the first mapping that ends after the address. */
@@ -305,57 +257,6 @@ const struct mapping *process_code_at(struct process *process, uint64_t address)
                (struct mapping){range.start, range.end, original.bias, .image = original.image});
     image_unref(original.image);
     return process_mapping_at(process, address);
-}
-
-/* Tries again what may have failed only for the moment. */
-static void tie_loose_ends(struct process *process)
-{
-    process->has_loose_ends = false;
-    if (process->is_unread)
-        process_snapshot(process->owner, process);
-    for (size_t i = 0; i < process->mappings.count; i++) {
-        struct mapping *mapping = &process->mappings.items[i];
-        if (mapping->original.is_compared) {
-            mapping->original.is_compared = false;
-            process_end_space(process->owner, process);
-        }
-        if (mapping->image && mapping->image->lacked_descriptor) {
-            struct image *unread = image_ref(mapping->image); /* which holds the path */
-            struct mapped mapped = unread->identity;
-            mapped.start = mapping->start;
-            mapped.end = mapping->end;
-            mapped.offset = mapping->start - mapping->bias;
-            process_map(process->owner, process, process->pid, &mapped);
-            image_unref(unread);
-        }
-    }
-}
-
-void processes_sweep(struct processes *processes, uint64_t time)
-{
-    VECTOR(pid_t) gone = {0};
-    size_t cursor = 0;
-    for (struct table_slot *slot; (slot = table_next(&processes->by_pid, &cursor));) {
-        struct process *process = table_pointer(slot->value);
-        if (process->has_loose_ends)
-            tie_loose_ends(process);
-        if (!process->exit_time || process->exit_time >= time)
-            continue;
-        if (kill(process->pid, 0) < 0 && errno == ESRCH && !vector_push(&gone, process->pid))
-            break;
-    }
-    for (size_t i = 0; i < gone.count; i++) {
-        struct process *process = processes_find(processes, gone.items[i]);
-        /* Samples from its last moments may be in the ring still, so it goes at the next sweep. */
-        if (process->is_gone) {
-            table_remove(&processes->by_pid, (uint64_t)process->pid);
-            process_free(processes, process);
-        } else {
-            process->is_gone = true;
-        }
-    }
-    free(gone.items);
-    images_sweep(&processes->images, time);
 }
 
 void processes_free(struct processes *processes)

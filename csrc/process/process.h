@@ -44,7 +44,7 @@ struct process {
     /* What the BPF back end has told the kernel. The space is 0 if nothing. */
     uint32_t space;
     struct process_key key;
-    struct table taught;
+    struct table uploaded;
 };
 
 /* Layers above follow along through this. */
@@ -66,17 +66,13 @@ struct processes {
 };
 
 struct process *processes_find(const struct processes *processes, pid_t pid);
-/* Finds a process, or else reads it from /proc, where it may be gone. NULL only when memory runs out. */
-struct process *processes_get(struct processes *processes, pid_t pid);
 /* Adds a process of which nothing is known, in place of any that had the pid. */
 struct process *processes_add(struct processes *processes, pid_t pid);
-/* Forgets the processes that have been gone since before `time`, and the files that only they used. */
-void processes_sweep(struct processes *processes, uint64_t time);
+void processes_remove(struct processes *processes, struct process *process);
 void processes_free(struct processes *processes);
 
-void processes_fork(struct processes *processes, pid_t parent, pid_t parent_tid, pid_t pid, pid_t tid);
-void processes_exec(struct processes *processes, pid_t pid);
-void processes_exit(struct processes *processes, pid_t pid, pid_t tid, uint64_t time);
+/* Gives a new child its parent's mappings. */
+void process_inherit(struct process *process, const struct process *parent);
 void process_map(struct processes *processes, struct process *process, pid_t tid,
                  const struct mapped *mapped);
 /* Notes that anonymous code may be a copy of the file of `neighbour`, which is any mapping near it. */

@@ -4,8 +4,8 @@
 #include <elf.h>
 #include <stdlib.h>
 
-#include "object/fde.h"
-#include "object/symbols.h"
+#include "object/elf/fde.h"
+#include "object/elf/symbols.h"
 
 #define SMALLEST_INTERPRETER 3000
 #define SMALLEST_LUAJIT_INTERPRETER (8 << 10)
@@ -89,7 +89,7 @@ static void read_symbols(struct vm_code *vm, struct sections *file)
     struct symbols symbols;
     struct code_range step = {0, 0}, new_string = step, new_table = step;
     symbols_load(&symbols, table ? table : sections_find(file, ".dynsym"));
-    for (size_t i = 0; i < symbols.spans.count; i++) {
+    for (size_t i = 0; i < symbols.ranges.count; i++) {
         struct symbol symbol;
         if (!symbols_get(&symbols, i, &symbol) || !is_lua_name(symbol.name))
             continue;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "object/cursor.h"
+#include "base/cursor.h"
 
 #define MAX_NAMES 16384 /* of each kind; the calls that use later ones have no name */
 #define SHOWN_SOURCE 45

@@ -3,7 +3,7 @@
 #include <elf.h>
 #include <stdlib.h>
 
-#include "object/fde.h"
+#include "object/elf/fde.h"
 
 #define PIECE_SIZE (128 << 10)
 #define PIECE_OVERLAP 128 /* longer than any text or run of instructions that is looked for */

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "object/sections.h"
+#include "object/elf/sections.h"
 
 struct code_range {
     uint64_t start, size;

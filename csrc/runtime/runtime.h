@@ -46,6 +46,6 @@ struct code_range runtime_c_function(struct process *process, uint64_t address, 
 void runtime_trim(struct runtime *runtime, struct vm_process *vm);
 /* The number of a global state in its process, from 1; 0 if there are too many. */
 uint32_t runtime_instance(struct vm_process *vm, uint64_t global);
-/* The image that stands for a function in a ledger, borrowed. A note or a C function has no file. */
+/* The image that stands for a function in a totals, borrowed. A note or a C function has no file. */
 struct image *runtime_function(struct runtime *runtime, const char *name, const char *file);
 void runtime_free(struct runtime *runtime);

@@ -1,16 +1,16 @@
 /* What the two ways of taking samples have in common. Every call is made under the session's lock. */
 #pragma once
 
+#include "perf/hotplug.h"
 #include "sampler/changes.h"
-#include "sampler/hotplug.h"
 
 /* The data of an epoll entry that is not a ring's. */
 enum { WAKE_FOR_EXIT = 1, WAKE_TO_QUIT };
 
 /* The session's parts that a back end works with. */
-struct machinery {
+struct session_parts {
     struct session_options options;
-    struct engine engine;
+    struct drain drain;
     struct changes changes;
     struct hotplug hotplug;
     int_list cpus;
@@ -31,9 +31,9 @@ struct backend {
     int (*enable)(struct backend *, bool enabled, struct error *);
     /* Takes the period or the frequency in the options. A failure leaves the old one at work. */
     int (*set_rate)(struct backend *, struct error *);
-    /* Feeds the engine what has arrived, with the changes in between. Returns how far in time that was all.
+    /* Feeds the drain what has arrived, with the changes in between. Returns how far in time that was all.
      */
-    uint64_t (*drain)(struct backend *, uint64_t now);
+    uint64_t (*read)(struct backend *, uint64_t now);
     /* Called about once a second. */
     void (*maintain)(struct backend *);
     /* Adds what only the back end knows. */
@@ -44,8 +44,8 @@ struct backend {
 };
 
 /* Each leaves in *backend what it has built, for closing, even when it fails. */
-int bpf_backend_open(struct backend **backend, struct machinery *machinery, struct error *error);
-int perf_backend_open(struct backend **backend, struct machinery *machinery, struct error *error);
+int bpf_backend_open(struct backend **backend, struct session_parts *parts, struct error *error);
+int perf_backend_open(struct backend **backend, struct session_parts *parts, struct error *error);
 
 /* These take the BPF back end only. */
 int bpf_backend_add_probe(struct backend *backend, const struct probe *probe, struct error *error);

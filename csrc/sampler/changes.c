@@ -5,8 +5,9 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "object/cursor.h"
+#include "base/cursor.h"
 #include "process/snapshot.h"
+#include "process/tasks.h"
 
 #define TRAILER_SIZE 8 /* the time */
 #define MAX_LOOK_AHEAD 64
@@ -19,18 +20,18 @@ void changes_share_rings(struct perf_event_attr *attr)
     attr->sample_type |= PERF_SAMPLE_TIME;
 }
 
-int changes_open(struct changes *changes, struct engine *engine, const int_list *cpus, pid_t owner, int epoll,
+int changes_open(struct changes *changes, struct drain *drain, const int_list *cpus, pid_t owner, int epoll,
                  struct error *error)
 {
     struct perf_event_attr attr = event_dummy();
     changes_share_rings(&attr);
     attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 1;
-    attr.ksymbol = engine->options->kernel_stacks;
+    attr.ksymbol = drain->options->kernel_stacks;
     attr.inherit = 1; /* even a thread that is not sampled changes the address space of those that are */
-    changes->engine = engine;
+    changes->drain = drain;
     changes->events = (struct event_set){.attr = attr, .cpus = cpus, .rings = &changes->rings};
     /* Without privileges, locked memory is better spent on samples. */
-    size_t size = engine->options->use_bpf ? 256 << 10 : 64 << 10, page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t size = drain->options->use_bpf ? 256 << 10 : 64 << 10, page = (size_t)sysconf(_SC_PAGESIZE);
     for (;; size /= 2) {
         if (cpu_rings_open(&changes->rings, cpus, owner, size, true, epoll, error) == 0)
             return 0;
@@ -60,12 +61,12 @@ static void note_kernel_code(struct kernel_log *log, const struct perf_event_hea
 
 static void keep(struct changes *changes, const struct perf_event_header *record)
 {
-    struct session_counts *counts = &changes->engine->counts;
+    struct session_counts *counts = &changes->drain->counts;
     const __u64 *words = (const __u64 *)record;
     if (record->type == PERF_RECORD_THROTTLE) {
         counts->throttles++;
     } else if (record->type == PERF_RECORD_KSYMBOL) {
-        note_kernel_code(changes->engine->kernel_log, record);
+        note_kernel_code(changes->drain->kernel_log, record);
     } else if (record->type == PERF_RECORD_LOST && record->size >= 24) {
         counts->lost_changes += words[2];
         changes->must_rescan = true;
@@ -169,8 +170,8 @@ void changes_apply(struct changes *changes, uint64_t until)
     while (changes->applied < changes->pending.count &&
            changes->pending.items[changes->applied].time <= until) {
         struct change *change = &changes->pending.items[changes->applied++];
-        if (!changes->skips_strangers || !is_of_stranger(&changes->engine->processes, change->record))
-            change_apply(&changes->engine->processes, change->record, change->time);
+        if (!changes->skips_strangers || !is_of_stranger(&changes->drain->processes, change->record))
+            change_apply(&changes->drain->processes, change->record, change->time);
         free(change->record);
     }
 }
@@ -191,7 +192,7 @@ void changes_recover(struct changes *changes)
     if (!changes->must_rescan)
         return;
     changes->must_rescan = false;
-    struct processes *processes = &changes->engine->processes;
+    struct processes *processes = &changes->drain->processes;
     size_t cursor = 0;
     for (struct table_slot *slot; (slot = table_next(&processes->by_pid, &cursor));) {
         struct process *process = table_pointer(slot->value);

@@ -1,8 +1,8 @@
 /* The kernel's records of mappings, names, forks and exits, applied in step with the samples. */
 #pragma once
 
-#include "sampler/engine.h"
-#include "sampler/events.h"
+#include "perf/events.h"
+#include "sampler/drain.h"
 
 struct change {
     uint64_t time, order;
@@ -10,7 +10,7 @@ struct change {
 };
 
 struct changes {
-    struct engine *engine;
+    struct drain *drain;
     struct cpu_rings rings;
     struct event_set events; /* attach the targets to these */
     VECTOR(struct change) pending;
@@ -25,7 +25,7 @@ struct changes {
 /* The fields at the end of each record, for any event that writes to these rings. */
 void changes_share_rings(struct perf_event_attr *attr);
 /* On a zeroed struct. */
-int changes_open(struct changes *changes, struct engine *engine, const int_list *cpus, pid_t owner, int epoll,
+int changes_open(struct changes *changes, struct drain *drain, const int_list *cpus, pid_t owner, int epoll,
                  struct error *error);
 /* Reads the rings. Call it after noting which samples to take: their mappings are then all here. */
 void changes_collect(struct changes *changes);

@@ -17,7 +17,7 @@ struct session_options {
     bool blocked, preempted, probes;
     bool kernel_stacks, user_stacks, frame_pointers;
     bool follow;
-    bool totals;   /* add samples up as they come; not if a script must see each one first */
+    bool keep;     /* add samples up as they come; not if a script must see each one first */
     bool timeline; /* and keep the time of each */
     bool wide;     /* the target is a cgroup or the machine, which calls for larger tables */
     int lua;       /* an enum lua_frames */
@@ -26,7 +26,7 @@ struct session_options {
     size_t buffer;  /* bytes, a power of two; 0 to choose */
     size_t queue;   /* how many samples may wait for the script; 0 for no stream */
     int interval_ms;
-    struct kernel_log *kernel_log; /* told of code that appears in the kernel; the engine takes a reference */
+    struct kernel_log *kernel_log; /* told of code that appears in the kernel; the drain takes a reference */
 };
 
 struct target {

@@ -2,23 +2,9 @@
 
 #include <errno.h>
 
-#include "object/roots.h"
+#include "object/unwind/roots.h"
 #include "runtime/weave.h"
 #include "symbolize/jit.h"
-
-static void release_jit_source(void *source)
-{
-    jit_source_free(source);
-}
-
-struct image *generated_image(struct process *process)
-{
-    if (!process->generated && (process->generated = image_new(IMAGE_GENERATED, "[jit]"))) {
-        process->generated->names = jit_source_new(process->pid);
-        process->generated->release_names = release_jit_source;
-    }
-    return process->generated;
-}
 
 /* Whether it has a name may be known only later, so it keeps both its address and where its region starts. */
 static struct store_frame generated_frame(struct image *image, const struct mapping *mapping,
@@ -71,7 +57,7 @@ static size_t locate(struct process *process, const struct raw_sample *sample, s
     return head->user_count;
 }
 
-static void push_with_lua(struct engine *engine, struct process *process, const struct raw_sample *sample,
+static void push_with_lua(struct drain *drain, struct process *process, const struct raw_sample *sample,
                           struct native_stack native, struct resolved *result)
 {
     struct store_frame frames[MAX_WOVEN_FRAMES];
@@ -79,36 +65,36 @@ static void push_with_lua(struct engine *engine, struct process *process, const 
     const char *absence = !entries               ? "not yet attached"
                           : sample->is_read_late ? "had moved on"
                                                  : "no state with a known layout";
-    if (sample->is_read_late && engine->runtime.memory.error == EPERM)
+    if (sample->is_read_late && drain->runtime.memory.error == EPERM)
         absence = "no permission to read frames";
-    chain_build(&engine->chain, &engine->runtime, process, (const struct vm_entry *)sample->runtime, entries);
-    size_t count = weave(&engine->runtime, process, &engine->chain, native, absence, frames);
+    chain_build(&drain->chain, &drain->runtime, process, (const struct vm_entry *)sample->runtime, entries);
+    size_t count = weave(&drain->runtime, process, &drain->chain, native, absence, frames);
     for (size_t i = 0; i < count; i++)
-        result->stack = ledger_push(engine->ledger, result->stack, frames[i]);
-    result->lua_vm = engine->chain.instance;
-    result->can_change |= engine->chain.can_change;
+        result->stack = totals_push(drain->totals, result->stack, frames[i]);
+    result->lua_vm = drain->chain.instance;
+    result->can_change |= drain->chain.can_change;
 }
 
-struct resolved resolve_stack(struct engine *engine, struct process *process, const struct raw_sample *sample)
+struct resolved resolve_stack(struct drain *drain, struct process *process, const struct raw_sample *sample)
 {
     struct resolved result = {STORE_EMPTY_STACK, sample->head.status, false, 0};
-    struct ledger *ledger = engine->ledger;
+    struct totals *totals = drain->totals;
     struct store_frame frames[MAX_USER_FRAMES];
     struct native_stack native = {sample->user, frames, locate(process, sample, frames, &result)};
     if (result.status == STATUS_ZERO_RETURN)
         result.status = judge_zero_return(&native);
     if (sample->head.runtime_count || weave_is_needed(native)) {
-        push_with_lua(engine, process, sample, native, &result);
-        if (engine->runtime.mode == FRAMES_LUA_ONLY && result.lua_vm)
+        push_with_lua(drain, process, sample, native, &result);
+        if (drain->runtime.mode == FRAMES_LUA_ONLY && result.lua_vm)
             return result;
     } else {
         for (size_t i = native.count; i-- > 0;)
-            result.stack = ledger_push(ledger, result.stack, frames[i]);
+            result.stack = totals_push(totals, result.stack, frames[i]);
     }
     /* All but the kernel's first frame are return addresses, which can lie past the end of their function. */
     for (size_t i = sample->head.kernel_count; i-- > 0;) {
         struct store_frame frame = {NULL, sample->kernel[i] - (i > 0), FRAME_KERNEL};
-        result.stack = ledger_push(ledger, result.stack, frame);
+        result.stack = totals_push(totals, result.stack, frame);
     }
     if (sample->head.kernel_count == MAX_KERNEL_FRAMES && result.status == STATUS_COMPLETE)
         result.status = STATUS_TRUNCATED;

@@ -3,7 +3,7 @@
 #include <linux/perf_event.h>
 #include <sys/auxv.h>
 
-#include "object/cursor.h"
+#include "base/cursor.h"
 
 static const __u64 *take_words(struct cursor *in, uint64_t count)
 {
@@ -19,15 +19,15 @@ static bool is_consistent(const struct sample_record *head)
 }
 
 enum decoded sample_decode_bpf(const void *data, size_t size, struct raw_sample *sample,
-                               struct span_end_record *end)
+                               struct end_record *end)
 {
     uint8_t kind = size ? *(const uint8_t *)data : 0;
-    if (kind == RECORD_SPAN_END && size == sizeof *end) {
+    if (kind == RECORD_END && size == sizeof *end) {
         memcpy(end, data, size);
-        return DECODED_SPAN_END;
+        return DECODED_END;
     }
     struct sample_record *head = &sample->head;
-    if ((kind != RECORD_SAMPLE && kind != RECORD_SPAN_START) || size < sizeof *head)
+    if ((kind != RECORD_SAMPLE && kind != RECORD_START) || size < sizeof *head)
         return DECODED_MALFORMED;
     memcpy(head, data, sizeof *head);
     if (!is_consistent(head))

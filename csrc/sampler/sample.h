@@ -1,4 +1,4 @@
-/* A sample on its way from either back end to the ledger. It points into the record that it came from. */
+/* A sample on its way from either back end to the totals. It points into the record that it came from. */
 #pragma once
 
 #include "object/stack_copy.h"
@@ -13,11 +13,11 @@ struct raw_sample {
     struct stack_copy stack;
 };
 
-enum decoded { DECODED_MALFORMED, DECODED_SAMPLE, DECODED_SPAN_END };
+enum decoded { DECODED_MALFORMED, DECODED_SAMPLE, DECODED_END };
 
 /* Checks a record of the BPF programs, which is aligned to 8 bytes, and fills one of the two results. */
 enum decoded sample_decode_bpf(const void *data, size_t size, struct raw_sample *sample,
-                               struct span_end_record *end);
+                               struct end_record *end);
 
 struct perf_event_header;
 

@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "sampler/spans.h"
+#include "process/tasks.h"
+#include "sampler/pending.h"
 #include "sampler/targets.h"
 
 #define DRAIN_STACK_SIZE (1 << 20)
@@ -18,7 +19,7 @@
 #define SHORTEST_REST_NS (500 * 1000ULL)
 
 struct session {
-    struct machinery machinery;
+    struct session_parts parts;
     struct backend *backend;
     struct targets targets;
     pthread_mutex_t lock; /* over all of the above, and the two below */
@@ -38,34 +39,34 @@ static void announce(struct session *session)
         eventfd_write(session->ready, 1);
 }
 
-static uint64_t drain(struct session *session)
+static uint64_t catch_up(struct session *session)
 {
-    struct machinery *machinery = &session->machinery;
-    struct engine *engine = &machinery->engine;
-    uint64_t now = clock_ns(CLOCK_MONOTONIC), before = engine->counts.samples;
-    uint64_t reached = session->backend->drain(session->backend, now);
-    changes_apply(&machinery->changes, reached);
-    changes_recover(&machinery->changes);
-    marks_tag(&engine->marks, 0, reached); /* marks pile up unless they are passed */
-    session->has_files = engine->new_files.count;
-    if ((machinery->options.queue && engine->counts.samples > before) || session->has_files)
+    struct session_parts *parts = &session->parts;
+    struct drain *drain = &parts->drain;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC), before = drain->counts.samples;
+    uint64_t reached = session->backend->read(session->backend, now);
+    changes_apply(&parts->changes, reached);
+    changes_recover(&parts->changes);
+    scopes_at(&drain->scopes, 0, reached); /* changes pile up unless they are passed */
+    session->has_files = drain->new_files.count;
+    if ((parts->options.queue && drain->counts.samples > before) || session->has_files)
         announce(session);
     return now;
 }
 
 static void maintain(struct session *session, uint64_t now)
 {
-    struct machinery *machinery = &session->machinery;
+    struct session_parts *parts = &session->parts;
     session->next_maintenance = now + MAINTENANCE_NS;
-    for (size_t cpu = 0; cpu < machinery->cpus.count; cpu++) {
-        if (hotplug_returned(&machinery->hotplug, cpu)) {
-            event_set_revive(&machinery->changes.events, cpu);
+    for (size_t cpu = 0; cpu < parts->cpus.count; cpu++) {
+        if (hotplug_returned(&parts->hotplug, cpu)) {
+            event_set_revive(&parts->changes.events, cpu);
             event_set_revive(&session->backend->events, cpu);
-            machinery->changes.must_rescan |= session->targets.endless || session->targets.is_crowded;
+            parts->changes.must_rescan |= session->targets.endless || session->targets.is_crowded;
         }
     }
     session->backend->maintain(session->backend);
-    processes_sweep(&machinery->engine.processes, now);
+    processes_sweep(&parts->drain.processes, now);
 }
 
 static void work(struct session *session)
@@ -74,7 +75,7 @@ static void work(struct session *session)
     if (session->backend) {
         /* Looked at before the drain, so that the end is never announced ahead of the last samples. */
         bool gone = targets_are_gone(&session->targets);
-        uint64_t now = drain(session);
+        uint64_t now = catch_up(session);
         if (gone && !session->ended) {
             session->ended = true;
             eventfd_write(session->ready, 1);
@@ -88,15 +89,14 @@ static void work(struct session *session)
 static void *drain_thread(void *argument)
 {
     struct session *session = argument;
-    struct machinery *machinery = &session->machinery;
+    struct session_parts *parts = &session->parts;
     pthread_setname_np(pthread_self(), DRAIN_NAME);
-    machinery->drain_tid = gettid();
+    parts->drain_tid = gettid();
     sem_post(&session->started);
     for (uint64_t rested = 0;;) {
         struct epoll_event events[64];
         bool someone_exited = false;
-        int count =
-            epoll_wait(machinery->epoll, events, ARRAY_LENGTH(events), machinery->options.interval_ms);
+        int count = epoll_wait(parts->epoll, events, ARRAY_LENGTH(events), parts->options.interval_ms);
         for (int i = 0; i < count; i++) {
             if (events[i].data.u32 == WAKE_TO_QUIT)
                 return NULL;
@@ -143,24 +143,22 @@ static int check_proc(struct error *error)
 
 static int set_up(struct session *session, struct error *error)
 {
-    struct machinery *machinery = &session->machinery;
+    struct session_parts *parts = &session->parts;
     if (check_proc(error) < 0)
         return -1;
-    if (!file_read_cpus("/sys/devices/system/cpu/present", &machinery->cpus) || !machinery->cpus.count)
+    if (!file_read_cpus("/sys/devices/system/cpu/present", &parts->cpus) || !parts->cpus.count)
         return error_errno(error, "cannot read /sys/devices/system/cpu/present");
-    if (!engine_init(&machinery->engine, &machinery->options))
+    if (!drain_init(&parts->drain, &parts->options))
         return error_no_memory(error);
     struct epoll_event wanted = {.events = EPOLLIN, .data.u32 = WAKE_TO_QUIT};
-    if ((machinery->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-        (session->quit = eventfd(0, EFD_CLOEXEC)) < 0 ||
+    if ((parts->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 || (session->quit = eventfd(0, EFD_CLOEXEC)) < 0 ||
         (session->ready = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
-        epoll_ctl(machinery->epoll, EPOLL_CTL_ADD, session->quit, &wanted) < 0)
+        epoll_ctl(parts->epoll, EPOLL_CTL_ADD, session->quit, &wanted) < 0)
         return error_errno(error, "cannot set up a session");
     if (start_thread(session, error) < 0)
         return -1;
     struct backend *backend = NULL;
-    int result =
-        (machinery->options.use_bpf ? bpf_backend_open : perf_backend_open)(&backend, machinery, error);
+    int result = (parts->options.use_bpf ? bpf_backend_open : perf_backend_open)(&backend, parts, error);
     if (result < 0 && backend)
         backend->close(backend);
     pthread_mutex_lock(&session->lock);
@@ -176,8 +174,8 @@ struct session *session_open(const struct session_options *options, struct error
         error_no_memory(error);
         return NULL;
     }
-    session->machinery.options = *options;
-    session->machinery.epoll = session->quit = session->ready = -1;
+    session->parts.options = *options;
+    session->parts.epoll = session->quit = session->ready = -1;
     pthread_mutex_init(&session->lock, NULL);
     sem_init(&session->started, 0, 0);
     if (set_up(session, error) == 0)
@@ -190,21 +188,22 @@ void session_close(struct session *session)
 {
     if (!session)
         return;
-    struct machinery *machinery = &session->machinery;
+    struct session_parts *parts = &session->parts;
     if (session->has_thread) {
         eventfd_write(session->quit, 1);
         pthread_join(session->thread, NULL);
     }
     if (session->backend)
         session->backend->close(session->backend);
-    changes_close(&machinery->changes);
-    hotplug_close(&machinery->hotplug);
+    changes_close(&parts->changes);
+    hotplug_close(&parts->hotplug);
     targets_close(&session->targets);
-    engine_free(&machinery->engine);
-    file_close(&machinery->epoll);
+    pending_drop(&parts->drain);
+    drain_free(&parts->drain);
+    file_close(&parts->epoll);
     file_close(&session->quit);
     file_close(&session->ready);
-    free(machinery->cpus.items);
+    free(parts->cpus.items);
     sem_destroy(&session->started);
     pthread_mutex_destroy(&session->lock);
     free(session);
@@ -213,8 +212,8 @@ void session_close(struct session *session)
 int session_add(struct session *session, const struct target *target, struct error *error)
 {
     pthread_mutex_lock(&session->lock);
-    drain(session);
-    int result = targets_add(&session->targets, &session->machinery, session->backend, target, error);
+    catch_up(session);
+    int result = targets_add(&session->targets, &session->parts, session->backend, target, error);
     if (result == 0 && session->enabled)
         result = session->backend->enable(session->backend, true, error);
     session->ended = targets_are_gone(&session->targets);
@@ -226,7 +225,7 @@ int session_add(struct session *session, const struct target *target, struct err
 
 int session_add_probe(struct session *session, const struct probe *probe, struct error *error)
 {
-    if (!session->machinery.options.use_bpf || !session->machinery.options.probes)
+    if (!session->parts.options.use_bpf || !session->parts.options.probes)
         return error_set(error, EINVAL, "this session was not opened for probes");
     pthread_mutex_lock(&session->lock);
     int result = bpf_backend_add_probe(session->backend, probe, error);
@@ -236,21 +235,20 @@ int session_add_probe(struct session *session, const struct probe *probe, struct
 
 struct object *session_next_file(struct session *session)
 {
-    struct engine *engine = &session->machinery.engine;
+    struct drain *drain = &session->parts.drain;
     if (!atomic_load(&session->has_files))
         return NULL;
     pthread_mutex_lock(&session->lock);
-    struct object *object =
-        engine->new_files.count ? engine->new_files.items[--engine->new_files.count] : NULL;
-    session->has_files = engine->new_files.count;
+    struct object *object = drain->new_files.count ? drain->new_files.items[--drain->new_files.count] : NULL;
+    session->has_files = drain->new_files.count;
     pthread_mutex_unlock(&session->lock);
     return object;
 }
 
-static void flush_spans(struct session *session, uint64_t now)
+static void flush_waits(struct session *session, uint64_t now)
 {
-    if (session->machinery.options.blocked)
-        spans_flush(&session->machinery.engine, now, bpf_backend_shared(session->backend)->last_lost_end);
+    if (session->parts.options.blocked)
+        pending_flush(&session->parts.drain, now, bpf_backend_shared(session->backend)->last_lost_end);
 }
 
 int session_enable(struct session *session, bool enabled, struct error *error)
@@ -260,9 +258,9 @@ int session_enable(struct session *session, bool enabled, struct error *error)
     int result = session->backend->enable(session->backend, enabled, error);
     session->enabled = enabled;
     if (!enabled) {
-        drain(session);
-        flush_spans(session, now);
-        spans_drop(&session->machinery.engine);
+        catch_up(session);
+        flush_waits(session, now);
+        pending_drop(&session->parts.drain);
     }
     pthread_mutex_unlock(&session->lock);
     return result;
@@ -270,9 +268,9 @@ int session_enable(struct session *session, bool enabled, struct error *error)
 
 int session_set_rate(struct session *session, uint64_t value, bool is_frequency, struct error *error)
 {
-    struct perf_event_attr *event = &session->machinery.options.event;
+    struct perf_event_attr *event = &session->parts.options.event;
     pthread_mutex_lock(&session->lock);
-    drain(session);
+    catch_up(session);
     struct perf_event_attr before = *event;
     event->freq = is_frequency;
     event->sample_period = value; /* which shares its place with the frequency */
@@ -285,7 +283,7 @@ int session_set_rate(struct session *session, uint64_t value, bool is_frequency,
 
 bool session_set_filter(struct session *session, const struct task_filter *filter)
 {
-    if (!session->machinery.options.use_bpf)
+    if (!session->parts.options.use_bpf)
         return false;
     struct shared *shared = bpf_backend_shared(session->backend);
     uint32_t idle = shared->filter == 1;
@@ -298,48 +296,52 @@ bool session_set_filter(struct session *session, const struct task_filter *filte
 void session_hand_over(struct session *session, size_t queue)
 {
     pthread_mutex_lock(&session->lock);
-    session->machinery.options.totals = session->machinery.options.timeline = false;
-    session->machinery.options.queue = queue;
+    session->parts.options.keep = session->parts.options.timeline = false;
+    session->parts.options.queue = queue;
     pthread_mutex_unlock(&session->lock);
 }
 
-bool session_mark(struct session *session, uint32_t tag)
+bool session_set_scope(struct session *session, uint32_t scope)
 {
-    return marks_add(&session->machinery.engine.marks, tag);
+    return scopes_set(&session->parts.drain.scopes, scope);
 }
 
 void session_flush(struct session *session)
 {
     pthread_mutex_lock(&session->lock);
-    flush_spans(session, drain(session));
+    flush_waits(session, catch_up(session));
     pthread_mutex_unlock(&session->lock);
 }
 
-struct ledger *session_ledger(struct session *session)
+struct totals *session_totals(struct session *session)
 {
     /* Only this thread replaces it. */
-    return ledger_ref(session->machinery.engine.ledger);
+    return totals_ref(session->parts.drain.totals);
 }
 
 static void count(struct session *session, struct session_counts *counts)
 {
-    const struct engine *engine = &session->machinery.engine;
+    const struct drain *drain = &session->parts.drain;
     clockid_t clock;
-    *counts = engine->counts;
+    *counts = drain->counts;
     session->backend->count(session->backend, counts);
-    counts->taken -= engine->skipped;
-    counts->unopened = engine->processes.images.out_of_descriptors;
+    counts->taken -= drain->skipped;
+    counts->unopened = drain->processes.images.out_of_descriptors;
     counts->drain_ns = pthread_getcpuclockid(session->thread, &clock) == 0 ? clock_ns(clock) : 0;
 }
 
 bool session_cut(struct session *session, struct session_counts *counts)
 {
+    struct totals *next = totals_new();
+    if (!next)
+        return false;
     pthread_mutex_lock(&session->lock);
-    flush_spans(session, drain(session));
+    flush_waits(session, catch_up(session));
     count(session, counts);
-    bool done = engine_cut(&session->machinery.engine);
+    pending_move(&session->parts.drain, next);
+    drain_cut(&session->parts.drain, next);
     pthread_mutex_unlock(&session->lock);
-    return done;
+    return true;
 }
 
 void session_count(struct session *session, struct session_counts *counts)

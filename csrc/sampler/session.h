@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "sampler/ledger.h"
 #include "sampler/options.h"
+#include "sampler/totals.h"
 #include "tables.h"
 
 struct session;
@@ -23,18 +23,18 @@ int session_set_rate(struct session *session, uint64_t value, bool is_frequency,
 bool session_set_filter(struct session *session, const struct task_filter *filter);
 /* From now on each sample must reach the script, which does the adding up. */
 void session_hand_over(struct session *session, size_t queue);
-/* Gives the calling thread's samples a tag from now on; 0 for none. */
-bool session_mark(struct session *session, uint32_t tag);
+/* Puts the calling thread in a label scope from now on; 0 for none. */
+bool session_set_scope(struct session *session, uint32_t scope);
 
-/* Brings the ledger up to now. */
+/* Brings the totals up to now. */
 void session_flush(struct session *session);
-/* A reference to the current ledger. */
-struct ledger *session_ledger(struct session *session);
-/* Flushes, and starts a new ledger. `counts` are as of that moment. */
+/* A reference to the current totals. */
+struct totals *session_totals(struct session *session);
+/* Flushes, and starts new totals. `counts` are as of that moment. */
 bool session_cut(struct session *session, struct session_counts *counts);
 void session_count(struct session *session, struct session_counts *counts);
 
 /* Readable when samples are queued or the targets have exited, until session_poll. */
 int session_fd(const struct session *session);
-/* True if the targets have exited, and all their samples are in the ledger. */
+/* True if the targets have exited, and all their samples are in the totals. */
 bool session_poll(struct session *session);

@@ -15,13 +15,14 @@
 #include <unistd.h>
 
 #include "process/snapshot.h"
+#include "process/tasks.h"
 
 #define MAX_ATTACH_ROUNDS 8
 #define MAX_THREAD_EVENTS 8192
 
 struct adding {
     struct targets *targets;
-    struct machinery *machinery;
+    struct session_parts *parts;
     struct backend *backend;
     struct error *error;
 };
@@ -31,11 +32,11 @@ static int attach_thread(const struct adding *adding, pid_t pid, pid_t tid, bool
     enum { FOLLOWED = 1, SAMPLED };
     struct table *attached = &adding->targets->attached;
     uint64_t before = table_get(attached, (uint64_t)tid);
-    if (before == SAMPLED || (before && !sampled) || tid == adding->machinery->drain_tid)
+    if (before == SAMPLED || (before && !sampled) || tid == adding->parts->drain_tid)
         return 0;
     struct subject subject = {SUBJECT_THREAD, pid, tid, alone, -1};
     bool is_watched = before || adding->targets->is_crowded;
-    if ((!is_watched && event_set_attach(&adding->machinery->changes.events, tid, -1, adding->error) < 0) ||
+    if ((!is_watched && event_set_attach(&adding->parts->changes.events, tid, -1, adding->error) < 0) ||
         (sampled && adding->backend->add(adding->backend, &subject, adding->error) < 0))
         return adding->error->code == ESRCH ? 0 : -1; /* it has just exited */
     return table_put(attached, (uint64_t)tid, sampled ? SAMPLED : FOLLOWED) ? 1
@@ -48,18 +49,18 @@ static int attach_thread(const struct adding *adding, pid_t pid, pid_t tid, bool
  */
 static int make_room(const struct adding *adding, size_t threads)
 {
-    struct machinery *machinery = adding->machinery;
+    struct session_parts *parts = adding->parts;
     struct targets *targets = adding->targets;
-    size_t needed = (targets->attached.count + threads) * machinery->cpus.count;
+    size_t needed = (targets->attached.count + threads) * parts->cpus.count;
     struct rlimit limit;
-    if (!machinery->options.use_bpf || targets->is_crowded ||
+    if (!parts->options.use_bpf || targets->is_crowded ||
         (needed <= MAX_THREAD_EVENTS && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
          needed <= limit.rlim_cur / 2))
         return 0;
-    if (event_set_attach(&machinery->changes.events, -1, -1, adding->error) < 0)
+    if (event_set_attach(&parts->changes.events, -1, -1, adding->error) < 0)
         return -1;
     targets->is_crowded = true;
-    machinery->changes.skips_strangers = !targets->endless;
+    parts->changes.skips_strangers = !targets->endless;
     return 0;
 }
 
@@ -68,7 +69,7 @@ static int attach_threads(const struct adding *adding, pid_t pid, pid_t only)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/task", pid);
-    bool alone = only || !adding->machinery->options.follow;
+    bool alone = only || !adding->parts->options.follow;
     /* A thread that we have not reached yet may start another, which inherits nothing. */
     int added = 1;
     for (int round = 0; added > 0 && round < MAX_ATTACH_ROUNDS; round++) {
@@ -91,7 +92,7 @@ static int watch(const struct adding *adding, pid_t id, bool is_thread)
 {
     struct watched watched = {id, is_thread ? -1 : (int)syscall(SYS_pidfd_open, id, 0)};
     struct epoll_event wanted = {.events = EPOLLIN | EPOLLET, .data.u32 = WAKE_FOR_EXIT};
-    if (watched.fd >= 0 && epoll_ctl(adding->machinery->epoll, EPOLL_CTL_ADD, watched.fd, &wanted) < 0)
+    if (watched.fd >= 0 && epoll_ctl(adding->parts->epoll, EPOLL_CTL_ADD, watched.fd, &wanted) < 0)
         file_close(&watched.fd);
     if (vector_push(&adding->targets->watched, watched))
         return 0;
@@ -101,7 +102,7 @@ static int watch(const struct adding *adding, pid_t id, bool is_thread)
 
 static int add_task(const struct adding *adding, const struct target *target)
 {
-    struct engine *engine = &adding->machinery->engine;
+    struct drain *drain = &adding->parts->drain;
     bool is_thread = target->kind == TARGET_TID;
     pid_t id = target->kind == TARGET_SELF ? getpid() : target->id, pid = process_of_thread(id);
     if (!pid && errno != ENOENT && errno != ESRCH)
@@ -110,22 +111,22 @@ static int add_task(const struct adding *adding, const struct target *target)
         return error_set(adding->error, ESRCH, "there is no %s %d", is_thread ? "thread" : "process", id);
     if (pid != id && !is_thread)
         return error_set(adding->error, EINVAL, "%d is a thread of process %d: give it as a tid", id, pid);
-    struct process *process = processes_find(&engine->processes, pid);
-    if (!process && !(process = processes_add(&engine->processes, pid)))
+    struct process *process = processes_find(&drain->processes, pid);
+    if (!process && !(process = processes_add(&drain->processes, pid)))
         return error_no_memory(adding->error);
     /* Events first and /proc second, so that no mapping falls between them. */
     if (attach_threads(adding, pid, is_thread ? id : 0) < 0)
         return -1;
     process->awaits_exec = target->kind == TARGET_COMMAND;
-    if (!process->awaits_exec && (errno = process_snapshot(&engine->processes, process)))
+    if (!process->awaits_exec && (errno = process_snapshot(&drain->processes, process)))
         return error_errno(adding->error, "cannot read the mappings of process %d%s", pid,
                            errno == EACCES ? " (another user's needs root or CAP_SYS_PTRACE)" : "");
     struct subject subject = {SUBJECT_PROCESS, pid, pid, false, -1};
-    if (!is_thread && adding->machinery->options.follow &&
+    if (!is_thread && adding->parts->options.follow &&
         adding->backend->add(adding->backend, &subject, adding->error) < 0)
         return -1;
     if (pid == getpid())
-        engine->own_pid = pid;
+        drain->own_pid = pid;
     return watch(adding, id, is_thread);
 }
 
@@ -154,16 +155,16 @@ static void snapshot_cgroup(struct processes *processes, int folder)
 
 static int add_wide(const struct adding *adding, int cgroup)
 {
-    struct machinery *machinery = adding->machinery;
+    struct session_parts *parts = adding->parts;
     struct subject subject = {.kind = cgroup < 0 ? SUBJECT_ALL : SUBJECT_CGROUP, .cgroup = cgroup};
-    if (event_set_attach(&machinery->changes.events, -1, cgroup, adding->error) < 0 ||
-        hotplug_watch(&machinery->hotplug, &machinery->cpus, adding->error) < 0)
+    if (event_set_attach(&parts->changes.events, -1, cgroup, adding->error) < 0 ||
+        hotplug_watch(&parts->hotplug, &parts->cpus, adding->error) < 0)
         return -1;
     if (cgroup >= 0)
-        snapshot_cgroup(&machinery->engine.processes, cgroup);
+        snapshot_cgroup(&parts->drain.processes, cgroup);
     else
-        snapshot_machine(&machinery->engine.processes);
-    machinery->changes.skips_strangers = false;
+        snapshot_machine(&parts->drain.processes);
+    parts->changes.skips_strangers = false;
     adding->targets->endless = true;
     adding->targets->all |= cgroup < 0;
     return adding->backend->add(adding->backend, &subject, adding->error);
@@ -184,10 +185,10 @@ static int add_cgroup(const struct adding *adding, const char *path)
     return add_wide(adding, folder);
 }
 
-int targets_add(struct targets *targets, struct machinery *machinery, struct backend *backend,
+int targets_add(struct targets *targets, struct session_parts *parts, struct backend *backend,
                 const struct target *target, struct error *error)
 {
-    const struct adding adding = {targets, machinery, backend, error};
+    const struct adding adding = {targets, parts, backend, error};
     if (targets->all)
         return 0;
     int result = target->kind == TARGET_ALL      ? add_wide(&adding, -1)

@@ -17,7 +17,7 @@ struct targets {
     bool is_crowded; /* changes are watched on each CPU, and no longer on each thread */
 };
 
-int targets_add(struct targets *targets, struct machinery *machinery, struct backend *backend,
+int targets_add(struct targets *targets, struct session_parts *parts, struct backend *backend,
                 const struct target *target, struct error *error);
 bool targets_are_gone(struct targets *targets);
 void targets_close(struct targets *targets);

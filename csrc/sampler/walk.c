@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "object/roots.h"
+#include "object/unwind/roots.h"
 
 typedef struct stack_copy unwind_memory;
 #define unwind_read stack_copy_read
@@ -90,8 +90,8 @@ static enum walk_status walk(struct walker *walker, struct process *process, str
                 return STATUS_NO_MAPPING;
             if (!(block = block_at(walker, process, mapping, address)))
                 return STATUS_NO_UNWIND_INFO;
-            if (walker->teach)
-                walker->teach(walker->context, process, block_address, block, *count == first + 1);
+            if (walker->upload)
+                walker->upload(walker->context, process, block_address, block, *count == first + 1);
         }
         struct unwind_rule rule = *rule_block_find(block, &walker->book, address);
         if (rule.kind == RULE_ASK && !state->interrupted && is_planted(mapping, &rule, state)) {

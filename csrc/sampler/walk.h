@@ -1,7 +1,7 @@
 /* The walk in user space: of what the kernel left unfinished, and of every sample of the perf back end. */
 #pragma once
 
-#include "sampler/generated.h"
+#include "process/generated.h"
 #include "sampler/sample.h"
 
 struct walker {
@@ -11,8 +11,8 @@ struct walker {
     bool frame_pointers;
     unsigned depth;
     /* Told of each block that a walk crosses; `missed` is the one where the kernel stopped. May be NULL. */
-    void (*teach)(void *context, struct process *process, uint64_t address, struct rule_block *block,
-                  bool missed);
+    void (*upload)(void *context, struct process *process, uint64_t address, struct rule_block *block,
+                   bool missed);
     void *context;
     __u64 frames[MAX_USER_FRAMES];
     __u64 stack_pointers[MAX_USER_FRAMES]; /* of the frames that were walked here */

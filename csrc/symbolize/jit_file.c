@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/cursor.h"
 #include "base/file.h"
 #include "base/hash.h"
-#include "object/cursor.h"
 #include "symbolize/lines.h"
 
 #define STEP (1 << 20)

@@ -46,7 +46,7 @@ static bool add_line(void *context, const char *line)
         if (!add_name(table, name, length) || !add_name(table, module, strlen(module)))
             return false;
     }
-    return table->spans.count < MAX_SYMBOLS && spans_add(&table->spans, address, 0, value);
+    return table->ranges.count < MAX_SYMBOLS && ranges_add(&table->ranges, address, 0, value);
 }
 
 void kallsyms_load(struct kallsyms *table, int fd)
@@ -54,19 +54,19 @@ void kallsyms_load(struct kallsyms *table, int fd)
     uint64_t offset = 0;
     *table = (struct kallsyms){0};
     lines_read(fd, &offset, 1 << 30, add_line, table);
-    spans_sort(&table->spans);
+    ranges_sort(&table->ranges);
 }
 
 void kallsyms_free(struct kallsyms *table)
 {
-    free(table->spans.items);
+    free(table->ranges.items);
     free(table->names.items);
     *table = (struct kallsyms){0};
 }
 
-static const char *name_of(const struct kallsyms *table, const struct span *span)
+static const char *name_of(const struct kallsyms *table, const struct indexed_range *range)
 {
-    return span->value == NOT_A_FUNCTION ? NULL : table->names.items + span->value;
+    return range->value == NOT_A_FUNCTION ? NULL : table->names.items + range->value;
 }
 
 static const char *module_of(const char *name)
@@ -76,20 +76,20 @@ static const char *module_of(const char *name)
 
 bool kallsyms_find(const struct kallsyms *table, uint64_t address, struct answer *answer)
 {
-    size_t rank = spans_rank(&table->spans, address);
+    size_t rank = ranges_rank(&table->ranges, address);
     if (!rank)
         return false;
-    uint64_t start = table->spans.items[rank - 1].start;
+    uint64_t start = table->ranges.items[rank - 1].start;
     const char *best = NULL;
-    for (size_t i = rank; i > 0 && table->spans.items[i - 1].start == start; i--) {
-        const char *alias = name_of(table, &table->spans.items[i - 1]);
+    for (size_t i = rank; i > 0 && table->ranges.items[i - 1].start == start; i--) {
+        const char *alias = name_of(table, &table->ranges.items[i - 1]);
         if (alias && (!best || strspn(alias, "_") <= strspn(best, "_")))
             best = alias;
     }
     if (!best)
         return false;
     const char *module = module_of(best);
-    const struct span *next = rank < table->spans.count ? &table->spans.items[rank] : NULL;
+    const struct indexed_range *next = rank < table->ranges.count ? &table->ranges.items[rank] : NULL;
     const char *next_name = next ? name_of(table, next) : NULL;
     bool reaches_next = next && next->start - start <= MAX_FUNCTION_SIZE &&
                         strcmp(module, next_name ? module_of(next_name) : "") == 0;
@@ -103,10 +103,10 @@ bool kallsyms_find(const struct kallsyms *table, uint64_t address, struct answer
 
 uint64_t kallsyms_address_of(const struct kallsyms *table, const char *name)
 {
-    for (size_t i = 0; i < table->spans.count; i++) {
-        const char *candidate = name_of(table, &table->spans.items[i]);
+    for (size_t i = 0; i < table->ranges.count; i++) {
+        const char *candidate = name_of(table, &table->ranges.items[i]);
         if (candidate && strcmp(candidate, name) == 0)
-            return table->spans.items[i].start;
+            return table->ranges.items[i].start;
     }
     return 0;
 }

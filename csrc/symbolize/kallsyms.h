@@ -1,12 +1,12 @@
 /* The kernel's symbols, from the text of /proc/kallsyms. */
 #pragma once
 
-#include "object/spans.h"
+#include "base/ranges.h"
 #include "symbolize/answer.h"
 
 struct kallsyms {
-    span_list spans;    /* each value is an offset in `names` */
-    VECTOR(char) names; /* for each function: its name, then its module's, both ended by a NUL */
+    indexed_ranges ranges; /* each value is an offset in `names` */
+    VECTOR(char) names;    /* for each function: its name, then its module's, both ended by a NUL */
 };
 
 /* Reads to the end of the descriptor. Lines need not be sorted. Hidden addresses leave the table empty. */

@@ -77,7 +77,7 @@ static void search_table(struct kernel_names *names, uint64_t address, struct an
         answer_reset(answer, KERNEL_MODULE, address, "outside every symbol");
         kallsyms_find(&names->table, address, answer);
     }
-    if (!names->table.spans.count)
+    if (!names->table.ranges.count)
         answer->unknown = "kernel symbols hidden";
 }
 

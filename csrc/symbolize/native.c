@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "object/debug_info.h"
-#include "object/fde.h"
-#include "object/go_table.h"
-#include "object/inferred.h"
-#include "object/stubs.h"
+#include "object/code/inferred.h"
+#include "object/dwarf/info.h"
+#include "object/elf/fde.h"
+#include "object/elf/stubs.h"
+#include "object/go/table.h"
 #include "symbolize/demangle.h"
 
 struct native_file {
@@ -68,10 +68,11 @@ bool native_file_is_orphan(const struct native_file *file)
 
 uint64_t native_file_resident(const struct native_file *file)
 {
-    size_t spans = file->all.spans.capacity + file->exported.spans.capacity + 2 * file->plt.spans.capacity;
+    size_t ranges =
+        file->all.ranges.capacity + file->exported.ranges.capacity + 2 * file->plt.ranges.capacity;
     return file->code->resident + (file->debug ? file->debug->resident : 0) +
            (file->embedded ? file->embedded->resident : 0) + go_table_resident(file->go) +
-           debug_info_resident(file->info) + spans * sizeof(struct span);
+           debug_info_resident(file->info) + ranges * sizeof(struct indexed_range);
 }
 
 static void load(struct native_file *file)
@@ -117,7 +118,7 @@ static bool find_symbol(struct native_file *file, uint64_t address, struct symbo
 static bool name_by_plt(struct native_file *file, uint64_t address, struct answer *answer)
 {
     uint64_t start = address;
-    struct symbols *symbols = file->all.spans.count ? &file->all : &file->exported;
+    struct symbols *symbols = file->all.ranges.count ? &file->all : &file->exported;
     const char *target = stubs_plt_target(&file->plt, file->code, symbols, address, &start);
     if (!target)
         return false;
@@ -180,7 +181,7 @@ static void leave_unnamed(struct native_file *file, uint64_t address, struct ans
         answer_name(answer, symbol.name, answer->start);
     else if (!is_code(file, address))
         answer->unknown = "not code";
-    else if (file->all.spans.count)
+    else if (file->all.ranges.count)
         answer->unknown = "outside every symbol";
     else
         answer->unknown = file->refused_debug_file ? "debug file of another build" : "no symbols";
@@ -250,7 +251,7 @@ static bool search_symbols(struct symbols *symbols, const char *name, uint64_t *
 {
     int best = 0;
     struct symbol symbol;
-    for (size_t i = 0; i < symbols->spans.count; i++) {
+    for (size_t i = 0; i < symbols->ranges.count; i++) {
         if (!symbols_get(symbols, i, &symbol) || !is_called(symbol.name, name))
             continue;
         int worth = worth_of(&symbol);
@@ -286,7 +287,7 @@ struct symbol native_file_symbol(struct native_file *file, uint64_t address)
 const char *native_file_import(struct native_file *file, uint64_t address, bool is_slot)
 {
     load(file);
-    struct symbols *symbols = file->all.spans.count ? &file->all : &file->exported;
+    struct symbols *symbols = file->all.ranges.count ? &file->all : &file->exported;
     return is_slot ? stubs_slot_target(&file->plt, file->code, symbols, address)
                    : stubs_plt_target(&file->plt, file->code, symbols, address, &address);
 }

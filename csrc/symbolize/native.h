@@ -1,8 +1,8 @@
 /* Everything that names the code of one ELF file, each source read when it is first needed. */
 #pragma once
 
-#include "object/debug_file.h"
-#include "object/symbols.h"
+#include "object/elf/debug_file.h"
+#include "object/elf/symbols.h"
 #include "symbolize/answer.h"
 
 struct native_file;

@@ -1,7 +1,7 @@
 /* Names addresses, and keeps what it has read of each file within bounds. For one thread. */
 #pragma once
 
-#include "object/debug_file.h"
+#include "object/elf/debug_file.h"
 #include "symbolize/answer.h"
 #include "symbolize/jit.h"
 #include "symbolize/kernel.h"

@@ -2,7 +2,7 @@
 -- and the reason.
 
 local core = require "prof.core"
-local options = require "prof.options"
+local options = require "prof.util.options"
 local printable = require "prof.printable"
 local system = require "prof.system"
 

@@ -5,7 +5,7 @@ local printable = require "prof.printable"
 
 local cli = {}
 
-local EPIPE = 32
+local ERRNO = require("prof.system").errno
 
 ---Raised by cli.fail and cli.exit; the launcher turns it into a message and an exit status.
 ---@class prof.Exit
@@ -48,7 +48,7 @@ end
 function cli.check(result, ...)
   if not result then
     local message = tostring((...))
-    if select(2, ...) == EPIPE then
+    if select(2, ...) == ERRNO.EPIPE then
       cli.exit(141) -- the reader has gone, as `head` does: end as quietly as SIGPIPE would
     end
     -- The statuses that a shell gives to a command that is missing or cannot be run.
@@ -113,7 +113,7 @@ function cli.parser(name, description)
   end
   parser:add_help {
     action = function() -- argparse's own does not see a write fail
-      cli.check(require("prof.files").write("-", parser:get_help() .. "\n"))
+      cli.check(require("prof.util.files").write("-", parser:get_help() .. "\n"))
       os.exit(0)
     end,
   }

@@ -2,8 +2,8 @@
 
 local cli = require "prof.cli"
 local core = require "prof.core"
-local family = require "prof.family"
-local files = require "prof.files"
+local family = require "prof.util.family"
+local files = require "prof.util.files"
 local names = require "prof.view.names"
 local naming = require "prof.symbolizer.arguments"
 local prof = require "prof"
@@ -12,7 +12,7 @@ local units = require "prof.view.units"
 local recording = {}
 
 local DEFAULT_GRAPH = "prof.svg"
-local EPIPE = 32
+local ERRNO = require("prof.system").errno
 
 ---By the list of pids in a command's arguments.
 ---@type table<table, fun(): integer, integer, integer>
@@ -126,7 +126,7 @@ end
 ---@param profile prof.Profile
 ---@param is_empty boolean
 function recording.explain(args, profile, is_empty)
-  local reason = is_empty and require "prof.emptiness"(profile)
+  local reason = is_empty and require "prof.view.emptiness"(profile)
   if reason then
     cli.say("nothing was recorded: %s", reason)
   end
@@ -181,12 +181,12 @@ function recording.finish(args, profile)
   local stats, written, failure = profile:stats(), {}, nil
   if #args.output == 0 and not args.format then
     local _, message, errno = profile:write("-", { format = "text", limit = 25 })
-    failure = message and errno ~= EPIPE and { message = message, errno = errno } or nil
+    failure = message and errno ~= ERRNO.EPIPE and { message = message, errno = errno } or nil
   end
   local function note(path, ok, message, errno)
     if ok then
       written[#written + 1] = path == "-" and "standard output" or path
-    elseif not failure or failure.errno == EPIPE then -- a closed pipe is only the reader's choice
+    elseif not failure or failure.errno == ERRNO.EPIPE then -- a closed pipe is only the reader's choice
       failure = { message = message, errno = errno }
     end
   end
@@ -194,7 +194,7 @@ function recording.finish(args, profile)
     note(path, profile:write(path, { format = args.format }))
   end
   if args.stats then
-    note(args.stats, files.write(args.stats, require("prof.encoding.json").encode(stats) .. "\n"))
+    note(args.stats, files.write(args.stats, require("prof.codec.json").encode(stats) .. "\n"))
   end
   warn(profile)
   recording.explain(args, profile, profile:size() == 0)
@@ -208,7 +208,7 @@ function recording.finish(args, profile)
     #written > 0 and table.concat(written, ", ") or "nothing"
   )
   if failure then
-    local saved = failure.errno ~= EPIPE and prof.format.rescue(profile)
+    local saved = failure.errno ~= ERRNO.EPIPE and prof.format.rescue(profile)
     cli.check(nil, failure.message .. (saved and "\nThe profile is saved in " .. saved or ""), failure.errno)
   end
 end

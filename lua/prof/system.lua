@@ -4,6 +4,10 @@ local core = require "prof.core"
 
 local system = {}
 
+---The numbers of the errors that prof reports, by name: `EINVAL`, `ENOENT`, `EPERM` and so on.
+---@type table<string, integer>
+system.errno = core.errno
+
 ---Nanoseconds on a clock. Samples carry "monotonic" time, the default.
 ---@type fun(clock?: "monotonic"|"realtime"|"thread"|"process"): integer
 system.now = core.now

@@ -1,7 +1,7 @@
 -- What the commands that look at samples as they come have in common. They write files only when asked to.
 
 local cli = require "prof.cli"
-local files = require "prof.files"
+local files = require "prof.util.files"
 local prof = require "prof"
 local recording = require "prof.recording"
 local units = require "prof.view.units"
@@ -152,7 +152,7 @@ end
 local function account(args, session)
   local stats = session:stats()
   if args.stats then
-    cli.check(files.write(args.stats, require("prof.encoding.json").encode(stats) .. "\n"))
+    cli.check(files.write(args.stats, require("prof.codec.json").encode(stats) .. "\n"))
   end
   recording.explain(args, session:profile(), stats.samples == 0)
   local unfinished = stats.lost_by.unfinished or 0

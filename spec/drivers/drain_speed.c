@@ -8,8 +8,10 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "sampler/bpf_ring.h"
-#include "sampler/engine.h"
+#include "process/tasks.h"
+#include "sampler/bpf/ring.h"
+#include "sampler/drain.h"
+#include "sampler/intake.h"
 
 #define FRAMES 30
 #define RECORDS 32768
@@ -22,7 +24,7 @@ struct slot {
     __u64 frames[FRAMES];
 };
 
-static struct engine engine;
+static struct drain drain;
 static struct raw_sample sample;
 
 static void fill(struct slot *slots, uint64_t cpus, uint64_t stacks)
@@ -46,16 +48,16 @@ static uint64_t replay(const struct slot *slots, bool bare)
 {
     uint64_t consumer, producer = RECORDS * sizeof *slots, began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     struct bpf_ring ring = {&consumer, &producer, (const uint8_t *)slots, RING_SIZE, 0, 0, NULL, 0};
-    struct span_end_record end;
+    struct end_record end;
     size_t size;
     bool blocked;
     bpf_ring_mark(&ring);
     for (const void *data; (data = bpf_rings_next(&ring, 1, UINT64_MAX, &size, &blocked));) {
         if (bare) {
-            uint64_t hash = hash_bytes(0, memcpy(engine.walker.frames, data, size), size);
+            uint64_t hash = hash_bytes(0, memcpy(drain.walker.frames, data, size), size);
             __asm__ volatile("" : : "r"(hash) : "memory");
         } else if (sample_decode_bpf(data, size, &sample, &end) == DECODED_SAMPLE) {
-            engine_take(&engine, processes_get(&engine.processes, (pid_t)sample.head.process.pid), &sample);
+            intake_sample(&drain, processes_get(&drain.processes, (pid_t)sample.head.process.pid), &sample);
         }
     }
     return clock_ns(CLOCK_THREAD_CPUTIME_ID) - began;
@@ -63,9 +65,9 @@ static uint64_t replay(const struct slot *slots, bool bare)
 
 int main(int argc, char **argv)
 {
-    static const struct session_options options = {.totals = true, .depth = MAX_USER_FRAMES};
+    static const struct session_options options = {.keep = true, .depth = MAX_USER_FRAMES};
     static struct slot slots[RECORDS];
-    if (argc != 3 || !engine_init(&engine, &options))
+    if (argc != 3 || !drain_init(&drain, &options))
         return 2;
     fill(slots, strtoul(argv[1], NULL, 10), strtoul(argv[2], NULL, 10));
     uint64_t drained = 0, bare = 0;
@@ -74,7 +76,7 @@ int main(int argc, char **argv)
         bare += replay(slots, true);
     }
     printf("%.1f %.1f\n", (double)drained / PASSES / RECORDS, (double)bare / PASSES / RECORDS);
-    bool all_kept = engine.counts.status[STATUS_COMPLETE] == (__u64)PASSES * RECORDS;
-    engine_free(&engine);
+    bool all_kept = drain.counts.status[STATUS_COMPLETE] == (__u64)PASSES * RECORDS;
+    drain_free(&drain);
     return !all_kept;
 }

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "object/go_table.h"
+#include "object/go/table.h"
 
 int main(int argc, char **argv)
 {

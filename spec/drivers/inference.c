@@ -5,9 +5,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "object/cfi.h"
-#include "object/code.h"
-#include "object/inferred.h"
+#include "object/code/code.h"
+#include "object/code/inferred.h"
+#include "object/dwarf/cfi.h"
 
 /* Of the pretended gap: enough for any stretch, and too little to be left to frame pointers. */
 #define REACH (128 << 10)

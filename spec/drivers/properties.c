@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "perf/ring.h"
-#include "sampler/bpf_ring.h"
+#include "sampler/bpf/ring.h"
 #include "sampler/sample.h"
 #include "store/store.h"
 
@@ -24,7 +24,7 @@ static uint64_t below(uint64_t limit)
 
 static enum decoded decode(const void *record, size_t size, struct raw_sample *sample)
 {
-    struct span_end_record end;
+    struct end_record end;
     void *exact = memcpy(malloc(size + !size), record, size); /* so that a sanitizer sees any read past it */
     enum decoded result = sample_decode_bpf(exact, size, sample, &end);
     free(exact);
@@ -62,10 +62,10 @@ static void check_wire(void)
     head->status = STATUS_WALKING + 1;
     CHECK(decode(words, size, &sample) == DECODED_MALFORMED);
     *head = sound;
-    head->kind = RECORD_SPAN_END + 1;
+    head->kind = RECORD_END + 1;
     CHECK(decode(words, size, &sample) == DECODED_MALFORMED);
-    head->kind = RECORD_SPAN_END;
-    CHECK(decode(words, sizeof(struct span_end_record), &sample) == DECODED_SPAN_END);
+    head->kind = RECORD_END;
+    CHECK(decode(words, sizeof(struct end_record), &sample) == DECODED_END);
     CHECK(decode(words, size, &sample) == DECODED_MALFORMED);
 }
 

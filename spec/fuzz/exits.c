@@ -1,8 +1,8 @@
 /* A whole ELF file: the exits of the functions at many places. Each must be a return instruction. */
 #include "input.h"
 
-#include "object/exits.h"
-#include "object/flow.h"
+#include "object/code/exits.h"
+#include "object/code/flow.h"
 
 #define PLACES 24
 

@@ -3,7 +3,7 @@
 
 #include "input.h"
 
-#include "object/trampolines.h"
+#include "object/unwind/trampolines.h"
 
 #define START 0x10000
 
@@ -45,7 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     uint64_t starts[] = {START, START + 1ULL + data[0], START + 257ULL + data[size - 1]};
     address_list functions = {starts, size % 4, ARRAY_LENGTH(starts)};
-    struct flood_input input = {data, START, (uint32_t)size, &functions, size & 4, size & 8 ? START : 0};
+    struct code_stretch input = {data, START, (uint32_t)size, &functions, size & 4, size & 8 ? START : 0};
     shape_rows rows = {0};
     if (!flood(&input, &rows))
         abort();

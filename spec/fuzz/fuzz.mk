@@ -7,10 +7,10 @@ FUZZ_CFLAGS = -O1 -g -fno-omit-frame-pointer $(SANITIZE_address)
 FUZZ_PACKAGES = liblua5.1-0 liblua5.3-0 libluajit-5.1-2
 CORPORA = $(BUILD)/fuzz/corpus
 
-.PHONY: fuzz fuzz-engine fuzz-seeds
+.PHONY: fuzz fuzz-library fuzz-seeds
 fuzz: $(addprefix fuzz-run-,$(FUZZ))
 
-fuzz-engine: deps-sanitize
+fuzz-library: deps-sanitize
 	@$(MAKE) -s $(BUILD)/fuzz/libprof.a BUILD=$(BUILD)/fuzz CC=$(CLANG) CFLAGS='$(FUZZ_CFLAGS) -fsanitize=fuzzer-no-link'
 
 fuzz-seeds: deps-sanitize
@@ -20,7 +20,7 @@ fuzz-seeds: deps-sanitize
 	@for name in records lua_vm; do $(CLANG) $(PROF_CPPFLAGS) spec/fuzz/seeds/$$name.c -o $(BUILD)/fuzz/seed && \
 		(cd $(CORPORA)/$$name && ../../seed) || exit; done
 
-fuzz-run-%: spec/fuzz/%.c fuzz-engine fuzz-seeds
+fuzz-run-%: spec/fuzz/%.c fuzz-library fuzz-seeds
 	@$(CLANG) $(PROF_CPPFLAGS) $(FUZZ_CFLAGS) -fsanitize=fuzzer $< $(BUILD)/fuzz/libprof.a $(LIBS) -o $(BUILD)/fuzz/$*
 	$(FIXED_ADDRESSES) $(BUILD)/fuzz/$* -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_final_stats=1 \
 		-artifact_prefix=$(BUILD)/fuzz/$*- $(CORPORA)/$*

@@ -4,7 +4,7 @@
 
 #include "input.h"
 
-#include "object/go_table.h"
+#include "object/go/table.h"
 
 static int wrap(const uint8_t *data, size_t size)
 {

@@ -2,7 +2,7 @@
  */
 #include "input.h"
 
-#include "object/roots.h"
+#include "object/unwind/roots.h"
 
 typedef struct stack_copy unwind_memory;
 #define unwind_read stack_copy_read

@@ -40,6 +40,7 @@ lint-luacheck: deps-lint
 
 lint-layers: deps-lint
 	@$(LUA) spec/lint/layers.lua $(C_FILES) $(LUA_FILES)
+	@$(LUA) spec/lint/cycles.lua $(C_FILES) $(LUA_FILES)
 
 lint-types: | $(LUALS_HOME)/bin/lua-language-server
 	@mkdir -p $(BUILD)/types
@@ -48,7 +49,7 @@ lint-types: | $(LUALS_HOME)/bin/lua-language-server
 		{ sed 's/.*\r//; s/\x1b\[[0-9;]*m//g' $(BUILD)/types/report; exit 1; }
 
 lint-tidy: $(TIDIED)
-$(BUILD)/tidy/%.ok: % .clang-tidy $(wildcard csrc/*/*.h bpf/*.h) | deps-lint
+$(BUILD)/tidy/%.ok: % .clang-tidy $(wildcard csrc/*/*.h csrc/*/*/*.h bpf/*.h bpf/*/*.h) | deps-lint
 	@mkdir -p $(@D)
 	@clang-tidy --quiet $< -- -fno-caret-diagnostics \
 		$(if $(filter bpf/% csrc/base/error.c,$<),,-include spec/lint/analyzer.h) \

@@ -1,5 +1,5 @@
 local agent = require "spec.support.agent"
-local archive = require "prof.archive"
+local archive = require "prof.agent.archive"
 local prof = require "prof"
 local profiles = require "spec.support.profiles"
 local support = require "spec.support"

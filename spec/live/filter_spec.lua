@@ -21,7 +21,7 @@ local GLOBS = {
 -- Each makes a filter, and a plain function that says the same.
 local function leaves_for(pid)
   local globs, own_cgroup =
-    require("prof.view.names").sorted_keys(GLOBS), require("prof.cgroup").of_process(pid)
+    require("prof.view.names").sorted_keys(GLOBS), require("prof.util.cgroup").of_process(pid)
   local function by_ids(field, base, spread)
     return function()
       local ids, is_chosen = {}, {}
@@ -47,7 +47,7 @@ local function leaves_for(pid)
     end
   end
   local function cgroup()
-    local exists = own_cgroup and require("prof.cgroup").id(own_cgroup) and math.random(2) == 1 or false
+    local exists = own_cgroup and require("prof.util.cgroup").id(own_cgroup) and math.random(2) == 1 or false
     return f.cgroup(exists and own_cgroup or "/no/such"), function()
       return exists
     end

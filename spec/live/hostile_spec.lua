@@ -1,5 +1,5 @@
 -- What a profiled program might try on a privileged prof.
-local files = require "prof.files"
+local files = require "prof.util.files"
 local prof = require "prof"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"

@@ -106,7 +106,7 @@ describe("a BPF probe", function()
 end)
 
 describe("prof.probes", function()
-  local resolve = require("prof.probes").resolve
+  local resolve = require("prof.sampler.probes").resolve
 
   it("looks into the interpreter of a script, and the libraries that it needs", function()
     local dir <close> = support.folder()

@@ -1,4 +1,4 @@
-local json = require "prof.encoding.json"
+local json = require "prof.codec.json"
 local support = require "spec.support"
 local work = require "spec.support.work"
 

@@ -1,7 +1,7 @@
 -- The workloads and the tools that the benchmarks set against each other, and one run of a tool on a workload.
 
 local cjson = require "cjson"
-local files = require "prof.files"
+local files = require "prof.util.files"
 local measure = require "spec.support.measure"
 local prof = require "prof"
 local support = require "spec.support"

@@ -1,6 +1,6 @@
 -- What this process holds of the kernel's: descriptors (BPF objects among them), threads, perf and BPF mappings.
 
-local files = require "prof.files"
+local files = require "prof.util.files"
 local system = require "prof.system"
 
 local resources = {}

@@ -1,6 +1,6 @@
 -- Stands a folder of made-up PMUs in for sysfs: `local _ <close> = sysfs { ["cpu/type"] = "4" }`.
 
-local pmu = require "prof.events.pmu"
+local pmu = require "prof.counters.events.pmu"
 local support = require "spec.support"
 
 return function(files)

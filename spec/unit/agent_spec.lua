@@ -16,7 +16,7 @@ end
 
 -- The example's pids are made up, so they must not be looked up on this machine.
 local function by_comm()
-  local share = require("prof.encoding.reading").shared_labels()
+  local share = require("prof.codec.reading").shared_labels()
   return require("prof.view.names").memo(function(sampled)
     return share { service_name = sampled.pid == 10 and "app" or sampled.comm }
   end)
@@ -122,7 +122,7 @@ describe("the exporters", function()
         local part = agent.pyroscope_series(body)[1].profile
         total = total + part:total()
         assert.is_true(
-          (limit == "max_stacks" and part:size() or #require "prof.encoding.pprof.encode"(part)) <= value
+          (limit == "max_stacks" and part:size() or #require "prof.codec.pprof.encode"(part)) <= value
         )
       end
       assert.is_true(#bodies > 1)

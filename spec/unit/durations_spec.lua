@@ -1,4 +1,4 @@
-local archive = require "prof.archive"
+local archive = require "prof.agent.archive"
 local cjson = require "cjson"
 local prof = require "prof"
 local profiles = require "spec.support.profiles"

@@ -1,4 +1,4 @@
-local events = require "prof.events"
+local events = require "prof.counters.events"
 local support = require "spec.support"
 local sysfs = require "spec.support.sysfs"
 

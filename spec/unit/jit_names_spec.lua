@@ -8,18 +8,18 @@ describe("names of generated code", function()
 
   -- A source for this very process, which the spec writes the files of.
   local function open()
-    local jit = { source = core.jit(pid), namer = core.namer {} }
+    local jit = { source = core.jit(pid), symbolizer = core.symbolizer {} }
     function jit.version(address, time)
       return jit.source:version(address, time or now())
     end
     function jit.name(address, version)
-      local frame = jit.namer:jit(jit.source, address, version or 0)[1]
+      local frame = jit.symbolizer:jit(jit.source, address, version or 0)[1]
       return frame.unknown or frame.name
     end
     return setmetatable(jit, {
       __close = function()
         jit.source:close()
-        jit.namer:close()
+        jit.symbolizer:close()
         os.remove(map)
       end,
     })

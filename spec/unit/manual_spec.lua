@@ -1,5 +1,5 @@
 -- The manual against the product. Its examples are run by spec/live/docs_spec.lua.
-local options = require "prof.options"
+local options = require "prof.util.options"
 local prof = require "prof"
 local sorted_keys = require("prof.view.names").sorted_keys
 local support = require "spec.support"
@@ -41,7 +41,7 @@ describe("the API reference", function()
       return prof.symbolize(prof.profile(), given)
     end,
     Probe = function(given)
-      return require("prof.probes").resolve({ given }, {})
+      return require("prof.sampler.probes").resolve({ given }, {})
     end,
   } do
     it(("has in %s the options that are taken, and no others"):format(class), function()
@@ -88,7 +88,7 @@ describe("each bundled command", function()
     all[i + 1] = support.read(page)
   end
 
-  for _, recipe in ipairs(require("prof.scripts").list "recipe") do
+  for _, recipe in ipairs(require("prof.util.scripts").list "recipe") do
     local name = recipe.name
     if recipe.bundled then
       it(

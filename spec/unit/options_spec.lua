@@ -1,4 +1,4 @@
-local options = require "prof.options"
+local options = require "prof.util.options"
 local printable = require "prof.printable"
 
 describe("option checks", function()

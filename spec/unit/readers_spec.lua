@@ -1,4 +1,4 @@
-local files = require "prof.files"
+local files = require "prof.util.files"
 local prof = require "prof"
 local profiles = require "spec.support.profiles"
 local support = require "spec.support"
@@ -98,7 +98,7 @@ describe("reading", function()
 
   it("never raises or hangs on a damaged file", function()
     math.randomseed(11)
-    local pprof = require "prof.encoding.pprof.encode"(profiles.example())
+    local pprof = require "prof.codec.pprof.encode"(profiles.example())
     local dir <close> = support.folder()
     for _, bytes in ipairs { FOLDED, PERF, BPFTRACE, SPEEDSCOPE, pprof } do
       for _ = 1, 150 do
@@ -331,7 +331,7 @@ end)
 
 describe("pprof input", function()
   local function foreign(location_id)
-    return require("prof.encoding.protobuf").encode(require("prof.encoding.pprof.schema").Profile, {
+    return require("prof.codec.protobuf").encode(require("prof.codec.pprof.schema").Profile, {
       string_table = { "", "objects", "count", "delay", "microseconds", "/lib/a.so" },
       sample_type = { { type = 1, unit = 2 }, { type = 3, unit = 4 } },
       mapping = {
@@ -355,7 +355,7 @@ describe("pprof input", function()
     for i = 1, 20000 do
       lines[i], samples[i] = { line = 1 }, { location_id = { 1 }, value = { 1 } }
     end
-    local bytes = require("prof.encoding.protobuf").encode(require("prof.encoding.pprof.schema").Profile, {
+    local bytes = require("prof.codec.protobuf").encode(require("prof.codec.pprof.schema").Profile, {
       string_table = { "", "objects" },
       sample_type = { { type = 1 } },
       location = { { id = 1, line = lines } },
@@ -391,11 +391,11 @@ describe("a stack of millions of frames, under a cap of 256 MiB, #unsanitized", 
       return speedscope:format(("0,"):rep(DEPTH))
     end,
     pprof = function()
-      local sample = require("prof.encoding.protobuf").encode(
+      local sample = require("prof.codec.protobuf").encode(
         { { 1, "ids", "bytes" } },
         { ids = ("\1"):rep(DEPTH) }
       )
-      return require("prof.encoding.protobuf").encode({ { 2, "sample", "bytes" } }, { sample = sample })
+      return require("prof.codec.protobuf").encode({ { 2, "sample", "bytes" } }, { sample = sample })
     end,
   } do
     it("is refused for its depth before it is read whole: " .. name, function()

@@ -1,4 +1,4 @@
-local archive = require "prof.archive"
+local archive = require "prof.agent.archive"
 local prof = require "prof"
 local profiles = require "spec.support.profiles"
 local support = require "spec.support"

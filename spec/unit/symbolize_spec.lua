@@ -67,10 +67,10 @@ describe("naming a saved profile", function()
       library,
       library
     )
-    local namer <close> = core.namer { symbols = false }
+    local symbolizer <close> = core.symbolizer { symbols = false }
     local elf <close> = assert(core.elf(dir / "lib.so"))
     os.remove(dir / "lib.so")
-    return namer:frames(elf, address)[1]
+    return symbolizer:frames(elf, address)[1]
   end
 
   it("needs only build ids, addresses and a folder of debug files", function()

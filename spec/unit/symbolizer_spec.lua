@@ -80,11 +80,11 @@ describe("prof.symbolizer", function()
 
   it("holds a bounded number of files", function()
     local dir <close> = support.folder()
-    local bytes, namer <close> = support.read(library), core.namer {}
+    local bytes, symbolizer <close> = support.read(library), core.symbolizer {}
     local before = #prof.system.list "/proc/self/fd"
     for i = 1, 300 do
       local elf <close> = assert(core.elf(support.write(dir / i, bytes)))
-      assert.equal("before", namer:frames(elf, at.before)[1].name)
+      assert.equal("before", symbolizer:frames(elf, at.before)[1].name)
     end
     assert.equal(128, #prof.system.list "/proc/self/fd" - before)
   end)

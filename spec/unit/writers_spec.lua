@@ -172,7 +172,9 @@ for _, format in ipairs(WRITERS) do
         cut:add({ "f" }, 1, { status = "short_copy" })
         for _, profile in ipairs { cut, (profiles.load "app;[incomplete: short_copy];f 1") } do
           assert(profile:write(dir / "out", { format = format }))
-          assert.truthy(require("prof.files").read(dir / "out"):find("[incomplete: short_copy]", 1, true))
+          assert.truthy(
+            require("prof.util.files").read(dir / "out"):find("[incomplete: short_copy]", 1, true)
+          )
         end
       end)
     end

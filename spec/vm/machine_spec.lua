@@ -64,7 +64,7 @@ for _, backend in ipairs { "bpf", "perf" } do
     end)
 
     it("has a cgroup sampled with its descendants and nothing else", function()
-      local root = assert(require("prof.cgroup").folder "/")
+      local root = assert(require("prof.util.cgroup").folder "/")
       local top = root .. "/prof-" .. backend
       support.must { "mkdir", "-p", top .. "/below" }
       local _ <close> = sampling.spawn { sampling.shapes(), "plain", "600000" }

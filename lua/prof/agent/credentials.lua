@@ -1,8 +1,8 @@
 -- The secret that a server asks for. It comes from a file or the environment, and goes into no message.
 
-local base64 = require "prof.encoding.base64"
-local files = require "prof.files"
-local reading = require "prof.encoding.reading"
+local base64 = require "prof.codec.base64"
+local files = require "prof.util.files"
+local reading = require "prof.codec.reading"
 
 local credentials = {}
 

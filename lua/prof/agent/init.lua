@@ -1,13 +1,13 @@
 -- Continuous profiling: samples without end, cuts a profile each interval, and hands it to a sink.
 
-local files = require "prof.files"
+local files = require "prof.util.files"
 local labels = require "prof.agent.labels"
 local new_health = require "prof.agent.health"
 local prof = require "prof"
 local read_settings = require "prof.agent.settings"
 local system = require "prof.system"
 
-local EINVAL = 22
+local ERRNO = system.errno
 local SIGHUP = 1
 
 ---While a request is under way, the sampler's policies and filters get a turn this often, in seconds.
@@ -176,7 +176,7 @@ end
 return function(given, how)
   local readable, settings = pcall(read_settings, how.config, given)
   if not readable then
-    return nil, tostring(settings), EINVAL
+    return nil, tostring(settings), ERRNO.EINVAL
   end
   local self = setmetatable({ config = how.config, given = given, settings = settings, say = how.say }, Agent)
   self.complain, self.health, self.refused = without_repeats(how.say), new_health(), 0

@@ -1,8 +1,8 @@
 -- Where intervals go without --push: into a folder of pprof files.
 
-local archive = require "prof.archive"
-local encode = require "prof.encoding.pprof.encode"
-local files = require "prof.files"
+local archive = require "prof.agent.archive"
+local encode = require "prof.codec.pprof.encode"
+local files = require "prof.util.files"
 local names = require "prof.view.names"
 local overflow = require "prof.agent.overflow"
 

@@ -1,9 +1,9 @@
 -- The labels of a series: where a sample was taken, as a fleet names it.
 
-local files = require "prof.files"
+local files = require "prof.util.files"
 local names = require "prof.view.names"
 local printable = require "prof.printable"
-local reading = require "prof.encoding.reading"
+local reading = require "prof.codec.reading"
 local system = require "prof.system"
 
 local labels = {}

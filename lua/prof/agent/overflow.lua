@@ -1,6 +1,6 @@
 -- What the sinks share for the intervals that a disk would not take: a bound on memory, and a last resort.
 
-local files = require "prof.files"
+local files = require "prof.util.files"
 
 local overflow = {}
 

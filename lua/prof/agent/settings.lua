@@ -1,10 +1,10 @@
 -- The agent's settings: those of its configuration file, overridden by those that it was started with.
 
-local archive = require "prof.archive"
+local archive = require "prof.agent.archive"
 local credentials = require "prof.agent.credentials"
-local files = require "prof.files"
-local options = require "prof.options"
-local scripts = require "prof.scripts"
+local files = require "prof.util.files"
+local options = require "prof.util.options"
+local scripts = require "prof.util.scripts"
 
 ---@class prof.AgentSettings
 ---@field sampler table the options of prof.sampler
@@ -149,7 +149,7 @@ end
 ---@param from table
 ---@return boolean
 local function has_target(from)
-  return options.chosen(from, require "prof.targets")[1] ~= nil
+  return options.chosen(from, require "prof.util.targets")[1] ~= nil
 end
 
 ---@param config string?

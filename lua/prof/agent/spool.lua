@@ -1,12 +1,12 @@
 -- The intervals that wait to be sent, on disk, and the ledger of those that no longer do. An interval is written
 -- before it is sent and entered in the ledger before it is removed, so a kill at any point loses none uncounted.
 
-local files = require "prof.files"
-local json = require "prof.encoding.json"
+local files = require "prof.util.files"
+local json = require "prof.codec.json"
 local overflow = require "prof.agent.overflow"
 local system = require "prof.system"
 
-local EACCES = 13
+local ERRNO = system.errno
 local PRIVATE = { private = true }
 
 ---@class prof.Spooled
@@ -188,7 +188,7 @@ return function(folder)
   if status and (status.owner ~= system.identity().uid or status.mode & tonumber("022", 8) ~= 0) then
     return nil,
       ("the spool %s must belong to this user, and no one else may write to it"):format(folder),
-      EACCES
+      ERRNO.EACCES
   end
   local lock, message, errno = files.claim_folder(folder, tonumber("700", 8))
   if not lock then

@@ -1,8 +1,8 @@
 -- Who calls whom: a profile's call tree, and a function's callers and callees.
 
-local glob = require "prof.glob"
+local glob = require "prof.util.glob"
 local names = require "prof.view.names"
-local options = require "prof.options"
+local options = require "prof.util.options"
 local profile = require "prof.profile"
 
 local calls = {}

@@ -1,6 +1,6 @@
 -- Histograms in bounded memory: each power of two is split into 64 buckets, so a percentile is within 1%.
 
-local options = require "prof.options"
+local options = require "prof.util.options"
 local units = require "prof.view.units"
 
 local STEPS = 64

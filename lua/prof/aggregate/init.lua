@@ -1,9 +1,9 @@
 -- prof.aggregate: folds samples into a state for each key, over a profile or as a session delivers them.
 
-local as_sample = require "prof.saved_sample"
+local as_sample = require "prof.profile.saved_sample"
 local calls = require "prof.aggregate.calls"
 local names = require "prof.view.names"
-local options = require "prof.options"
+local options = require "prof.util.options"
 local profile = require "prof.profile"
 local windows = require "prof.aggregate.windows"
 

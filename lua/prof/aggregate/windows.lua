@@ -1,8 +1,8 @@
 -- Deals samples out to consecutive windows of time. One with a duration is cut at each boundary that it crosses.
 
-local as_sample = require "prof.saved_sample"
-local options = require "prof.options"
-local overlap = require "prof.overlap"
+local as_sample = require "prof.profile.saved_sample"
+local options = require "prof.util.options"
+local overlap = require "prof.profile.overlap"
 local system = require "prof.system"
 
 local windows = {}

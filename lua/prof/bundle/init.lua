@@ -1,14 +1,14 @@
 -- The registry of bundles: named sets of events, with the metrics that follow from them. Each other file of
 -- this folder, and of a user's bundle folder, registers one.
 
-local events = require "prof.events"
-local options = require "prof.options"
-local pmu = require "prof.events.pmu"
-local scripts = require "prof.scripts"
+local events = require "prof.counters.events"
+local options = require "prof.util.options"
+local pmu = require "prof.counters.events.pmu"
+local scripts = require "prof.util.scripts"
 
 local bundle = {}
 
-local ENOENT = 2
+local ERRNO = require("prof.system").errno
 
 ---What follows from some counts. It is nil if one that it asks for is missing.
 ---@class prof.Metric
@@ -154,7 +154,7 @@ function bundle.choose(name)
         name,
         options.hint(name, registered)
       ),
-      ENOENT
+      ERRNO.ENOENT
   end
   local present, reason = sources[found.source]()
   local errno
@@ -162,11 +162,13 @@ function bundle.choose(name)
     local works, why, code = events.probe(variant.events)
     if works then
       return variant
-    elseif not errno or errno == ENOENT and code ~= ENOENT then -- of the variant that came nearest
+    elseif not errno or errno == ERRNO.ENOENT and code ~= ERRNO.ENOENT then -- of the variant that came nearest
       reason, errno = why, code
     end
   end
-  return nil, ("the bundle %s cannot run: %s"):format(name, reason or "its source is absent"), errno or ENOENT
+  return nil,
+    ("the bundle %s cannot run: %s"):format(name, reason or "its source is absent"),
+    errno or ERRNO.ENOENT
 end
 
 ---Every bundle by name, with the reason if it cannot run here.

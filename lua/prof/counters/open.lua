@@ -2,8 +2,8 @@
 
 local Target = require "prof.counters.target"
 local core = require "prof.core"
-local events = require "prof.events"
-local pmu = require "prof.events.pmu"
+local events = require "prof.counters.events.names"
+local pmu = require "prof.counters.events.pmu"
 local system = require "prof.system"
 
 local EPERM, ENOENT, ESRCH, ENOMEM, EACCES, EBUSY, EINVAL, ENFILE, EMFILE, ENOSPC =

@@ -1,13 +1,13 @@
 -- What is counted: the tasks or CPUs behind the target options, and the CPU time that the kernel books to them.
 
 local core = require "prof.core"
-local family = require "prof.family"
-local options = require "prof.options"
-local pmu = require "prof.events.pmu"
+local family = require "prof.util.family"
+local options = require "prof.util.options"
+local pmu = require "prof.counters.events.pmu"
 local system = require "prof.system"
-local targets = require "prof.targets"
+local targets = require "prof.util.targets"
 
-local ESRCH = 3
+local ERRNO = system.errno
 local NS_PER_TICK = 10000000 -- of the times in /proc, on every architecture that prof runs on
 
 ---@class prof.CounterTarget
@@ -33,7 +33,7 @@ function Target:add_tasks(ids)
     local id = ("%d"):format(number)
     local pid = (system.read("/proc/" .. id .. "/status") or ""):match "\nTgid:%s*(%d+)"
     if not pid then
-      return nil, ("there is no %s %s"):format(self.kind == "tid" and "thread" or "process", id), ESRCH
+      return nil, ("there is no %s %s"):format(self.kind == "tid" and "thread" or "process", id), ERRNO.ESRCH
     end
     local threads = "/proc/" .. pid .. "/task/"
     self.watched[self.kind == "tid" and threads .. id or "/proc/" .. pid] = { 0, 0 }
@@ -71,7 +71,7 @@ function Target.new(settings)
     self.child, self.tasks = child, { { tid = child:pid(), pid = child:pid() } }
     self.watched["/proc/" .. child:pid()] = { 0, 0 }
   elseif kind == "cgroup" then
-    local folder, message, errno = require("prof.cgroup").folder(settings.cgroup)
+    local folder, message, errno = require("prof.util.cgroup").folder(settings.cgroup)
     self.cgroup = folder
     return folder and self, message, errno
   elseif kind ~= "all" then

@@ -1,10 +1,10 @@
 -- OTLP profiles over HTTP, as of opentelemetry-proto 1.10: for an OpenTelemetry Collector from 0.148.
 
-local files = require "prof.files"
+local files = require "prof.util.files"
 local names = require "prof.view.names"
 local prof = require "prof"
-local protobuf = require "prof.encoding.protobuf"
-local tables = require "prof.encoding.tables"
+local protobuf = require "prof.codec.protobuf"
+local tables = require "prof.codec.tables"
 local units = require "prof.view.units"
 
 local Text = { { 1, "string_value", "string" } }

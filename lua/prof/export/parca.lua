@@ -1,9 +1,9 @@
 -- Parca's WriteRaw, through its JSON gateway.
 
-local base64 = require "prof.encoding.base64"
-local files = require "prof.files"
-local json = require "prof.encoding.json"
-local pprof = require "prof.encoding.pprof.encode"
+local base64 = require "prof.codec.base64"
+local files = require "prof.util.files"
+local json = require "prof.codec.json"
+local pprof = require "prof.codec.pprof.encode"
 local series = require "prof.agent.series"
 
 ---@type prof.Exporter

@@ -1,8 +1,8 @@
 -- Grafana Pyroscope's push API, in protocol buffers.
 
-local files = require "prof.files"
-local pprof = require "prof.encoding.pprof.encode"
-local protobuf = require "prof.encoding.protobuf"
+local files = require "prof.util.files"
+local pprof = require "prof.codec.pprof.encode"
+local protobuf = require "prof.codec.protobuf"
 local series = require "prof.agent.series"
 
 local Series = {

@@ -1,8 +1,8 @@
 -- Filters: tests of a sample's task, CPU, stack or labels, which combine with &, | and ~.
 
-local glob = require "prof.glob"
+local glob = require "prof.util.glob"
 local node = require "prof.filter.node"
-local options = require "prof.options"
+local options = require "prof.util.options"
 
 local filter = {}
 
@@ -125,7 +125,7 @@ function filter.cgroup(...)
   local function kernel()
     local ranges = {}
     for i, path in ipairs(paths) do
-      local id = require("prof.cgroup").id(path)
+      local id = require("prof.util.cgroup").id(path)
       if not id then
         return nil -- it may yet be made, and then only its path is known
       end

@@ -1,6 +1,7 @@
 -- A filter: a tree of tests, joined by &, | and ~.
 
-local options = require "prof.options"
+local options = require "prof.util.options"
+local plan = require "prof.filter.plan"
 
 ---A sample passes if this returns a true value. It can stand wherever a filter can.
 ---@alias prof.Test fun(sample: prof.Sample): any
@@ -120,25 +121,12 @@ function meta.__tostring(filter)
     or table.concat(texts, filter.kind == "all" and " & " or " | ")
 end
 
----The tests at the tree's leaves, from left to right.
----@param filter prof.Filter
----@param found prof.Filter[]?
----@return prof.Filter[]
-function node.leaves(filter, found)
-  found = found or {}
-  found[#found + 1] = filter.kind == "test" and filter or nil
-  for _, part in ipairs(filter.parts) do
-    node.leaves(part, found)
-  end
-  return found
-end
-
 ---Two lines that say which part runs in the kernel and which in Lua.
 ---@param backend "bpf"|"perf"|nil
 ---@return string
 function Filter:explain(backend)
   options.argument("filter:explain", "backend", backend or "bpf", { "bpf", "perf" })
-  return require("prof.filter.plan").explain(self, backend ~= "perf")
+  return plan.explain(self, backend ~= "perf")
 end
 
 local REMEDIES = {
@@ -167,7 +155,7 @@ end
 ---@param profile prof.Profile
 ---@return true? ok, string? message
 function Filter:check(profile)
-  for _, leaf in ipairs(node.leaves(self)) do
+  for _, leaf in ipairs(plan.leaves(self)) do
     if leaf.needs and not records(profile, leaf.needs) then
       local remedy = REMEDIES[leaf.needs] or "pprof keeps it, folded stacks do not"
       return nil, ("cannot apply %s: the profile has no %s (%s)"):format(leaf, leaf.needs, remedy)

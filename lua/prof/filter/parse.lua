@@ -1,7 +1,7 @@
 -- Reads --where: a Lua expression in which the filters' names stand alone.
 
 local node = require "prof.filter.node"
-local options = require "prof.options"
+local options = require "prof.util.options"
 
 local EXAMPLE = [[write it like: comm "worker*" & ~cpu(0)]]
 

@@ -1,9 +1,30 @@
 -- Which part of a filter runs in the kernel. The BPF program runs a few tests of the task and looks their results
 -- up in a truth table, which says "drop" only where no outcome of the other tests could keep the sample.
 
-local node = require "prof.filter.node"
-
 local plan = {}
+
+---The tests at the tree's leaves, from left to right.
+---@param filter prof.Filter
+---@param found prof.Filter[]?
+---@return prof.Filter[]
+function plan.leaves(filter, found)
+  found = found or {}
+  found[#found + 1] = filter.kind == "test" and filter or nil
+  for _, part in ipairs(filter.parts) do
+    plan.leaves(part, found)
+  end
+  return found
+end
+
+---@param conditions prof.Filter[]
+---@return prof.Filter?
+local function all_of(conditions)
+  local joined = conditions[1]
+  for at = 2, #conditions do
+    joined = joined & conditions[at]
+  end
+  return joined
+end
 
 -- As in bpf/tables.h.
 local MAX_TESTS, MAX_RANGES = 8, 8
@@ -27,7 +48,7 @@ end
 ---@return table<string, integer> bits those of each leaf that fits, by its text
 local function place(filter)
   local tests, bits = {}, {}
-  for _, leaf in ipairs(node.leaves(filter)) do
+  for _, leaf in ipairs(plan.leaves(filter)) do
     local own = bits[leaf.text] and {} or kernel_tests(leaf)
     if #own > 0 and #tests + #own <= MAX_TESTS then
       bits[leaf.text] = ((1 << #own) - 1) << #tests
@@ -89,7 +110,7 @@ function plan.split(filter, in_kernel)
     kernel = #settled + #narrowed > 0 and { tests = tests, truth = truth } or nil,
     settled = settled,
     narrowed = narrowed,
-    rest = #rest > 0 and node.join("all", rest) or nil,
+    rest = all_of(rest),
   }
 end
 
@@ -98,8 +119,8 @@ end
 ---@return string
 function plan.explain(filter, in_kernel)
   local split, kernel = plan.split(filter, in_kernel), {}
-  kernel[1] = split.settled[1] and tostring(node.join("all", split.settled))
-  kernel[#kernel + 1] = split.narrowed[1] and ("what it can of %s"):format(node.join("all", split.narrowed))
+  kernel[1] = split.settled[1] and tostring(all_of(split.settled))
+  kernel[#kernel + 1] = split.narrowed[1] and ("what it can of %s"):format(all_of(split.narrowed))
   return ("kernel: %s\nlua: %s"):format(
     kernel[1] and table.concat(kernel, ", and ") or "nothing",
     split.rest or "nothing"

@@ -1,9 +1,9 @@
 -- Reads the maps that bpftrace prints when their keys hold stacks, such as @[kstack, ustack, comm] = count().
 
 local names = require "prof.view.names"
-local printed_frame = require "prof.encoding.printed_frame"
+local printed_frame = require "prof.codec.printed_frame"
 local prof = require "prof"
-local reading = require "prof.encoding.reading"
+local reading = require "prof.codec.reading"
 
 -- The output does not say which stack is the kernel's, but these are where one starts.
 local KERNEL_ROOTS = {

@@ -1,10 +1,10 @@
 -- Folded stacks: a line is `comm;root;...;leaf WEIGHT`.
 
-local first_field = require "prof.encoding.first_field"
+local first_field = require "prof.codec.first_field"
 local names = require "prof.view.names"
 local prof = require "prof"
-local reading = require "prof.encoding.reading"
-local signature = require "prof.encoding.signatures"
+local reading = require "prof.codec.reading"
+local signature = require "prof.codec.signatures"
 local units = require "prof.view.units"
 
 -- Only the end of a line is searched for its weight, which is much faster.

@@ -1,9 +1,9 @@
 -- Gecko's JSON, for the Firefox Profiler and Perfetto. Its samples have no weights, so a heavy one is repeated.
 
-local json = require "prof.encoding.json"
+local json = require "prof.codec.json"
 local names = require "prof.view.names"
 local prof = require "prof"
-local tables = require "prof.encoding.tables"
+local tables = require "prof.codec.tables"
 
 local VERSION = 27
 local MOST_REPEATED = 200000

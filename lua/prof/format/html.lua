@@ -1,14 +1,14 @@
 -- An interactive report in one file that needs no network. Its page, style and scripts are in view/html.
 
-local files = require "prof.files"
-local json = require "prof.encoding.json"
-local markup = require "prof.encoding.markup"
+local files = require "prof.util.files"
+local json = require "prof.codec.json"
+local markup = require "prof.codec.markup"
 local names = require "prof.view.names"
 local palette = require "prof.view.palette"
 local printable = require "prof.printable"
 local prof = require "prof"
 local summary = require "prof.view.summary"
-local tables = require "prof.encoding.tables"
+local tables = require "prof.codec.tables"
 
 local SCRIPTS = { "common", "model", "graph", "heat", "tables", "main" }
 

@@ -1,12 +1,12 @@
 -- The registry of formats. Each other file of this folder, and of a user's format folder, registers one.
 
-local files = require "prof.files"
-local options = require "prof.options"
-local scripts = require "prof.scripts"
+local files = require "prof.util.files"
+local options = require "prof.util.options"
+local scripts = require "prof.util.scripts"
 
 local format = {}
 
-local EINVAL = 22
+local ERRNO = require("prof.system").errno
 
 local write_schema = { format = "string", title = "string", limit = options.range(1, math.maxinteger) }
 
@@ -133,7 +133,7 @@ function format.find(name, action)
   end
   local problem = definition and ("prof cannot %s the format '%s'"):format(action, name)
     or ("unknown format '%s'%s"):format(name, options.hint(name, registered))
-  return nil, ("%s; it can %s %s"):format(problem, action, choices(action)), EINVAL
+  return nil, ("%s; it can %s %s"):format(problem, action, choices(action)), ERRNO.EINVAL
 end
 
 ---Of the formats loaded so far, the one with the longest extension that ends the path.
@@ -168,7 +168,7 @@ local function for_path(path)
   if not definition then
     return nil,
       ("cannot tell a format from the name %s; choose from %s"):format(path, choices "write"),
-      EINVAL
+      ERRNO.EINVAL
   end
   return definition
 end
@@ -191,7 +191,9 @@ function format.check(path, how)
   end
   options.check("profile:write", how, options.merged(write_schema, definition.options))
   if path == "-" and definition.binary and require("prof.system").terminal(1) then
-    return nil, ("%s is binary: send it to a file or a pipe, not a terminal"):format(definition.name), EINVAL
+    return nil,
+      ("%s is binary: send it to a file or a pipe, not a terminal"):format(definition.name),
+      ERRNO.EINVAL
   end
   local ok, why, code = files.writable(path)
   return ok and definition, why, code
@@ -262,7 +264,7 @@ function format.load(path, how)
       return nil, message, errno
     end
   end
-  return require "prof.load"(path, definition and { definition } or format.list(), how)
+  return require "prof.codec.load"(path, definition and { definition } or format.list(), how)
 end
 
 return format

@@ -1,6 +1,6 @@
 -- JSON Lines: an object for each sample, or for each distinct stack if the profile has no timeline.
 
-local json = require "prof.encoding.json"
+local json = require "prof.codec.json"
 local names = require "prof.view.names"
 local prof = require "prof"
 

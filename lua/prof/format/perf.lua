@@ -1,14 +1,14 @@
 -- Reads the text that `perf script` prints.
 
-local heading = require "prof.encoding.perf.heading"
+local heading = require "prof.codec.perf.heading"
 local names = require "prof.view.names"
 local printable = require "prof.printable"
-local printed_frame = require "prof.encoding.printed_frame"
+local printed_frame = require "prof.codec.printed_frame"
 local prof = require "prof"
-local reading = require "prof.encoding.reading"
-local scan = require "prof.encoding.perf.scan"
-local signature = require "prof.encoding.signatures"
-local warnings = require "prof.encoding.perf.warnings"
+local reading = require "prof.codec.reading"
+local scan = require "prof.codec.perf.scan"
+local signature = require "prof.codec.signatures"
+local warnings = require "prof.codec.perf.warnings"
 
 local DEFAULT_MAX_STACK = 127
 local MOST_WARNINGS = 5

@@ -1,7 +1,7 @@
 -- pprof: the format to keep, since it holds all that a profile does.
 
 local prof = require "prof"
-local signature = require "prof.encoding.signatures"
+local signature = require "prof.codec.signatures"
 
 ---A protocol buffer has no signature, but it starts with a known field and, unlike text, soon has the
 ---byte that starts a first field.
@@ -18,9 +18,9 @@ prof.format.register {
   binary = true,
   detect = detect,
   read = function(bytes, how)
-    return require "prof.encoding.pprof.decode"(bytes, how)
+    return require "prof.codec.pprof.decode"(bytes, how)
   end,
   write = function(profile, out)
-    out:write(require("prof.files").gzip(require "prof.encoding.pprof.encode"(profile)))
+    out:write(require("prof.util.files").gzip(require "prof.codec.pprof.encode"(profile)))
   end,
 }

@@ -1,12 +1,12 @@
 -- speedscope's JSON: a profile for each thread.
 
-local evented = require "prof.encoding.evented"
-local first_field = require "prof.encoding.first_field"
-local json = require "prof.encoding.json"
+local evented = require "prof.codec.evented"
+local first_field = require "prof.codec.first_field"
+local json = require "prof.codec.json"
 local names = require "prof.view.names"
 local prof = require "prof"
-local reading = require "prof.encoding.reading"
-local tables = require "prof.encoding.tables"
+local reading = require "prof.codec.reading"
+local tables = require "prof.codec.tables"
 local units = require "prof.view.units"
 
 local SCHEMA = "https://www.speedscope.app/file-format-schema.json"

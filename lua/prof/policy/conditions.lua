@@ -1,6 +1,6 @@
 -- Conditions for triggers and flight recorders: functions of a session and its statistics, as policies are.
 
-local options = require "prof.options"
+local options = require "prof.util.options"
 local system = require "prof.system"
 
 local conditions = {}
@@ -8,7 +8,7 @@ local conditions = {}
 ---Holds while it returns a true value.
 ---@alias prof.Condition fun(session: prof.Sampler, stats: prof.Stats): any
 
-local ESRCH = 3
+local ERRNO = system.errno
 
 -- Over less time than this, in nanoseconds, a rate says little.
 local SHORTEST = 10000000
@@ -48,7 +48,7 @@ local function count(session, events)
   if counters then
     counters, message, errno = counters:start()
   end
-  if not counters and errno ~= ESRCH then
+  if not counters and errno ~= ERRNO.ESRCH then
     error(("cannot watch %s: %s"):format(events[1], message), 0)
   end
   return counters

@@ -1,6 +1,6 @@
 -- A flight recorder: keeps the last seconds as a ring of cuts, and hands them over when a condition holds.
 
-local options = require "prof.options"
+local options = require "prof.util.options"
 local system = require "prof.system"
 
 -- So it keeps up to a tenth more than it was asked to.

@@ -2,7 +2,7 @@
 -- what it did, so a session needs one of its own.
 
 local conditions = require "prof.policy.conditions"
-local options = require "prof.options"
+local options = require "prof.util.options"
 local system = require "prof.system"
 
 ---Is called on each tick, and usually calls `session:set`. The bundled ones remember what they did, so make one for

@@ -1,7 +1,7 @@
 -- Weigh stacks by the bytes that they allocate, or never free.
 
 local cli = require "prof.cli"
-local heap = require "prof.heap"
+local heap = require "prof.aggregate.allocations"
 local recording = require "prof.recording"
 local watching = require "prof.watching"
 

@@ -1,7 +1,7 @@
 -- Convert, merge and filter saved profiles.
 
 local cli = require "prof.cli"
-local inputs = require "prof.inputs"
+local inputs = require "prof.command.inputs"
 local prof = require "prof"
 
 local parser =

@@ -1,7 +1,7 @@
 -- Compare two saved profiles.
 
 local cli = require "prof.cli"
-local inputs = require "prof.inputs"
+local inputs = require "prof.command.inputs"
 local prof = require "prof"
 
 local REGRESSED = 3 -- 1 and 2 mean that there was no comparison

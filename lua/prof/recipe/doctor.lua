@@ -3,7 +3,7 @@
 local cli = require "prof.cli"
 
 cli.parser("doctor", "Report what this machine allows. The status is 1 if nothing can be recorded."):parse()
-local findings, can_record = require "prof.doctor"()
+local findings, can_record = require "prof.command.doctor"()
 
 for _, finding in ipairs(findings) do
   print(("%-20s %s"):format(finding.name, finding.value))

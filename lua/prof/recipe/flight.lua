@@ -1,7 +1,7 @@
 -- Keep the last seconds, and write them when something happens.
 
 local cli = require "prof.cli"
-local files = require "prof.files"
+local files = require "prof.util.files"
 local prof = require "prof"
 local recording = require "prof.recording"
 local watching = require "prof.watching"

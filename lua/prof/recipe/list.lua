@@ -44,4 +44,4 @@ end
 if #rows == 0 then
   cli.fail("nothing here matches '%s'%s", what, what == "tracepoint" and "; reading tracefs needs root" or "")
 end
-cli.check(require("prof.files").write("-", columns("lll", rows)))
+cli.check(require("prof.util.files").write("-", columns("lll", rows)))

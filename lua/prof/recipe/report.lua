@@ -1,8 +1,8 @@
 -- Show a saved profile in the terminal.
 
 local cli = require "prof.cli"
-local files = require "prof.files"
-local inputs = require "prof.inputs"
+local files = require "prof.util.files"
+local inputs = require "prof.command.inputs"
 local report = require "prof.view.report"
 local summary = require "prof.view.summary"
 

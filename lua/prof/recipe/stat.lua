@@ -1,7 +1,7 @@
 -- Count events for a command, processes, a cgroup or the whole machine.
 
 local cli = require "prof.cli"
-local stat = require "prof.counters.stat"
+local stat = require "prof.command.stat"
 
 local parser = cli.parser("stat", "Count events. 'prof list' shows the events and bundles that work here.")
 parser:option("-e --event", "Events; {a,b} counts a group together."):argname("EVENT,..."):count "*"

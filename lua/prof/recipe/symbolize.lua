@@ -2,7 +2,7 @@
 
 local arguments = require "prof.symbolizer.arguments"
 local cli = require "prof.cli"
-local input = require "prof.symbolizer.input"
+local input = require "prof.command.addresses"
 local prof = require "prof"
 
 local parser =

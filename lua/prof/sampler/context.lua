@@ -1,6 +1,6 @@
 -- What a session knows about a sample beyond its stack: its labels, and who the task is.
 
-local cgroup = require "prof.cgroup"
+local cgroup = require "prof.util.cgroup"
 local system = require "prof.system"
 
 local BLOCKED, FIRST_PROBE = 1, 2
@@ -21,7 +21,7 @@ end
 
 ---@class prof.Contexts
 ---@field probes table[]
----@field tags table<integer, prof.Labels> the script's own labels, by number
+---@field scopes table<integer, prof.Labels> the script's own labels, by number
 ---@field task_labels boolean?
 ---@field is_tracepoint boolean?
 ---@field has_states boolean?
@@ -46,7 +46,7 @@ end
 ---@return prof.Contexts
 function Contexts.new(fields)
   local self = setmetatable(fields --[[@as prof.Contexts]], Contexts)
-  self.tags = {}
+  self.scopes = {}
   self:forget()
   return self
 end
@@ -85,7 +85,7 @@ function Contexts:owns(name)
     or (name == "uid" or name == "cgroup") and self.task_labels
 end
 
----@param raw table as a ledger gives it
+---@param raw table as the totals give it
 ---@return prof.Context
 function Contexts:describe(raw)
   local probe = raw.source >= FIRST_PROBE and self.probes[raw.source - FIRST_PROBE + 1].name or nil
@@ -95,7 +95,7 @@ function Contexts:describe(raw)
   if self.task_labels then
     labels.uid, labels.cgroup = self:task_field(raw, "uid"), self:task_field(raw, "cgroup")
   end
-  for name, value in pairs(self.tags[raw.tag] or {}) do
+  for name, value in pairs(self.scopes[raw.scope] or {}) do
     labels[self:owns(name) and "user." .. name or name] = value
   end
   local key = Contexts.key(labels)

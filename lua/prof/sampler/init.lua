@@ -1,25 +1,32 @@
--- prof.sampler: opening, steering and closing a sampling session.
+-- prof.sampler: a sampling session, and all of its methods.
 
 local Contexts = require "prof.sampler.context"
-local Harvest = require "prof.sampler.harvest"
+local Delivery = require "prof.sampler.delivery"
 local Scopes = require "prof.sampler.scopes"
 local core = require "prof.core"
 local launch = require "prof.sampler.launch"
 local open = require "prof.sampler.open"
-local options = require "prof.options"
+local options = require "prof.util.options"
 local settings = require "prof.sampler.settings"
-local state = require "prof.sampler.state"
-local symbolizer = require "prof.symbolizer"
+local life = require "prof.sampler.life"
+local results = require "prof.sampler.results"
+local stream = require "prof.sampler.stream"
+local open_symbolizer = require("prof.symbolizer").open
 local system = require "prof.system"
-
-require "prof.sampler.results"
-require "prof.sampler.stream"
 
 local sampler = {}
 
----@class prof.Sampler
-local Sampler = state.Sampler
-local check_open, live, survived, switch = state.check_open, state.live, state.survived, state.switch
+---A session. After a fork it belongs to the parent: in the child its methods raise, and closing it does nothing to
+---the parent's.
+---@class prof.Sampler: prof.SamplerState
+---@field backend "bpf"|"perf"
+---@field pids integer[] the processes that were named or launched
+---Functions that were found only after a target had loaded their file, so that their first calls were missed; or,
+---@field late_probes { name: string, path: string, problem: string? }[] with a `problem`, all of them
+---@field exit_status integer? of a launched command, once it has exited
+local Sampler = {}
+
+local check_open, live, survived, switch = life.check_open, life.live, life.survived, life.switch
 
 ---@param self prof.Sampler
 ---@param where any
@@ -28,7 +35,7 @@ local function set_filter(self, where)
   if where then
     kernel, rest = require("prof.filter").plan(where, self.backend == "bpf")
   end
-  survived(self, pcall(self.harvest.set_test, self.harvest, rest, self.given.queue or settings.QUEUE))
+  survived(self, pcall(self.delivery.set_test, self.delivery, rest, self.given.queue or settings.QUEUE))
   self.session:filter(kernel)
 end
 
@@ -39,17 +46,17 @@ local function set_up(self, kind)
   local given, message, errno = self.given, nil, nil
   local probes = {} ---@type table[]?
   if given.probes then
-    probes, message, errno = require("prof.probes").resolve(given.probes, given)
+    probes, message, errno = require("prof.sampler.probes").resolve(given.probes, given)
   end
   if probes then
-    self.namer, message, errno = symbolizer.namer(given)
+    self.symbolizer, message, errno = open_symbolizer(given)
   end
   -- Launched first, so that it holds none of the session's descriptors while it waits.
-  if self.namer and given.command then
+  if self.symbolizer and given.command then
     self.child, message, errno = core.spawn(given.command)
   end
   if not message then
-    self.session, message, errno = open.session(self.native, given, self.namer)
+    self.session, message, errno = open.session(self.native, given, self.symbolizer)
   end
   if not (self.session and probes) then
     return nil, message, errno
@@ -62,18 +69,18 @@ local function set_up(self, kind)
     is_tracepoint = is_tracepoint,
     has_states = self.native.blocked,
   }
-  self.scopes = Scopes.new(self.contexts.tags)
-  self.harvest = Harvest.new {
+  self.scopes = Scopes.new(self.contexts.scopes)
+  self.delivery = Delivery.new {
     session = self.session,
-    namer = self.namer,
+    symbolizer = self.symbolizer,
     contexts = self.contexts,
-    keep = self.native.totals,
+    keep = self.native.keep,
     timeline = given.timeline,
     queue = self.native.queue,
   }
   set_filter(self, given.where)
   for number, probe in ipairs(probes) do
-    local ok, why, code = require("prof.probes").place(self.session, probe, number)
+    local ok, why, code = require("prof.sampler.probes").place(self.session, probe, number)
     if not ok then
       return nil, why, code
     end
@@ -211,7 +218,7 @@ end
 ---A name that the session itself gives, such as `status`, becomes `user.status`; one of a sample's other fields,
 ---such as `weight`, is only in its `labels`.
 ---@param labels prof.Labels
----@return { close: fun() } span
+---@return { close: fun() } scope
 function Sampler:label(labels)
   check_open(self, "label")
   local scope, scopes = { labels = {} }, self.scopes
@@ -220,16 +227,71 @@ function Sampler:label(labels)
     scope.labels[name] = options.argument("sampler:label", name, value, "string|number|boolean")
   end
   local function close()
-    return scopes:leave(scope) and live[self] and self.session:mark((scopes:current()))
+    return scopes:leave(scope) and live[self] and self.session:scope((scopes:current()))
   end
-  scopes:sweep(self.harvest)
+  scopes:sweep(self.delivery)
   scopes:enter(scope)
-  local tag, key = scopes:current()
-  self.session:mark(tag)
+  local number, key = scopes:current()
+  self.session:scope(number)
   local function describe()
-    return ("prof.span (%s)"):format(key)
+    return ("prof.scope (%s)"):format(key)
   end
-  return setmetatable({ close = close }, { __close = close, __tostring = describe, __name = "prof.span" })
+  return setmetatable({ close = close }, { __close = close, __tostring = describe, __name = "prof.scope" })
+end
+
+---Becomes readable when `poll` has something to say: there are samples, or the targets are gone.
+---@return integer
+function Sampler:fd()
+  check_open(self, "fd")
+  return self.session:fd()
+end
+
+---Makes all that has happened so far ready for `poll`. A wait that is still going on gives its part up to now.
+function Sampler:flush()
+  check_open(self, "flush")
+  self.session:flush()
+end
+
+---The samples that are waiting, or the first to come within `timeout` seconds.
+---@param timeout number? 0 by default
+---@return prof.Sample[] samples, boolean is_over no more will come
+function Sampler:poll(timeout)
+  return stream.poll(self, timeout)
+end
+
+---Yields each sample as it comes, until the duration has passed or the targets are gone. A script that is behind
+---then, or at a signal, has a quarter of a second more; the rest counts as `unqueued` if it is in the totals, or lost.
+---@param given { duration: number? }?
+---@return fun(): prof.Sample?
+function Sampler:samples(given)
+  return stream.samples(self, given)
+end
+
+---Waits as `samples` does, running the policy and the filter, but yields nothing.
+---@param given { duration: number? }?
+---@return boolean is_over false if only the duration has passed
+function Sampler:wait(given)
+  return stream.wait(self, given)
+end
+
+---Counts since the session began. A profile's `stats` has those of its own span.
+---@return prof.Stats
+function Sampler:stats()
+  return results.stats(self)
+end
+
+---Everything kept so far, or since the last cut. Where probes run beside an event, a probe is asked for by name.
+---@param given { probe: string? }?
+---@return prof.Profile
+function Sampler:profile(given)
+  return results.profile(self, "profile", given)
+end
+
+---Like `profile`, and then starts afresh: no sample is in two cuts or in none, and memory is released.
+---@param given { probe: string? }?
+---@return prof.Profile
+function Sampler:cut(given)
+  return results.profile(self, "cut", given)
 end
 
 ---Releases everything. Samples and profiles stay valid.
@@ -239,7 +301,7 @@ function Sampler:close()
   if not was_open then
     return
   end
-  for _, part in ipairs { "session", "harvest", "namer", "child" } do
+  for _, part in ipairs { "session", "delivery", "symbolizer", "child" } do
     local _ = self[part] and self[part]:close()
     self[part] = nil
   end

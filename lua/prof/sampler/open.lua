@@ -4,22 +4,22 @@ local core = require "prof.core"
 
 local open = {}
 
--- Failures of BPF that say it is not to be had here, rather than that something ran out.
-local PASSING = { [12] = true, [23] = true, [24] = true } -- ENOMEM, ENFILE, EMFILE
-
-local ENOENT, ESRCH, MAX_ROUNDS = 2, 3, 4
+local ERRNO = require("prof.system").errno
+-- Failures of BPF that say that something ran out, not that it is not to be had here.
+local PASSING = { [ERRNO.ENOMEM] = true, [ERRNO.ENFILE] = true, [ERRNO.EMFILE] = true }
+local MAX_ROUNDS = 4
 
 local has_told = false
 
 ---@param native table from prof.sampler.settings
 ---@param given table the options
----@param namer any
+---@param symbolizer any
 ---@return any? session, string? message, integer? errno
-function open.session(native, given, namer)
+function open.session(native, given, symbolizer)
   local why_not
   if given.backend ~= "perf" then
     native.bpf = true
-    local session, message, errno = core.session(native, namer)
+    local session, message, errno = core.session(native, symbolizer)
     if session or given.backend == "bpf" or PASSING[errno] then
       return session, message, errno
     elseif native.blocked or native.probes then
@@ -28,7 +28,7 @@ function open.session(native, given, namer)
     why_not = message
   end
   native.bpf = false
-  local session, message, errno = core.session(native, namer)
+  local session, message, errno = core.session(native, symbolizer)
   if not session then
     return nil, why_not and ("%s; and %s"):format(why_not, message) or message, errno
   elseif why_not and not (has_told or given.quiet) then
@@ -44,7 +44,7 @@ end
 ---@return true? ok, string? message, integer? errno
 function open.target(session, kind, value)
   if kind == "cgroup" then
-    local folder, message, errno = require("prof.cgroup").folder(value)
+    local folder, message, errno = require("prof.util.cgroup").folder(value)
     if not folder then
       return nil, message, errno
     end
@@ -68,10 +68,10 @@ function open.descendants(session, pids)
   -- One that has not been reached yet may start another.
   for _ = 1, MAX_ROUNDS do
     local is_done = true
-    for _, pid in ipairs(require("prof.family").descendants(pids)) do
+    for _, pid in ipairs(require("prof.util.family").descendants(pids)) do
       if not added[pid] then
         local ok, message, errno = session:add("pid", pid)
-        if not (ok or errno == ESRCH or errno == ENOENT) then
+        if not (ok or errno == ERRNO.ESRCH or errno == ERRNO.ENOENT) then
           return nil, message, errno
         end
         added[pid], is_done = true, false

@@ -1,4 +1,4 @@
--- Turns a ledger's numbers into stacks, samples and profiles. Each frame and stack is built once.
+-- Turns the totals' numbers into stacks, samples and profiles. Each frame and stack is built once.
 
 ---One sample, safe to keep. Its labels are fields too. What samples share lies behind their metatable, which
 ---`pairs` sees and `next` does not.
@@ -25,8 +25,8 @@
 ---@field labels prof.Labels
 
 ---@class prof.Reader
----@field private ledger any
----@field private namer any
+---@field private totals any
+---@field private symbolizer any
 ---@field private contexts table<integer, prof.Context>
 ---@field private frames table<integer, prof.Frame[]> those of each address
 ---@field private stacks table<integer, prof.Stack>
@@ -34,8 +34,8 @@
 ---@field package unsure table<integer, true> generated code that may yet get a name
 ---@field package has_durations boolean?
 ---@field private named integer how far name_ahead has come
----@field private used_tags table<integer, true>
----@field private tags_seen integer
+---@field private used_scopes table<integer, true>
+---@field private labels_seen integer
 local Reader = {}
 Reader.__index = Reader
 
@@ -62,18 +62,19 @@ local function sample_pairs(sample)
   return next, all
 end
 
----@param ledger any
----@param namer any
+---@param totals any
+---@param symbolizer any
 ---@param contexts prof.Contexts
 ---@return prof.Reader
-function Reader.new(ledger, namer, contexts)
-  local self = setmetatable({ ledger = ledger, namer = namer, stacks = {}, unsure = {}, named = 0 }, Reader)
-  self.used_tags, self.tags_seen = {}, 0
+function Reader.new(totals, symbolizer, contexts)
+  local self =
+    setmetatable({ totals = totals, symbolizer = symbolizer, stacks = {}, unsure = {}, named = 0 }, Reader)
+  self.used_scopes, self.labels_seen = {}, 0
   self.contexts = lazy(function(id)
-    return contexts:describe(ledger:labels(id))
+    return contexts:describe(totals:labels(id))
   end)
   self.frames = lazy(function(id)
-    local frames = ledger:name(id, namer)
+    local frames = totals:name(id, symbolizer)
     self.unsure[id] = frames[1].kind == "jit" and frames[1].unknown ~= nil or nil
     return frames
   end)
@@ -117,13 +118,13 @@ end
 ---@return prof.Stack stack, prof.Context context, integer weight, integer count
 ---@overload fun(self: prof.Reader, id: integer): nil
 function Reader:row(id)
-  local stack_id, context_id, weight, count = self.ledger:row(id)
+  local stack_id, context_id, weight, count = self.totals:row(id)
   if not stack_id then
     return nil
   end
   local stack, context = self.stacks[stack_id], self.contexts[context_id]
   if not stack then
-    stack = self.ledger:stack(stack_id, self.frames)
+    stack = self.totals:stack(stack_id, self.frames)
     if context.by_hook then
       drop_hook_frames(stack)
     end
@@ -135,7 +136,7 @@ end
 ---The next batch of samples; empty if none is waiting.
 ---@return prof.Sample[]
 function Reader:take()
-  local batch = self.ledger:take(self.metatables)
+  local batch = self.totals:take(self.metatables)
   for i = 1, self.has_durations and #batch or 0 do
     batch[i].duration = getmetatable(batch[i]).lasts and batch[i].weight or nil
   end
@@ -145,30 +146,30 @@ end
 ---Empties the queue without naming anything.
 ---@param visit fun(fields: table, count: integer, weight: integer)
 function Reader:skip(visit)
-  local counts, weights = self.ledger:skip()
+  local counts, weights = self.totals:skip()
   for row, count in pairs(counts) do
-    visit(self.contexts[select(2, self.ledger:row(row))].fields, count, weights[row])
+    visit(self.contexts[select(2, self.totals:row(row))].fields, count, weights[row])
   end
 end
 
----The tags that the ledger's samples have.
+---The label scopes that the totals' samples have.
 ---@return table<integer, true>
-function Reader:tags()
-  for id = self.tags_seen, math.maxinteger do
-    local raw = self.ledger:labels(id)
+function Reader:scopes()
+  for id = self.labels_seen, math.maxinteger do
+    local raw = self.totals:labels(id)
     if not raw then
       break
     end
-    self.used_tags[raw.tag], self.tags_seen = true, id + 1
+    self.used_scopes[raw.scope], self.labels_seen = true, id + 1
   end
-  return self.used_tags
+  return self.used_scopes
 end
 
 ---Names the frames that have come so far, while there is nothing else to do. Generated code waits: its names
 ---may be written last.
 function Reader:name_ahead()
   for id = self.named, self.named + 2000 do
-    local frames = rawget(self.frames, id) or self.ledger:name(id, self.namer, true)
+    local frames = rawget(self.frames, id) or self.totals:name(id, self.symbolizer, true)
     if frames == nil then
       return
     end
@@ -176,14 +177,14 @@ function Reader:name_ahead()
   end
 end
 
----Whether the ledger has at least that many distinct stacks and labels.
+---Whether the totals have at least that many distinct stacks and labels.
 ---@param count integer
 ---@return boolean
 function Reader:has_rows(count)
-  return self.ledger:row(count - 1) ~= nil
+  return self.totals:row(count - 1) ~= nil
 end
 
----Adds the ledger's samples to profiles.
+---Adds the totals' samples to profiles.
 ---@param profile_for fun(probe: string?): prof.Profile?
 function Reader:add_to(profile_for)
   for id in pairs(self.unsure) do
@@ -192,7 +193,7 @@ function Reader:add_to(profile_for)
   -- The totals may be ahead of the timeline, by samples that are just arriving or that it had no room for.
   local weights, counts = {}, {}
   for index = 0, math.maxinteger do
-    local time, id, weight, cpu = self.ledger:moment(index)
+    local time, id, weight, cpu = self.totals:moment(index)
     if not time then
       break
     end
@@ -216,7 +217,7 @@ function Reader:add_to(profile_for)
 end
 
 function Reader:close()
-  self.ledger:close()
+  self.totals:close()
 end
 
 Reader.__close = Reader.close

@@ -1,15 +1,15 @@
--- The methods that give what a sampler has recorded: its statistics and its profiles.
+-- What a sampler has recorded: its statistics and its profiles.
 
-local options = require "prof.options"
+local options = require "prof.util.options"
 local profile = require "prof.profile"
 local settings = require "prof.sampler.settings"
-local state = require "prof.sampler.state"
+local life = require "prof.sampler.life"
 local stats = require "prof.sampler.stats"
 local system = require "prof.system"
 
----@class prof.Sampler
-local Sampler = state.Sampler
-local check_open, survived = state.check_open, state.survived
+local results = {}
+
+local check_open, survived = life.check_open, life.survived
 
 ---@param self prof.Sampler
 ---@param counts table
@@ -38,18 +38,18 @@ local function describe(self, counts, rejected)
   return result
 end
 
----Counts since the session began. A profile's `stats` has those of its own span.
+---@param self prof.Sampler
 ---@return prof.Stats
-function Sampler:stats()
+function results.stats(self)
   check_open(self, "stats")
-  return describe(self, with_times(self, self.session:counts()), self.harvest.rejected)
+  return describe(self, with_times(self, self.session:counts()), self.delivery.rejected)
 end
 
 ---@param self prof.Sampler
 ---@param method string
 ---@param given { probe: string? }?
 ---@return prof.Profile
-local function collect(self, method, given)
+function results.profile(self, method, given)
   check_open(self, method)
   local native, probes = self.native, self.contexts.probes
   local name = options.check("sampler:" .. method, given, { probe = "string" }).probe
@@ -59,9 +59,9 @@ local function collect(self, method, given)
   local now = system.now() -- naming the frames takes a while
   local counts = with_times(
     self,
-    survived(self, pcall(self.harvest.collect, self.harvest, result, is_wanted, method == "cut"))
+    survived(self, pcall(self.delivery.collect, self.delivery, result, is_wanted, method == "cut"))
   )
-  local rejected, at_cut = self.harvest.rejected, self.at_cut
+  local rejected, at_cut = self.delivery.rejected, self.at_cut
   result:set_stats(describe(self, stats.since(counts, at_cut.counts), stats.since(rejected, at_cut.rejected)))
   result.start_time, result.duration = self.start_time, result:stats().elapsed
   result.began, result.ended = self.began, self.began and (self.stopped or now)
@@ -75,16 +75,4 @@ local function collect(self, method, given)
   return result
 end
 
----Everything kept so far, or since the last cut. Where probes run beside an event, a probe is asked for by name.
----@param given { probe: string? }?
----@return prof.Profile
-function Sampler:profile(given)
-  return collect(self, "profile", given)
-end
-
----Like `profile`, and then starts afresh: no sample is in two cuts or in none, and memory is released.
----@param given { probe: string? }?
----@return prof.Profile
-function Sampler:cut(given)
-  return collect(self, "cut", given)
-end
+return results

@@ -1,14 +1,14 @@
 -- A sampler's options: checked, then turned into what the C side takes.
 
-local options = require "prof.options"
+local options = require "prof.util.options"
 local symbolizer = require "prof.symbolizer"
-local targets = require "prof.targets"
+local targets = require "prof.util.targets"
 
 local settings = {}
 
 settings.QUEUE = 1 << 18
 
-local EINVAL = 22
+local ERRNO = require("prof.system").errno
 local MAX_DEPTH = 2048
 local LUA_FRAMES = { [false] = 0, [true] = 1, mixed = 1, full = 2, only = 3 }
 local TARGETS = { "command", "pid", "tid", "cgroup", "all", "self" }
@@ -157,7 +157,7 @@ function settings.native(where, given)
     user_stacks = given.stacks ~= "kernel",
     frame_pointers = given.unwind == "fp",
     follow = given.follow ~= false,
-    totals = given.keep ~= false or given.timeline,
+    keep = given.keep ~= false or given.timeline,
     timeline = given.timeline,
     wide = given.all or given.cgroup,
     lua = LUA_FRAMES[given.lua == nil or given.lua],
@@ -168,18 +168,18 @@ function settings.native(where, given)
     interval_ms = given.stream == false and 250 or 20,
   }
   if given.event or given.hz or given.period or given.wall or not (given.offcpu or given.probes) then
-    local event, message, errno = require("prof.events").resolve(given.event or "cpu-clock")
+    local event, message, errno = require("prof.counters.events.names").resolve(given.event or "cpu-clock")
     if not event then
       return nil, message, errno
     elseif event.uncore then
-      return nil, ("%s counts for a whole package, and cannot be sampled"):format(event.name), EINVAL
+      return nil, ("%s counts for a whole package, and cannot be sampled"):format(event.name), ERRNO.EINVAL
     elseif native.blocked and event.unit ~= "nanoseconds" then
       options.misuse("%s: blocked time can only be added to a clock, not to '%s'", where, given.event)
     end
     native.event, native.rate, native.is_frequency = event, settings.rate(where, event, given)
   end
   if given.backend == "perf" and (native.blocked or native.probes) then
-    return nil, "blocked time and probes need the BPF back end", EINVAL
+    return nil, "blocked time and probes need the BPF back end", ERRNO.EINVAL
   end
   return native
 end

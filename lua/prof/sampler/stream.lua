@@ -1,22 +1,15 @@
--- The methods by which a script waits for a sampler, and takes its samples.
+-- How a script waits for a sampler, and takes its samples.
 
-local options = require "prof.options"
-local state = require "prof.sampler.state"
+local options = require "prof.util.options"
+local life = require "prof.sampler.life"
 local system = require "prof.system"
 
----@class prof.Sampler
-local Sampler = state.Sampler
-local check_open, live, survived = state.check_open, state.live, state.survived
+local stream = {}
+
+local check_open, live, survived = life.check_open, life.live, life.survived
 
 -- How long a script may go on with samples from before its deadline, and how often that is looked at.
 local GRACE, CHECK_EVERY = 25e7, 1e6
-
----Becomes readable when `poll` has something to say: there are samples, or the targets are gone.
----@return integer
-function Sampler:fd()
-  check_open(self, "fd")
-  return self.session:fd()
-end
 
 ---@param self prof.Sampler
 local function tick(self)
@@ -32,10 +25,10 @@ end
 local function attend(self, wants_samples)
   tick(self)
   if live[self] and self.given.probes then
-    require("prof.probes").catch_up(self.session, self.contexts.probes, self.given, self.late_probes)
+    require("prof.sampler.probes").catch_up(self.session, self.contexts.probes, self.given, self.late_probes)
   end
   if live[self] then
-    return (wants_samples and self.harvest.take or self.harvest.idle)(self.harvest)
+    return (wants_samples and self.delivery.take or self.delivery.idle)(self.delivery)
   end
 end
 
@@ -71,7 +64,7 @@ local function run(self, deadline, wants_samples, is_overdue)
     elseif is_behind and not is_overdue and now >= deadline then
       return nil, false
     elseif is_behind and is_overdue and live[self] and is_overdue() then
-      self.harvest:skip()
+      self.delivery:skip()
       is_behind = false
     end
     if not is_behind and (is_over or now >= deadline or not live[self]) then
@@ -103,23 +96,17 @@ local function check_stream(self, method)
   end
 end
 
----Makes all that has happened so far ready for `poll`. A wait that is still going on gives its part up to now.
-function Sampler:flush()
-  check_open(self, "flush")
-  self.session:flush()
-end
-
----The samples that are waiting, or the first to come within `timeout` seconds.
----@param timeout number? 0 by default
----@return prof.Sample[] samples, boolean is_over no more will come
-function Sampler:poll(timeout)
+---@param self prof.Sampler
+---@param timeout number?
+---@return prof.Sample[] samples, boolean is_over
+function stream.poll(self, timeout)
   check_stream(self, "poll")
   local samples, is_over = run(self, deadline_of("sampler:poll", { duration = timeout or 0 }), true)
   local limit = system.now() + GRACE
   for _ = 1, samples and 256 or 0 do
     local more = live[self]
         and system.now() < limit
-        and survived(self, pcall(self.harvest.take, self.harvest))
+        and survived(self, pcall(self.delivery.take, self.delivery))
       or {}
     if #more == 0 then
       break
@@ -129,17 +116,16 @@ function Sampler:poll(timeout)
   return samples or {}, is_over or false
 end
 
----Yields each sample as it comes, until the duration has passed or the targets are gone. A script that is behind
----then, or at a signal, has a quarter of a second more; the rest counts as `unqueued` if it is in the totals, or lost.
+---@param self prof.Sampler
 ---@param given { duration: number? }?
 ---@return fun(): prof.Sample?
-function Sampler:samples(given)
+function stream.samples(self, given)
   check_stream(self, "samples")
   local deadline, batch, at = deadline_of("sampler:samples", given), {}, 0
   local is_flushed, is_overdue, next_check, now = false, timer(deadline), 0, system.now
   local function give_back()
     if batch[at + 1] and live[self] then
-      self.harvest:put_back(table.move(batch, at + 1, #batch, 1, {}))
+      self.delivery:put_back(table.move(batch, at + 1, #batch, 1, {}))
     end
     batch = {}
   end
@@ -150,7 +136,7 @@ function Sampler:samples(given)
         return nil
       elseif is_overdue() then
         give_back()
-        return self.harvest:skip()
+        return self.delivery:skip()
       end
       survived(self, pcall(tick, self))
       next_check = now() + CHECK_EVERY
@@ -177,11 +163,13 @@ function Sampler:samples(given)
   return next_sample, nil, nil, setmetatable({}, { __close = give_back })
 end
 
----Waits as `samples` does, running the policy and the filter, but yields nothing.
+---@param self prof.Sampler
 ---@param given { duration: number? }?
----@return boolean is_over false if only the duration has passed
-function Sampler:wait(given)
+---@return boolean is_over
+function stream.wait(self, given)
   check_open(self, "wait")
   local deadline = deadline_of("sampler:wait", given)
   return select(2, run(self, deadline, false, timer(deadline))) or false
 end
+
+return stream

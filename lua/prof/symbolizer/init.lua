@@ -1,7 +1,7 @@
 -- Names for the addresses of a file, a live process or the kernel.
 
 local core = require "prof.core"
-local options = require "prof.options"
+local options = require "prof.util.options"
 local printable = require "prof.printable"
 
 local symbolizer = {}
@@ -35,15 +35,15 @@ local schema = options.merged(symbolizer.schema, sources)
 
 ---The C side's handle, for checked options.
 ---@param given table
----@return any? namer, string? message, integer? errno
-function symbolizer.namer(given)
+---@return any? handle, string? message, integer? errno
+function symbolizer.open(given)
   for _, folder in ipairs(given.debug_dirs or {}) do
     local listed, message, errno = core.list(folder)
     if not listed then
       return nil, message, errno
     end
   end
-  return core.namer {
+  return core.symbolizer {
     symbols = given.symbols,
     lines = given.lines,
     debug_dirs = given.debug_dirs,
@@ -60,10 +60,10 @@ end
 ---@field refresh fun()?
 ---@field close fun()?
 
----@param namer any
+---@param handle any
 ---@param path string
 ---@return prof.SymbolSource? source, string? message, integer? errno
-local function file_source(namer, path)
+local function file_source(handle, path)
   local elf, message, errno = core.elf(path)
   if not elf then
     return nil, message, errno
@@ -72,7 +72,7 @@ local function file_source(namer, path)
     name = path,
     target = elf,
     address_of = function(name)
-      return namer:address_of(name, elf)
+      return handle:address_of(name, elf)
     end,
     close = function()
       elf:close()
@@ -80,21 +80,21 @@ local function file_source(namer, path)
   }
 end
 
----@param namer any
+---@param handle any
 ---@return prof.SymbolSource
-local function kernel_source(namer)
+local function kernel_source(handle)
   return {
     name = "the kernel",
     target = true,
     address_of = function(name)
-      return namer:address_of(name)
+      return handle:address_of(name)
     end,
   }
 end
 
 ---Names the addresses of a file, a process or the kernel.
 ---@class prof.Symbolizer
----@field private _namer any
+---@field private _handle any
 ---@field private _source prof.SymbolSource? nil once it is closed
 local Symbolizer = {}
 
@@ -121,23 +121,23 @@ function symbolizer.new(given)
   if #options.chosen(given, sources) ~= 1 then
     options.misuse "prof.symbolizer: give exactly one of 'path', 'pid' and 'kernel'"
   end
-  local namer, message, errno = symbolizer.namer(given)
-  if not namer then
+  local handle, message, errno = symbolizer.open(given)
+  if not handle then
     return nil, message, errno
   end
   local source
   if given.path then
-    source, message, errno = file_source(namer, given.path)
+    source, message, errno = file_source(handle, given.path)
   elseif given.pid then
-    source, message, errno = require "prof.symbolizer.process"(namer, math.floor(given.pid))
+    source, message, errno = require "prof.symbolizer.process"(handle, math.floor(given.pid))
   else
-    source = kernel_source(namer)
+    source = kernel_source(handle)
   end
   if not source then
-    namer:close()
+    handle:close()
     return nil, message, errno
   end
-  return (setmetatable({ _namer = namer, _source = source }, meta))
+  return (setmetatable({ _handle = handle, _source = source }, meta))
 end
 
 ---@private
@@ -164,9 +164,9 @@ function Symbolizer:_frames(address)
     address = math.tointeger(options.argument("symbolizer:lookup", "address", address, "integer"))
   end
   if type(target) == "function" then
-    return self._namer:frames(target(address))
+    return self._handle:frames(target(address))
   end
-  return self._namer:frames(target, address)
+  return self._handle:frames(target, address)
 end
 
 ---The frames at an address, outermost first and never none; or, for a list of addresses, a list of such lists.
@@ -187,7 +187,7 @@ end
 ---@param text string
 ---@return string
 local function json_characters(text)
-  return require("prof.encoding.json").encode(text):sub(2, -2)
+  return require("prof.codec.json").encode(text):sub(2, -2)
 end
 
 ---What `prof symbolize` prints: a line for each frame, or as JSON a line for each address. It is several times
@@ -200,7 +200,7 @@ function Symbolizer:listing(addresses, format)
   options.argument("symbolizer:listing", "addresses", addresses, "table")
   local as_json = options.argument("symbolizer:listing", "format", format or "text", { "text", "json" })
     == "json"
-  return self._namer:listing(target, addresses, as_json, as_json and json_characters or printable)
+  return self._handle:listing(target, addresses, as_json, as_json and json_characters or printable)
 end
 
 ---Where a function starts, by its symbol or by its demangled name, full or short.
@@ -210,7 +210,7 @@ function Symbolizer:address_of(name)
   local source = Symbolizer._open(self, "symbolizer:address_of")
   local address = source.address_of(options.argument("symbolizer:address_of", "name", name, "string"))
   if not address then
-    return nil, ("no function '%s' is among the symbols of %s"):format(name, source.name), 2
+    return nil, ("no function '%s' is among the symbols of %s"):format(name, source.name), core.errno.ENOENT
   end
   return address
 end
@@ -219,7 +219,7 @@ end
 ---@return integer
 function Symbolizer:memory()
   Symbolizer._open(self, "symbolizer:memory")
-  return self._namer:resident()
+  return self._handle:resident()
 end
 
 ---Releases its files.
@@ -228,7 +228,7 @@ function Symbolizer:close()
     self._source.close()
   end
   self._source = nil
-  self._namer:close()
+  self._handle:close()
 end
 
 meta.__close, meta.__gc = Symbolizer.close, Symbolizer.close
@@ -254,12 +254,12 @@ end
 ---@return prof.Profile? named, string? message, integer? errno
 function symbolizer.rename(profile, given)
   options.argument("prof.symbolize", "profile", profile, require("prof.profile").expected)
-  local namer <close>, message, errno =
-    symbolizer.namer(options.check("prof.symbolize", given, symbolizer.schema))
-  if not namer then
+  local handle <close>, message, errno =
+    symbolizer.open(options.check("prof.symbolize", given, symbolizer.schema))
+  if not handle then
     return nil, message, errno
   end
-  return require "prof.symbolizer.rename"(namer, profile)
+  return require "prof.symbolizer.rename"(handle, profile)
 end
 
 return symbolizer

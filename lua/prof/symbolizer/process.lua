@@ -3,7 +3,7 @@
 local core = require "prof.core"
 local system = require "prof.system"
 
-local ENOENT, ESRCH = 2, 3
+local ERRNO = system.errno
 
 ---@class prof.MappedCode
 ---@field start integer
@@ -94,13 +94,13 @@ local function bias_of(file, mapped)
   end
 end
 
----@param namer any
+---@param symbolizer any
 ---@param pid integer
 ---@return prof.SymbolSource? source, string? message, integer? errno
-return function(namer, pid)
+return function(symbolizer, pid)
   local readable, message, errno = system.read(("/proc/%d/maps"):format(core.live_thread(pid)))
-  if errno == ENOENT then
-    return nil, ("there is no process %d"):format(pid), ESRCH
+  if errno == ERRNO.ENOENT then
+    return nil, ("there is no process %d"):format(pid), ERRNO.ESRCH
   elseif not readable then
     return nil, message .. "; run as the process's user, or as root", errno
   end
@@ -173,7 +173,7 @@ return function(namer, pid)
         if copy and address >= copy.start and address < copy.limit then
           return copy.elf, address - copy.bias
         end
-        return (is_anonymous(mapped) or not namer:frames(jit, address)[1].unknown) and jit
+        return (is_anonymous(mapped) or not symbolizer:frames(jit, address)[1].unknown) and jit
           or "unreadable file",
           address
       end
@@ -188,7 +188,7 @@ return function(namer, pid)
       if copy then
         elf, bias = copy.elf, copy.bias
       end
-      local address = bias and namer:address_of(name, elf)
+      local address = bias and symbolizer:address_of(name, elf)
       if address then
         return address + bias
       end

@@ -5,11 +5,11 @@ local core = require "prof.core"
 local PAGE = 4096
 
 ---The debug file of a frame's build, or else the program itself if it is still at its path.
----@param namer any
+---@param symbolizer any
 ---@param frame prof.Frame
 ---@return table? file
-local function open_build(namer, frame)
-  local elf = namer:elf(frame.build_id:lower()) or frame.mapping and core.elf(frame.mapping.path)
+local function open_build(symbolizer, frame)
+  local elf = symbolizer:elf(frame.build_id:lower()) or frame.mapping and core.elf(frame.mapping.path)
   local file = elf and elf:describe()
   if file and file.build_id == frame.build_id:lower() then
     file.elf = elf
@@ -39,10 +39,10 @@ local function file_address(frame, segments)
   return #segments == 1 and frame.address - mapping.start + (segments[1].address & -PAGE) or nil
 end
 
----@param namer any
+---@param symbolizer any
 ---@param profile prof.Profile
 ---@return prof.Profile
-return function(namer, profile)
+return function(symbolizer, profile)
   local files, renamed, stacks = {}, {}, {}
 
   ---@param frame prof.Frame
@@ -51,11 +51,11 @@ return function(namer, profile)
     if not (frame.build_id and frame.address) or frame.inlined or (frame.kind or "native") ~= "native" then
       return false
     elseif files[frame.build_id] == nil then
-      files[frame.build_id] = open_build(namer, frame) or false
+      files[frame.build_id] = open_build(symbolizer, frame) or false
     end
     local file = files[frame.build_id]
     local address = file and file_address(frame, file.segments)
-    local found = address and namer:frames(file.elf, address)
+    local found = address and symbolizer:frames(file.elf, address)
     -- What was recorded stays unless this tells more.
     if not found or (not frame.unknown and (found[1].unknown or frame.file or not found[1].file)) then
       return false

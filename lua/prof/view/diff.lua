@@ -2,7 +2,7 @@
 
 local columns = require "prof.view.columns"
 local flame = require "prof.view.flame"
-local json = require "prof.encoding.json"
+local json = require "prof.codec.json"
 local names = require "prof.view.names"
 local palette = require "prof.view.palette"
 local prof = require "prof"

@@ -1,7 +1,7 @@
 -- Draws a call tree as an SVG flame graph. It is whole as a picture; its script adds zoom and search.
 
-local files = require "prof.files"
-local markup = require "prof.encoding.markup"
+local files = require "prof.util.files"
+local markup = require "prof.codec.markup"
 local names = require "prof.view.names"
 local printable = require "prof.printable"
 local tree = require "prof.view.tree"

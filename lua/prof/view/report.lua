@@ -1,12 +1,12 @@
 -- The views of `prof report` beyond the table: the call tree, a function's neighbours, and its source.
 
 local columns = require "prof.view.columns"
-local files = require "prof.files"
+local files = require "prof.util.files"
 local functions = require "prof.view.functions"
 local names = require "prof.view.names"
-local options = require "prof.options"
+local options = require "prof.util.options"
 local printable = require "prof.printable"
-local reading = require "prof.encoding.reading"
+local reading = require "prof.codec.reading"
 local tree = require "prof.view.tree"
 local units = require "prof.view.units"
 

@@ -38,7 +38,7 @@ end
 ---@return string
 function summary.line(profile)
   local sums = summary.of(profile)
-  local reason = sums.total == 0 and require "prof.emptiness"(profile)
+  local reason = sums.total == 0 and require "prof.view.emptiness"(profile)
   local parts = {
     sums.total == 0 and "The profile is empty" .. (reason and ": " .. reason or "")
       or units.described(sums.total, profile),

@@ -1,7 +1,7 @@
 -- The call tree, merged by name. It is built from the root down, so that what is too small to show costs nothing.
 
 local names = require "prof.view.names"
-local shared_depth = require("prof.encoding.tables").shared_depth
+local shared_depth = require("prof.codec.tables").shared_depth
 
 local tree = {}
 

@@ -61,16 +61,16 @@ static void put_spans(void)
     struct {
         struct sample_record head;
         __u64 words[PROBE_WORDS + 2];
-    } call = {{.kind = RECORD_SPAN_START, .source = SOURCE_PROBE, .process.pid = 4},
+    } call = {{.kind = RECORD_START, .source = SOURCE_PROBE, .process.pid = 4},
               {[PROBE_WORDS] = VDSO + 0x900, GENERATED}};
     call.head.argument_count = PROBE_WORDS;
     call.head.user_count = 2;
-    struct sample_record wait = {.kind = RECORD_SPAN_START, .source = SOURCE_BLOCKED, .process.pid = 4};
+    struct sample_record wait = {.kind = RECORD_START, .source = SOURCE_BLOCKED, .process.pid = 4};
     put(FROM_BPF, &call, sizeof call);
     put(FROM_BPF, &wait, sizeof wait);
     put(A_CUT, "", 0);
     for (int source = SOURCE_BLOCKED; source <= SOURCE_PROBE; source++) {
-        struct span_end_record end = {.kind = RECORD_SPAN_END, .source = (__u8)source, .time = 9};
+        struct end_record end = {.kind = RECORD_END, .source = (__u8)source, .time = 9};
         put(FROM_BPF, &end, sizeof end);
     }
 }

@@ -1,0 +1,331 @@
+/*
+ * A session's totals as Lua reads them. Lua can raise or collect at any allocation, so every function copies
+ * what it needs under the lock and builds its result afterwards. Ids are the totals' own.
+ */
+#include "bind/totals.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "bind/naming.h"
+
+#define TOTALS "prof.totals"
+#define BATCH 1024
+
+struct totals_handle {
+    struct totals *totals;
+    pid_t owner;
+    struct queue taken;
+    size_t next_sample, next_call;
+};
+
+/* Copies item `id` of one of the totals' vectors; false if there is none. */
+#define FETCH(totals, vector, id, into)                                                                      \
+    (pthread_mutex_lock(&(totals)->lock),                                                                    \
+     unlock_with(totals,                                                                                     \
+                 (size_t)(id) < (totals)->vector.count && (*(into) = (totals)->vector.items[id], true)))
+
+static bool unlock_with(struct totals *totals, bool result)
+{
+    pthread_mutex_unlock(&totals->lock);
+    return result;
+}
+
+const char *bind_status_name(enum walk_status status)
+{
+    static const char *const names[STATUS_COUNT] = {
+        [STATUS_COMPLETE] = "complete",
+        [STATUS_TRUNCATED] = "truncated",
+        [STATUS_NO_MAPPING] = "no_mapping",
+        [STATUS_NO_UNWIND_INFO] = "no_unwind_info",
+        [STATUS_UNSUPPORTED_RULE] = "unsupported_rule",
+        [STATUS_UNREADABLE_MEMORY] = "unreadable_memory",
+        [STATUS_JIT_CODE] = "jit_code",
+        [STATUS_RATE_LIMITED] = "rate_limited",
+        [STATUS_STALE_MAPPING] = "stale_mapping",
+        [STATUS_SHORT_COPY] = "short_copy",
+        [STATUS_BAD_FRAME] = "bad_frame",
+        [STATUS_NO_FRAME_POINTER] = "no_frame_pointer",
+        [STATUS_UNSUPPORTED_ABI] = "unsupported_abi",
+    };
+    return names[status];
+}
+
+struct totals **bind_new_totals(lua_State *L)
+{
+    struct totals_handle *handle = bind_new(L, TOTALS, sizeof *handle, 0);
+    handle->owner = getpid();
+    return &handle->totals;
+}
+
+static struct totals_handle *check_handle(lua_State *L)
+{
+    struct totals_handle *handle = luaL_checkudata(L, 1, TOTALS);
+    luaL_argcheck(L, handle->totals, 1, "the sampler is closed");
+    return handle;
+}
+
+/* row(id) -> stack, labels, weight, count; nothing past the last */
+static int get_row(lua_State *L)
+{
+    struct totals *totals = check_handle(L)->totals;
+    lua_Integer id = luaL_checkinteger(L, 2);
+    struct row row;
+    if (!FETCH(totals, rows, id, &row))
+        return 0;
+    lua_pushinteger(L, row.stack);
+    lua_pushinteger(L, row.labels);
+    lua_pushinteger(L, (lua_Integer)row.weight);
+    lua_pushinteger(L, (lua_Integer)row.count);
+    return 4;
+}
+
+/* moment(index) -> time, row, weight, cpu; nothing past the end of the timeline */
+static int get_moment(lua_State *L)
+{
+    struct totals *totals = check_handle(L)->totals;
+    lua_Integer index = luaL_checkinteger(L, 2);
+    struct moment moment;
+    if (!FETCH(totals, timeline, index, &moment))
+        return 0;
+    lua_pushinteger(L, (lua_Integer)moment.time);
+    lua_pushinteger(L, moment.row);
+    lua_pushinteger(L, (lua_Integer)moment.weight);
+    lua_pushinteger(L, moment.cpu);
+    return 4;
+}
+
+static int get_labels(lua_State *L)
+{
+    struct totals *totals = check_handle(L)->totals;
+    lua_Integer id = luaL_checkinteger(L, 2);
+    struct labels labels;
+    if (!FETCH(totals, labels, id, &labels))
+        return 0;
+    lua_createtable(L, 0, 10);
+    bind_set_integer(L, "pid", labels.pid);
+    bind_set_integer(L, "tid", labels.tid);
+    bind_set_string(L, "comm", labels.comm);
+    bind_set_string(L, "status", bind_status_name(labels.status));
+    bind_set_string(L, "mode", labels.in_kernel ? "kernel" : "user");
+    bind_set_integer(L, "source", labels.source);
+    bind_set_integer(L, "scope", labels.scope);
+    if (labels.lua_vm)
+        bind_set_integer(L, "lua_vm", labels.lua_vm);
+    if (labels.task_state)
+        bind_set_string(L, "state", (const char[]){(char)labels.task_state, 0});
+    if (labels.cgroup) {
+        bind_set_integer(L, "uid", labels.uid);
+        bind_set_integer(L, "cgroup_id", (lua_Integer)labels.cgroup);
+    }
+    return 1;
+}
+
+static void push_unknown(lua_State *L, const struct store_frame *frame)
+{
+    const struct image *image = frame->origin;
+    char name[512] = "[unknown]";
+    lua_createtable(L, 1, 0);
+    lua_createtable(L, 0, 5);
+    if (image) {
+        const char *module = basename(image->path);
+        /* The kernel's own mappings are tiny, and go by their names. */
+        if (module[0] == '[')
+            snprintf(name, sizeof name, "%s", module);
+        else
+            snprintf(name, sizeof name, "%s+0x%" PRIx64, module, frame->address);
+        bind_set_string(L, "module", module);
+    }
+    bind_set_string(L, "name", name);
+    bind_set_string(L, "kind", "native");
+    bind_set_string(L, "unknown", image ? "file not readable" : "no mapping");
+    lua_rawseti(L, -2, 1);
+}
+
+static void push_lua_frame(lua_State *L, const struct store_frame *frame)
+{
+    const struct image *function = frame->origin;
+    lua_createtable(L, 1, 0);
+    lua_createtable(L, 0, 5);
+    bind_set_string(L, "name", function->names);
+    bind_set_string(L, "kind", "lua");
+    if (function->path[0]) {
+        bind_set_string(L, "file", function->path);
+        bind_set_integer(L, "start_line", (lua_Integer)frame->detail);
+    }
+    if (frame->address)
+        bind_set_integer(L, "line", (lua_Integer)frame->address);
+    lua_rawseti(L, -2, 1);
+}
+
+static void push_frames(lua_State *L, struct symbolizer *symbolizer, const struct store_frame *frame)
+{
+    const struct image *image = frame->origin;
+    if (!image && frame->detail == FRAME_KERNEL)
+        bind_push_kernel_frames(L, symbolizer, frame->address);
+    else if (image && image->kind == IMAGE_ELF)
+        bind_push_native_frames(L, symbolizer, image->rules.object, frame->address);
+    else if (image && image->kind == IMAGE_GENERATED)
+        bind_push_jit_frames(L, symbolizer, image->names, frame->address, frame->detail);
+    else if (image && image->kind == IMAGE_LUA)
+        push_lua_frame(L, frame);
+    else
+        push_unknown(L, frame);
+}
+
+/* name(id, symbolizer, patient) -> the frames of one address; false for generated code if patient; nothing
+ * past the last */
+static int name_frame(lua_State *L)
+{
+    struct totals *totals = check_handle(L)->totals;
+    lua_Integer id = luaL_checkinteger(L, 2);
+    struct symbolizer *symbolizer = bind_check_symbolizer(L, 3);
+    struct store_frame frame;
+    if (!FETCH(totals, store.frames, id, &frame))
+        return 0;
+    const struct image *image = frame.origin;
+    if (lua_toboolean(L, 4) && image && image->kind == IMAGE_GENERATED)
+        lua_pushboolean(L, false);
+    else
+        push_frames(L, symbolizer, &frame);
+    return 1;
+}
+
+/* stack(id, named) -> its frames, root first, where named[frame id] lists those of one address */
+static int get_stack(lua_State *L)
+{
+    struct totals *totals = check_handle(L)->totals;
+    lua_Integer id = luaL_checkinteger(L, 2), length = 0;
+    uint32_t frames[MAX_STACK_FRAMES];
+    pthread_mutex_lock(&totals->lock);
+    size_t count = (size_t)id > totals->store.nodes.count
+                       ? 0
+                       : store_unfold(&totals->store, (uint32_t)id, frames, MAX_STACK_FRAMES);
+    pthread_mutex_unlock(&totals->lock);
+    lua_createtable(L, (int)count, 0);
+    while (count-- > 0) {
+        luaL_argcheck(L, lua_geti(L, 3, frames[count]) == LUA_TTABLE, 3, "a frame has no names");
+        for (lua_Integer i = 1; lua_rawgeti(L, -1, i) != LUA_TNIL; i++)
+            lua_rawseti(L, -3, ++length);
+        lua_pop(L, 2);
+    }
+    return 1;
+}
+
+static void set_call(lua_State *L, struct call call)
+{
+    lua_createtable(L, PROBE_ARGUMENTS, 0);
+    for (int i = 0; i < PROBE_ARGUMENTS; i++) {
+        lua_pushinteger(L, (lua_Integer)call.arguments[i]);
+        lua_rawseti(L, -2, i + 1);
+    }
+    lua_setfield(L, -2, "args");
+    if (call.has_result)
+        bind_set_integer(L, "result", (lua_Integer)call.result);
+}
+
+/* Trades the emptied queue for the totals'. */
+static void refill(struct totals_handle *handle)
+{
+    struct queue emptied = handle->taken;
+    emptied.samples.count = emptied.calls.count = 0;
+    pthread_mutex_lock(&handle->totals->lock);
+    handle->taken = handle->totals->queue;
+    handle->totals->queue = emptied;
+    handle->totals->is_read = true;
+    pthread_mutex_unlock(&handle->totals->lock);
+    handle->next_sample = handle->next_call = 0;
+}
+
+/*
+ * take(metatables) -> a batch of samples, empty only if none is waiting. All that samples of one row share is
+ * behind metatables[row], which keeps each to one small table.
+ */
+static int take(lua_State *L)
+{
+    enum { METATABLES = 2, TIME, WEIGHT, CPU, SEQUENCE, LIST };
+    struct totals_handle *handle = check_handle(L);
+    lua_settop(L, METATABLES);
+    if (handle->next_sample == handle->taken.samples.count)
+        refill(handle);
+    size_t count = handle->taken.samples.count - handle->next_sample;
+    lua_pushliteral(L, "time");
+    lua_pushliteral(L, "weight");
+    lua_pushliteral(L, "cpu");
+    lua_pushliteral(L, "sequence");
+    lua_createtable(L, count < BATCH ? (int)count : BATCH, 0);
+    /* The handle is looked at afresh each time: a finalizer may close it. */
+    for (lua_Integer i = 1; i <= BATCH && handle->next_sample < handle->taken.samples.count; i++) {
+        struct queued queued = handle->taken.samples.items[handle->next_sample++];
+        struct call call =
+            queued.has_call ? handle->taken.calls.items[handle->next_call++] : (struct call){0};
+        const lua_Integer values[] = {(lua_Integer)queued.moment.time, (lua_Integer)queued.moment.weight,
+                                      queued.moment.cpu, queued.sequence};
+        lua_createtable(L, 0, 4);
+        for (int key = TIME; key <= SEQUENCE; key++) {
+            lua_pushvalue(L, key);
+            lua_pushinteger(L, values[key - TIME]);
+            lua_rawset(L, -3);
+        }
+        if (queued.gap)
+            bind_set_integer(L, "gap", queued.gap);
+        if (queued.has_call)
+            set_call(L, call);
+        luaL_argcheck(L, lua_geti(L, METATABLES, queued.moment.row) == LUA_TTABLE, METATABLES,
+                      "no metatable");
+        lua_setmetatable(L, -2);
+        lua_rawseti(L, LIST, i);
+    }
+    return 1;
+}
+
+static void add_to_field(lua_State *L, int table, lua_Integer key, uint64_t amount)
+{
+    lua_rawgeti(L, table, key);
+    lua_pushinteger(L, (lua_Integer)((uint64_t)lua_tointeger(L, -1) + amount));
+    lua_rawseti(L, table, key);
+    lua_pop(L, 1);
+}
+
+/* skip() -> for each row, how many samples were waiting, and their weight. They wait no longer. */
+static int skip(lua_State *L)
+{
+    enum { COUNTS = 2, WEIGHTS };
+    struct totals_handle *handle = check_handle(L);
+    lua_settop(L, 1);
+    lua_newtable(L);
+    lua_newtable(L);
+    for (int queue = 0; queue < 2 && handle->totals; queue++) {
+        if (queue)
+            refill(handle);
+        while (handle->next_sample < handle->taken.samples.count) {
+            struct moment moment = handle->taken.samples.items[handle->next_sample++].moment;
+            add_to_field(L, COUNTS, moment.row, 1);
+            add_to_field(L, WEIGHTS, moment.row, moment.weight);
+        }
+    }
+    return 2;
+}
+
+static int close_totals(lua_State *L)
+{
+    struct totals_handle *handle = luaL_checkudata(L, 1, TOTALS);
+    /* In a forked child the drain thread may have been halfway through a change. */
+    if (handle->owner == getpid())
+        totals_unref(handle->totals);
+    free(handle->taken.samples.items);
+    free(handle->taken.calls.items);
+    *handle = (struct totals_handle){0};
+    return 0;
+}
+
+void bind_open_totals(lua_State *L)
+{
+    static const luaL_Reg methods[] = {
+        {"row", get_row},     {"moment", get_moment}, {"labels", get_labels}, {"name", name_frame},
+        {"stack", get_stack}, {"take", take},         {"skip", skip},         {NULL, NULL},
+    };
+    bind_lending_class(L, TOTALS, methods, close_totals);
+}

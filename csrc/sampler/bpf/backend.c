@@ -1,0 +1,288 @@
+/* Sampling with BPF: an event on each CPU, and a program that drops other tasks and walks the targets'
+ * stacks. */
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "perf/dither.h"
+#include "perf/open.h"
+#include "process/tasks.h"
+#include "sampler/backend.h"
+#include "sampler/bpf/probes.h"
+#include "sampler/bpf/ring.h"
+#include "sampler/bpf/upload.h"
+#include "sampler/intake.h"
+#include "sampler/pending.h"
+
+#define TICKS_OF_ONE_PERIOD 256
+
+enum hook { HOOK_FORK, HOOK_SWITCH, HOOK_WAKE, HOOK_FIRST_WAKE, HOOK_TRACEPOINT, HOOK_COUNT };
+
+struct bpf_backend {
+    struct backend backend;
+    struct session_parts *parts;
+    struct bpf_programs programs;
+    struct bpf_ring rings[MAX_RINGS];
+    struct uploader uploader;
+    struct probes probes;
+    int hooks[HOOK_COUNT];
+    size_t cgroup_count;
+    uint64_t changes_at_sweep, dithered_at;
+    bool must_survey;
+    struct raw_sample sample;
+};
+
+static int add_task(struct bpf_backend *self, pid_t id, __u32 flag, struct error *error)
+{
+    __u32 flags = 0;
+    bpf_map_lookup_elem(self->programs.targets, &id, &flags);
+    flags |= flag;
+    self->programs.shared->threads |= flag == TARGET_THREAD;
+    return bpf_map_update_elem(self->programs.targets, &id, &flags, BPF_ANY)
+               ? error_errno(error, "cannot add task %d", id)
+               : 0;
+}
+
+static int add_cgroup(struct bpf_backend *self, int folder, struct error *error)
+{
+    struct shared *shared = self->programs.shared;
+    struct stat status;
+    if (self->cgroup_count == MAX_FILTER_RANGES)
+        return error_set(error, E2BIG, "a session takes at most %d cgroups", MAX_FILTER_RANGES);
+    if (fstat(folder, &status) < 0)
+        return error_errno(error, "cannot read the cgroup");
+    shared->target_cgroups.ranges[self->cgroup_count].low = status.st_ino; /* which is its id */
+    __atomic_store_n(&shared->target_cgroups.ranges[self->cgroup_count++].count, 1, __ATOMIC_RELEASE);
+    shared->cgroups = 1;
+    return 0;
+}
+
+static int add(struct backend *backend, const struct subject *subject, struct error *error)
+{
+    struct bpf_backend *self = (struct bpf_backend *)backend;
+    if (probes_cover(&self->probes, subject, error) < 0)
+        return -1;
+    if (subject->kind == SUBJECT_THREAD && !subject->alone)
+        return 0;
+    self->must_survey = true;
+    switch (subject->kind) {
+    case SUBJECT_PROCESS:
+        return add_task(self, subject->pid, TARGET_PROCESS, error);
+    case SUBJECT_THREAD:
+        return add_task(self, subject->tid, TARGET_THREAD, error);
+    case SUBJECT_CGROUP:
+        return add_cgroup(self, subject->cgroup, error);
+    default:
+        self->programs.shared->all = 1;
+        return 0;
+    }
+}
+
+static void take_record(struct bpf_backend *self, const void *data, size_t size, uint64_t *time)
+{
+    struct drain *drain = &self->parts->drain;
+    struct raw_sample *sample = &self->sample;
+    struct end_record end;
+    enum decoded decoded = sample_decode_bpf(data, size, sample, &end);
+    if (decoded == DECODED_SAMPLE) {
+        *time = sample->head.time;
+        changes_apply(&self->parts->changes, *time);
+        intake_sample(drain, processes_get(&drain->processes, (pid_t)sample->head.process.pid), sample);
+    } else if (decoded == DECODED_END) {
+        pending_end(drain, &end);
+    } else {
+        drain->counts.lost[LOSS_MALFORMED]++;
+    }
+}
+
+static uint64_t read_rings(struct backend *backend, uint64_t now)
+{
+    struct bpf_backend *self = (struct bpf_backend *)backend;
+    uint64_t time = 0;
+    size_t size, count = self->programs.ring_count;
+    bool blocked = false;
+    for (size_t i = 0; i < count; i++)
+        bpf_ring_mark(&self->rings[i]);
+    changes_collect(&self->parts->changes);
+    /* Later records wait, as one before them may have reached another ring after its mark. */
+    for (const void *data; (data = bpf_rings_next(self->rings, count, now, &size, &blocked));)
+        take_record(self, data, size, &time);
+    probes_keep_up(&self->probes, blocked ? time : now);
+    return blocked ? time : now;
+}
+
+/* Starts a wait for each thread that is blocked already. */
+static int survey(struct bpf_backend *self, struct error *error)
+{
+    int link = bpf_link_create(self->programs.fds[ON_EACH_TASK], 0, BPF_TRACE_ITER, NULL);
+    int iterator = link < 0 ? -1 : bpf_iter_create(link);
+    ssize_t got = -1;
+    /* It writes a byte for each thread, so that reading pauses it while the ring is emptied. */
+    char progress[16];
+    while (iterator >= 0 &&
+           ((got = read(iterator, progress, sizeof progress)) > 0 || (got < 0 && errno == EAGAIN)))
+        read_rings(&self->backend, clock_ns(CLOCK_MONOTONIC));
+    file_close(&iterator);
+    file_close(&link);
+    return got < 0 ? error_errno(error, "cannot look for blocked threads") : 0;
+}
+
+static int enable(struct backend *backend, bool enabled, struct error *error)
+{
+    struct bpf_backend *self = (struct bpf_backend *)backend;
+    bool must_survey =
+        enabled && self->parts->options.blocked && (self->must_survey || !self->programs.shared->enabled);
+    self->programs.shared->enabled = enabled;
+    self->must_survey = false;
+    if (!event_set_enable(&backend->events, enabled))
+        return error_errno(error, "cannot %s a perf event", enabled ? "start" : "stop");
+    return must_survey ? survey(self, error) : 0;
+}
+
+/* Changing the period of an open event would leave BPF programs seeing the old one. */
+static int set_rate(struct backend *backend, struct error *error)
+{
+    struct bpf_backend *self = (struct bpf_backend *)backend;
+    struct session_parts *parts = self->parts;
+    struct event_set next = {
+        parts->options.event, &parts->cpus, &parts->changes.rings, &self->programs.fds[ON_EVENT], {0}};
+    struct shared *shared = self->programs.shared;
+    if (*next.program < 0) {
+        shared->period = next.attr.sample_period;
+        return 0;
+    }
+    next.attr.sample_period = dither_period(&next.attr);
+    changes_share_rings(&next.attr); /* for its throttle records */
+    next.attr.disabled = 1;
+    next.attr.exclude_idle = next.attr.type == PERF_TYPE_SOFTWARE;
+    if (event_set_attach(&next, -1, -1, error) < 0) {
+        event_set_close(&next);
+        return -1;
+    }
+    event_set_close(&backend->events);
+    backend->events = next;
+    shared->period = next.attr.freq ? 0 : parts->options.event.sample_period;
+    shared->tick = event_is_clock(&next.attr) && !next.attr.freq ? next.attr.sample_period : 0;
+    self->dithered_at = clock_ns(CLOCK_MONOTONIC);
+    event_set_enable(&backend->events, self->programs.shared->enabled);
+    return 0;
+}
+
+/* So that no period is in step for long. A change loses the part of a tick that has passed. */
+static void dither(struct bpf_backend *self)
+{
+    struct shared *shared = self->programs.shared;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    if (!shared->tick || (now - self->dithered_at) / shared->tick < TICKS_OF_ONE_PERIOD)
+        return;
+    self->dithered_at = now;
+    shared->tick = dither_period(&self->parts->options.event);
+    event_set_change_period(&self->backend.events, shared->tick);
+}
+
+/* The fork hook adds targets, but nothing in the kernel is late enough in an exit to remove them. */
+static void maintain(struct backend *backend)
+{
+    struct bpf_backend *self = (struct bpf_backend *)backend;
+    dither(self);
+    if (self->changes_at_sweep == self->parts->changes.collected)
+        return;
+    self->changes_at_sweep = self->parts->changes.collected;
+    int_list gone = {0};
+    for (pid_t id, *last = NULL; bpf_map_get_next_key(self->programs.targets, last, &id) == 0; last = &id) {
+        if (kill(id, 0) < 0 && errno == ESRCH && (gone.count >= 1 << 16 || !vector_push(&gone, id)))
+            break;
+    }
+    for (size_t i = 0; i < gone.count; i++) {
+        if (kill(gone.items[i], 0) < 0 && errno == ESRCH) /* ids are reused */
+            bpf_map_delete_elem(self->programs.targets, &gone.items[i]);
+    }
+    free(gone.items);
+}
+
+static void count(struct backend *backend, struct session_counts *counts)
+{
+    bpf_programs_count(&((struct bpf_backend *)backend)->programs, counts);
+    counts->sees_kernel = true;
+}
+
+static void close_backend(struct backend *backend)
+{
+    struct bpf_backend *self = (struct bpf_backend *)backend;
+    if (self->programs.shared)
+        self->programs.shared->enabled = 0;
+    event_set_close(&backend->events);
+    for (int i = 0; i < HOOK_COUNT; i++)
+        file_close(&self->hooks[i]);
+    probes_close(&self->probes);
+    for (int i = 0; i < MAX_RINGS; i++)
+        bpf_ring_unmap(&self->rings[i]);
+    bpf_programs_close(&self->programs);
+    free(self);
+}
+
+static int attach_hooks(struct bpf_backend *self, struct error *error)
+{
+    const int *fds = self->programs.fds;
+    static const enum program typed[] = {
+        [HOOK_SWITCH] = ON_SWITCH, [HOOK_WAKE] = ON_WAKE, [HOOK_FIRST_WAKE] = ON_FIRST_WAKE};
+    bool ok = (self->hooks[HOOK_FORK] = bpf_raw_tracepoint_open("sched_process_fork", fds[ON_FORK])) >= 0;
+    for (int i = HOOK_SWITCH; ok && i <= HOOK_FIRST_WAKE; i++)
+        ok = fds[typed[i]] < 0 || (self->hooks[i] = bpf_raw_tracepoint_open(NULL, fds[typed[i]])) >= 0;
+    if (!ok)
+        return error_errno(error, "cannot attach to the scheduler's tracepoints");
+    if (fds[ON_TRACEPOINT] < 0)
+        return 0;
+    /* The program joins the tracepoint itself, so any one event will do for all tasks and CPUs. */
+    struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT, .config = self->parts->options.event.config};
+    if ((self->hooks[HOOK_TRACEPOINT] = perf_open(&attr, self->parts->drain_tid, -1, -1, 0)) < 0)
+        return event_error(error, &attr, -1);
+    if (ioctl(self->hooks[HOOK_TRACEPOINT], PERF_EVENT_IOC_SET_BPF, fds[ON_TRACEPOINT]) < 0)
+        return error_errno(error, "cannot attach to that tracepoint");
+    return 0;
+}
+
+int bpf_backend_open(struct backend **backend, struct session_parts *parts, struct error *error)
+{
+    struct bpf_backend *self = calloc(1, sizeof *self);
+    if (!self)
+        return error_no_memory(error);
+    *backend = &self->backend;
+    self->backend = (struct backend){add,      enable, set_rate,      read_rings,
+                                     maintain, count,  close_backend, {.cpus = &parts->cpus}};
+    self->parts = parts;
+    probes_init(&self->probes, &self->programs, parts);
+    for (int i = 0; i < HOOK_COUNT; i++)
+        self->hooks[i] = -1;
+    if (bpf_programs_load(&self->programs, &parts->options, error) < 0)
+        return -1;
+    self->programs.shared->own_tid = (__u32)parts->drain_tid;
+    uploader_init(&self->uploader, &self->programs, &parts->drain);
+    self->uploader.record = &self->sample.head;
+    struct epoll_event wanted = {.events = EPOLLIN | EPOLLET};
+    for (unsigned i = 0; i < self->programs.ring_count; i++) {
+        if (!bpf_ring_map(&self->rings[i], self->programs.rings[i], self->programs.ring_size) ||
+            epoll_ctl(parts->epoll, EPOLL_CTL_ADD, self->programs.rings[i], &wanted) < 0)
+            return error_errno(error, "cannot map a BPF ring");
+    }
+    if (changes_open(&parts->changes, &parts->drain, &parts->cpus, parts->drain_tid, parts->epoll, error) <
+            0 ||
+        attach_hooks(self, error) < 0 || hotplug_watch(&parts->hotplug, &parts->cpus, error) < 0)
+        return -1;
+    return set_rate(&self->backend, error);
+}
+
+int bpf_backend_add_probe(struct backend *backend, const struct probe *probe, struct error *error)
+{
+    return probes_add(&((struct bpf_backend *)backend)->probes, probe, error);
+}
+
+struct shared *bpf_backend_shared(struct backend *backend)
+{
+    return ((struct bpf_backend *)backend)->programs.shared;
+}

@@ -1,0 +1,73 @@
+#include "sampler/bpf/upload.h"
+
+#include <bpf/bpf.h>
+
+static void forget(void *context, struct process *process)
+{
+    const struct uploader *uploader = context;
+    bpf_map_delete_elem(uploader->programs->processes, &process->key);
+}
+
+static void describe(void *context, struct process *process)
+{
+    const struct uploader *uploader = context;
+    struct process_info info = {process->space, runtime_info(process)};
+    if (process->space)
+        bpf_map_update_elem(uploader->programs->processes, &process->key, &info, BPF_ANY);
+}
+
+/* Puts a block's rows in the shared table, once for all the processes that map it. */
+static void copy_rows(struct uploader *uploader, struct rule_block *block)
+{
+    struct shared *shared = uploader->programs->shared;
+    const struct rulebook *book = &uploader->drain->walker.book;
+    if (block->kernel_epoch == uploader->epoch)
+        return;
+    if (uploader->rows_used + block->count > MAX_ROWS) {
+        /* Start over. A walk looks at this before and after it reads rows, so it notices. */
+        __atomic_store_n(&shared->oldest_space, uploader->drain->processes.last_space + 1, __ATOMIC_SEQ_CST);
+        uploader->epoch++;
+        uploader->rows_used = 0;
+    }
+    for (; uploader->rules_copied < book->rules.count; uploader->rules_copied++)
+        shared->rules[uploader->rules_copied] = book->rules.items[uploader->rules_copied];
+    memcpy(&shared->rows[uploader->rows_used], block->rows, block->count * sizeof *block->rows);
+    block->kernel_first = uploader->rows_used;
+    block->kernel_epoch = uploader->epoch;
+    uploader->rows_used += block->count;
+}
+
+static void upload(void *context, struct process *process, uint64_t address, struct rule_block *block,
+                   bool missed)
+{
+    struct uploader *uploader = context;
+    struct processes *processes = &uploader->drain->processes;
+    const struct bpf_programs *programs = uploader->programs;
+    const struct sample_record *record = uploader->record;
+    copy_rows(uploader, block);
+    if (process->space && (process->space < programs->shared->oldest_space ||
+                           memcmp(&process->key, &record->process, sizeof process->key) != 0))
+        process_end_space(processes, process);
+    /* The kernel's tables drop what is least used, so what a sample missed is uploaded even if it was before.
+     */
+    if (!process->space || (missed && !record->space)) {
+        process->space = process->space ? process->space : ++processes->last_space;
+        process->key = record->process;
+        describe(uploader, process);
+    }
+    if (table_get(&process->uploaded, address) && !(missed && record->space))
+        return;
+    struct block_key key = {address, process->space};
+    struct block_rows rows = {block->kernel_first, block->count};
+    bpf_map_update_elem(programs->blocks, &key, &rows, BPF_NOEXIST);
+    table_put(&process->uploaded, address, 1);
+}
+
+void uploader_init(struct uploader *uploader, struct bpf_programs *programs, struct drain *drain)
+{
+    *uploader = (struct uploader){.programs = programs, .drain = drain, .epoch = 1};
+    drain->walker.upload = upload;
+    drain->forget = forget;
+    drain->found_lua = describe;
+    drain->walker.context = drain->context = uploader;
+}

@@ -1,0 +1,87 @@
+#include "sampler/intake.h"
+
+#include "base/hash.h"
+#include "sampler/lua_frames.h"
+#include "sampler/pending.h"
+#include "sampler/resolve.h"
+
+#define SPARE_HASHES 4096
+
+/* Two lanes, since each multiplication has to wait for the one before it. */
+static uint64_t hash_words(uint64_t hash, const __u64 *words, size_t count)
+{
+    uint64_t other = hash + count;
+    for (; count >= 2; count -= 2, words += 2) {
+        hash = hash_mix(hash, words[0]);
+        other = hash_mix(other, words[1]);
+    }
+    return hash_mix(hash_mix(hash, count ? words[0] : 0), other);
+}
+
+static uint32_t find_row(struct drain *drain, struct process *process, struct raw_sample *sample)
+{
+    struct sample_record *head = &sample->head;
+    struct labels labels = {head->cgroup, head->process.pid, head->tid,       head->uid, 0,  head->source,
+                            head->status, head->task_state,  head->in_kernel, 0,         {0}};
+    memcpy(labels.comm, head->comm, COMM_SIZE - 1);
+    labels.scope = scopes_at(&drain->scopes, head->tid, head->time);
+
+    uint64_t hash = hash_bytes(process->version << 32 ^ head->space, &labels, sizeof labels);
+    hash = hash_words(hash + sample->walked, sample->user, head->user_count);
+    if (head->kernel_count)
+        hash = hash_words(hash, sample->kernel, head->kernel_count);
+    if (head->runtime_count)
+        hash = hash_words(hash, sample->runtime, head->runtime_count);
+    uint64_t seen = table_get(&drain->seen, hash);
+    if (seen) {
+        head->status = (__u8)seen;
+        return (uint32_t)(seen >> 8) - 1;
+    }
+    pthread_mutex_lock(&drain->totals->lock);
+    struct resolved resolved = resolve_stack(drain, process, sample);
+    head->status = labels.status = resolved.status;
+    labels.lua_vm = resolved.lua_vm;
+    uint32_t row = totals_row(drain->totals, &labels, resolved.stack);
+    pthread_mutex_unlock(&drain->totals->lock);
+    /* Each change of a process's mappings gives its rows new hashes, and the old ones must not pile up. */
+    if (drain->seen.count > 2 * drain->totals->rows.count + SPARE_HASHES)
+        table_clear(&drain->seen);
+    if (row != STORE_FAILED && !resolved.can_change)
+        table_put(&drain->seen, hash, (uint64_t)(row + 1) << 8 | resolved.status);
+    return row;
+}
+
+void intake_sample(struct drain *drain, struct process *process, struct raw_sample *sample)
+{
+    struct sample_record *head = &sample->head;
+    struct cpu_stream *stream = drain_stream(drain, head->cpu);
+    if (!process || !stream) {
+        drain->counts.lost[LOSS_MEMORY]++;
+        return;
+    }
+    if ((int32_t)(head->lost - stream->kernel_lost) > 0) {
+        drain_note_gap(drain, head->cpu, head->lost - stream->kernel_lost);
+        stream->kernel_lost = head->lost;
+    }
+    /* Another session's drain thread is no more the script's own work than ours is. */
+    if (process->awaits_exec ||
+        (process->pid == drain->own_pid && !memcmp(head->comm, DRAIN_NAME, sizeof DRAIN_NAME))) {
+        drain->skipped++;
+        return;
+    }
+    sample->is_read_late = false;
+    if (head->status == STATUS_WALKING) {
+        drain->counts.copied++;
+        lua_frames_finish_walk(drain, process, sample);
+    }
+    struct moment moment = {head->time, head->weight, find_row(drain, process, sample), head->cpu};
+    struct call call = {0};
+    if (head->argument_count)
+        memcpy(call.arguments, sample->arguments, sizeof call.arguments);
+    if (moment.row == STORE_FAILED)
+        drain->counts.lost[LOSS_MEMORY]++;
+    else if (head->kind == RECORD_START)
+        pending_start(drain, sample, moment.row, &call);
+    else
+        drain_deliver(drain, moment, head->status, head->argument_count ? &call : NULL);
+}

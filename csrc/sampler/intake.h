@@ -1,0 +1,7 @@
+/* A sample's way from a back end to the totals: its walk is finished, and its stack found or made. */
+#pragma once
+
+#include "sampler/drain.h"
+
+/* Takes a sample, or the start of a pending one. Records of its process up to its time have been applied. */
+void intake_sample(struct drain *drain, struct process *process, struct raw_sample *sample);

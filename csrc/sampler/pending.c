@@ -1,0 +1,205 @@
+#include "sampler/pending.h"
+
+#include <stdlib.h>
+
+#include "base/hash.h"
+
+#define MAX_PENDING (1 << 18)
+
+struct pending {
+    uint64_t key, start;
+    uint64_t from;   /* how much of it has been delivered */
+    uint64_t caller; /* of a call that may end unseen, until that has been told; else 0 */
+    uint32_t pid;
+    uint32_t row; /* STORE_FAILED once it has been given up */
+    uint16_t cpu;
+    uint8_t source, status;
+    struct call call;
+};
+
+/* A thread waits for one thing at a time. The key of a call is enough, on whichever thread it ends. */
+static uint64_t slot_of(uint32_t tid, uint8_t source, uint64_t key)
+{
+    return hash_mix(hash_mix(0, source), source == SOURCE_BLOCKED ? tid : key);
+}
+
+static void give_up(struct drain *drain, struct pending *pending, enum loss cause)
+{
+    drain->counts.lost[cause] += pending->row != STORE_FAILED && pending->from == pending->start;
+    pending->row = STORE_FAILED;
+}
+
+static void deliver(struct drain *drain, struct pending *pending, uint64_t now)
+{
+    if (pending->row == STORE_FAILED)
+        return;
+    /* A wait that is delivered in parts is a sample each time. */
+    drain->counts.taken += pending->from != pending->start;
+    now = now > pending->from ? now : pending->from + 1;
+    struct moment moment = {pending->from, now - pending->from, pending->row, pending->cpu};
+    drain_deliver(drain, moment, pending->status, pending->source == SOURCE_BLOCKED ? NULL : &pending->call);
+    pending->from = now;
+}
+
+static void discard(struct drain *drain, uint64_t slot)
+{
+    struct pending *pending = table_pointer(table_get(&drain->pending, slot));
+    if (!pending)
+        return;
+    give_up(drain, pending, LOSS_UNFINISHED);
+    table_remove(&drain->pending, slot);
+    free(pending);
+}
+
+/* A call whose place another has taken may yet end: see bpf/calls.h. The latest of them are kept. */
+static void displace(struct drain *drain, uint64_t slot, struct pending *pending)
+{
+    uint64_t aside = hash_mix(slot, pending->start);
+    if (!vector_reserve(&drain->displaced, MAX_DISPLACED_CALLS) ||
+        !table_put(&drain->pending, aside, (uintptr_t)pending)) {
+        discard(drain, slot);
+        return;
+    }
+    table_remove(&drain->pending, slot);
+    uint64_t *oldest = &drain->displaced.items[drain->displaced.count % MAX_DISPLACED_CALLS];
+    if (drain->displaced.count++ >= MAX_DISPLACED_CALLS)
+        discard(drain, *oldest);
+    *oldest = aside;
+}
+
+void pending_start(struct drain *drain, const struct raw_sample *sample, uint32_t row,
+                   const struct call *call)
+{
+    const struct sample_record *head = &sample->head;
+    uint64_t slot = slot_of(head->tid, head->source, head->weight);
+    struct pending *pending = table_pointer(table_get(&drain->pending, slot));
+    if (pending && head->source == SOURCE_BLOCKED && pending->key == head->weight) {
+        drain->skipped++; /* both the scheduler's hook and the first survey saw this wait */
+        return;
+    }
+    if (pending && head->source != SOURCE_BLOCKED && pending->start != head->time)
+        displace(drain, slot, pending);
+    else
+        discard(drain, slot);
+    if (!(pending = drain->pending.count < MAX_PENDING ? malloc(sizeof *pending) : NULL) ||
+        !table_put(&drain->pending, slot, (uintptr_t)pending)) {
+        free(pending);
+        drain->counts.lost[LOSS_MEMORY]++;
+        return;
+    }
+    *pending = (struct pending){.key = head->weight,
+                                .start = head->time,
+                                .from = head->time,
+                                .caller = head->argument_count ? sample->arguments[PROBE_ARGUMENTS] : 0,
+                                .pid = head->process.pid,
+                                .row = row,
+                                .cpu = head->cpu,
+                                .source = head->source,
+                                .status = head->status,
+                                .call = *call};
+}
+
+static void end_call(struct drain *drain, uint64_t slot, const struct end_record *end)
+{
+    struct pending *pending = table_pointer(table_get(&drain->pending, slot));
+    if (!pending || pending->start != end->start)
+        pending = table_pointer(table_get(&drain->pending, slot = hash_mix(slot, end->start)));
+    if (!pending)
+        return;
+    pending->call.result = end->result;
+    pending->call.has_result = true;
+    deliver(drain, pending, end->time);
+    discard(drain, slot);
+}
+
+/* The same stack goes on in state R. */
+static void wait_for_cpu(struct drain *drain, struct pending *pending, uint64_t now)
+{
+    struct totals *totals = drain->totals;
+    if (pending->row == STORE_FAILED)
+        return;
+    struct row row = totals->rows.items[pending->row];
+    struct labels labels = totals->labels.items[row.labels];
+    if (labels.task_state == 'R')
+        return;
+    deliver(drain, pending, now);
+    labels.task_state = 'R';
+    pthread_mutex_lock(&totals->lock);
+    pending->row = totals_row(totals, &labels, row.stack);
+    pthread_mutex_unlock(&totals->lock);
+}
+
+static void end_wait(struct drain *drain, uint64_t slot, const struct end_record *end)
+{
+    struct pending *pending = table_pointer(table_get(&drain->pending, slot));
+    /* A thread can be woken while it still runs. */
+    if (!pending || (pending->key != end->key && end->result != WAIT_RUNS))
+        return;
+    if (end->result == WAIT_WOKEN && drain->options->preempted) {
+        wait_for_cpu(drain, pending, end->time);
+        return;
+    }
+    if (end->result == WAIT_CANCELLED && pending->row != STORE_FAILED && pending->from == pending->start) {
+        drain->skipped++;
+        pending->row = STORE_FAILED;
+    } else if (pending->key == end->key && end->result != WAIT_CANCELLED) {
+        deliver(drain, pending, end->time);
+    }
+    discard(drain, slot);
+}
+
+void pending_end(struct drain *drain, const struct end_record *end)
+{
+    (end->source == SOURCE_BLOCKED ? end_wait : end_call)(drain, slot_of(end->tid, end->source, end->key),
+                                                          end);
+}
+
+bool pending_next_overdue(struct drain *drain, size_t *cursor, uint64_t before, struct overdue_call *call)
+{
+    for (struct table_slot *slot; (slot = table_next(&drain->pending, cursor));) {
+        struct pending *pending = table_pointer(slot->value);
+        if (pending->caller && pending->start < before) {
+            *call =
+                (struct overdue_call){pending->source - SOURCE_PROBE, (pid_t)pending->pid, pending->caller};
+            pending->caller = 0;
+            return true;
+        }
+    }
+    return false;
+}
+
+void pending_flush(struct drain *drain, uint64_t now, uint64_t doubtful)
+{
+    size_t cursor = 0;
+    for (struct table_slot *slot; (slot = table_next(&drain->pending, &cursor));) {
+        struct pending *pending = table_pointer(slot->value);
+        if (pending->source == SOURCE_BLOCKED && pending->start <= doubtful)
+            give_up(drain, pending, LOSS_UNFINISHED);
+        else if (pending->source == SOURCE_BLOCKED)
+            deliver(drain, pending, now);
+    }
+}
+
+void pending_drop(struct drain *drain)
+{
+    size_t cursor = 0;
+    for (struct table_slot *slot; (slot = table_next(&drain->pending, &cursor));) {
+        give_up(drain, table_pointer(slot->value), LOSS_UNFINISHED);
+        free(table_pointer(slot->value));
+    }
+    table_clear(&drain->pending);
+    drain->displaced.count = 0;
+}
+
+void pending_move(struct drain *drain, struct totals *next)
+{
+    size_t cursor = 0;
+    for (struct table_slot *slot; (slot = table_next(&drain->pending, &cursor));) {
+        struct pending *pending = table_pointer(slot->value);
+        uint32_t row =
+            pending->row == STORE_FAILED ? STORE_FAILED : totals_adopt(next, drain->totals, pending->row);
+        if (row == STORE_FAILED)
+            give_up(drain, pending, LOSS_MEMORY);
+        pending->row = row;
+    }
+}

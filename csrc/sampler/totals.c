@@ -1,0 +1,80 @@
+#include "sampler/totals.h"
+
+#include <stdlib.h>
+
+#include "base/hash.h"
+
+struct totals *totals_new(void)
+{
+    struct totals *totals = calloc(1, sizeof *totals);
+    if (totals) {
+        totals->references = 1;
+        pthread_mutex_init(&totals->lock, NULL);
+    }
+    return totals;
+}
+
+struct totals *totals_ref(struct totals *totals)
+{
+    atomic_fetch_add(&totals->references, 1);
+    return totals;
+}
+
+void totals_unref(struct totals *totals)
+{
+    if (!totals || atomic_fetch_sub(&totals->references, 1) > 1)
+        return;
+    for (size_t i = 0; i < totals->store.frames.count; i++)
+        image_unref(totals->store.frames.items[i].origin);
+    store_free(&totals->store);
+    table_clear(&totals->label_ids);
+    table_clear(&totals->row_ids);
+    free(totals->labels.items);
+    free(totals->rows.items);
+    free(totals->timeline.items);
+    free(totals->queue.samples.items);
+    free(totals->queue.calls.items);
+    pthread_mutex_destroy(&totals->lock);
+    free(totals);
+}
+
+uint32_t totals_push(struct totals *totals, uint32_t stack, struct store_frame frame)
+{
+    size_t known = totals->store.frames.count;
+    uint32_t id = store_frame(&totals->store, frame);
+    if (totals->store.frames.count > known)
+        image_ref(frame.origin);
+    return store_push(&totals->store, stack, id);
+}
+
+uint32_t totals_row(struct totals *totals, const struct labels *labels, uint32_t stack)
+{
+    if (stack == STORE_FAILED || !vector_reserve(&totals->labels, totals->labels.count + 1) ||
+        !vector_reserve(&totals->rows, totals->rows.count + 1))
+        return STORE_FAILED;
+    uint64_t key = hash_bytes(0, labels, sizeof *labels), label_id = table_get(&totals->label_ids, key);
+    if (!label_id) {
+        if (!table_put(&totals->label_ids, key, label_id = totals->labels.count + 1))
+            return STORE_FAILED;
+        totals->labels.items[totals->labels.count++] = *labels;
+    }
+    key = label_id << 32 | stack;
+    uint64_t id = table_get(&totals->row_ids, key);
+    if (!id) {
+        if (totals->rows.count >= STORE_MAX_STACKS ||
+            !table_put(&totals->row_ids, key, id = totals->rows.count + 1))
+            return STORE_FAILED;
+        totals->rows.items[totals->rows.count++] =
+            (struct row){.labels = (uint32_t)label_id - 1, .stack = stack};
+    }
+    return (uint32_t)id - 1;
+}
+
+uint32_t totals_adopt(struct totals *totals, struct totals *earlier, uint32_t row)
+{
+    uint32_t frames[MAX_STACK_FRAMES], stack = STORE_EMPTY_STACK;
+    const struct row *old = &earlier->rows.items[row];
+    for (size_t i = store_unfold(&earlier->store, old->stack, frames, MAX_STACK_FRAMES); i-- > 0;)
+        stack = totals_push(totals, stack, earlier->store.frames.items[frames[i]]);
+    return totals_row(totals, &earlier->labels.items[old->labels], stack);
+}

@@ -1,0 +1,74 @@
+/*
+ * What has been recorded since the last cut: stacks, their totals, and the samples that wait for the script.
+ * The drain thread writes and Lua reads, both under its lock. Nothing here calls Lua.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "process/image.h"
+#include "store/store.h"
+
+#define MAX_STACK_FRAMES (MAX_RECORD_WORDS + 1)
+#define MAX_TIMELINE (1 << 22)
+
+/* A frame's origin is a struct image, or NULL with one of these as its detail. */
+enum { FRAME_KERNEL, FRAME_UNMAPPED };
+
+/* All that tells two samples of one stack apart. */
+struct labels {
+    uint64_t cgroup;
+    uint32_t pid, tid, uid, scope;
+    uint8_t source, status, task_state, in_kernel;
+    uint32_t lua_vm; /* its number in the process, from 1 */
+    char comm[COMM_SIZE];
+};
+
+struct row {
+    uint32_t labels, stack;
+    uint64_t weight, count;
+};
+
+struct moment {
+    uint64_t time, weight;
+    uint32_t row, cpu;
+};
+
+struct queued {
+    struct moment moment;
+    uint32_t sequence, gap; /* its number on its CPU, and how many were lost just before it */
+    bool has_call;
+};
+
+/* What a probe adds to a sample. */
+struct call {
+    __u64 arguments[PROBE_ARGUMENTS], result;
+    bool has_result;
+};
+
+struct queue {
+    VECTOR(struct queued) samples;
+    VECTOR(struct call) calls; /* of the samples that are a probe's, in order */
+};
+
+struct totals {
+    atomic_int references;
+    pthread_mutex_t lock;
+    struct store store;
+    VECTOR(struct labels) labels;
+    VECTOR(struct row) rows;
+    struct table label_ids, row_ids;
+    VECTOR(struct moment) timeline;
+    struct queue queue;
+    bool is_read; /* the script has asked for samples */
+};
+
+struct totals *totals_new(void);
+struct totals *totals_ref(struct totals *totals);
+void totals_unref(struct totals *totals);
+
+/* With the lock held. These return STORE_FAILED when memory runs out. */
+uint32_t totals_push(struct totals *totals, uint32_t stack, struct store_frame frame);
+uint32_t totals_row(struct totals *totals, const struct labels *labels, uint32_t stack);
+/* Gives a row of earlier totals its place in these, which no other thread has yet. */
+uint32_t totals_adopt(struct totals *totals, struct totals *earlier, uint32_t row);

@@ -1,0 +1,127 @@
+-- What is common to reading any format: bytes to text, detection, limits and messages.
+
+local files = require "prof.util.files"
+local printable = require "prof.printable"
+local reading = require "prof.codec.reading"
+local signature = require "prof.codec.signatures"
+local units = require "prof.view.units"
+
+local ERRNO = require("prof.system").errno
+local DETECTED_BYTES = 65536
+
+---@param candidates prof.Format[]
+---@param bytes string
+---@param text string?
+---@return prof.Format?
+local function detect(candidates, bytes, text)
+  local raw, decoded = bytes:sub(1, DETECTED_BYTES), text and text:sub(1, DETECTED_BYTES)
+  for _, fallback in ipairs { false, true } do
+    for _, definition in ipairs(candidates) do
+      local start = definition.binary and raw or not (decoded or "\0"):find("\0", 1, true) and decoded
+      local asked = definition.read and (definition.fallback or false) == fallback
+      if start and asked and definition.detect and definition.detect(start) then
+        return definition
+      end
+    end
+  end
+end
+
+---@param candidates prof.Format[]
+---@return string
+local function unrecognized(candidates)
+  local readable = {}
+  for _, definition in ipairs(candidates) do
+    readable[#readable + 1] = definition.read and definition.name
+  end
+  return "not a profile in a format that prof reads: " .. table.concat(readable, ", ")
+end
+
+---@param profile prof.Profile
+---@return string? why
+local function past_limits(profile)
+  local total = 0.0
+  for stack, weight in profile:stacks() do
+    total = total + math.abs(weight + 0.0)
+    reading.check_depth(#stack)
+  end
+  return total >= 2 ^ 63 and "the weights add up to more than the limit of 2^63" or nil
+end
+
+---Gives a unit to the weights of a file that states none.
+---@param profile prof.Profile
+---@param unit string
+---@return prof.Profile
+local function with_unit(profile, unit)
+  local base, factor = units.base(unit)
+  local result = profile:blank()
+  result.unit = base
+  for stack, weight, labels, count in profile:stacks() do
+    result:add(
+      stack,
+      reading.scaled(weight, factor),
+      labels,
+      unit == "samples" and units.round(weight) or count
+    )
+  end
+  return result
+end
+
+---@param bytes string
+---@param candidates prof.Format[]
+---@param how prof.ReadOptions
+---@return prof.Profile? profile, string? why, integer? line
+local function parse(bytes, candidates, how)
+  local text, not_text = files.text(bytes)
+  local definition = how.format and candidates[1] or detect(candidates, bytes, text)
+  local content = definition and definition.binary and bytes or text
+  if not definition or not content then
+    return nil, not_text or unrecognized(candidates)
+  end
+  local profile, why, line = definition.read(content, how)
+  if not profile then
+    local shown = line and text and reading.line(text, line)
+    return nil, shown and ("%s\n  %s"):format(why, printable(shown:sub(1, 200))) or why, line
+  elseif how.unit and not profile:states_unit() then
+    profile = with_unit(profile, how.unit)
+  end
+  why = past_limits(profile)
+  return not why and profile or nil, why
+end
+
+---@param path string
+---@param candidates prof.Format[]
+---@param how prof.ReadOptions
+---@return prof.Profile? profile, string? message, integer? errno
+return function(path, candidates, how)
+  local bytes, message, errno = files.read(path)
+  if not bytes then
+    return nil, message, errno
+  end
+  local name = path == "-" and "standard input" or path
+  local function notice(remark)
+    if how.notice then
+      how.notice(name .. ": " .. remark)
+    end
+  end
+  local for_reader = {
+    format = how.format,
+    event = how.event,
+    unit = how.unit,
+    thread_first = how.thread_first,
+    notice = notice,
+  }
+  local ran, profile, why, line = pcall(parse, bytes, candidates, for_reader)
+  if not ran then
+    profile, why = nil, tostring(profile)
+  end
+  local mistaken = not profile
+    and (signature(bytes) or signature(files.text(bytes:sub(1, DETECTED_BYTES)) or ""))
+  if mistaken then
+    return nil, ("%s: %s"):format(name, mistaken), ERRNO.EINVAL
+  elseif not profile then
+    return nil, ("%s%s: %s"):format(name, line and ":" .. line or "", why), ERRNO.EINVAL
+  elseif profile:size() == 0 and not profile.start_time then -- an idle recording is no surprise
+    notice "it holds no samples"
+  end
+  return profile
+end

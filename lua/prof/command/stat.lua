@@ -1,0 +1,169 @@
+-- The runs and intervals of `prof stat`, on the public API.
+
+local cli = require "prof.cli"
+local files = require "prof.util.files"
+local prof = require "prof"
+local report = require "prof.command.stat_report"
+
+local stat = {}
+
+local ERRNO = require("prof.system").errno
+local SIGTERM, GRACE_SECONDS = 15, 2
+
+---@class prof.StatPlan
+---@field counters table the options of prof.counters
+---@field per? "thread"|"process"|"cpu"|"pmu"
+---@field runs integer
+---@field interval number? seconds
+---@field duration number? seconds
+
+---Skipping an event is for when others can go on.
+---@param first prof.Reading
+local function check_permitted(first)
+  local refusal
+  for _, name in ipairs(first:events()) do
+    local detail = first:detail(name)
+    if detail.value and not prof.events.times[name] then
+      return
+    end
+    refusal = refusal
+      or detail.status == "not permitted" and ("cannot count %s: %s"):format(name, detail.note)
+  end
+  if refusal then
+    cli.fail(refusal)
+  end
+end
+
+---Ends a command that outlived its measurement.
+---@param counters prof.Counters
+---@return integer? status
+local function end_command(counters)
+  local signal, from_terminal = prof.system.signal(true)
+  if not from_terminal then -- else it has had the same signal
+    counters:kill(signal or SIGTERM)
+  end
+  counters:wait(GRACE_SECONDS)
+  return signal and (counters.exit_status or (128 + signal)) or 0
+end
+
+---@param plan prof.StatPlan
+---@param emit fun(summary: prof.StatSummary)
+---@return prof.Reading total, number elapsed, integer? status, boolean interrupted
+local function run_once(plan, emit)
+  local counters <close> = cli.check(prof.counters(plan.counters))
+  local previous, now = cli.check(counters:read()), prof.system.now
+  check_permitted(previous)
+  local started, ticks, before = now(), 0, 0
+  cli.check(counters:start())
+  while true do
+    local limit = plan.duration or math.huge
+    ticks = math.max(ticks + 1, (now() - started) / 1e9 // (plan.interval or math.huge) + 1)
+    local until_seconds = math.min(ticks * (plan.interval or math.huge), limit)
+    local exited = counters:wait(until_seconds - (now() - started) / 1e9)
+    local interrupted = prof.system.signal() ~= nil
+    local last = exited or interrupted or until_seconds >= limit
+    if last then
+      cli.check(counters:stop())
+    end
+    local current, elapsed = cli.check(counters:read()), now() - started
+    if plan.interval then
+      local summary = report.summary({ current - previous }, plan.per)
+      summary.time, summary.elapsed = elapsed, elapsed - before
+      emit(summary)
+      previous, before = current, elapsed
+    end
+    if last then
+      local status = plan.counters.command and (exited and counters.exit_status or end_command(counters))
+      return current, elapsed, status, interrupted
+    end
+  end
+end
+
+---Counts as planned, and emits a summary for each interval or one at the end.
+---@param plan prof.StatPlan
+---@param emit fun(summary: prof.StatSummary)
+---@return integer status of the first run of the command that failed
+function stat.run(plan, emit)
+  local readings, elapsed, failure = {}, 0, nil
+  prof.system.signal() -- signals are caught from the first call on, which must come before a command runs
+  for _ = 1, plan.runs do
+    local total, passed, status, interrupted = run_once(plan, emit)
+    failure = (failure or 0) ~= 0 and failure or status
+    if not interrupted or #readings == 0 then -- a part of a run would spoil the mean
+      readings[#readings + 1], elapsed = total, elapsed + passed
+    end
+    if interrupted then
+      break
+    end
+  end
+  if not plan.interval then
+    local summary = report.summary(readings, plan.per)
+    summary.elapsed, summary.exit_status = elapsed // #readings, failure
+    emit(summary)
+  end
+  return failure or 0
+end
+
+---The events of -e options, after checking their spelling; or those to count when nothing was asked for.
+---@param lists string[]
+---@param bundles string[]
+---@return (string|string[])[] events, string[] bundles
+function stat.events(lists, bundles)
+  if #lists + #bundles == 0 then
+    local hardware = prof.bundle.choose "ipc"
+    local extra = hardware and prof.bundle.choose "branches" and "branches" or nil
+    return { "task-clock", "context-switches", "cpu-migrations", "page-faults", "user_time", "system_time" }, {
+      hardware and "ipc",
+      extra,
+    }
+  end
+  local events = prof.events.split(table.concat(lists, ","))
+  for _, item in ipairs(events) do
+    for _, name in ipairs(type(item) == "table" and item or { item }) do
+      local event, message, errno = prof.events.resolve(name)
+      cli.check(event or prof.events.times[name] or errno == ERRNO.EACCES, message)
+    end
+  end
+  if #events + #bundles == 0 then
+    cli.exit(2, "-e names no event; see 'prof list'")
+  end
+  return events, bundles
+end
+
+---@param path string
+---@param text string
+---@return boolean? ok, string? message
+local function append(path, text)
+  local file <close>, why = io.open(path, "ab")
+  if file then
+    file:setvbuf "no"
+    why = select(2, file:write(text))
+  end
+  return not why or nil, why and ("cannot write %s: %s"):format(path, why)
+end
+
+---Where summaries go: a file, standard output for JSON and CSV, or else standard error.
+---The file is checked now, and replaced by the first summary.
+---@param format "table"|"json"|"csv"
+---@param path string?
+---@return fun(summary: prof.StatSummary) emit
+function stat.output(format, path)
+  local continued = false
+  path = path or format ~= "table" and "-" or nil
+  cli.check(files.writable(path or "-"))
+  return function(summary)
+    local text = report[format](summary, continued)
+    if path then
+      local ok, message = (continued and path ~= "-" and append or files.write)(path, text)
+      if not ok and path ~= "-" then
+        io.stderr:write(text) -- so that the counts are not lost
+      end
+      cli.check(ok, message)
+    else
+      cli.check(io.stderr:write(text))
+    end
+    continued = true
+  end
+end
+
+return stat
