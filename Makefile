@@ -18,12 +18,12 @@ endif
 CFLAGS ?= -O2 -gdwarf-4
 LUA_INCDIR ?= /usr/include/lua5.4
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
-PROF_CPPFLAGS = -std=c11 -D_GNU_SOURCE -Icsrc -Ibpf -isystem $(LUA_INCDIR) \
-	-DPROF_BPF_OBJECT='"$(BUILD)/bpf/sampler.bpf.o"'
+PROF_CPPFLAGS = -std=c11 -D_GNU_SOURCE -Icsrc -Ibpf -iquote . -isystem $(LUA_INCDIR) \
+	-DPROF_BPF_FOLDER='"$(BUILD)/bpf"'
 PROF_CFLAGS = $(PROF_CPPFLAGS) -fPIC -fvisibility=hidden -pthread -MMD -MP $(WARNINGS)
 LIBS = -lbpf -lelf -liberty -llzma -lz $(if $(filter x86_64,$(ARCH)),-lZydis) -lm -pthread
 BPF_CFLAGS = -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -ffreestanding -MMD -MP \
-	-D__$(ARCH)__ -Ibpf -idirafter /usr/include -idirafter /usr/include/$(shell uname -m)-linux-gnu
+	-D__$(ARCH)__ -Ibpf -iquote . -idirafter /usr/include -idirafter /usr/include/$(shell uname -m)-linux-gnu
 
 BUILD_PACKAGES = make clang libc6-dev lua5.4 liblua5.4-dev libbpf-dev libelf-dev libdw-dev libiberty-dev \
 	liblzma-dev zlib1g-dev libzydis-dev libpfm4-dev libdebuginfod-dev libcurl4-openssl-dev lua-argparse \
@@ -40,6 +40,7 @@ BUILDING = $(Q)$(if $(VERBOSE)$(announced)$(findstring s,$(firstword -$(MAKEFLAG
 
 SOURCES = $(wildcard csrc/*/*.c csrc/*/*/*.c)
 OBJECTS = $(SOURCES:%.c=$(BUILD)/%.o)
+WALKERS = $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/runtime/*/*.bpf.c))
 MECHANISM = $(filter-out $(BUILD)/csrc/bind/%,$(OBJECTS))
 MODULE = $(BUILD)/lib/prof/core.so
 DRIVERS = $(patsubst spec/drivers/%.c,$(BUILD)/drivers/%,$(wildcard spec/drivers/*.c))
@@ -58,7 +59,8 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)
 	$(BUILDING)$(CLANG) $(BPF_CFLAGS) -c $< -o $@
 
-$(BUILD)/csrc/sampler/bpf_object.o: $(BUILD)/bpf/sampler.bpf.o
+$(BUILD)/csrc/sampler/bpf/programs.o: $(BUILD)/bpf/sampler.bpf.o
+$(BUILD)/csrc/runtime/registry.o: $(WALKERS)
 
 # nodelete: a host may close its Lua state while the C library still holds our thread's destructors.
 $(MODULE): $(OBJECTS)
@@ -99,7 +101,7 @@ deps:
 	@$(call apt_install,$(BUILD_PACKAGES) $(if $(filter demo,$(MAKECMDGOALS)),$(DEMO_PACKAGES)) \
 		$(if $(filter-out deps,$(MAKECMDGOALS)),$(if $(filter test,$(MAKECMDGOALS)),$(TEST_PACKAGES)),$(TEST_PACKAGES)))
 ifneq ($(filter deps,$(MAKECMDGOALS)),)
-$(OBJECTS) $(BUILD)/bpf/sampler.bpf.o demo test: | deps
+$(OBJECTS) $(WALKERS) $(BUILD)/bpf/sampler.bpf.o demo test: | deps
 endif
 
 # After `sudo make`, the build folder is root's.
@@ -126,4 +128,4 @@ endif
 clean:
 	rm -rf $(BUILD)
 
--include $(OBJECTS:.o=.d) $(wildcard $(BUILD)/bpf/*.d $(BUILD)/drivers/*.d)
+-include $(OBJECTS:.o=.d) $(WALKERS:.o=.d) $(wildcard $(BUILD)/bpf/*.d $(BUILD)/drivers/*.d)

@@ -1,9 +1,11 @@
-/* The maps, and the working memory of one sample. User space sets the sizes that are missing here. */
+/* The maps that all programs share, and the working memory of one sample. User space sets the sizes that are
+ * missing here. */
 #pragma once
 
 #include "kernel.h"
 
 #define CACHE_ENTRIES 1024
+#define MAX_INTERPRETER_FRAMES 64
 
 struct cached_rule {
     __u64 address;
@@ -11,23 +13,43 @@ struct cached_rule {
     struct unwind_rule rule;
 };
 
+/* A native frame of a VM's interpreter, with all that it takes to walk on from there. */
+struct interpreter_frame {
+    __u64 pc, sp, fp, aux, known;
+    __u64 caller_sp; /* `sp` again if the caller was not found */
+    __u16 vm;        /* an index into the process's */
+    __u16 depth;     /* how many native frames it has called */
+    __u16 interrupted, guessed;
+};
+
+/* What the native walk leaves for the VMs' walkers, and what they make. */
+struct vm_work {
+    __u64 regs[UW_REGISTERS]; /* as they were interrupted */
+    __u32 frame_count;
+    __u8 innermost[MAX_VMS]; /* 1 + the index of each VM's first frame; 0 if it has none */
+    __u32 next;              /* the VM whose turn it is */
+    __u32 word_count;
+    struct interpreter_frame frames[MAX_INTERPRETER_FRAMES]; /* leaf first */
+    __u64 words[MAX_RUNTIME_WORDS];
+};
+
 /* All of a walk's state lives here, not in registers, so the verifier has few paths to tell apart. */
 struct scratch {
-    __u64 busy;
+    __u64 owner; /* 0 while it is free */
     __u32 word_count;
     __u32 elsewhere; /* the task is not the current one */
-    __u64 is_urgent; /* the record cannot wait for the drain thread's timer */
+    __u32 is_urgent; /* the record cannot wait for the drain thread's timer */
+    __u32 index;     /* in the map */
     struct process_info info;
     __u64 stack_top; /* 0 if unknown */
     __u64 window_address, window_size;
-    __u64 interpreter_sp; /* while stepping out of a frame of a Lua interpreter; else 0 */
     struct unwind_state state;
     struct sample_record record;
     __u64 words[MAX_RECORD_WORDS];
     __u8 window[BLOCK_BYTES];
     __u64 block_addresses[MAX_COPIED_BLOCKS];
     struct cached_rule cache[CACHE_ENTRIES];
-    struct vm_walk vm;
+    struct vm_work vms;
 };
 
 struct {
@@ -52,31 +74,16 @@ struct {
     __type(value, struct cpu_counts);
 } counts SEC(".maps");
 
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __uint(max_entries, 1 << 15);
-    __type(key, __u32);
-    __type(value, __u32);
-} targets SEC(".maps");
-
-/* What falls out of these two is uploaded again at the next miss. */
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __type(key, struct process_key);
-    __type(value, struct process_info);
-} processes SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __type(key, struct block_key);
-    __type(value, struct block_rows);
-} blocks SEC(".maps");
-
 static __always_inline void *only_value(void *map)
 {
     __u32 zero = 0;
     return bpf_map_lookup_elem(map, &zero);
+}
+
+static __always_inline void read_code(struct unwind_state *state)
+{
+    if (state->interrupted)
+        bpf_probe_read_user(&state->code, sizeof state->code, (void *)state->regs[UW_PC]);
 }
 
 /* Returns 0 when there is no room. */

@@ -1,7 +1,7 @@
 /* The programs: each source of samples, and the hook that follows new tasks. */
 #include "calls.h"
+#include "handover.h"
 #include "select.h"
-#include "send.h"
 #include "walk.h"
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
@@ -11,18 +11,6 @@ char program_license[] SEC("license") = "Dual MIT/GPL";
 #define TASK_DEAD 0x80
 #define TASK_NOLOAD 0x400
 
-/* Programs interrupt and preempt each other, so each run takes a scratch space that is free. */
-static __always_inline struct scratch *claim_scratch(void)
-{
-    for (__u32 slot = 0; slot < SCRATCH_SLOTS && slot < settings.slots; slot++) {
-        __u32 index = bpf_get_smp_processor_id() * settings.slots + slot;
-        struct scratch *work = bpf_map_lookup_elem(&scratch, &index);
-        if (work && __sync_val_compare_and_swap(&work->busy, 0, 1) == 0)
-            return work;
-    }
-    return NULL;
-}
-
 static __always_inline int is_wanted(struct task_struct *task)
 {
     const struct shared *common = only_value(&shared);
@@ -30,7 +18,8 @@ static __always_inline int is_wanted(struct task_struct *task)
 }
 
 /* Starts the record of a target, or returns NULL. */
-static __always_inline struct scratch *begin(struct task_struct *task, int source, int in_kernel)
+static __always_inline struct scratch *begin(enum hook hook, struct task_struct *task, int source,
+                                             int in_kernel)
 {
     const struct shared *common = only_value(&shared);
     struct cpu_counts *count = only_value(&counts);
@@ -41,7 +30,7 @@ static __always_inline struct scratch *begin(struct task_struct *task, int sourc
         __sync_fetch_and_add(&count->filtered, 1);
         return NULL;
     }
-    struct scratch *work = claim_scratch();
+    struct scratch *work = claim_scratch(hook);
     if (!work) {
         __sync_fetch_and_add(&count->busy, 1);
         return NULL;
@@ -112,21 +101,18 @@ static __always_inline int prepare_walk(struct scratch *work, struct task_struct
     return 1;
 }
 
-/* Adds the current task's user stack, and sends the record. */
-__noinline int finish(struct scratch *work)
+/* Adds the current task's native user frames. Returns 1 if its process has VMs. */
+__noinline int add_user_stack(struct scratch *work)
 {
-    if (!work)
-        return 0;
-    if (prepare_walk(work, bpf_get_current_task_btf()) && walk_stack(work) && settings.lua)
-        add_lua_frames(work);
-    if (work->record.status == STATUS_WALKING)
-        read_code(&work->state);
-    send_sample(work, NULL);
-    struct cpu_counts *count = only_value(&counts);
-    if (count)
-        count->spent += bpf_ktime_get_ns() - work->record.time;
-    work->busy = 0;
-    return 0;
+    return work && prepare_walk(work, bpf_get_current_task_btf()) && walk_stack(work);
+}
+
+/* May not return, so it comes last in a program. */
+static __always_inline void walk_and_send(void *context, void *walkers, struct scratch *work)
+{
+    if (add_user_stack(work))
+        hand_over(context, walkers, work);
+    finish(work);
 }
 
 static __always_inline void send_end(struct task_struct *task, int source, __u64 key, __u64 result,
@@ -139,7 +125,7 @@ static __always_inline void send_end(struct task_struct *task, int source, __u64
 }
 
 /* Returns NULL if this tick of the event is not to be a sample. */
-static __always_inline struct scratch *begin_event(__u64 worth, int in_kernel)
+static __always_inline struct scratch *begin_event(enum hook hook, __u64 worth, int in_kernel)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     const struct shared *common = only_value(&shared);
@@ -147,7 +133,7 @@ static __always_inline struct scratch *begin_event(__u64 worth, int in_kernel)
     if (!common || !count || !is_wanted(task))
         return NULL;
     __u64 weight = thin(&count->thinning, common->tick ?: worth, common->period, bpf_get_prandom_u32());
-    struct scratch *work = weight ? begin(task, SOURCE_EVENT, in_kernel) : NULL;
+    struct scratch *work = weight ? begin(hook, task, SOURCE_EVENT, in_kernel) : NULL;
     if (work)
         work->record.weight = weight;
     return work;
@@ -157,12 +143,12 @@ static __always_inline struct scratch *begin_event(__u64 worth, int in_kernel)
 SEC("perf_event")
 int on_event(struct perf_sample_context *context)
 {
-    struct scratch *work = begin_event(context->period, context->regs[UW_PC] >> 63);
+    struct scratch *work = begin_event(BY_EVENT, context->period, context->regs[UW_PC] >> 63);
     if (!work)
         return 0;
     if (work->record.in_kernel)
         add_kernel_stack(work, context);
-    finish(work);
+    walk_and_send(context, &after_event, work);
     return 0;
 }
 
@@ -170,11 +156,11 @@ int on_event(struct perf_sample_context *context)
 SEC("tracepoint")
 int on_tracepoint(void *context)
 {
-    struct scratch *work = begin_event(1, 1);
+    struct scratch *work = begin_event(BY_TRACEPOINT, 1, 1);
     if (!work)
         return 1;
     add_kernel_stack(work, context);
-    finish(work);
+    walk_and_send(context, &after_tracepoint, work);
     return 1;
 }
 
@@ -193,11 +179,11 @@ static __always_inline __u64 switches_of(struct task_struct *task)
     return TASK_LOAD(task, task_voluntary_switches) + TASK_LOAD(task, task_forced_switches);
 }
 
-static __always_inline struct scratch *begin_blocked(struct task_struct *task, __u32 state)
+static __always_inline struct scratch *begin_blocked(enum hook hook, struct task_struct *task, __u32 state)
 {
     if (state & TASK_DEAD || (!state && !settings.preempted) || !is_wanted(task))
         return NULL;
-    struct scratch *work = begin(task, SOURCE_BLOCKED, 1);
+    struct scratch *work = begin(hook, task, SOURCE_BLOCKED, 1);
     if (work) {
         work->record.kind = RECORD_START;
         work->record.weight = switches_of(task);
@@ -212,10 +198,11 @@ int on_switch(__u64 *context)
     struct task_struct *next = (void *)context[2];
     if (is_wanted(next))
         send_end(next, SOURCE_BLOCKED, switches_of(next), WAIT_RUNS, 0);
-    struct scratch *work = begin_blocked(bpf_get_current_task_btf(), (__u8)context[0] ? 0 : context[3]);
+    struct scratch *work =
+        begin_blocked(BY_SWITCH, bpf_get_current_task_btf(), (__u8)context[0] ? 0 : context[3]);
     if (work) {
         add_kernel_stack(work, context);
-        finish(work);
+        walk_and_send(context, &after_switch, work);
     }
     return 0;
 }
@@ -234,13 +221,13 @@ SEC("tp_btf/sched_wakeup_new")
 int on_first_wake(__u64 *context)
 {
     struct task_struct *task = (void *)context[0];
-    struct scratch *work = begin_blocked(task, 0);
+    struct scratch *work = begin_blocked(BY_OTHER, task, 0);
     if (!work)
         return 0;
     if (settings.kernel_stacks)
         count_kernel_frames(work, bpf_get_task_stack(task, work->words, MAX_KERNEL_FRAMES * 8, 0));
     send_record(work);
-    work->busy = 0;
+    work->owner = 0;
     return 0;
 }
 
@@ -251,7 +238,7 @@ int on_each_task(struct task_iterator_context *context)
     struct task_struct *task = context->task;
     if (!task || OPTIONAL_READ(task, task_on_cpu))
         return 0;
-    struct scratch *work = begin_blocked(task, TASK_LOAD(task, task_state));
+    struct scratch *work = begin_blocked(BY_OTHER, task, TASK_LOAD(task, task_state));
     if (!work)
         return 0;
     work->elsewhere = 1;
@@ -263,7 +250,7 @@ int on_each_task(struct task_iterator_context *context)
     if (OPTIONAL_READ(task, task_on_cpu) || switches_of(task) != work->record.weight)
         send_end(task, SOURCE_BLOCKED, work->record.weight, WAIT_CANCELLED, 0);
     work->elsewhere = 0;
-    work->busy = 0;
+    work->owner = 0;
     char progress = 0;
     bpf_seq_write(context->meta->output, &progress, 1);
     return 0;
@@ -279,7 +266,7 @@ int on_call(__u64 *regs)
     /* Even a call that is filtered out or lost is noted, so that its end is not taken for another's. */
     if (cookie & (PROBE_RETURNS | PROBE_LOOPS) && !(id = call_starts(pid_of(task), regs, cookie, time)))
         return 0;
-    struct scratch *work = begin(task, SOURCE_PROBE + PROBE_NUMBER(cookie), 0);
+    struct scratch *work = begin(BY_CALL, task, SOURCE_PROBE + PROBE_NUMBER(cookie), 0);
     if (!work)
         return 0;
     const int of_c[PROBE_ARGUMENTS] = {UW_ARGUMENTS}, of_go[PROBE_ARGUMENTS] = {UW_GO_ARGUMENTS};
@@ -297,9 +284,9 @@ int on_call(__u64 *regs)
     work->record.weight = cookie & PROBE_RETURNS ? id : 1;
     if (cookie & PROBE_NO_STACK) {
         send_record(work);
-        work->busy = 0;
+        work->owner = 0;
     } else {
-        finish(work);
+        walk_and_send(regs, &after_call, work);
     }
     return 0;
 }

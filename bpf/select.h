@@ -6,6 +6,14 @@
 #define MAX_NESTING 32 /* of PID namespaces */
 #define MAX_CGROUP_DEPTH 1024
 
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 1 << 15);
+    __type(key, __u32);
+    __type(value, __u32);
+} targets SEC(".maps");
+
 /* What a filter can ask about a task. */
 struct task_facts {
     __u64 values[FIELD_COMM]; /* for the cgroup, its kernel address */

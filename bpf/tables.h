@@ -3,7 +3,7 @@
 
 #include "fields.h"
 #include "thinning.h"
-#include "vm.h"
+#include "wire.h"
 
 #define MAX_RULES (1 << 15)
 #define MAX_ROWS (1 << 19)
@@ -21,7 +21,9 @@ enum target_flag {
 /* What the kernel knows of an address space. */
 struct process_info {
     __u32 space; /* changes whenever code is replaced */
-    struct vm_info vm;
+    __u16 vm_count;
+    __u16 vm_flags; /* those of any of them */
+    struct vm_place vms[MAX_VMS];
 };
 
 struct block_key {
@@ -66,7 +68,7 @@ struct settings {
     __u32 depth;
     __u32 ring_mask; /* one less than the number of rings */
     struct kernel_offsets offsets;
-    __u8 kernel_stacks, user_stacks, follow, preempted, lua;
+    __u8 kernel_stacks, user_stacks, follow, preempted, runtimes;
 };
 
 /* One map value, mapped into user space, which writes it without system calls. */
@@ -83,6 +85,7 @@ struct shared {
     struct task_filter filters[2];
     __u64 last_wake;
     __u64 last_lost_end; /* when the end of a wait or call last found the ring full */
+    struct vm_settings vm_settings[MAX_VM_SETTINGS];
     struct unwind_rule rules[MAX_RULES];
     struct rule_row rows[MAX_ROWS];
 };

@@ -1,7 +1,20 @@
 /* The walk of the current task's user stack, for as long as the kernel has been uploaded its rules. */
 #pragma once
 
-#include "vm_sample.h"
+#include "maps.h"
+
+/* What falls out of these two is uploaded again at the next miss. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __type(key, struct process_key);
+    __type(value, struct process_info);
+} processes SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __type(key, struct block_key);
+    __type(value, struct block_rows);
+} blocks SEC(".maps");
 
 typedef struct scratch unwind_memory;
 
@@ -69,10 +82,43 @@ __noinline int find_rule(struct scratch *work, struct cached_rule *entry, __u64 
     return 1;
 }
 
-static __always_inline void read_code(struct unwind_state *state)
+/* Gives the latest frame of an interpreter its caller, which is the frame that the walk has come to. */
+static __always_inline void leave_interpreter(struct scratch *work)
 {
-    if (state->interrupted)
-        bpf_probe_read_user(&state->code, sizeof state->code, (void *)state->regs[UW_PC]);
+    __u64 last = work->vms.frame_count - 1;
+    OPAQUE(last);
+    if (last < MAX_INTERPRETER_FRAMES && !work->vms.frames[last].caller_sp)
+        work->vms.frames[last].caller_sp = work->state.regs[UW_SP];
+}
+
+/* Notes the current frame if it is an interpreter's. */
+__noinline int watch_for_interpreter(struct scratch *work, __u64 address)
+{
+    if (!work)
+        return 0;
+    leave_interpreter(work);
+    __u64 vm = 0, count = work->vms.frame_count;
+    while (vm < MAX_VMS && address - work->info.vms[vm].interpreter >= work->info.vms[vm].interpreter_size)
+        vm++;
+    OPAQUE(vm);
+    OPAQUE(count);
+    if (vm >= MAX_VMS || count >= MAX_INTERPRETER_FRAMES)
+        return 0;
+    const struct unwind_state *state = &work->state;
+    work->vms.frames[count] = (struct interpreter_frame){state->regs[UW_PC],
+                                                         state->regs[UW_SP],
+                                                         state->regs[UW_FP],
+                                                         state->regs[UW_AUX],
+                                                         state->known,
+                                                         0,
+                                                         vm,
+                                                         work->record.user_count,
+                                                         state->interrupted,
+                                                         state->guessed};
+    work->vms.frame_count++;
+    if (!work->vms.innermost[vm])
+        work->vms.innermost[vm] = count + 1;
+    return 0;
 }
 
 /* Adds one frame. Returns 1 when the walk has ended, or must go on in user space. */
@@ -87,8 +133,8 @@ __noinline int walk_frame(struct scratch *work)
     OPAQUE(entry); /* or the compiler works its address out again for each field */
     if ((entry->address != address || entry->space != work->info.space) && !find_rule(work, entry, address))
         return 1;
-    if (settings.lua && work->info.vm.layout.version == VM_LUAJIT &&
-        defies_rule(work, entry->rule.kind == RULE_FRAME_POINTER && entry->rule.status == STATUS_JIT_CODE))
+    if (settings.runtimes && work->info.vm_flags & VM_WALKS_GENERATED_CODE &&
+        entry->rule.kind == RULE_FRAME_POINTER && entry->rule.status == STATUS_JIT_CODE)
         return 1;
     if (entry->rule.flags & IS_PLANTED && !work->state.interrupted) {
         work->record.status = STATUS_COMPLETE;
@@ -96,14 +142,12 @@ __noinline int walk_frame(struct scratch *work)
     }
     if (entry->rule.kind == RULE_ASK || !push_word(work, frame_address(&work->state, &entry->rule)))
         return 1;
-    if (settings.lua && address - work->info.vm.interpreter < work->info.vm.interpreter_size)
-        enter_interpreter(work);
+    if (settings.runtimes && work->info.vm_count)
+        watch_for_interpreter(work, address);
     if (entry->rule.kind == RULE_FRAME_POINTER)
         read_code(&work->state);
     work->record.user_count++;
     work->record.status = unwind_step(&work->state, &entry->rule, work);
-    if (settings.lua && work->interpreter_sp)
-        leave_interpreter(work);
     return work->record.status != STATUS_WALKING;
 }
 
@@ -112,7 +156,7 @@ static long walk_callback(__u32 index __attribute__((unused)), struct scratch **
     return walk_frame(*work) ? 1 : 0;
 }
 
-/* Returns 1 if the process runs Lua, whose frames are then still to be added. */
+/* Returns 1 if the process has VMs, whose frames are then still to be added. */
 __noinline int walk_stack(struct scratch *work)
 {
     const struct shared *common = only_value(&shared);
@@ -124,8 +168,11 @@ __noinline int walk_stack(struct scratch *work)
         return 0;
     work->info = *info;
     work->record.space = work->info.space;
-    if (settings.lua && work->info.vm.interpreter_size)
-        begin_lua(work);
+    if (settings.runtimes && work->info.vm_count) {
+        bpf_probe_read_kernel(work->vms.regs, sizeof work->vms.regs, work->state.regs);
+        __builtin_memset(work->vms.innermost, 0, sizeof work->vms.innermost);
+        work->vms.frame_count = work->vms.next = work->vms.word_count = 0;
+    }
     struct scratch *context = work;
     bpf_loop(settings.depth, walk_callback, &context, 0);
     if (work->record.status == STATUS_WALKING && work->record.user_count >= settings.depth)
@@ -136,7 +183,10 @@ __noinline int walk_stack(struct scratch *work)
         work->record.status = STATUS_STALE_MAPPING;
         return 0;
     }
-    return work->info.vm.interpreter_size != 0;
+    if (!settings.runtimes || !work->info.vm_count)
+        return 0;
+    leave_interpreter(work);
+    return 1;
 }
 
 /* Undoes what user probes, ours or anyone's, do to a task's registers and stack. */

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "rule.h"
+#include "vms.h"
 
 #define MAX_KERNEL_FRAMES 127
 #define MAX_COPIED_BLOCKS 64
-#define MAX_RUNTIME_WORDS 2048
+#define MAX_SECTION_WORDS 2048
+#define MAX_RUNTIME_WORDS (2 * (1 + MAX_SECTION_WORDS)) /* of all sections */
 #define PROBE_ARGUMENTS 6
 #define PROBE_WORDS (PROBE_ARGUMENTS + 1) /* then, with PROBE_OPEN, the return address */
 #define COMM_SIZE 16
@@ -31,9 +33,9 @@ struct process_key {
 };
 
 /*
- * Followed by words: a probe's arguments, kernel frames and user frames (both leaf first), and what a
- * language runtime adds. If the status is STATUS_WALKING, a struct unwind_state and stack blocks follow,
- * for user space to finish the walk from.
+ * Followed by words: a probe's arguments, kernel frames and user frames (both leaf first), and a
+ * section from each VM that was running. If the status is STATUS_WALKING, a struct unwind_state and stack
+ * blocks follow, for user space to finish the walk from.
  */
 struct sample_record {
     __u8 kind, source, status;

@@ -1,7 +1,6 @@
 #include "base/child.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,8 +64,7 @@ int child_spawn(struct child *child, char *const argv[], struct error *error)
 {
     *child = (struct child){.gate = -1, .parent = getpid()};
     snprintf(child->name, sizeof child->name, "%s", argv[0]);
-    char path[PATH_MAX];
-    if (!find_program(argv[0], path, sizeof path))
+    if (!find_program(argv[0], child->path, sizeof child->path))
         return error_set(error, ENOENT, "cannot run %s: command not found", argv[0]);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -74,7 +72,7 @@ int child_spawn(struct child *child, char *const argv[], struct error *error)
     pid_t pid = fork();
     if (pid == 0) {
         close(ends[0]);
-        run_held(ends[1], path, argv);
+        run_held(ends[1], child->path, argv);
     }
     file_close(&ends[1]);
     if (pid < 0) {

@@ -1,6 +1,7 @@
 /* A launched command, held before its exec so that events can be attached with no gap. */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <sys/resource.h>
 #include <sys/types.h>
@@ -13,7 +14,7 @@ struct child {
     bool released, exited;
     int status; /* as a shell reports it: the exit code, or 128 plus the signal */
     struct rusage usage;
-    char name[256];
+    char name[256], path[PATH_MAX];
 };
 
 /* The command is looked up on PATH and never passes through a shell. */

@@ -45,6 +45,12 @@ static int spawn(lua_State *L)
     return 1;
 }
 
+static int get_path(lua_State *L)
+{
+    lua_pushstring(L, check_child(L)->child.path);
+    return 1;
+}
+
 static int get_pid(lua_State *L)
 {
     lua_pushinteger(L, check_child(L)->child.pid);
@@ -107,7 +113,7 @@ static int close_child(lua_State *L)
 void bind_open_child(lua_State *L)
 {
     static const luaL_Reg methods[] = {
-        {"pid", get_pid},        {"fd", get_fd},        {"release", release},
+        {"pid", get_pid},        {"path", get_path},    {"fd", get_fd}, {"release", release},
         {"wait", wait_for_exit}, {"kill", send_signal}, {NULL, NULL},
     };
     bind_class(L, CHILD, methods, close_child);

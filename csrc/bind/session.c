@@ -6,6 +6,7 @@
 #include "bind/naming.h"
 #include "bind/task_filter.h"
 #include "bind/totals.h"
+#include "runtime/registry.h"
 #include "sampler/session.h"
 
 #define SESSION "prof.session"
@@ -46,7 +47,7 @@ static void read_options(lua_State *L, struct session_options *options)
         .keep = bind_get_boolean(L, 1, "keep"),
         .timeline = bind_get_boolean(L, 1, "timeline"),
         .wide = bind_get_boolean(L, 1, "wide"),
-        .lua = (int)bind_get_integer(L, 1, "lua", 0),
+        .runtime = (int)bind_get_integer(L, 1, "runtime", 0),
         .depth = (unsigned)bind_get_integer(L, 1, "depth", MAX_USER_FRAMES),
         .rings = (unsigned)bind_get_integer(L, 1, "rings", 0),
         .buffer = (size_t)bind_get_integer(L, 1, "buffer", 0),
@@ -75,7 +76,7 @@ static int open_session(lua_State *L)
     return handle->session ? 1 : bind_fail(L, &error);
 }
 
-/* add(kind, id or path) */
+/* add(kind, id or path), or add("command", pid, path) */
 static int add(lua_State *L)
 {
     static const char *const kinds[] = {"pid", "tid", "command", "self", "cgroup", "all", NULL};
@@ -85,6 +86,8 @@ static int add(lua_State *L)
         target.path = luaL_checkstring(L, 3);
     else if (target.kind != TARGET_SELF && target.kind != TARGET_ALL)
         target.id = (pid_t)luaL_checkinteger(L, 3);
+    if (target.kind == TARGET_COMMAND)
+        target.path = luaL_checkstring(L, 4);
     return push_outcome(L, session_add(check_session(L), &target, &error), &error);
 }
 
@@ -270,6 +273,12 @@ void bind_open_session(lua_State *L)
     };
     bind_class(L, SESSION, methods, close_session);
     bind_open_totals(L);
+    lua_newtable(L);
+    for (size_t i = 0; i < runtime_count; i++) {
+        if (runtime_registry[i].runtime->instance_label)
+            bind_set_boolean(L, runtime_registry[i].runtime->instance_label, true);
+    }
+    lua_setfield(L, -2, "runtime_labels");
     lua_pushcfunction(L, open_session);
     lua_setfield(L, -2, "session");
 }

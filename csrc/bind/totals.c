@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #include "bind/naming.h"
+#include "runtime/frames.h"
+#include "runtime/registry.h"
 
 #define TOTALS "prof.totals"
 #define BATCH 1024
@@ -112,8 +114,8 @@ static int get_labels(lua_State *L)
     bind_set_string(L, "mode", labels.in_kernel ? "kernel" : "user");
     bind_set_integer(L, "source", labels.source);
     bind_set_integer(L, "scope", labels.scope);
-    if (labels.lua_vm)
-        bind_set_integer(L, "lua_vm", labels.lua_vm);
+    if (labels.instance)
+        bind_set_integer(L, runtime_registry[labels.runtime].runtime->instance_label, labels.instance);
     if (labels.task_state)
         bind_set_string(L, "state", (const char[]){(char)labels.task_state, 0});
     if (labels.cgroup) {
@@ -144,13 +146,13 @@ static void push_unknown(lua_State *L, const struct store_frame *frame)
     lua_rawseti(L, -2, 1);
 }
 
-static void push_lua_frame(lua_State *L, const struct store_frame *frame)
+static void push_function(lua_State *L, const struct store_frame *frame)
 {
     const struct image *function = frame->origin;
     lua_createtable(L, 1, 0);
     lua_createtable(L, 0, 5);
     bind_set_string(L, "name", function->names);
-    bind_set_string(L, "kind", "lua");
+    bind_set_string(L, "kind", function->frame_kind);
     if (function->path[0]) {
         bind_set_string(L, "file", function->path);
         bind_set_integer(L, "start_line", (lua_Integer)frame->detail);
@@ -158,6 +160,19 @@ static void push_lua_frame(lua_State *L, const struct store_frame *frame)
     if (frame->address)
         bind_set_integer(L, "line", (lua_Integer)frame->address);
     lua_rawseti(L, -2, 1);
+}
+
+static void append_early_note(lua_State *L, const struct store_frame *frame)
+{
+    const char *reason;
+    const struct vm_file *file = frames_early_note(frame, &reason);
+    if (!file)
+        return;
+    lua_createtable(L, 0, 2);
+    lua_pushfstring(L, "[%s: %s]", file->runtime->frame_kind, reason);
+    lua_setfield(L, -2, "name");
+    bind_set_string(L, "kind", file->runtime->frame_kind);
+    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
 }
 
 static void push_frames(lua_State *L, struct symbolizer *symbolizer, const struct store_frame *frame)
@@ -169,10 +184,12 @@ static void push_frames(lua_State *L, struct symbolizer *symbolizer, const struc
         bind_push_native_frames(L, symbolizer, image->rules.object, frame->address);
     else if (image && image->kind == IMAGE_GENERATED)
         bind_push_jit_frames(L, symbolizer, image->names, frame->address, frame->detail);
-    else if (image && image->kind == IMAGE_LUA)
-        push_lua_frame(L, frame);
+    else if (image && image->kind == IMAGE_FUNCTION)
+        push_function(L, frame);
     else
         push_unknown(L, frame);
+    if (image && image->kind == IMAGE_ELF && frame->detail == FRAME_UNSEARCHED)
+        append_early_note(L, frame);
 }
 
 /* name(id, symbolizer, patient) -> the frames of one address; false for generated code if patient; nothing

@@ -4,10 +4,6 @@
 #include "object/elf/object.h"
 #include "process/memory.h"
 
-struct address_range {
-    uint64_t start, end;
-};
-
 /* The part of a range where a file that was loaded with that bias has code; empty if there is none. */
 struct address_range copy_overlap(const struct object *object, uint64_t bias, struct address_range range);
 /*

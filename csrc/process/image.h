@@ -20,13 +20,13 @@ struct image {
         IMAGE_ELF,
         IMAGE_UNREADABLE, /* a file that could not be opened, or a mapping of the kernel's own */
         IMAGE_GENERATED,  /* a process's anonymous code, and files that are not ELF */
-        IMAGE_LUA,        /* a Lua function: `names` is its name, and `path` its chunk */
+        IMAGE_FUNCTION,   /* a function of a VM: `names` is its name, and `path` its source */
     } kind;
     struct rules rules; /* `rules.object` is the file; the rest is the drain thread's */
     char *path;
-    void *names; /* whatever the layers above keep: generated code's names, or an ELF file's Lua VM */
+    void *names; /* whatever the layers above keep: generated code's names, or an ELF file's VMs */
     void (*release_names)(void *names);
-    bool is_searched; /* for a Lua VM */
+    const char *frame_kind; /* of a function */
     uint64_t last_mapped;
     uint64_t root_key;      /* the same for files with the same root */
     bool lacked_descriptor; /* it is unreadable for no other reason, and `identity` finds it again */

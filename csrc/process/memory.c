@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -56,8 +57,43 @@ static ssize_t read_through(pid_t thread, uint64_t address, void *buffer, size_t
                             &(struct iovec){table_pointer(address), size}, 1, 0);
 }
 
+static int compare_with_part(const void *address, const void *item)
+{
+    const struct saved_part *part = item;
+    uint64_t wanted = *(const uint64_t *)address;
+    return wanted < part->address ? -1 : wanted - part->address >= part->size;
+}
+
+static ssize_t read_saved(const struct reader *reader, uint64_t address, void *buffer, size_t size)
+{
+    const struct saved_part *part =
+        bsearch(&address, reader->parts, reader->part_count, sizeof *part, compare_with_part);
+    if (!part) {
+        errno = EFAULT;
+        return -1;
+    }
+    uint64_t offset = address - part->address;
+    size = size < part->size - offset ? size : part->size - offset;
+    memcpy(buffer, part->bytes + offset, size);
+    return (ssize_t)size;
+}
+
+/* Its callers read across objects' bounds on purpose, which a sanitizer would report. */
+__attribute__((no_sanitize("address", "thread"))) bool read_own(struct address_range range, uint64_t address,
+                                                                void *buffer, size_t size)
+{
+    if (address < range.start || address > range.end || size > range.end - address)
+        return false;
+    const volatile uint8_t *from = table_pointer(address);
+    for (size_t i = 0; i < size; i++)
+        ((uint8_t *)buffer)[i] = from[i];
+    return true;
+}
+
 ssize_t reader_read(struct reader *reader, uint64_t address, void *buffer, size_t size)
 {
+    if (reader->parts)
+        return read_saved(reader, address, buffer, size);
     ssize_t got = read_through(reader->thread > 0 ? reader->thread : reader->pid, address, buffer, size);
     if (got >= 0 || errno != ESRCH || reader->thread < 0)
         return got;

@@ -44,8 +44,8 @@ static void process_free(struct processes *processes, struct process *process)
         free(table_pointer(slot->value));
     table_clear(&process->threads);
     image_unref(process->generated);
-    if (process->runtime)
-        process->release_runtime(process->runtime);
+    if (process->vms)
+        process->release_vms(process->vms);
     free(process->mappings.items);
     free(process);
 }

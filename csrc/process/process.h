@@ -39,8 +39,10 @@ struct process {
     bool is_unread;      /* there was no descriptor to read its mappings with */
     bool has_loose_ends; /* something is to be tried again at the next sweep */
     bool awaits_exec;    /* a launched command that is still a copy of the profiler */
-    void *runtime;       /* what is known of its Lua VM; NULL if it has none */
-    void (*release_runtime)(void *runtime);
+    /* What csrc/runtime keeps: its VMs, if it has any, as of when so many files were known to hold one. */
+    void *vms;
+    void (*release_vms)(void *vms);
+    uint32_t vm_files_seen;
     /* What the BPF back end has told the kernel. The space is 0 if nothing. */
     uint32_t space;
     struct process_key key;

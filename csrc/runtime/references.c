@@ -38,7 +38,7 @@ static struct piece pieces_of(const struct elf_section *section)
     return (struct piece){section->file->object, section->address, section->address + section->size, NULL, 0};
 }
 
-uint64_t find_text(const struct elf_section *section, char first, const char *rest)
+static uint64_t scan_for_text(const struct elf_section *section, char first, const char *rest)
 {
     for (struct piece piece = pieces_of(section); next_piece(&piece);) {
         const uint8_t *end = piece.bytes + piece.size;
@@ -52,6 +52,14 @@ uint64_t find_text(const struct elf_section *section, char first, const char *re
         }
     }
     return 0;
+}
+
+uint64_t find_text(struct file_search *search, char first, const char *rest)
+{
+    /* Related runtimes start from the same sign, and most files have none. */
+    if (rest != search->latest.rest || first != search->latest.first)
+        search->latest = (struct sought_text){rest, first, scan_for_text(search->texts, first, rest)};
+    return search->latest.address;
 }
 
 struct code_range function_at(struct object *object, uint64_t address)

@@ -15,8 +15,22 @@ static inline bool range_has(struct code_range range, uint64_t address)
     return address - range.start < range.size;
 }
 
-/* The address of the first copy of a text in a section; 0 if there is none. `first` is its first letter. */
-uint64_t find_text(const struct elf_section *section, char first, const char *rest);
+/* One file, while the runtimes look at it in turn. */
+struct file_search {
+    struct sections *file;
+    struct elf_section *texts, *code; /* .rodata and .text */
+    struct sought_text {
+        const char *rest;
+        char first;
+        uint64_t address;
+    } latest;
+};
+
+/*
+ * The address of the first copy of a text; 0 if there is none. Its first letter is apart, so that prof's own
+ * module does not pass for a VM.
+ */
+uint64_t find_text(struct file_search *search, char first, const char *rest);
 /* The function around an address, by its unwind entry. Empty if it has none. */
 struct code_range function_at(struct object *object, uint64_t address);
 /* The first function that loads an address, or that calls or jumps to it from outside. */

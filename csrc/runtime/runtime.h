@@ -1,51 +1,82 @@
-/* What a session knows of the Lua VMs in its targets. For the drain thread. */
+/*
+ * What a language runtime supplies. A runtime is a kind of virtual machine, and a VM is one copy of its code
+ * in one process. docs/extending.md walks through this file.
+ */
 #pragma once
 
+#include "object/stack_copy.h"
 #include "process/process.h"
-#include "runtime/detect.h"
-#include "runtime/modules.h"
-#include "runtime/prototype.h"
+#include "runtime/references.h"
+#include "store/store.h"
 
-enum lua_frames { FRAMES_NATIVE, FRAMES_MIXED, FRAMES_FULL, FRAMES_LUA_ONLY };
+struct weaving;
 
-/* Zeroed, with a mode, it is ready. */
-struct runtime {
-    enum lua_frames mode;
-    struct table functions; /* images of kind IMAGE_LUA, by their content */
-    size_t sweep_at;
-    struct vm_memory memory;
+/* What a file has been found to hold. A runtime's own findings follow it, in a larger struct. */
+struct vm_file {
+    const struct runtime *runtime;
+    struct code_range interpreter; /* in file addresses; empty if it was not found */
+    const char *problem;           /* why its frames cannot be walked; NULL if they can */
 };
 
-/* What hangs off a process that runs Lua. */
-struct vm_process {
-    struct image *image; /* that holds the VM */
+struct vm {
+    const struct vm_file *file;
+    struct process *process;
+    struct image *image; /* that holds the file */
     uint64_t bias;
-    struct vm_info info;
-    struct table prototypes; /* by address and shape */
-    size_t prototype_bytes;
-    struct table call_names;            /* by call site; they point into the prototypes */
-    struct table c_functions;           /* their sizes, by address */
-    VECTOR(struct modules *) instances; /* one for each global state */
+    struct vm_place place;       /* `attach` may set its flags */
+    struct vm_settings settings; /* for `attach` to fill */
+    void *state;                 /* the runtime's own */
 };
 
-/* Takes NULL too. */
-void vm_process_free(void *state);
+/* A thread at one instant. */
+struct thread_view {
+    struct reader *reader;
+    const __u64 *regs;                    /* as they were interrupted */
+    struct stack_copy *stack;             /* NULL to read it through the reader */
+    const __u64 *frames, *stack_pointers; /* the native ones, leaf first */
+    size_t count;                         /* 0 if they are not known */
+};
 
-/* The VM that an image has been found to hold, or NULL. */
-const struct vm_code *vm_code_of(const struct image *image);
-/* Looks for a VM in the files that a stack passes through. True if the process has a new one. */
-bool runtime_notice(struct process *process, const __u64 *frames, size_t count);
-/* What the kernel is to know of a process. */
-struct vm_info runtime_info(const struct process *process);
+/* What a VM's walker has added to a sample. */
+struct vm_section {
+    const __u64 *words;
+    size_t count;
+};
 
-/* NULL if it cannot be read. `is_new` is set if it had to be. */
-const struct prototype *runtime_prototype(struct runtime *runtime, struct vm_process *vm,
-                                          const struct vm_entry *entry, bool *is_new);
-struct code_range runtime_c_function(struct process *process, uint64_t address, bool *is_new);
-/* Forgets prototypes and functions if there are too many. What was borrowed before is then gone. */
-void runtime_trim(struct runtime *runtime, struct vm_process *vm);
-/* The number of a global state in its process, from 1; 0 if there are too many. */
-uint32_t runtime_instance(struct vm_process *vm, uint64_t global);
-/* The image that stands for a function in a totals, borrowed. A note or a C function has no file. */
-struct image *runtime_function(struct runtime *runtime, const char *name, const char *file);
-void runtime_free(struct runtime *runtime);
+/* Where the native walk is to start again: it keeps its first frames, and the state describes the next. */
+struct restart {
+    size_t kept;
+    struct unwind_state *state;
+};
+
+/*
+ * A `workspace` is `workspace_size` bytes that start as zeros and are kept between calls, for one thread at a
+ * time. A section that is returned lies in it. Nothing that is read from a target may be trusted.
+ */
+struct runtime {
+    const char *frame_kind;
+    const char *instance_label; /* numbers the independent heaps of a process; may be NULL */
+    size_t workspace_size;
+
+    /* NULL unless the file holds this runtime. It runs on a thread of its own, once for each file. */
+    struct vm_file *(*detect)(struct file_search *search);
+    void (*free_file)(struct vm_file *file);
+
+    /* A process has mapped such a file. False when memory runs out. */
+    bool (*attach)(struct vm *vm);
+    void (*detach)(struct vm *vm);
+
+    /* Does what the BPF program does, for a thread that stands still. Safe in a signal handler. */
+    struct vm_section (*walk)(void *workspace, const struct vm_place *place,
+                              const struct vm_settings *settings, const struct thread_view *thread);
+    /* For a thread that has run on since, unless it `is_blocked`: only what the view bears out. May be NULL.
+     */
+    struct vm_section (*walk_late)(void *workspace, struct vm *vm, const struct thread_view *thread,
+                                   bool is_blocked);
+    /* True if the view's frames went astray in this VM's code, and the section knows better. May be NULL. */
+    bool (*mend)(const struct vm *vm, struct vm_section section, const struct thread_view *thread,
+                 struct restart *restart);
+
+    /* Names a section's frames, and gives each its place in the native stack: see weave.h. */
+    void (*name)(void *workspace, struct vm *vm, struct vm_section section, struct weaving *weaving);
+};

@@ -5,7 +5,7 @@
 #include "sampler/changes.h"
 
 /* The data of an epoll entry that is not a ring's. */
-enum { WAKE_FOR_EXIT = 1, WAKE_TO_QUIT };
+enum { WAKE_FOR_EXIT = 1, WAKE_BY_THREAD };
 
 /* The session's parts that a back end works with. */
 struct session_parts {
@@ -50,3 +50,5 @@ int perf_backend_open(struct backend **backend, struct session_parts *parts, str
 /* These take the BPF back end only. */
 int bpf_backend_add_probe(struct backend *backend, const struct probe *probe, struct error *error);
 struct shared *bpf_backend_shared(struct backend *backend);
+/* Takes the stacks of the blocked threads once more. */
+void bpf_backend_survey(struct backend *backend);

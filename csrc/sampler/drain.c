@@ -24,6 +24,7 @@ struct image *generated_image(struct process *process)
 static void on_space_end(void *context, struct process *process)
 {
     struct drain *drain = context;
+    vms_doubt(process);
     if (drain->forget && process->space)
         drain->forget(drain->context, process);
 }
@@ -36,12 +37,24 @@ static void note_file(struct drain *drain, struct object *object)
         object_ref(object);
 }
 
+/* Most of a whole machine's files are never sampled, so there each waits for its first sample. */
+static void look_for_vm(struct drain *drain, struct process *process, struct image *image)
+{
+    if ((findings_of(image) || !drain->options->wide) && vms_know(&drain->vms, image) && findings_of(image) &&
+        findings_of(image)->has_vm) {
+        vms_doubt(process);
+        vms_update(&drain->vms, process);
+    }
+}
+
 static void on_mapped(void *context, struct process *process, const struct mapped *mapped,
                       struct image *image)
 {
     struct drain *drain = context;
     if (drain->options->probes && !drain->options->wide && image && image->rules.object)
         note_file(drain, image->rules.object);
+    if (drain->options->runtime && image)
+        look_for_vm(drain, process, image);
     const char *name = basename(mapped->path);
     bool is_dump = strncmp(name, "jit-", 4) == 0 && strstr(name, ".dump");
     /* Now, while the process is there to be asked where it keeps its names. */
@@ -54,7 +67,6 @@ bool drain_init(struct drain *drain, const struct session_options *options)
 {
     drain->options = options;
     drain->kernel_log = kernel_log_ref(options->kernel_log);
-    drain->runtime.mode = (enum lua_frames)options->lua;
     drain->processes.observer = (struct process_observer){drain, on_space_end, on_mapped};
     drain->totals = totals_new();
     return drain->totals && walker_init(&drain->walker, options->depth, options->frame_pointers);
@@ -63,8 +75,10 @@ bool drain_init(struct drain *drain, const struct session_options *options)
 void drain_free(struct drain *drain)
 {
     drain->forget = NULL;
+    detector_stop(&drain->vms.detector);
     processes_free(&drain->processes);
-    runtime_free(&drain->runtime);
+    vms_free(&drain->vms);
+    functions_free(&drain->functions);
     walker_free(&drain->walker);
     totals_unref(drain->totals);
     kernel_log_unref(drain->kernel_log);

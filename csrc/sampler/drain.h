@@ -1,14 +1,12 @@
 /* What the drain thread works with, and how it delivers a sample. Its user holds the session's lock. */
 #pragma once
 
-#include "runtime/chain.h"
+#include "runtime/frames.h"
 #include "sampler/options.h"
 #include "sampler/scopes.h"
 #include "sampler/totals.h"
 #include "sampler/walk.h"
 #include "symbolize/kernel_log.h"
-
-#define DRAIN_NAME "prof-drain"
 
 struct cpu_stream {
     uint32_t sequence, gap;
@@ -20,8 +18,10 @@ struct drain {
     struct processes processes;
     struct walker walker;
     struct kernel_log *kernel_log;
-    struct runtime runtime;
-    struct chain chain; /* of the sample being resolved */
+    struct vms vms;
+    struct functions functions;
+    struct weaving weaving; /* of the sample being resolved */
+    __u64 late_sections[MAX_RUNTIME_WORDS];
     struct totals *totals;
     struct session_counts counts;
     VECTOR(struct cpu_stream) streams; /* by CPU */
@@ -34,8 +34,6 @@ struct drain {
     uint64_t skipped; /* samples that were never the target's: of a command before its exec */
     /* Lets a back end take back what it told the kernel of a process. May be NULL. */
     void (*forget)(void *context, struct process *process);
-    /* Tells a back end that a process has been found to run Lua. May be NULL. */
-    void (*found_lua)(void *context, struct process *process);
     void *context;
     /* Most samples repeat an earlier one, and go straight to its row and status by a hash of the whole. */
     struct table seen;

@@ -1,7 +1,7 @@
 #include "sampler/intake.h"
 
 #include "base/hash.h"
-#include "sampler/lua_frames.h"
+#include "base/thread.h"
 #include "sampler/pending.h"
 #include "sampler/resolve.h"
 
@@ -21,8 +21,14 @@ static uint64_t hash_words(uint64_t hash, const __u64 *words, size_t count)
 static uint32_t find_row(struct drain *drain, struct process *process, struct raw_sample *sample)
 {
     struct sample_record *head = &sample->head;
-    struct labels labels = {head->cgroup, head->process.pid, head->tid,       head->uid, 0,  head->source,
-                            head->status, head->task_state,  head->in_kernel, 0,         {0}};
+    struct labels labels = {.cgroup = head->cgroup,
+                            .pid = head->process.pid,
+                            .tid = head->tid,
+                            .uid = head->uid,
+                            .source = head->source,
+                            .status = head->status,
+                            .task_state = head->task_state,
+                            .in_kernel = head->in_kernel};
     memcpy(labels.comm, head->comm, COMM_SIZE - 1);
     labels.scope = scopes_at(&drain->scopes, head->tid, head->time);
 
@@ -37,10 +43,14 @@ static uint32_t find_row(struct drain *drain, struct process *process, struct ra
         head->status = (__u8)seen;
         return (uint32_t)(seen >> 8) - 1;
     }
+    if (drain->options->runtime)
+        vms_notice(&drain->vms, process, sample->user, head->user_count);
     pthread_mutex_lock(&drain->totals->lock);
     struct resolved resolved = resolve_stack(drain, process, sample);
     head->status = labels.status = resolved.status;
-    labels.lua_vm = resolved.lua_vm;
+    labels.runtime = resolved.runtime;
+    labels.instance = resolved.instance;
+    sample->is_early = resolved.is_early;
     uint32_t row = totals_row(drain->totals, &labels, resolved.stack);
     pthread_mutex_unlock(&drain->totals->lock);
     /* Each change of a process's mappings gives its rows new hashes, and the old ones must not pile up. */
@@ -49,6 +59,39 @@ static uint32_t find_row(struct drain *drain, struct process *process, struct ra
     if (row != STORE_FAILED && !resolved.can_change)
         table_put(&drain->seen, hash, (uint64_t)(row + 1) << 8 | resolved.status);
     return row;
+}
+
+static void finish_walk(struct drain *drain, struct process *process, struct raw_sample *sample)
+{
+    struct sample_record *head = &sample->head;
+    struct unwind_state first = sample->state;
+    size_t walked = head->user_count;
+    walker_finish(&drain->walker, process, sample);
+    if (!drain->options->runtime)
+        return;
+    vms_notice(&drain->vms, process, sample->user, head->user_count);
+    if (!vms_of(process)->count)
+        return;
+    struct thread_view thread = {&process->reader,
+                                 first.regs,
+                                 &sample->stack,
+                                 sample->user + walked,
+                                 drain->walker.stack_pointers + walked,
+                                 head->user_count - walked};
+    /* By now another function may have the sampled one's address, so ticks wait for BPF, which is exact. */
+    bool is_soon_exact = drain->options->use_bpf && head->source == SOURCE_EVENT;
+    if (!head->runtime_count && !walked && !is_soon_exact) {
+        sample->runtime = drain->late_sections;
+        head->runtime_count = (__u16)frames_read_late(&drain->vms, process, &thread,
+                                                      head->source == SOURCE_BLOCKED, drain->late_sections);
+        sample->is_read_late = head->runtime_count;
+    }
+    struct restart restart = {0, &sample->state};
+    if (frames_mend(process, (struct sections_seen){sample->runtime, head->runtime_count, false}, &thread,
+                    &restart)) {
+        head->user_count = (__u16)(walked + restart.kept);
+        walker_finish(&drain->walker, process, sample);
+    }
 }
 
 void intake_sample(struct drain *drain, struct process *process, struct raw_sample *sample)
@@ -65,14 +108,14 @@ void intake_sample(struct drain *drain, struct process *process, struct raw_samp
     }
     /* Another session's drain thread is no more the script's own work than ours is. */
     if (process->awaits_exec ||
-        (process->pid == drain->own_pid && !memcmp(head->comm, DRAIN_NAME, sizeof DRAIN_NAME))) {
+        (process->pid == drain->own_pid && !memcmp(head->comm, OWN_THREAD_NAME, sizeof OWN_THREAD_NAME))) {
         drain->skipped++;
         return;
     }
-    sample->is_read_late = false;
+    sample->is_read_late = sample->is_early = false;
     if (head->status == STATUS_WALKING) {
         drain->counts.copied++;
-        lua_frames_finish_walk(drain, process, sample);
+        finish_walk(drain, process, sample);
     }
     struct moment moment = {head->time, head->weight, find_row(drain, process, sample), head->cpu};
     struct call call = {0};

@@ -20,7 +20,7 @@ struct session_options {
     bool keep;     /* add samples up as they come; not if a script must see each one first */
     bool timeline; /* and keep the time of each */
     bool wide;     /* the target is a cgroup or the machine, which calls for larger tables */
-    int lua;       /* an enum lua_frames */
+    int runtime;   /* an enum runtime_mode */
     unsigned depth;
     unsigned rings; /* of the BPF back end, a power of two; 0 to choose */
     size_t buffer;  /* bytes, a power of two; 0 to choose */
@@ -32,7 +32,7 @@ struct session_options {
 struct target {
     enum { TARGET_PID, TARGET_TID, TARGET_COMMAND, TARGET_SELF, TARGET_CGROUP, TARGET_ALL } kind;
     pid_t id;
-    const char *path; /* of a cgroup */
+    const char *path; /* of a cgroup, or of a command's program */
 };
 
 struct site {

@@ -14,6 +14,7 @@ struct pending {
     uint32_t row; /* STORE_FAILED once it has been given up */
     uint16_t cpu;
     uint8_t source, status;
+    bool is_early; /* as its sample was */
     struct call call;
 };
 
@@ -74,7 +75,12 @@ void pending_start(struct drain *drain, const struct raw_sample *sample, uint32_
     uint64_t slot = slot_of(head->tid, head->source, head->weight);
     struct pending *pending = table_pointer(table_get(&drain->pending, slot));
     if (pending && head->source == SOURCE_BLOCKED && pending->key == head->weight) {
-        drain->skipped++; /* both the scheduler's hook and the first survey saw this wait */
+        drain->skipped++; /* a survey has seen this wait again */
+        if (pending->is_early && pending->row != STORE_FAILED) {
+            pending->row = row;
+            pending->status = head->status;
+            pending->is_early = sample->is_early;
+        }
         return;
     }
     if (pending && head->source != SOURCE_BLOCKED && pending->start != head->time)
@@ -96,6 +102,7 @@ void pending_start(struct drain *drain, const struct raw_sample *sample, uint32_
                                 .cpu = head->cpu,
                                 .source = head->source,
                                 .status = head->status,
+                                .is_early = sample->is_early,
                                 .call = *call};
 }
 
@@ -164,6 +171,20 @@ bool pending_next_overdue(struct drain *drain, size_t *cursor, uint64_t before, 
             pending->caller = 0;
             return true;
         }
+    }
+    return false;
+}
+
+bool pending_has_early_wait(struct drain *drain)
+{
+    size_t cursor = 0;
+    for (struct table_slot *slot; drain->vms.files_found && (slot = table_next(&drain->pending, &cursor));) {
+        const struct pending *pending = table_pointer(slot->value);
+        const struct process *process = pending->is_early && pending->source == SOURCE_BLOCKED
+                                            ? processes_find(&drain->processes, (pid_t)pending->pid)
+                                            : NULL;
+        if (process && vms_of(process)->count)
+            return true;
     }
     return false;
 }

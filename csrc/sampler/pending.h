@@ -14,6 +14,8 @@ void pending_start(struct drain *drain, const struct raw_sample *sample, uint32_
 void pending_end(struct drain *drain, const struct end_record *end);
 /* Gives, once each, the calls that began `before` and may have ended where no probe is. From *cursor = 0. */
 bool pending_next_overdue(struct drain *drain, size_t *cursor, uint64_t before, struct overdue_call *call);
+/* Whether a thread has been waiting since before its VM was found, and so is worth another look. */
+bool pending_has_early_wait(struct drain *drain);
 /*
  * Delivers what the waits that are still going on have lasted by `now`. Those that began by `doubtful` may
  * have ended unseen, and are counted as lost.

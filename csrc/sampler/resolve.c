@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "object/unwind/roots.h"
-#include "runtime/weave.h"
 #include "symbolize/jit.h"
 
 /* Whether it has a name may be known only later, so it keeps both its address and where its region starts. */
@@ -57,39 +56,51 @@ static size_t locate(struct process *process, const struct raw_sample *sample, s
     return head->user_count;
 }
 
-static void push_with_lua(struct drain *drain, struct process *process, const struct raw_sample *sample,
-                          struct native_stack native, struct resolved *result)
+/* Marks the frames of files that may yet turn out to hold a VM. */
+static void mark_unsearched(struct store_frame *frames, size_t count, struct resolved *result)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct findings *findings = findings_of(frames[i].origin);
+        if (findings && !findings->is_known) {
+            frames[i].detail = FRAME_UNSEARCHED;
+            result->can_change = result->is_early = true;
+        }
+    }
+}
+
+/* Returns whether a VM had frames. */
+static bool push_woven(struct drain *drain, struct process *process, const struct raw_sample *sample,
+                       struct native_stack native, struct resolved *result)
 {
     struct store_frame frames[MAX_WOVEN_FRAMES];
-    size_t entries = sample->head.runtime_count * 8UL / sizeof(struct vm_entry);
-    const char *absence = !entries               ? "not yet attached"
-                          : sample->is_read_late ? "had moved on"
-                                                 : "no state with a known layout";
-    if (sample->is_read_late && drain->runtime.memory.error == EPERM)
-        absence = "no permission to read frames";
-    chain_build(&drain->chain, &drain->runtime, process, (const struct vm_entry *)sample->runtime, entries);
-    size_t count = weave(&drain->runtime, process, &drain->chain, native, absence, frames);
-    for (size_t i = 0; i < count; i++)
+    struct sections_seen sections = {sample->runtime, sample->head.runtime_count, sample->is_read_late};
+    weave_begin(&drain->weaving, &drain->functions, native);
+    struct woven woven = frames_weave(&drain->vms, process, sections, &drain->weaving,
+                                      (enum runtime_mode)drain->options->runtime, frames);
+    for (size_t i = 0; i < woven.count; i++)
         result->stack = totals_push(drain->totals, result->stack, frames[i]);
-    result->lua_vm = drain->chain.instance;
-    result->can_change |= drain->chain.can_change;
+    result->runtime = (uint16_t)woven.runtime;
+    result->instance = (uint16_t)woven.instance;
+    result->can_change |= woven.can_change;
+    result->is_early |= woven.is_early;
+    return drain->weaving.has_frames;
 }
 
 struct resolved resolve_stack(struct drain *drain, struct process *process, const struct raw_sample *sample)
 {
-    struct resolved result = {STORE_EMPTY_STACK, sample->head.status, false, 0};
+    struct resolved result = {.stack = STORE_EMPTY_STACK, .status = sample->head.status};
     struct totals *totals = drain->totals;
     struct store_frame frames[MAX_USER_FRAMES];
     struct native_stack native = {sample->user, frames, locate(process, sample, frames, &result)};
     if (result.status == STATUS_ZERO_RETURN)
         result.status = judge_zero_return(&native);
-    if (sample->head.runtime_count || weave_is_needed(native)) {
-        push_with_lua(drain, process, sample, native, &result);
-        if (drain->runtime.mode == FRAMES_LUA_ONLY && result.lua_vm)
-            return result;
-    } else {
+    mark_unsearched(frames, native.count, &result);
+    if (!drain->vms.files_found) {
         for (size_t i = native.count; i-- > 0;)
             result.stack = totals_push(totals, result.stack, frames[i]);
+    } else if (push_woven(drain, process, sample, native, &result) &&
+               drain->options->runtime == RUNTIME_ONLY) {
+        return result;
     }
     /* All but the kernel's first frame are return addresses, which can lie past the end of their function. */
     for (size_t i = sample->head.kernel_count; i-- > 0;) {

@@ -7,7 +7,8 @@ struct resolved {
     uint32_t stack;
     enum walk_status status;
     bool can_change; /* the same addresses may be other frames later, as generated code's are */
-    uint32_t lua_vm;
+    bool is_early;   /* a VM's frames may be missing only because it had yet to be found */
+    uint16_t runtime, instance;
 };
 
 /* Interns a finished sample's stack, cut where it cannot be trusted. The totals' lock is held. */

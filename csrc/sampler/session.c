@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -10,11 +9,12 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "process/tasks.h"
 #include "sampler/pending.h"
 #include "sampler/targets.h"
 
-#define DRAIN_STACK_SIZE (1 << 20)
+#define LONGEST_DETECTION_NS (100 * NS_PER_MS)
 #define MAINTENANCE_NS (500 * NS_PER_MS)
 #define SHORTEST_REST_NS (500 * 1000ULL)
 
@@ -22,15 +22,15 @@ struct session {
     struct session_parts parts;
     struct backend *backend;
     struct targets targets;
-    pthread_mutex_t lock; /* over all of the above, and the two below */
-    bool enabled;
+    pthread_mutex_t lock; /* over all of the above, and the three below */
+    bool enabled, has_new_vms;
     uint64_t next_maintenance;
 
     pthread_t thread;
     bool has_thread;
     sem_t started;
-    int quit, ready; /* eventfds: to the drain thread, and from it */
-    atomic_bool ended, announced, has_files;
+    int wake, ready; /* eventfds: to the drain thread, and from it */
+    atomic_bool must_quit, ended, announced, has_files;
 };
 
 static void announce(struct session *session)
@@ -44,6 +44,7 @@ static uint64_t catch_up(struct session *session)
     struct session_parts *parts = &session->parts;
     struct drain *drain = &parts->drain;
     uint64_t now = clock_ns(CLOCK_MONOTONIC), before = drain->counts.samples;
+    session->has_new_vms |= vms_catch_up(&drain->vms, &drain->processes);
     uint64_t reached = session->backend->read(session->backend, now);
     changes_apply(&parts->changes, reached);
     changes_recover(&parts->changes);
@@ -66,7 +67,15 @@ static void maintain(struct session *session, uint64_t now)
         }
     }
     session->backend->maintain(session->backend);
+    detector_retry(&parts->drain.vms.detector);
     processes_sweep(&parts->drain.processes, now);
+}
+
+static void look_again_at_waits(struct session *session)
+{
+    session->has_new_vms = false;
+    if (session->parts.options.blocked && session->enabled && pending_has_early_wait(&session->parts.drain))
+        bpf_backend_survey(session->backend);
 }
 
 static void work(struct session *session)
@@ -80,6 +89,8 @@ static void work(struct session *session)
             session->ended = true;
             eventfd_write(session->ready, 1);
         }
+        if (now >= session->next_maintenance || session->has_new_vms)
+            look_again_at_waits(session);
         if (now >= session->next_maintenance)
             maintain(session, now);
     }
@@ -90,7 +101,7 @@ static void *drain_thread(void *argument)
 {
     struct session *session = argument;
     struct session_parts *parts = &session->parts;
-    pthread_setname_np(pthread_self(), DRAIN_NAME);
+    pthread_setname_np(pthread_self(), OWN_THREAD_NAME);
     parts->drain_tid = gettid();
     sem_post(&session->started);
     for (uint64_t rested = 0;;) {
@@ -98,10 +109,12 @@ static void *drain_thread(void *argument)
         bool someone_exited = false;
         int count = epoll_wait(parts->epoll, events, ARRAY_LENGTH(events), parts->options.interval_ms);
         for (int i = 0; i < count; i++) {
-            if (events[i].data.u32 == WAKE_TO_QUIT)
-                return NULL;
+            if (events[i].data.u32 == WAKE_BY_THREAD)
+                eventfd_read(session->wake, &(eventfd_t){0});
             someone_exited |= events[i].data.u32 == WAKE_FOR_EXIT;
         }
+        if (session->must_quit)
+            return NULL;
         /* Each mapping wakes us, and they come in bursts: take a burst in one go. */
         uint64_t now = clock_ns(CLOCK_MONOTONIC);
         if (now < rested && !someone_exited)
@@ -111,19 +124,9 @@ static void *drain_thread(void *argument)
     }
 }
 
-/* The host's signals are none of this thread's business. */
-static int start_thread(struct session *session, struct error *error)
+static int start_drain(struct session *session, struct error *error)
 {
-    pthread_attr_t attributes;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, DRAIN_STACK_SIZE);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int result = pthread_create(&session->thread, &attributes, drain_thread, session);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
-    if ((errno = result))
+    if ((errno = thread_start(&session->thread, drain_thread, session)))
         return error_errno(error, "cannot start the drain thread");
     session->has_thread = true;
     while (sem_wait(&session->started) < 0) {
@@ -150,15 +153,18 @@ static int set_up(struct session *session, struct error *error)
         return error_errno(error, "cannot read /sys/devices/system/cpu/present");
     if (!drain_init(&parts->drain, &parts->options))
         return error_no_memory(error);
-    struct epoll_event wanted = {.events = EPOLLIN, .data.u32 = WAKE_TO_QUIT};
-    if ((parts->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 || (session->quit = eventfd(0, EFD_CLOEXEC)) < 0 ||
+    struct epoll_event wanted = {.events = EPOLLIN, .data.u32 = WAKE_BY_THREAD};
+    if ((parts->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 || (session->wake = eventfd(0, EFD_CLOEXEC)) < 0 ||
         (session->ready = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
-        epoll_ctl(parts->epoll, EPOLL_CTL_ADD, session->quit, &wanted) < 0)
+        epoll_ctl(parts->epoll, EPOLL_CTL_ADD, session->wake, &wanted) < 0)
         return error_errno(error, "cannot set up a session");
-    if (start_thread(session, error) < 0)
+    if (start_drain(session, error) < 0)
         return -1;
     struct backend *backend = NULL;
     int result = (parts->options.use_bpf ? bpf_backend_open : perf_backend_open)(&backend, parts, error);
+    parts->drain.vms.detector.wake = session->wake;
+    if (result == 0 && parts->options.runtime && (errno = detector_start(&parts->drain.vms.detector)))
+        result = error_errno(error, "cannot start a thread");
     if (result < 0 && backend)
         backend->close(backend);
     pthread_mutex_lock(&session->lock);
@@ -175,7 +181,7 @@ struct session *session_open(const struct session_options *options, struct error
         return NULL;
     }
     session->parts.options = *options;
-    session->parts.epoll = session->quit = session->ready = -1;
+    session->parts.epoll = session->wake = session->ready = -1;
     pthread_mutex_init(&session->lock, NULL);
     sem_init(&session->started, 0, 0);
     if (set_up(session, error) == 0)
@@ -190,9 +196,11 @@ void session_close(struct session *session)
         return;
     struct session_parts *parts = &session->parts;
     if (session->has_thread) {
-        eventfd_write(session->quit, 1);
+        session->must_quit = true;
+        eventfd_write(session->wake, 1);
         pthread_join(session->thread, NULL);
     }
+    detector_stop(&parts->drain.vms.detector);
     if (session->backend)
         session->backend->close(session->backend);
     changes_close(&parts->changes);
@@ -201,7 +209,7 @@ void session_close(struct session *session)
     pending_drop(&parts->drain);
     drain_free(&parts->drain);
     file_close(&parts->epoll);
-    file_close(&session->quit);
+    file_close(&session->wake);
     file_close(&session->ready);
     free(parts->cpus.items);
     sem_destroy(&session->started);
@@ -253,7 +261,11 @@ static void flush_waits(struct session *session, uint64_t now)
 
 int session_enable(struct session *session, bool enabled, struct error *error)
 {
+    struct drain *drain = &session->parts.drain;
+    if (enabled) /* so that the first samples of a running process have its VMs' frames */
+        detector_wait(&drain->vms.detector, LONGEST_DETECTION_NS);
     pthread_mutex_lock(&session->lock);
+    vms_catch_up(&drain->vms, &drain->processes);
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     int result = session->backend->enable(session->backend, enabled, error);
     session->enabled = enabled;
@@ -328,6 +340,7 @@ static void count(struct session *session, struct session_counts *counts)
     counts->taken -= drain->skipped;
     counts->unopened = drain->processes.images.out_of_descriptors;
     counts->drain_ns = pthread_getcpuclockid(session->thread, &clock) == 0 ? clock_ns(clock) : 0;
+    counts->drain_ns += drain->vms.detector.cpu_ns;
 }
 
 bool session_cut(struct session *session, struct session_counts *counts)

@@ -118,6 +118,8 @@ static int add_task(const struct adding *adding, const struct target *target)
     if (attach_threads(adding, pid, is_thread ? id : 0) < 0)
         return -1;
     process->awaits_exec = target->kind == TARGET_COMMAND;
+    if (process->awaits_exec && drain->options->runtime)
+        vms_expect(&drain->vms, target->path);
     if (!process->awaits_exec && (errno = process_snapshot(&drain->processes, process)))
         return error_errno(adding->error, "cannot read the mappings of process %d%s", pid,
                            errno == EACCES ? " (another user's needs root or CAP_SYS_PTRACE)" : "");

@@ -6,10 +6,9 @@
 
 #include <pthread.h>
 
-#include "process/image.h"
-#include "store/store.h"
+#include "runtime/weave.h"
 
-#define MAX_STACK_FRAMES (MAX_RECORD_WORDS + 1)
+#define MAX_STACK_FRAMES (MAX_KERNEL_FRAMES + MAX_WOVEN_FRAMES)
 #define MAX_TIMELINE (1 << 22)
 
 /* A frame's origin is a struct image, or NULL with one of these as its detail. */
@@ -20,7 +19,7 @@ struct labels {
     uint64_t cgroup;
     uint32_t pid, tid, uid, scope;
     uint8_t source, status, task_state, in_kernel;
-    uint32_t lua_vm; /* its number in the process, from 1 */
+    uint16_t runtime, instance; /* for that runtime's label; the instance is 0 if there is none */
     char comm[COMM_SIZE];
 };
 

@@ -65,7 +65,11 @@ function recording.declare(parser)
   parser:option("--unwind", "Walk by unwind tables, or by frame pointers alone."):choices { "auto", "fp" }
   parser:option("--stacks", "Which frames to keep."):choices { "all", "user", "kernel" }
   parser
-    :option("--lua", "Lua frames: in place of the interpreter's, beside them, alone, or not at all.")
+    :option(
+      "--runtime --lua",
+      "A VM's frames: in place of the interpreter's, beside them, alone, or not at all."
+    )
+    :target("lua")
     :choices { "mixed", "full", "only", "off" }
   parser
     :option("--buffer", "The size of the kernel's buffer, a power of two.")

@@ -2,8 +2,12 @@
 #include "lua_vm.h"
 #include "input.h"
 
-#include "runtime/chain.h"
-#include "runtime/layouts.h"
+#include "runtime/lua/layouts.h"
+#include "runtime/lua_common/common.h"
+#include "runtime/luajit/layouts.h"
+#include "runtime/vms.h"
+
+extern const struct runtime lua_runtime, luajit_runtime;
 
 /* Words that are small are made to point into the input. */
 static void relocate(uint64_t *words, size_t count)
@@ -15,26 +19,31 @@ static void relocate(uint64_t *words, size_t count)
     }
 }
 
-static void name_all(struct runtime *runtime, struct vm_process *vm)
+static void name_all(struct common_workspace *workspace, struct vm *vm)
 {
-    struct process process = {.pid = NO_SUCH_PID, .runtime = vm};
-    struct chain *chain = malloc(sizeof *chain);
+    struct vm_memory *memory = &workspace->memory;
     struct vm_walk *walk = malloc(sizeof *walk);
-    *walk = runtime->memory.walk;
+    *walk = memory->walk;
     /* Whatever the walk found, the start of the memory is also tried as a prototype. */
     for (uint64_t at = STACK_SIZE; at < STACK_SIZE + 256 && walk->count + 2 < VM_MAX_ENTRIES; at += 128) {
         struct vm_entry entry = {
             .value = BASE + at, .body = BASE + at, .pc = (__u32)(at / 128), .kind = VM_LUA};
-        vm_memory_prototype(&runtime->memory, &entry);
-        entry.identity = runtime->memory.walk.identity;
+        vm_memory_prototype(memory, &entry);
+        entry.identity = memory->walk.identity;
         if (at == STACK_SIZE)
-            walk->entries[walk->count++] = (struct vm_entry){.value = BASE, .kind = VM_SECTION};
+            walk->entries[walk->count++] = (struct vm_entry){.value = BASE, .kind = VM_COROUTINE};
         walk->entries[walk->count++] = entry;
     }
-    chain_build(chain, runtime, &process, walk->entries, walk->count);
-    if (chain->count >= walk->count)
+    struct vm_section section = {(const __u64 *)walk->entries, walk->count * sizeof(struct vm_entry) / 8};
+    struct weaving *weaving = calloc(1, sizeof *weaving);
+    struct functions functions = {0};
+    weave_begin(weaving, &functions, (struct native_stack){0});
+    weaving->frame_kind = "lua";
+    vm->file->runtime->name(workspace, vm, section, weaving);
+    if (workspace->chain.count >= walk->count)
         abort();
-    free(chain);
+    functions_free(&functions);
+    free(weaving);
     free(walk);
 }
 
@@ -44,22 +53,30 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     uint64_t *words = memcpy(malloc(size), data, size);
     relocate(words, size / 8);
-    struct stack_part image = {BASE, size, (const uint8_t *)words};
+    struct saved_part image = {BASE, size, (const uint8_t *)words};
     struct stack_copy stack = {.parts = {{STACK, STACK_SIZE, image.bytes}}, .count = 1};
-    struct runtime *runtime = calloc(1, sizeof *runtime);
-    struct vm_process *vm = calloc(1, sizeof *vm);
     __u64 regs[UW_REGISTERS] = {0};
     memcpy(regs, words, sizeof(__u64[UW_LAST_PRESERVED + 1]));
     regs[UW_SP] = STACK;
     regs[UW_PC] = data[1];
-    vm->info = (struct vm_info){0, 128, *vm_layout_of(VM_LUA51 + data[0] % 4)};
-    runtime->memory.image = &image;
-    vm_memory_use(&runtime->memory, NULL, &vm->info);
-    vm_memory_walk(&runtime->memory, &(struct walked_stack){.regs = regs, .stack = &stack});
-    name_all(runtime, vm);
-    vm_process_free(vm);
-    runtime_free(runtime);
-    free(runtime);
+
+    enum vm_version version = VM_LUA51 + data[0] % 4;
+    const struct runtime *runtime = version == VM_LUAJIT ? &luajit_runtime : &lua_runtime;
+    struct vm_code code = {.file.runtime = runtime,
+                           .layout = version == VM_LUAJIT ? &luajit_layout : puc_layout(version)};
+    struct process_vms all = {.count = 1};
+    struct process process = {.reader = {.parts = &image, .part_count = 1}, .vms = &all};
+    struct vm *vm = all.vms;
+    *vm = (struct vm){&code.file, &process, .place.interpreter_size = 128};
+    struct common_workspace *workspace = calloc(1, sizeof *workspace);
+    if (!runtime->attach(vm))
+        abort();
+    runtime->walk(workspace, &vm->place, &vm->settings,
+                  &(struct thread_view){.reader = &process.reader, .regs = regs, .stack = &stack});
+    code.dialect = workspace->memory.dialect;
+    name_all(workspace, vm);
+    runtime->detach(vm);
+    free(workspace);
     free(words);
     return 0;
 }

@@ -74,7 +74,7 @@ static bool is_balanced(const struct drain *drain)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct session_options options = {
-        .keep = true, .timeline = true, .depth = MAX_USER_FRAMES, .queue = 4, .lua = 1};
+        .keep = true, .timeline = true, .depth = MAX_USER_FRAMES, .queue = 4, .runtime = RUNTIME_MIXED};
     struct drain *drain = calloc(1, sizeof *drain);
     if (!drain || !drain_init(drain, &options))
         abort();

@@ -1,7 +1,7 @@
 -- lua cycles.lua FILE...   Checks that no C or Lua modules depend on each other in a circle, even through a
 -- require inside a function, and that no folder of code has grown crowded. A C module is a source and its header.
 
-local MOST_FILES = 26
+local MOST_FILES = 25
 local UNBOUNDED = { ["lua/prof/recipe"] = true, ["lua/prof/format"] = true }
 
 local function module_of(path)

@@ -1,7 +1,8 @@
 -- lua layers.lua FILE...   Checks that a C folder includes only those below it, that only the bindings include
 -- Lua's headers, and that bundled scripts keep to the public API.
 
-local layers = { "bind", "sampler", "symbolize", "runtime", "process", "object", "store", "perf", "base" }
+local layers =
+  { "bind", "sampler", "symbolize", "runtime", "process", "object", "store", "perf", "base", "bpf" }
 local depth = {}
 for index, name in ipairs(layers) do
   depth[name] = index
@@ -13,11 +14,7 @@ local function fault(path, line)
   local included = line:match '^#%s*include "([^/"]+)/'
   if folder and not depth[folder] then
     return "its folder is not among the layers in " .. arg[0]
-  elseif
-    included
-    and (folder or path:find "^bpf/")
-    and (not folder or (depth[included] or 0) < depth[folder])
-  then
+  elseif included and (folder or path:find "^bpf/") and (depth[included] or 0) < depth[folder or "bpf"] then
     return included .. "/ is not below it"
   elseif
     folder

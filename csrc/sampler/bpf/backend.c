@@ -16,6 +16,7 @@
 #include "sampler/bpf/probes.h"
 #include "sampler/bpf/ring.h"
 #include "sampler/bpf/upload.h"
+#include "sampler/bpf/walkers.h"
 #include "sampler/intake.h"
 #include "sampler/pending.h"
 
@@ -29,6 +30,7 @@ struct bpf_backend {
     struct bpf_programs programs;
     struct bpf_ring rings[MAX_RINGS];
     struct uploader uploader;
+    struct walkers walkers; /* the detector's */
     struct probes probes;
     int hooks[HOOK_COUNT];
     size_t cgroup_count;
@@ -247,6 +249,12 @@ static int attach_hooks(struct bpf_backend *self, struct error *error)
     return 0;
 }
 
+static bool load_walker(void *context, size_t runtime)
+{
+    struct bpf_backend *self = context;
+    return walkers_load(&self->walkers, &self->programs, runtime);
+}
+
 int bpf_backend_open(struct backend **backend, struct session_parts *parts, struct error *error)
 {
     struct bpf_backend *self = calloc(1, sizeof *self);
@@ -263,6 +271,8 @@ int bpf_backend_open(struct backend **backend, struct session_parts *parts, stru
         return -1;
     self->programs.shared->own_tid = (__u32)parts->drain_tid;
     uploader_init(&self->uploader, &self->programs, &parts->drain);
+    parts->drain.vms.detector.prepare = load_walker;
+    parts->drain.vms.detector.context = self;
     self->uploader.record = &self->sample.head;
     struct epoll_event wanted = {.events = EPOLLIN | EPOLLET};
     for (unsigned i = 0; i < self->programs.ring_count; i++) {
@@ -285,4 +295,10 @@ int bpf_backend_add_probe(struct backend *backend, const struct probe *probe, st
 struct shared *bpf_backend_shared(struct backend *backend)
 {
     return ((struct bpf_backend *)backend)->programs.shared;
+}
+
+void bpf_backend_survey(struct backend *backend)
+{
+    struct error ignored; /* the waits keep the stacks that they have */
+    survey((struct bpf_backend *)backend, &ignored);
 }

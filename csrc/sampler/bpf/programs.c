@@ -1,7 +1,6 @@
 #include "sampler/bpf/programs.h"
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/capability.h>
 #include <stdlib.h>
@@ -13,6 +12,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/embed.h"
 #include "perf/dither.h"
 #include "sampler/bpf/kernel_offsets.h"
 #include "sampler/sample.h"
@@ -22,12 +22,25 @@
 #define HASH_ENTRY_OVERHEAD 64
 #define FEWEST_DESCRIPTORS 36 /* for maps, programs and events, and two to open a file with */
 
-extern const char prof_bpf_object[], prof_bpf_object_end[];
+EMBED(prof_bpf_object, PROF_BPF_FOLDER "/sampler.bpf.o");
 
-static const char *const program_names[PROGRAM_COUNT] = {
-    "on_event",     "on_tracepoint", "on_switch", "on_wake", "on_first_wake",
-    "on_each_task", "on_call",       "on_return", "on_fork",
+const char *const bpf_program_names[PROGRAM_COUNT] = {
+    "on_event",      "on_tracepoint", "on_switch", "on_call", "on_wake",
+    "on_first_wake", "on_each_task",  "on_return", "on_fork",
 };
+static const char *const walker_tables[WALKING_PROGRAMS] = {"after_event", "after_tracepoint", "after_switch",
+                                                            "after_call"};
+
+libbpf_print_fn_t bpf_hush(void)
+{
+    return getenv("PROF_DEBUG") ? NULL : libbpf_set_print(NULL);
+}
+
+void bpf_unhush(libbpf_print_fn_t printer)
+{
+    if (printer)
+        libbpf_set_print(printer);
+}
 
 /* Finds the common reasons for failure without the cost of trying, and in plainer words. */
 static int check_machine(struct error *error)
@@ -75,8 +88,11 @@ static void choose_programs(struct bpf_programs *programs, const struct session_
         [ON_FORK] = true,
     };
     for (int i = 0; i < PROGRAM_COUNT; i++)
-        bpf_program__set_autoload(bpf_object__find_program_by_name(programs->object, program_names[i]),
+        bpf_program__set_autoload(bpf_object__find_program_by_name(programs->object, bpf_program_names[i]),
                                   needed[i]);
+    for (int i = 0; i < WALKING_PROGRAMS; i++)
+        bpf_map__set_autocreate(bpf_object__find_map_by_name(programs->object, walker_tables[i]),
+                                needed[i] && options->runtime);
 }
 
 static struct bpf_map *find_map(const struct bpf_programs *programs, const char *name)
@@ -117,7 +133,7 @@ static int configure(struct bpf_programs *programs, const struct session_options
     while (size * programs->ring_count < online << 19 && size < 16 << 20)
         size *= 2;
     programs->ring_size = options->buffer ? options->buffer : size;
-    struct settings settings = {
+    programs->settings = (struct settings){
         .address_mask = user_address_mask(),
         .ring_size = programs->ring_size,
         .pid_namespace = namespace.st_ino == MACHINE_PID_NAMESPACE ? 0 : (__u32) namespace.st_ino,
@@ -127,7 +143,7 @@ static int configure(struct bpf_programs *programs, const struct session_options
         .offsets = *offsets,
         .kernel_stacks = options->kernel_stacks,
         .user_stacks = options->user_stacks,
-        .lua = options->lua != 0,
+        .runtimes = options->runtime != 0,
         .follow = options->follow,
         .preempted = options->preempted,
     };
@@ -136,17 +152,20 @@ static int configure(struct bpf_programs *programs, const struct session_options
         bpf_map__set_max_entries(find_ring(programs, i),
                                  i < programs->ring_count ? (__u32)programs->ring_size : 0);
     }
-    bpf_map__set_max_entries(find_map(programs, "scratch"), (__u32)cpus * settings.slots);
+    bpf_map__set_max_entries(find_map(programs, "scratch"), (__u32)cpus * programs->settings.slots);
     /* Each CPU holds on to a batch of an LRU table's free entries. */
     bpf_map__set_max_entries(find_map(programs, "processes"),
                              (options->wide ? 8192 : 1024) + 128 * (__u32)cpus);
     bpf_map__set_max_entries(find_map(programs, "blocks"),
                              (options->wide ? 65536 : 16384) + 128 * (__u32)cpus);
+    bpf_map__set_autocreate(find_map(programs, "calls"), options->probes);
+    bpf_map__set_autocreate(find_map(programs, "displaced"), options->probes);
     bpf_map__set_max_entries(find_map(programs, "calls"),
-                             options->probes ? MAX_CALLS + 128 * (__u32)cpus : 1);
+                             options->probes ? MAX_CALLS + 128 * (__u32)cpus : 0);
     bpf_map__set_max_entries(find_map(programs, "displaced"),
-                             options->probes ? MAX_DISPLACED_CALLS + 128 * (__u32)cpus : 1);
-    return bpf_map__set_initial_value(find_map(programs, ".rodata.settings"), &settings, sizeof settings);
+                             options->probes ? MAX_DISPLACED_CALLS + 128 * (__u32)cpus : 0);
+    return bpf_map__set_initial_value(find_map(programs, SETTINGS_MAP), &programs->settings,
+                                      sizeof programs->settings);
 }
 
 static int load(struct bpf_programs *programs, const struct session_options *options,
@@ -184,12 +203,9 @@ int bpf_programs_load(struct bpf_programs *programs, const struct session_option
     struct kernel_offsets offsets;
     if (check_machine(error) < 0 || kernel_offsets_read(&offsets, error) < 0)
         return -1;
-    /* libbpf's printer belongs to the process, which may have a use of its own for it. */
-    bool quiet = !getenv("PROF_DEBUG");
-    libbpf_print_fn_t printer = quiet ? libbpf_set_print(NULL) : NULL;
+    libbpf_print_fn_t printer = bpf_hush();
     int result = load(programs, options, &offsets);
-    if (printer)
-        libbpf_set_print(printer);
+    bpf_unhush(printer);
     errno = -result;
     if (result == -EPERM)
         return error_set(error, EPERM,
@@ -198,7 +214,10 @@ int bpf_programs_load(struct bpf_programs *programs, const struct session_option
         return error_errno(error, "cannot load the BPF programs (PROF_DEBUG=1 shows the kernel's reason)");
     for (int i = 0; i < PROGRAM_COUNT; i++)
         programs->fds[i] =
-            bpf_program__fd(bpf_object__find_program_by_name(programs->object, program_names[i]));
+            bpf_program__fd(bpf_object__find_program_by_name(programs->object, bpf_program_names[i]));
+    for (int i = 0; i < WALKING_PROGRAMS; i++)
+        programs->walkers[i] =
+            programs->fds[i] >= 0 && options->runtime ? map_fd(programs, walker_tables[i]) : -1;
     for (unsigned i = 0; i < programs->ring_count; i++)
         programs->rings[i] = bpf_map__fd(find_ring(programs, i));
     programs->counts = map_fd(programs, "counts");

@@ -1,26 +1,35 @@
 /* The BPF programs of one session, loaded, and their maps. */
 #pragma once
 
+#include <bpf/libbpf.h>
+
 #include "base/error.h"
 #include "sampler/options.h"
 #include "tables.h"
+
+#define SETTINGS_MAP ".rodata.settings"
 
 enum program {
     ON_EVENT,
     ON_TRACEPOINT,
     ON_SWITCH,
-    ON_WAKE,
+    ON_CALL,
+    WALKING_PROGRAMS, /* those so far walk the current task, and hand over to the runtimes */
+    ON_WAKE = WALKING_PROGRAMS,
     ON_FIRST_WAKE,
     ON_EACH_TASK,
-    ON_CALL,
     ON_RETURN,
     ON_FORK,
     PROGRAM_COUNT
 };
 
+extern const char *const bpf_program_names[PROGRAM_COUNT];
+
 struct bpf_programs {
-    struct bpf_object *object; /* owns the descriptors */
-    int fds[PROGRAM_COUNT];    /* negative for those that the options do not need */
+    struct bpf_object *object;     /* owns the descriptors */
+    int fds[PROGRAM_COUNT];        /* negative for those that the options do not need */
+    int walkers[WALKING_PROGRAMS]; /* the table that each hands over by; negative if it has none */
+    struct settings settings;
     int rings[MAX_RINGS];
     unsigned ring_count;
     int counts, targets, processes, blocks;
@@ -34,3 +43,7 @@ int bpf_programs_load(struct bpf_programs *programs, const struct session_option
 /* Adds the kernel's counts. */
 void bpf_programs_count(const struct bpf_programs *programs, struct session_counts *counts);
 void bpf_programs_close(struct bpf_programs *programs);
+
+/* libbpf's printer belongs to the process, which may have a use of its own for it. */
+libbpf_print_fn_t bpf_hush(void);
+void bpf_unhush(libbpf_print_fn_t printer);

@@ -8,10 +8,30 @@ static void forget(void *context, struct process *process)
     bpf_map_delete_elem(uploader->programs->processes, &process->key);
 }
 
+/* The index of the settings in the shared table, which has each once; MAX_VM_SETTINGS if it is full. */
+static uint32_t place_settings(struct uploader *uploader, const struct vm_settings *settings)
+{
+    struct vm_settings *table = uploader->programs->shared->vm_settings;
+    uint32_t at = 0;
+    while (at < uploader->settings_used && memcmp(&table[at], settings, sizeof *settings) != 0)
+        at++;
+    if (at == uploader->settings_used && at < MAX_VM_SETTINGS)
+        table[uploader->settings_used++] = *settings;
+    return at;
+}
+
 static void describe(void *context, struct process *process)
 {
-    const struct uploader *uploader = context;
-    struct process_info info = {process->space, runtime_info(process)};
+    struct uploader *uploader = context;
+    const struct process_vms *all = vms_of(process);
+    struct process_info info = {.space = process->space};
+    for (size_t i = 0; i < all->count; i++) {
+        struct vm_place place = all->vms[i].place;
+        if ((place.settings = place_settings(uploader, &all->vms[i].settings)) < MAX_VM_SETTINGS) {
+            info.vms[info.vm_count++] = place;
+            info.vm_flags |= place.flags;
+        }
+    }
     if (process->space)
         bpf_map_update_elem(uploader->programs->processes, &process->key, &info, BPF_ANY);
 }
@@ -68,6 +88,6 @@ void uploader_init(struct uploader *uploader, struct bpf_programs *programs, str
     *uploader = (struct uploader){.programs = programs, .drain = drain, .epoch = 1};
     drain->walker.upload = upload;
     drain->forget = forget;
-    drain->found_lua = describe;
-    drain->walker.context = drain->context = uploader;
+    drain->vms.changed = describe;
+    drain->walker.context = drain->context = drain->vms.context = uploader;
 }

@@ -34,7 +34,7 @@ struct perf_backend {
     struct own_thread own;
     struct thinning thinning;
     __u64 period;    /* that the open events were asked for; 0 for a frequency */
-    bool must_hurry; /* Lua frames are to be read, which will not keep */
+    bool must_hurry; /* a VM's frames are to be read, which will not keep */
     struct raw_sample sample;
     __u64 spare[PERF_RECORD_MAX / 8];
 };
@@ -69,7 +69,7 @@ static int add(struct backend *backend, const struct subject *subject, struct er
     struct perf_backend *self = (struct perf_backend *)backend;
     if (subject->kind == SUBJECT_THREAD) {
         int result = attach_thread(self, &backend->events, subject->pid, subject->tid, error);
-        if (result == 0 && subject->tid == gettid() && self->parts->options.lua &&
+        if (result == 0 && subject->tid == gettid() && self->parts->options.runtime &&
             self->parts->options.user_stacks)
             own_thread_open(&self->own, &backend->events);
         return result;
@@ -179,6 +179,8 @@ static void take_sample(struct perf_backend *self, const struct perf_event_heade
         head->status = STATUS_COMPLETE;
     }
     intake_sample(drain, process, sample);
+    bool is_own = self->own.walk && (pid_t)head->process.pid == drain->own_pid;
+    self->must_hurry |= process && sample->is_read_late && !is_own && !drain->options->wide;
 }
 
 static void take_record(struct perf_backend *self, size_t index)
@@ -237,8 +239,8 @@ static uint64_t read_rings(struct backend *backend, uint64_t now)
         sift_down(heap, count, i);
     }
     changes_collect(&self->parts->changes);
-    if (self->own.vm && !backend->events.attr.disabled)
-        now = own_vm_horizon(self->own.vm, now);
+    if (self->own.walk && !backend->events.attr.disabled)
+        now = own_walk_horizon(self->own.walk, now);
     /* Later samples wait, as one before them may have reached another ring after its mark. */
     while (heap[0].time <= now) {
         take_record(self, heap[0].ring);
@@ -251,14 +253,11 @@ static uint64_t read_rings(struct backend *backend, uint64_t now)
     return now;
 }
 
-static void found_lua(void *context, struct process *process)
+static void describe(void *context, struct process *process)
 {
     struct perf_backend *self = context;
-    struct vm_info info = runtime_info(process);
-    if (self->own.vm && process->pid == self->parts->drain.own_pid)
-        own_vm_describe(self->own.vm, &info);
-    else
-        self->must_hurry |= !self->parts->options.wide;
+    if (self->own.walk && process->pid == self->parts->drain.own_pid)
+        own_walk_describe(self->own.walk, vms_of(process));
 }
 
 static void maintain(struct backend *backend)
@@ -347,8 +346,8 @@ int perf_backend_open(struct backend **backend, struct session_parts *parts, str
     self->backend = (struct backend){add,      enable, set_rate,      read_rings,
                                      maintain, count,  close_backend, {.attr = options->event}};
     self->parts = parts;
-    parts->drain.found_lua = found_lua;
-    parts->drain.context = self;
+    parts->drain.vms.changed = describe;
+    parts->drain.vms.context = self;
     if (!(self->fronts = calloc(parts->cpus.count, sizeof *self->fronts)))
         return error_no_memory(error);
     if (changes_open(&parts->changes, &parts->drain, &parts->cpus, parts->drain_tid, parts->epoll, error) <

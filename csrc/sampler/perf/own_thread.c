@@ -9,13 +9,13 @@ static bool open_events(struct own_thread *own, const struct event_set *usual)
     struct perf_event_attr *attr = &own->events.attr;
     attr->inherit = 0;
     attr->disabled = attr->exclude_kernel = attr->exclude_hv = attr->exclude_callchain_kernel = 1;
-    if (event_set_attach(&own->events, own_vm_thread(own->vm), -1, &ignored) < 0)
+    if (event_set_attach(&own->events, own_walk_thread(own->walk), -1, &ignored) < 0)
         return false;
     const int *fds = own->events.attachments.items[0].fds;
     for (size_t i = 0; i < usual->cpus->count; i++) {
         uint64_t id;
-        if (fds[i] >= 0 && (!own_vm_listen(own->vm, fds[i]) || ioctl(fds[i], PERF_EVENT_IOC_ID, &id) < 0 ||
-                            !table_put(&own->ids, id, 1)))
+        if (fds[i] >= 0 && (!own_walk_listen(own->walk, fds[i]) ||
+                            ioctl(fds[i], PERF_EVENT_IOC_ID, &id) < 0 || !table_put(&own->ids, id, 1)))
             return false;
     }
     event_set_enable(&own->events, !usual->attr.disabled);
@@ -25,15 +25,15 @@ static bool open_events(struct own_thread *own, const struct event_set *usual)
 void own_thread_open(struct own_thread *own, const struct event_set *usual)
 {
     /* A hardware event can overflow a little late, when the thread has entered a system call. */
-    if (own->vm || usual->attr.type != PERF_TYPE_SOFTWARE || usual->attr.exclude_user)
+    if (own->walk || usual->attr.type != PERF_TYPE_SOFTWARE || usual->attr.exclude_user)
         return;
-    if ((own->vm = own_vm_open()) && !open_events(own, usual))
+    if ((own->walk = own_walk_open()) && !open_events(own, usual))
         own_thread_close(own);
 }
 
 void own_thread_reopen(struct own_thread *own, const struct event_set *usual)
 {
-    if (!own->vm)
+    if (!own->walk)
         return;
     event_set_close(&own->events);
     if (!open_events(own, usual))
@@ -43,15 +43,15 @@ void own_thread_reopen(struct own_thread *own, const struct event_set *usual)
 bool own_thread_take(struct own_thread *own, uint64_t id, struct raw_sample *sample)
 {
     struct sample_record *head = &sample->head;
-    if (!own->vm || (pid_t)head->tid != own_vm_thread(own->vm) || head->in_kernel)
+    if (!own->walk || (pid_t)head->tid != own_walk_thread(own->walk) || head->in_kernel)
         return true;
     if (!table_get(&own->ids, id))
         return false;
     size_t count = 0;
-    const struct vm_entry *entries = own_vm_take(own->vm, head->time, sample->state.regs, &count);
-    if (entries) {
-        sample->runtime = (const __u64 *)entries;
-        head->runtime_count = (__u16)(count * sizeof *entries / 8);
+    const __u64 *sections = own_walk_take(own->walk, head->time, sample->state.regs, &count);
+    if (sections) {
+        sample->runtime = sections;
+        head->runtime_count = (__u16)count;
     }
     return true;
 }
@@ -60,6 +60,6 @@ void own_thread_close(struct own_thread *own)
 {
     event_set_close(&own->events);
     table_clear(&own->ids);
-    own_vm_close(own->vm);
+    own_walk_close(own->walk);
     *own = (struct own_thread){0};
 }

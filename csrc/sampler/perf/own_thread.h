@@ -1,5 +1,5 @@
 /*
- * The perf back end's way to the Lua frames of a thread that profiles itself. Its samples in user mode come
+ * The perf back end's way to the VM frames of a thread that profiles itself. Its samples in user mode come
  * from events of their own, which signal it. The usual ones cannot: a child would inherit them and signal its
  * parent, and a sample in the kernel would interrupt a system call.
  */
@@ -7,12 +7,12 @@
 
 #include "base/table.h"
 #include "perf/events.h"
-#include "runtime/own_vm.h"
+#include "runtime/own_walk.h"
 #include "sampler/sample.h"
 
 /* Zeroed, it does nothing. */
 struct own_thread {
-    struct own_vm *vm;
+    struct own_walk *walk;
     struct event_set events;
     struct table ids;
 };
@@ -21,7 +21,7 @@ struct own_thread {
 void own_thread_open(struct own_thread *own, const struct event_set *usual);
 /* Follows a change of the usual events' rate. */
 void own_thread_reopen(struct own_thread *own, const struct event_set *usual);
-/* Gives a sample its Lua frames, if it is the thread's. False if it is one that the other events stand in
+/* Gives a sample its sections, if it is the thread's. False if it is one that the other events stand in
  * for. */
 bool own_thread_take(struct own_thread *own, uint64_t id, struct raw_sample *sample);
 void own_thread_close(struct own_thread *own);

@@ -1,10 +1,11 @@
 -- What a session knows about a sample beyond its stack: its labels, and who the task is.
 
 local cgroup = require "prof.util.cgroup"
+local core = require "prof.core"
 local system = require "prof.system"
 
 local BLOCKED, FIRST_PROBE = 1, 2
-local OWN_LABELS = { pid = true, tid = true, comm = true, status = true, lua_vm = true }
+local OWN_LABELS = { pid = true, tid = true, comm = true, status = true }
 local FIELDS = {}
 for name in
   ("time weight duration whole cpu sequence gap mode uid cgroup probe args result stack labels"):gmatch "%S+"
@@ -80,6 +81,7 @@ end
 ---@return boolean?
 function Contexts:owns(name)
   return OWN_LABELS[name]
+    or core.runtime_labels[name]
     or name == "state" and self.has_states
     or name == "probe" and self.probes[1] ~= nil
     or (name == "uid" or name == "cgroup") and self.task_labels
@@ -91,7 +93,9 @@ function Contexts:describe(raw)
   local probe = raw.source >= FIRST_PROBE and self.probes[raw.source - FIRST_PROBE + 1].name or nil
   local labels =
     { pid = raw.pid, tid = raw.tid, comm = raw.comm, status = raw.status, state = raw.state, probe = probe }
-  labels.lua_vm = raw.lua_vm
+  for name in pairs(core.runtime_labels) do
+    labels[name] = raw[name]
+  end
   if self.task_labels then
     labels.uid, labels.cgroup = self:task_field(raw, "uid"), self:task_field(raw, "cgroup")
   end

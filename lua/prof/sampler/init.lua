@@ -87,7 +87,7 @@ local function set_up(self, kind)
   end
   if self.child then
     self.pids[1] = self.child:pid()
-    return self.session:add("command", self.child:pid())
+    return self.session:add("command", self.child:pid(), self.child:path())
   end
   return self:add { [kind] = given[kind], children = given.children }
 end

@@ -10,7 +10,7 @@ settings.QUEUE = 1 << 18
 
 local ERRNO = require("prof.system").errno
 local MAX_DEPTH = 2048
-local LUA_FRAMES = { [false] = 0, [true] = 1, mixed = 1, full = 2, only = 3 }
+local RUNTIME_MODES = { [false] = 0, [true] = 1, mixed = 1, full = 2, only = 3 }
 local TARGETS = { "command", "pid", "tid", "cgroup", "all", "self" }
 
 ---@param value any
@@ -20,6 +20,12 @@ local function buffer_size(value)
   return (size < 1 << 16 or size > 1 << 30 or size & (size - 1) ~= 0)
       and "a power of two from 65536 to 1073741824 (bytes)"
     or nil
+end
+
+---@param value any
+---@return string?
+local function runtime_mode(value)
+  return not RUNTIME_MODES[value] and '"mixed", "full", "only" or false' or nil
 end
 
 ---@type table<string, prof.Expected>
@@ -65,7 +71,8 @@ settings.changeable = {
 ---@field unwind "auto"|"fp"|nil "fp" follows frame pointers alone, cannot tell the root, and ends as `no_frame_pointer`
 ---@field stacks "all"|"user"|"kernel"|nil which half of a stack to keep
 ---@field depth integer? the most user frames of a stack; 2,048 by default, and at most
----@field lua "mixed"|"full"|"only"|false|nil how to show Lua frames; "mixed" by default
+---@field runtime "mixed"|"full"|"only"|false|nil how to show the frames of a language's VM; "mixed" by default
+---@field lua "mixed"|"full"|"only"|false|nil stands for `runtime` where that is not given
 ---@field symbols boolean? false keeps only build ids and addresses, for `prof.symbolize`
 ---@field lines boolean? as in NamingOptions
 ---@field debug_dirs string[]? the same
@@ -88,9 +95,8 @@ settings.schema = options.merged(targets, settings.changeable, symbolizer.schema
   backend = { "auto", "bpf", "perf" },
   unwind = { "auto", "fp" },
   stacks = { "all", "user", "kernel" },
-  lua = function(value)
-    return not LUA_FRAMES[value] and '"mixed", "full", "only" or false' or nil
-  end,
+  runtime = runtime_mode,
+  lua = runtime_mode,
   depth = options.range(1, MAX_DEPTH),
   buffer = buffer_size,
   rings = function(value)
@@ -149,6 +155,10 @@ end
 ---@param given table checked options
 ---@return table? native, string? message, integer? errno
 function settings.native(where, given)
+  local runtime = given.runtime
+  if runtime == nil then
+    runtime = given.lua
+  end
   local native = {
     blocked = given.offcpu or given.wall,
     preempted = given.wall,
@@ -160,7 +170,7 @@ function settings.native(where, given)
     keep = given.keep ~= false or given.timeline,
     timeline = given.timeline,
     wide = given.all or given.cgroup,
-    lua = LUA_FRAMES[given.lua == nil or given.lua],
+    runtime = RUNTIME_MODES[runtime == nil or runtime],
     depth = given.depth,
     buffer = given.buffer,
     rings = given.rings,

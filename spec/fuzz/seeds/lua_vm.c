@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 #include "../lua_vm.h"
-#include "vm.h"
+#include "bpf/runtime/lua_common/vm.h"
 
 #define HEAP_SIZE (1 << 20)
 

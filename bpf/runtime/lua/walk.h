@@ -1,0 +1,112 @@
+/* The frames of PUC-Rio Lua: a list of calls for each coroutine. */
+#pragma once
+
+#include "bpf/runtime/lua_common/search.h"
+
+#define VM_LIGHT_C_FUNCTION 0x16
+
+/*
+ * Starts on the state in `object`, if this thread is running it. Then its latest setjmp lies in this thread's
+ * stack, and tells how far out it is. A suspended coroutine has none.
+ */
+VM_FUNCTION int vm_open(struct vm_walk *walk, __u64 state, __u64 place)
+{
+    if (!walk)
+        return 0;
+    const struct vm_layout *layout = &walk->info.layout;
+    __u64 anchor = vm_word(walk->object, layout->state.anchor);
+    walk->global = vm_word(walk->object, layout->state.global);
+    walk->call = vm_word(walk->object, layout->state.call);
+    walk->pc = layout->state.pc ? vm_word(walk->object, layout->state.pc) : 0;
+    if (layout->call.previous) {
+        walk->first_call = state + layout->state.first_call;
+        if (vm_word(walk->object, layout->state.first_call) != vm_word(walk->object, layout->state.stack))
+            return 0;
+    } else {
+        walk->first_call = vm_word(walk->object, layout->state.first_call);
+        if (walk->call - walk->first_call > 1 << 24)
+            return 0;
+    }
+    int is_main = walk->global - state <= 208;
+    if (anchor) {
+        if (anchor - walk->regs[UW_SP] > walk->stack_size)
+            return 0;
+        if (is_main && walk->next_window > walk->blind_window)
+            walk->enough = anchor;
+    } else {
+        /* A host may call Lua with no protection. */
+        if (walk->object[layout->state.status] || walk->call == walk->first_call ||
+            walk->next_window > walk->blind_window)
+            return 0;
+        anchor = is_main ? ~0ULL : place;
+    }
+    walk->state = state;
+    vm_emit_coroutine(walk, anchor);
+    return 1;
+}
+
+/* The interpreter keeps its pc in a register that calls preserve, and saves it only now and then. */
+VM_FUNCTION int vm_puc_running_pc(struct vm_walk *walk)
+{
+    if (!walk)
+        return 0;
+    for (int i = UW_LAST_PRESERVED; i >= UW_FIRST_PRESERVED; i--) {
+        if (walk->info.layout.version != VM_LUA53 && vm_take_pc(walk, walk->regs[i]))
+            return 1;
+    }
+    return vm_take_pc(walk, walk->pc);
+}
+
+VM_INLINE int vm_puc_read_function(struct vm_walk *walk, __u64 slot)
+{
+    __u64 value[2];
+    if (vm_read(walk, value, sizeof value, slot) || (value[1] & 15) != 6)
+        return 0;
+    if ((__u8)value[1] != VM_LIGHT_C_FUNCTION)
+        return vm_read_closure(walk, value[0]);
+    walk->entry = (struct vm_entry){.value = value[0], .body = value[0], .pc = VM_NO_PC, .kind = VM_C};
+    return 1;
+}
+
+/* 1 if any of the bits is set, without a branch. */
+VM_INLINE __u32 vm_any(__u64 bits)
+{
+    bits += 0xffffffff;
+    VM_OPAQUE(bits);
+    return (__u32)(bits >> 32);
+}
+
+VM_FUNCTION int vm_puc_step(struct vm_walk *walk)
+{
+    if (!walk)
+        return 0;
+    const __typeof__(walk->info.layout.call) *at = &walk->info.layout.call;
+    if (walk->call == walk->first_call) {
+        walk->state = 0;
+        return 0;
+    }
+    if (vm_read(walk, walk->object, at->size, walk->call))
+        return vm_give_up(walk);
+    __u64 pc = vm_word(walk->object, at->pc);
+    __u32 flags = vm_int(walk->object, at->flags), is_top = walk->is_top;
+    walk->call = at->previous ? vm_word(walk->object, at->previous) : walk->call - at->size;
+    walk->is_top = 0;
+    int is_sound = vm_puc_read_function(walk, vm_word(walk->object, at->function));
+    if (is_sound && walk->entry.kind == VM_LUA)
+        is_sound = !(flags & at->is_c) && ((is_top && vm_puc_running_pc(walk)) || vm_take_pc(walk, pc));
+    else if (at->is_c && !(flags & at->is_c))
+        is_sound = 0;
+    /* The top call may be half made, or have its results in place of its function already. */
+    if (!is_sound)
+        return is_top ? 0 : vm_give_up(walk);
+    walk->entry.flags =
+        (__u16)(vm_any(flags & at->is_fresh) * VM_FRESH | vm_any(flags & at->is_tail) * VM_TAIL |
+                vm_any(flags & at->is_hooked) * VM_HOOKED |
+                vm_any(flags & at->is_finalizing) * VM_FINALIZING);
+    return vm_emit(walk);
+}
+
+VM_INLINE void vm_next_frame(struct vm_walk *walk)
+{
+    vm_puc_step(walk);
+}

@@ -1,0 +1,156 @@
+/* Lua virtual machines in a target: where their fields are, and what a walk of their frames records. */
+#pragma once
+
+#include "wire.h"
+
+enum vm_version { VM_NONE, VM_LUA51, VM_LUA53, VM_LUA54, VM_LUAJIT };
+
+#define VM_STRING_TEXT 24 /* every version keeps a string's bytes after a header of this size */
+#define VM_STRING_TAG 4
+
+/* An array that a prototype points to: the offsets of its address and of its length, and an item's size. */
+struct vm_array {
+    __u8 items, count, stride;
+};
+
+/* Offsets into a version's objects. Each fits a byte, which spares the verifier any check of bounds. */
+struct vm_layout {
+    __u8 version;
+    __u8 tag; /* of any collected object */
+    struct {
+        __u8 tag, status, global, stack;
+        __u8 call, first_call; /* LuaJIT: the running frame's base, and the end of the stack */
+        __u8 anchor;           /* points into the C stack: at the latest setjmp, or LuaJIT's C frame */
+        __u8 pc;               /* 0 unless the running function's is kept here */
+    } state;
+    struct {
+        __u8 function, pc;
+        __u8 previous; /* 0 where calls are an array, with items of `size` */
+        __u8 size;
+        __u8 flags;
+        __u32 is_c, is_fresh, is_tail, is_hooked, is_finalizing; /* bits of the flags */
+    } call;
+    struct {
+        __u8 kind, is_c; /* a byte, and its bits that mark a C function */
+        __u8 prototype, c_function;
+    } closure;
+    struct {
+        __u8 short_length, length, hash;
+    } string;
+    struct {
+        __u8 tag, size, source, first_line;
+        struct vm_array code, constants, locals, upvalues, lines, line_marks;
+        __u16 fixed_words; /* a bit for each word that never changes */
+    } prototype;
+};
+
+_Static_assert(sizeof(struct vm_layout) <= sizeof(struct vm_settings), "it is the settings of a walker");
+
+/* One copy of the VM. */
+struct vm_info {
+    __u64 interpreter, interpreter_size;
+    struct vm_layout layout;
+};
+
+enum vm_entry_kind {
+    VM_HEADER,    /* first of all */
+    VM_COROUTINE, /* the frames of one coroutine follow, leaf first; in LuaJIT, those of one C frame */
+    VM_LUA,
+    VM_C,
+    VM_BROKEN, /* the rest of the coroutine made no sense */
+    VM_FULL,   /* there was no room for the rest */
+    VM_MOVED,  /* the rest had changed by the time it was read */
+};
+
+enum vm_entry_flag {
+    VM_FRESH = 1 << 0,      /* called from C, so with a native frame of the interpreter to itself */
+    VM_TAIL = 1 << 1,       /* its caller has gone */
+    VM_HOOKED = 1 << 2,     /* it is running a hook */
+    VM_FINALIZING = 1 << 3, /* it is running a finalizer */
+    VM_MAIN = 1 << 4,       /* of a coroutine */
+    VM_COLLECTING = 1 << 5, /* of the header */
+    VM_FORBIDDEN = 1 << 6,  /* of the header: the process may not be read */
+};
+
+#define VM_NO_PC 0xffffffffU
+
+/* Tells a prototype from others that have had its address. */
+struct vm_identity {
+    __u32 shape; /* a hash of its fields and its chunk's name */
+    __u32 names; /* a hash of its first names; 0 if not taken */
+};
+
+struct vm_entry {
+    __u64 value; /* the function as Lua holds it; of a coroutine, the VM's global state */
+    __u64 body;  /* its prototype or C function; of a coroutine, its place in the C stack */
+    struct vm_identity identity;
+    __u32 pc; /* the number of the current instruction */
+    __u16 kind, flags;
+};
+
+#define VM_MAX_ENTRIES (MAX_SECTION_WORDS * 8 / sizeof(struct vm_entry))
+#define VM_MAX_WINDOWS 64
+#define VM_MAX_STATES 32
+#define VM_CHUNK 256ULL
+#define VM_TRIED 64
+#define VM_KNOWN 1024
+
+/* All of a walk's state. */
+struct vm_walk {
+    struct vm_info info;
+    __u64 regs[UW_REGISTERS];
+    __u64 stack_size; /* from the stack pointer up */
+    /* The parts of the C stack to search for states. A blind one is not known to be an interpreter's frame.
+     */
+    struct vm_window {
+        __u64 at, end;
+    } windows[VM_MAX_WINDOWS];
+    __u32 window_count, next_window, blind_window, state_count;
+    struct vm_window window;
+    __u64 promising; /* a blind search tries the words below this */
+    __u64 enough;    /* no state is to be found above this */
+    __u64 chunk_address, chunk[VM_CHUNK / 8];
+    __u64 tried[VM_TRIED], states[VM_MAX_STATES];
+    /* The coroutine being walked; `state` is 0 between two. */
+    __u64 state, global, call, first_call, pc, c_frame, stack_end;
+    __u32 is_top, opens_c_frame, needs_base;
+    /* The latest prototype. */
+    __u64 prototype, code, code_size, source, source_hash, hash;
+    struct vm_identity identity;
+    __u32 is_file;     /* its chunk is */
+    __u32 has_gap;     /* something that was to be hashed could not be read */
+    __u32 is_thorough; /* always hash the names */
+    __u32 names_left;  /* how many more prototypes have their names hashed */
+    __u32 has_news;    /* a function was met for the first time */
+    __u32 count;
+    __u8 object[256 + 8], fields[256 + 8];
+    __u64 text[16], items[8];
+    /* The functions met before, by a hash. */
+    struct vm_known {
+        __u32 key;
+        __u16 names, streak; /* how many times in a row its names have had that hash */
+    } known[VM_KNOWN];
+    struct vm_entry entry, entries[VM_MAX_ENTRIES];
+};
+
+#define VM_INLINE static inline __attribute__((always_inline))
+
+typedef __u64 __attribute__((may_alias, aligned(1))) vm_any_word;
+typedef __u32 __attribute__((may_alias, aligned(1))) vm_any_int;
+
+VM_INLINE __u64 vm_word(const __u8 *bytes, __u8 offset)
+{
+    return *(const vm_any_word *)(bytes + offset);
+}
+
+VM_INLINE __u32 vm_int(const __u8 *bytes, __u8 offset)
+{
+    return *(const vm_any_int *)(bytes + offset);
+}
+
+VM_INLINE __u32 vm_string_length(const struct vm_layout *layout, const __u8 *header)
+{
+    return layout->string.short_length && header[layout->tag] == VM_STRING_TAG
+               ? header[layout->string.short_length]
+               : vm_int(header, layout->string.length);
+}

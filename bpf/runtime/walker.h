@@ -1,0 +1,95 @@
+/*
+ * What makes a runtime's walker a BPF object. The file that includes this defines `walk_vm`, and may define a
+ * map of its own named `workspaces`, which gets an entry for each scratch space.
+ */
+#pragma once
+
+#include "handover.h"
+
+char program_license[] SEC("license") = "Dual MIT/GPL";
+
+/* Looks at the current task's VM of that index in `work->info.vms`, and may call `add_section`. */
+static __always_inline void walk_vm(struct scratch *work, __u32 vm, const struct vm_settings *settings);
+
+/* Returns 0 if there is no room. */
+static __always_inline int add_section(struct scratch *work, __u32 vm, const void *words, __u64 count)
+{
+    __u64 at = work->vms.word_count;
+    OPAQUE(at);
+    OPAQUE(count);
+    if (at >= MAX_RUNTIME_WORDS - MAX_SECTION_WORDS || count > MAX_SECTION_WORDS)
+        return 0;
+    *(struct section_header *)&work->vms.words[at] =
+        (struct section_header){work->info.vms[vm].number, count};
+    bpf_probe_read_kernel(&work->vms.words[at + 1], 8 * count, words);
+    work->vms.word_count += 1 + count;
+    return 1;
+}
+
+/* Takes the native walk back to an interpreter's frame whose rule was wrong, for user space to go on from. */
+static __always_inline void rewind_walk(struct scratch *work, __u64 index)
+{
+    const struct interpreter_frame *frame = &work->vms.frames[index];
+    struct unwind_state *state = &work->state;
+    work->word_count -= work->record.user_count - frame->depth;
+    work->record.user_count = frame->depth;
+    work->record.status = STATUS_WALKING;
+    work->vms.frame_count = index;
+    state->regs[UW_PC] = frame->pc;
+    state->regs[UW_SP] = frame->sp;
+    state->regs[UW_FP] = frame->fp;
+    state->regs[UW_AUX] = frame->aux;
+    state->known = frame->known;
+    state->interrupted = frame->interrupted;
+    state->guessed = frame->guessed;
+    state->code = 0;
+}
+
+__noinline int take_turn(struct scratch *work)
+{
+    const struct shared *common = only_value(&shared);
+    if (!work || !common)
+        return 0;
+    __u32 vm = (work->vms.next - 1) % MAX_VMS;
+    walk_vm(work, vm, &common->vm_settings[work->info.vms[vm].settings % MAX_VM_SETTINGS]);
+    return 0;
+}
+
+static __always_inline void carry_on(void *context, void *walkers, enum hook hook)
+{
+    struct scratch *work = claimed_scratch(hook);
+    if (!work)
+        return;
+    take_turn(work);
+    hand_over(context, walkers, work);
+    finish(work);
+}
+
+/* Each has the name, the type and the result of the program that it follows. */
+SEC("perf_event")
+int on_event(void *context)
+{
+    carry_on(context, &after_event, BY_EVENT);
+    return 0;
+}
+
+SEC("tracepoint")
+int on_tracepoint(void *context)
+{
+    carry_on(context, &after_tracepoint, BY_TRACEPOINT);
+    return 1;
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(void *context)
+{
+    carry_on(context, &after_switch, BY_SWITCH);
+    return 0;
+}
+
+SEC("uprobe")
+int on_call(void *context)
+{
+    carry_on(context, &after_call, BY_CALL);
+    return 0;
+}

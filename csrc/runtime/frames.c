@@ -1,0 +1,115 @@
+#include "runtime/frames.h"
+
+#include "runtime/registry.h"
+#include "runtime/sections.h"
+
+#define TOO_EARLY "not yet attached"
+
+size_t frames_read_late(struct vms *vms, struct process *process, const struct thread_view *thread,
+                        bool is_blocked, __u64 words[MAX_RUNTIME_WORDS])
+{
+    struct process_vms *all = vms_of(process);
+    size_t count = 0;
+    for (struct vm *vm = all->vms; vm < all->vms + all->count; vm++) {
+        const struct runtime *runtime = vm->file->runtime;
+        if (runtime->walk_late)
+            count = section_append(
+                words, count, vm->place.number,
+                runtime->walk_late(vms->workspaces[vm->place.runtime], vm, thread, is_blocked));
+    }
+    return count;
+}
+
+bool frames_mend(const struct process *process, struct sections_seen sections,
+                 const struct thread_view *thread, struct restart *restart)
+{
+    const struct process_vms *all = vms_of(process);
+    for (const struct vm *vm = all->vms; vm < all->vms + all->count; vm++) {
+        struct vm_section section = section_find(sections.words, sections.count, vm->place.number);
+        if (section.count && vm->file->runtime->mend && vm->file->runtime->mend(vm, section, thread, restart))
+            return true;
+    }
+    return false;
+}
+
+/* The index of a VM's innermost native frame, in its file or else only in its interpreter; or the count. */
+static size_t find_frame(const struct weaving *weaving, const struct vm *vm, bool in_interpreter)
+{
+    size_t at = 0;
+    while (at < weaving->native.count &&
+           !(weave_is_in(weaving, at, vm) &&
+             (!in_interpreter || range_has(vm->file->interpreter, weaving->native.frames[at].address))))
+        at++;
+    return at;
+}
+
+static bool is_attached_at(const struct weaving *weaving, const struct process_vms *all, size_t at,
+                           const struct vm_file *file)
+{
+    for (size_t i = 0; i < all->count; i++) {
+        if (all->vms[i].file == file && weave_is_in(weaving, at, &all->vms[i]))
+            return true;
+    }
+    return false;
+}
+
+/* Says why there are no frames under a VM that is not attached. */
+static void add_notes(struct weaving *weaving, const struct process_vms *all, size_t at)
+{
+    const struct store_frame *frame = &weaving->native.frames[at];
+    const struct findings *findings = frame->detail == FRAME_UNSEARCHED ? NULL : findings_of(frame->origin);
+    for (size_t i = 0; findings && findings->is_known && findings->has_vm && i < runtime_count; i++) {
+        const struct vm_file *file = findings->files[i];
+        if (!file || is_attached_at(weaving, all, at, file))
+            continue;
+        weaving->frame_kind = file->runtime->frame_kind;
+        if (file->interpreter.size ? range_has(file->interpreter, frame->address)
+                                   : !at || frame[-1].origin != frame->origin)
+            weave_add(weaving, at, weave_note(weaving, file->problem ? file->problem : "too many VMs"));
+    }
+}
+
+struct woven frames_weave(struct vms *vms, struct process *process, struct sections_seen sections,
+                          struct weaving *weaving, enum runtime_mode mode,
+                          struct store_frame frames[MAX_WOVEN_FRAMES])
+{
+    struct process_vms *all = vms_of(process);
+    struct woven result = {0};
+    size_t innermost = SIZE_MAX, count = weaving->native.count;
+    for (struct vm *vm = all->vms; vm < all->vms + all->count; vm++) {
+        struct vm_section section = section_find(sections.words, sections.count, vm->place.number);
+        size_t first = find_frame(weaving, vm, false);
+        if (!section.count && first == count)
+            continue;
+        bool is_refused = vms->detector.unprepared >> vm->place.runtime & 1;
+        result.is_early |= !section.count && find_frame(weaving, vm, true) < count;
+        weaving->frame_kind = vm->file->runtime->frame_kind;
+        weaving->absence = section.count ? NULL : is_refused ? "its walker could not be loaded" : TOO_EARLY;
+        weaving->is_late = sections.is_late;
+        weaving->instance = 0;
+        vm->file->runtime->name(vms->workspaces[vm->place.runtime], vm, section, weaving);
+        if (weaving->instance && first < innermost) {
+            innermost = first;
+            result.runtime = vm->place.runtime;
+            result.instance = weaving->instance;
+        }
+    }
+    for (size_t at = count; vms->files_found && at-- > 0;)
+        add_notes(weaving, all, at);
+    result.count = weave_finish(weaving, mode, frames);
+    result.can_change = weaving->can_change || result.is_early;
+    return result;
+}
+
+const struct vm_file *frames_early_note(const struct store_frame *frame, const char **reason)
+{
+    const struct findings *findings = findings_search(frame->origin);
+    for (size_t i = 0; i < runtime_count; i++) {
+        const struct vm_file *file = findings->files[i];
+        if (file && range_has(file->interpreter, frame->address)) {
+            *reason = file->problem ? file->problem : TOO_EARLY;
+            return file;
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,37 @@
+/* A sample's way through its process's VMs: from their sections to one stack. */
+#pragma once
+
+#include "runtime/vms.h"
+#include "runtime/weave.h"
+
+/* The detail of a native frame whose file had yet to be searched: see frames_early_note. */
+#define FRAME_UNSEARCHED 1
+
+struct sections_seen {
+    const __u64 *words;
+    size_t count;
+    bool is_late; /* they were read after the sample */
+};
+
+struct woven {
+    size_t count;
+    bool can_change;            /* the same sample may get better frames later */
+    bool is_early;              /* it came before a VM that it passes through could be walked */
+    uint32_t runtime, instance; /* for the runtime's label; the instance is 0 if there is none */
+};
+
+/* Reads the VMs that a thread was in, after its sample. Returns how many words of sections that makes. */
+size_t frames_read_late(struct vms *vms, struct process *process, const struct thread_view *thread,
+                        bool is_blocked, __u64 words[MAX_RUNTIME_WORDS]);
+/* True if a VM knows better than the view's native frames. */
+bool frames_mend(const struct process *process, struct sections_seen sections,
+                 const struct thread_view *thread, struct restart *restart);
+/* Fills `frames`, root first. The weaving has been begun. */
+struct woven frames_weave(struct vms *vms, struct process *process, struct sections_seen sections,
+                          struct weaving *weaving, enum runtime_mode mode,
+                          struct store_frame frames[MAX_WOVEN_FRAMES]);
+/*
+ * For any thread, when it names a frame that is FRAME_UNSEARCHED: the VM whose frames are missing under it,
+ * and why. NULL if there is none.
+ */
+const struct vm_file *frames_early_note(const struct store_frame *frame, const char **reason);

@@ -1,0 +1,69 @@
+#include "runtime/lua/details.h"
+
+#include <stdlib.h>
+
+#define LINE_IS_MARKED (-128)
+
+/* The first `most` items of one of the latest prototype's arrays. The count is 0 if they cannot be read. */
+static uint8_t *read_array(struct vm_memory *memory, struct vm_array array, size_t most, size_t *count)
+{
+    *count = array.stride ? vm_memory_int(memory, array.count) : 0;
+    *count = *count < most ? *count : most;
+    uint8_t *items = vm_memory_copy(memory, vm_memory_word(memory, array.items), *count * array.stride);
+    *count = items ? *count : 0;
+    return items;
+}
+
+static void read_names(struct prototype *prototype, struct vm_memory *memory)
+{
+    const __typeof__(memory->walk.info.layout.prototype) *at = &memory->walk.info.layout.prototype;
+    size_t count;
+    uint8_t *items = read_array(memory, at->constants, MAX_NAMES, &count);
+    for (size_t i = 0; i < count && vector_reserve(&prototype->constants, count); i++) {
+        const uint8_t *value = items + i * at->constants.stride;
+        prototype->constants.items[prototype->constants.count++] =
+            (value[8] & 15) == VM_STRING_TAG ? prototype_read_name(prototype, memory, value) : NULL;
+    }
+    free(items);
+    items = read_array(memory, at->upvalues, MAX_NAMES, &count);
+    for (size_t i = 0; i < count && vector_reserve(&prototype->upvalues, count); i++)
+        prototype->upvalues.items[prototype->upvalues.count++] =
+            prototype_read_name(prototype, memory, items + i * at->upvalues.stride);
+    free(items);
+    items = read_array(memory, at->locals, MAX_NAMES, &count);
+    for (size_t i = 0; i < count && vector_reserve(&prototype->locals, count); i++) {
+        const uint8_t *item = items + i * at->locals.stride;
+        struct local *local = &prototype->locals.items[prototype->locals.count++];
+        local->name = prototype_read_name(prototype, memory, item);
+        memcpy(&local->start, item + 8, 4);
+        memcpy(&local->end, item + 12, 4);
+    }
+    free(items);
+}
+
+/* Lua 5.4 keeps the step from each line to the next, and now and then a mark with a whole line number. */
+static void read_lines(struct prototype *prototype, struct vm_memory *memory)
+{
+    const __typeof__(memory->walk.info.layout.prototype) *at = &memory->walk.info.layout.prototype;
+    size_t count, mark_count;
+    uint8_t *lines = read_array(memory, at->lines, prototype->size, &count);
+    uint8_t *marks = read_array(memory, at->line_marks, prototype->size, &mark_count);
+    uint32_t line = prototype->first_line;
+    for (size_t pc = 0, mark = 0; pc < count; pc++) {
+        if (at->lines.stride > 1)
+            memcpy(&line, lines + 4 * pc, 4);
+        else if ((int8_t)lines[pc] != LINE_IS_MARKED)
+            line += (uint32_t)(int8_t)lines[pc];
+        else if (mark < mark_count)
+            memcpy(&line, marks + 8 * mark++ + 4, 4);
+        prototype->lines[pc] = line;
+    }
+    free(lines);
+    free(marks);
+}
+
+void puc_read_details(struct prototype *prototype, struct vm_memory *memory)
+{
+    read_names(prototype, memory);
+    read_lines(prototype, memory);
+}

@@ -1,0 +1,25 @@
+/* What has been read of one Lua VM. */
+#pragma once
+
+#include "runtime/lua_common/detect.h"
+#include "runtime/lua_common/modules.h"
+#include "runtime/lua_common/prototype.h"
+
+/* The state of a struct vm. */
+struct vm_cache {
+    struct table prototypes; /* by address and shape */
+    size_t prototype_bytes;
+    struct table call_names;            /* by call site; they point into the prototypes */
+    struct table c_functions;           /* their sizes, by address */
+    VECTOR(struct modules *) instances; /* one for each global state */
+};
+
+/* NULL if it cannot be read. `is_new` is set if it had to be. */
+const struct prototype *cache_prototype(struct vm_cache *cache, struct vm_memory *memory,
+                                        const struct vm_entry *entry, bool *is_new);
+struct code_range cache_c_function(const struct vm *vm, uint64_t address, bool *is_new);
+/* NULL if there are too many. */
+struct modules *cache_instance(const struct vm *vm, uint64_t global);
+/* Forgets prototypes if there are too many. What was borrowed before is then gone. */
+void cache_trim(struct vm_cache *cache);
+void cache_free(struct vm_cache *cache);

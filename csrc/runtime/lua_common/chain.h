@@ -1,0 +1,27 @@
+/* The Lua frames of one sample, in order and with their names. */
+#pragma once
+
+#include "runtime/lua_common/cache.h"
+#include "runtime/weave.h"
+
+struct link {
+    const struct vm_entry *entry;
+    const struct prototype *prototype; /* NULL unless it is a Lua function that could be read */
+    struct store_frame frame;          /* without an origin if there is nothing to show */
+    struct code_range code;            /* of a C function */
+    bool is_fresh; /* the outermost function that one native frame of the interpreter runs */
+};
+
+/* Leaf first. Each coroutine's frames are followed by a link for the coroutine itself. */
+struct chain {
+    struct link links[VM_MAX_ENTRIES];
+    size_t count;
+    uint32_t instance; /* the number of the innermost global state */
+    bool is_collecting;
+    bool is_cut;     /* it lacks its outer frames, and says so */
+    bool can_change; /* the same entries may get better names later */
+};
+
+/* The memory has been turned to the VM. */
+void chain_build(struct chain *chain, struct vm_memory *memory, struct vm *vm, struct vm_section section,
+                 struct weaving *weaving);

@@ -1,0 +1,62 @@
+#include "runtime/lua_common/common.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "runtime/lua_common/late.h"
+#include "runtime/lua_common/place.h"
+
+bool common_attach(struct vm *vm)
+{
+    memcpy(&vm->settings, vm_code_of(vm)->layout, sizeof(struct vm_layout));
+    return (vm->state = calloc(1, sizeof(struct vm_cache)));
+}
+
+void common_detach(struct vm *vm)
+{
+    cache_free(vm->state);
+}
+
+struct vm_section common_walk(const struct dialect *dialect, void *workspace, const struct vm_place *place,
+                              const struct vm_settings *settings, const struct thread_view *thread)
+{
+    struct vm_memory *memory = &((struct common_workspace *)workspace)->memory;
+    vm_memory_use(memory, dialect, thread->reader, place, settings);
+    dialect->walk(memory, thread);
+    return vm_memory_section(memory);
+}
+
+static struct vm_memory *turn_to(struct common_workspace *workspace, const struct vm *vm)
+{
+    vm_memory_use(&workspace->memory, vm_code_of(vm)->dialect, &vm->process->reader, &vm->place,
+                  &vm->settings);
+    return &workspace->memory;
+}
+
+struct vm_section common_walk_late(void *workspace, struct vm *vm, const struct thread_view *thread,
+                                   bool is_blocked)
+{
+    struct vm_memory *memory = turn_to(workspace, vm);
+    struct vm_section section = late_read(memory, vm, thread, is_blocked);
+    memory->walk.entries[0].flags |= memory->error == EPERM ? VM_FORBIDDEN : 0;
+    return section;
+}
+
+static const char *why_absent(struct vm_section section, const struct weaving *weaving)
+{
+    if (weaving->absence)
+        return weaving->absence;
+    if (!weaving->is_late)
+        return "no state with a known layout";
+    const struct vm_entry *header = (const struct vm_entry *)section.words;
+    return header->flags & VM_FORBIDDEN ? "no permission to read frames" : "had moved on";
+}
+
+void common_name(void *workspace, struct vm *vm, struct vm_section section, struct weaving *weaving)
+{
+    struct chain *chain = &((struct common_workspace *)workspace)->chain;
+    chain_build(chain, turn_to(workspace, vm), vm, section, weaving);
+    place_chain(chain, vm, why_absent(section, weaving), weaving);
+    weaving->instance = chain->instance;
+    weaving->can_change |= chain->can_change;
+}

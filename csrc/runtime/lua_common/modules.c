@@ -1,0 +1,226 @@
+#include "runtime/lua_common/modules.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+
+#define MAX_NODES (1 << 15)          /* a larger table is data, not a module */
+#define MAX_SURVEYED_NODES (1 << 18) /* in all */
+#define MAX_KEPT_NAMES (1 << 16)
+#define SURVEY_SPACING 20
+
+enum type { TYPE_OTHER, TYPE_STRING = 4, TYPE_TABLE, TYPE_FUNCTION };
+
+struct value {
+    enum type type;
+    uint64_t address;
+};
+
+/* A copy of a table's hash part. */
+struct nodes {
+    uint64_t address;
+    size_t count;
+    uint8_t *bytes;
+};
+
+struct survey {
+    struct modules *modules;
+    struct vm_memory *memory;
+    const struct table_layout *layout;
+    size_t nodes_left;
+};
+
+static struct value value_of(const struct vm_memory *memory, const uint8_t *bytes, uint8_t tag)
+{
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    if (memory->walk.info.layout.version != VM_LUAJIT)
+        return (struct value){tag & 15, word};
+    uint64_t type = ~word >> 47;
+    return (struct value){type == 4    ? TYPE_STRING
+                          : type == 11 ? TYPE_TABLE
+                          : type == 8  ? TYPE_FUNCTION
+                                       : TYPE_OTHER,
+                          word & ((1ULL << 47) - 1)};
+}
+
+static struct nodes read_nodes(struct survey *survey, struct value table)
+{
+    uint8_t bytes[56];
+    uint32_t mask;
+    struct nodes nodes = {0};
+    if (table.type != TYPE_TABLE || !vm_memory_read(survey->memory, bytes, sizeof bytes, table.address))
+        return nodes;
+    memcpy(&nodes.address, bytes + survey->layout->nodes, sizeof nodes.address);
+    memcpy(&mask, bytes + survey->layout->size, sizeof mask);
+    size_t count = survey->memory->walk.info.layout.version == VM_LUAJIT ? mask + 1ULL : 1ULL << (mask & 63);
+    if (count > MAX_NODES || count > survey->nodes_left)
+        return nodes;
+    survey->nodes_left -= count;
+    nodes.bytes = vm_memory_copy(survey->memory, nodes.address, count * survey->layout->node_size);
+    nodes.count = nodes.bytes ? count : 0;
+    return nodes;
+}
+
+/* The value of a node, unless its key is not a string. */
+static struct value field_at(const struct survey *survey, const struct nodes *nodes, size_t index,
+                             struct module_field *field)
+{
+    const uint8_t *node = nodes->bytes + index * survey->layout->node_size;
+    struct value key = value_of(survey->memory, node + survey->layout->key, node[survey->layout->key_tag]);
+    field->node = nodes->address + index * survey->layout->node_size;
+    field->key = key.address;
+    return key.type == TYPE_STRING ? value_of(survey->memory, node, node[8]) : (struct value){TYPE_OTHER, 0};
+}
+
+static bool has_text(struct vm_memory *memory, uint64_t string, const char *wanted)
+{
+    char text[MAX_VM_TEXT];
+    return vm_memory_string(memory, string, text) && strcmp(text, wanted) == 0;
+}
+
+static struct value find_table(const struct survey *survey, const struct nodes *nodes, const char *name)
+{
+    struct module_field field;
+    for (size_t i = 0; i < nodes->count; i++) {
+        struct value value = field_at(survey, nodes, i, &field);
+        if (value.type == TYPE_TABLE && has_text(survey->memory, field.key, name))
+            return value;
+    }
+    return (struct value){TYPE_OTHER, 0};
+}
+
+static void add_functions(struct survey *survey, const struct nodes *nodes, uint64_t module)
+{
+    struct modules *modules = survey->modules;
+    struct module_field field = {.module = module};
+    for (size_t i = 0; i < nodes->count; i++) {
+        struct value value = field_at(survey, nodes, i, &field);
+        if (value.type == TYPE_FUNCTION && !table_get(&modules->by_value, value.address) &&
+            vector_push(&modules->fields, field))
+            table_put(&modules->by_value, value.address, modules->fields.count);
+    }
+}
+
+static void add_module(struct survey *survey, struct value table, uint64_t name)
+{
+    struct nodes nodes = read_nodes(survey, table);
+    add_functions(survey, &nodes, name);
+    free(nodes.bytes);
+}
+
+static bool is_standard(struct vm_memory *memory, uint64_t name)
+{
+    static const char *const names[] = {"coroutine", "debug",  "io",    "math", "os",
+                                        "package",   "string", "table", "utf8"};
+    char text[MAX_VM_TEXT] = "";
+    vm_memory_string(memory, name, text);
+    for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+        if (strcmp(text, names[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void add_modules(struct survey *survey, const struct nodes *loaded, bool only_standard)
+{
+    struct module_field field;
+    for (size_t i = 0; i < loaded->count; i++) {
+        struct value module = field_at(survey, loaded, i, &field);
+        if (module.type == TYPE_TABLE && (!only_standard || is_standard(survey->memory, field.key)))
+            add_module(survey, module, field.key);
+    }
+}
+
+/* False if the registry does not have this layout. */
+static bool add_loaded(struct survey *survey)
+{
+    struct modules *modules = survey->modules;
+    uint8_t registry[16];
+    if (!vm_memory_read(survey->memory, registry, sizeof registry,
+                        modules->global + survey->layout->registry))
+        return false;
+    struct nodes nodes = read_nodes(survey, value_of(survey->memory, registry, registry[8]));
+    struct nodes loaded = read_nodes(survey, find_table(survey, &nodes, "_LOADED"));
+    free(nodes.bytes);
+    if (!loaded.bytes)
+        return false;
+    modules->fields.count = 0;
+    table_clear(&modules->by_value);
+    /* A function keeps the first name that is found, and modules often hold the standard ones too. */
+    add_modules(survey, &loaded, true);
+    add_module(survey, find_table(survey, &loaded, "_G"), 0);
+    add_modules(survey, &loaded, false);
+    add_functions(survey, &loaded, 0);
+    free(loaded.bytes);
+    return true;
+}
+
+static void forget_names(struct modules *modules)
+{
+    size_t cursor = 0;
+    for (struct table_slot *slot; (slot = table_next(&modules->names, &cursor));)
+        free(table_pointer(slot->value));
+    table_clear(&modules->names);
+}
+
+void modules_survey(struct modules *modules, struct vm_memory *memory)
+{
+    if (!modules->is_outdated || clock_ns(CLOCK_MONOTONIC) < modules->next_survey)
+        return;
+    uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    struct survey survey = {modules, memory, NULL, MAX_SURVEYED_NODES};
+    for (unsigned variant = 0;
+         (survey.layout = memory->dialect->table_layout(memory->walk.info.layout.version, variant));
+         variant++) {
+        if (add_loaded(&survey))
+            break;
+    }
+    if (modules->names.count > MAX_KEPT_NAMES)
+        forget_names(modules);
+    modules->is_outdated = false;
+    modules->next_survey =
+        clock_ns(CLOCK_MONOTONIC) + SURVEY_SPACING * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start);
+}
+
+/* The survey may be old, so the field must still have both that key and that function. */
+static char *read_name(struct vm_memory *memory, const struct module_field *field,
+                       const struct vm_entry *entry)
+{
+    const struct table_layout *layout = memory->dialect->table_layout(memory->walk.info.layout.version, 0);
+    char module[MAX_VM_TEXT] = "", key[MAX_VM_TEXT], *name;
+    uint8_t node[UINT8_MAX];
+    if ((field->module && !vm_memory_string(memory, field->module, module)) ||
+        !vm_memory_string(memory, field->key, key) ||
+        !vm_memory_read(memory, node, layout->node_size, field->node))
+        return NULL;
+    struct value value = value_of(memory, node, node[8]);
+    if (value.type != TYPE_FUNCTION || value.address != entry->value ||
+        value_of(memory, node + layout->key, 0).address != field->key ||
+        !vm_memory_has_function(memory, entry))
+        return NULL;
+    return asprintf(&name, "%s%s%s", module, field->module ? "." : "", key) < 0 ? NULL : name;
+}
+
+const char *modules_name(struct modules *modules, struct vm_memory *memory, const struct vm_entry *entry)
+{
+    uint64_t key = hash_bytes(hash_mix(entry->value, entry->body), &entry->identity, sizeof entry->identity);
+    char *name = table_pointer(table_get(&modules->names, key));
+    uint64_t number = name ? 0 : table_get(&modules->by_value, entry->value);
+    if (number && (name = read_name(memory, &modules->fields.items[number - 1], entry)) &&
+        !table_put(&modules->names, key, (uintptr_t)name)) {
+        free(name);
+        return NULL;
+    }
+    return name;
+}
+
+void modules_free(struct modules *modules)
+{
+    forget_names(modules);
+    table_clear(&modules->by_value);
+    free(modules->fields.items);
+    free(modules);
+}

@@ -1,0 +1,174 @@
+#include "runtime/lua_common/place.h"
+
+#define UNPLACED UINT16_MAX
+
+enum role { ROLE_NONE, ROLE_INTERPRETER, ROLE_RESUME };
+
+/*
+ * A sample can fall between the VM's noting a call and the native call itself, or likewise on the way back.
+ * So the innermost frames are matched in each of these ways, and the best fit is taken.
+ */
+enum edge { EDGE_NONE, EDGE_SPARE_NATIVE_FRAME, EDGE_NO_NATIVE_FRAME, EDGE_COUNT };
+
+/* The two that are to be matched. */
+struct stacks {
+    const struct chain *chain;
+    struct native_stack native;
+    bool is_jit;
+    uint8_t roles[MAX_USER_FRAMES + 1];
+    uint16_t next_role[MAX_USER_FRAMES + 2]; /* the first frame from here out that has one; else the count */
+};
+
+struct fit {
+    int score;
+    uint16_t under[VM_MAX_ENTRIES]; /* for each link, the native frame that is its nearest caller */
+    size_t matched;                 /* the native frames below this have been accounted for */
+};
+
+static void find_roles(struct stacks *stacks, const struct weaving *weaving, const struct vm *vm)
+{
+    size_t count = stacks->native.count;
+    stacks->roles[count] = ROLE_NONE;
+    stacks->next_role[count] = stacks->next_role[count + 1] = (uint16_t)count;
+    for (size_t i = count; i-- > 0;) {
+        const struct store_frame *frame = &stacks->native.frames[i];
+        const struct vm_code *code = weave_is_in(weaving, i, vm) ? vm_code_of(vm) : NULL;
+        stacks->roles[i] = !code                                               ? ROLE_NONE
+                           : range_has(code->file.interpreter, frame->address) ? ROLE_INTERPRETER
+                           : range_has(code->resume, frame->address)           ? ROLE_RESUME
+                                                                               : ROLE_NONE;
+        stacks->next_role[i] = stacks->roles[i] ? (uint16_t)i : stacks->next_role[i + 1];
+    }
+}
+
+/* A C function has no native frame after a tail call, or once its coroutine has yielded across it. */
+static uint16_t place_c_function(const struct stacks *stacks, struct fit *fit, const struct link *link)
+{
+    for (size_t at = fit->matched; at < stacks->next_role[fit->matched]; at++) {
+        if (range_has(link->code, stacks->native.addresses[at])) {
+            fit->score += 2;
+            fit->matched = at + 1;
+            return (uint16_t)fit->matched;
+        }
+    }
+    return UNPLACED;
+}
+
+static void match_links(const struct stacks *stacks, enum edge edge, struct fit *fit)
+{
+    const struct chain *chain = stacks->chain;
+    bool lacks_frame = edge == EDGE_NO_NATIVE_FRAME;
+    for (size_t i = 0; i < chain->count; i++) {
+        const struct link *link = &chain->links[i];
+        uint16_t next = stacks->next_role[fit->matched];
+        if (link->entry->kind == VM_C) {
+            fit->under[i] = place_c_function(stacks, fit, link);
+            lacks_frame = false;
+        } else if (link->entry->kind == VM_COROUTINE) {
+            bool ends_here = stacks->is_jit
+                                 ? stacks->roles[next] == ROLE_INTERPRETER
+                                 : stacks->roles[next] == ROLE_RESUME && !(link->entry->flags & VM_MAIN);
+            fit->under[i] = ends_here ? next : (uint16_t)fit->matched;
+            fit->matched = ends_here ? next + 1U : fit->matched;
+        } else if (lacks_frame) {
+            fit->under[i] = 0;
+            lacks_frame = !link->is_fresh;
+        } else {
+            /* What a coroutine was running when it last yielded has no native frames: it goes under the
+             * resume. */
+            fit->under[i] = next;
+            fit->matched = next + (link->is_fresh && stacks->roles[next] == ROLE_INTERPRETER);
+            fit->score -= link->is_fresh && stacks->roles[next] == ROLE_NONE;
+        }
+    }
+}
+
+static void try_fit(const struct stacks *stacks, enum edge edge, struct fit *fit)
+{
+    const struct chain *chain = stacks->chain;
+    uint16_t first = stacks->next_role[0];
+    fit->score = 0;
+    fit->matched = edge == EDGE_SPARE_NATIVE_FRAME && stacks->roles[first] ? first + 1U : 0;
+    match_links(stacks, edge, fit);
+    uint16_t callers = (uint16_t)stacks->native.count;
+    for (size_t i = chain->count; i-- > 0;)
+        callers = fit->under[i] = fit->under[i] == UNPLACED ? callers : fit->under[i];
+    for (size_t at = fit->matched; at < stacks->native.count && !chain->is_cut; at++)
+        fit->score -= stacks->roles[at] == ROLE_INTERPRETER ? 3 : 0;
+}
+
+/* Goes from the root to the leaf. */
+struct descent {
+    struct weaving *weaving;
+    const struct vm *vm;
+    bool has_lua;       /* the sample has Lua frames to stand for the interpreter's */
+    bool is_in_vm;      /* what a host's file runs now is the VM's work, not the host's own */
+    bool is_collecting; /* and that has been said */
+};
+
+static void add_collector(struct descent *descent, size_t under)
+{
+    if (!descent->is_collecting)
+        weave_add(descent->weaving, under, weave_function(descent->weaving, "[garbage collector]", "", 0, 0));
+    descent->is_collecting = true;
+}
+
+static void pass_native(struct descent *descent, const struct stacks *stacks, size_t at)
+{
+    const struct store_frame *frame = &stacks->native.frames[at];
+    const struct image *image = frame->origin;
+    const struct vm_code *code =
+        weave_is_in(descent->weaving, at, descent->vm) ? vm_code_of(descent->vm) : NULL;
+    /* A PUC-Rio interpreter reaches a C function through a helper, which a tail call leaves exposed. */
+    if (code && !stacks->is_jit && stacks->roles[at + 1] == ROLE_INTERPRETER && !descent->is_in_vm) {
+        weave_hide(descent->weaving, at);
+        return;
+    }
+    if (code && vm_code_is_collector(code, frame->address))
+        add_collector(descent, at + 1);
+    /* A trace is the VM's work too. */
+    bool is_trace = descent->is_in_vm && image && image->kind == IMAGE_GENERATED;
+    descent->is_in_vm =
+        is_trace || (code && (code->is_alone || descent->is_in_vm || vm_code_is_api(code, frame->address)));
+    if (descent->is_in_vm)
+        weave_hide(descent->weaving, at);
+}
+
+static void add_link(struct descent *descent, const struct link *link, size_t under)
+{
+    if (link->entry->kind == VM_COROUTINE)
+        return;
+    weave_add(descent->weaving, under, link->frame);
+    descent->is_in_vm = link->entry->kind != VM_C;
+    descent->is_collecting = false;
+}
+
+void place_chain(const struct chain *chain, const struct vm *vm, const char *absence, struct weaving *weaving)
+{
+    struct stacks stacks;
+    struct fit fits[EDGE_COUNT], *fit = &fits[EDGE_NONE];
+    stacks.chain = chain;
+    stacks.native = weaving->native;
+    stacks.is_jit = vm_code_of(vm)->layout->version == VM_LUAJIT;
+    find_roles(&stacks, weaving, vm);
+    for (int edge = EDGE_NONE; edge < (chain->count ? EDGE_COUNT : 1); edge++) {
+        try_fit(&stacks, (enum edge)edge, &fits[edge]);
+        fit = fits[edge].score > fit->score ? &fits[edge] : fit;
+    }
+    struct descent descent = {.weaving = weaving, .vm = vm};
+    for (size_t i = 0; i < chain->count; i++)
+        descent.has_lua |= chain->links[i].frame.origin != NULL;
+    weaving->has_frames |= descent.has_lua;
+    size_t left = chain->count;
+    for (size_t at = stacks.native.count + 1; at-- > 0;) {
+        if (at < stacks.native.count && descent.has_lua)
+            pass_native(&descent, &stacks, at);
+        if (stacks.roles[at] == ROLE_INTERPRETER && at >= fit->matched && !chain->is_cut)
+            weave_add(weaving, at, weave_note(weaving, absence));
+        size_t before = left;
+        while (left && fit->under[left - 1] >= at)
+            add_link(&descent, &chain->links[--left], at);
+        if (chain->is_collecting && before && !left)
+            add_collector(&descent, at);
+    }
+}

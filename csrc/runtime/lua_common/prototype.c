@@ -1,0 +1,108 @@
+#include "runtime/lua_common/prototype.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define SHOWN_SOURCE 45
+
+static void name_chunk(struct prototype *prototype, const char *source)
+{
+    size_t length = strcspn(source, "\n");
+    bool is_cut = source[length] || length >= SHOWN_SOURCE;
+    if (*source == '@' || *source == '=')
+        snprintf(prototype->chunk, sizeof prototype->chunk, "%s", source + 1);
+    else
+        snprintf(prototype->chunk, sizeof prototype->chunk, "[string \"%.*s%s\"]",
+                 length < SHOWN_SOURCE ? (int)length : SHOWN_SOURCE, source, is_cut ? "..." : "");
+}
+
+char *prototype_keep_text(struct prototype *prototype, const char *text)
+{
+    prototype->bytes += strlen(text) + 32;
+    return strdup(text);
+}
+
+char *prototype_read_name(struct prototype *prototype, struct vm_memory *memory, const uint8_t *pointer)
+{
+    uint64_t address;
+    char text[MAX_VM_TEXT];
+    memcpy(&address, pointer, sizeof address);
+    return address && vm_memory_string(memory, address, text) ? prototype_keep_text(prototype, text) : NULL;
+}
+
+static bool fill(struct prototype *prototype, struct vm_memory *memory)
+{
+    const struct vm_walk *walk = &memory->walk;
+    char source[MAX_VM_TEXT] = "=?";
+    uint64_t source_address = walk->source;
+    prototype->version = walk->info.layout.version;
+    prototype->address = walk->prototype;
+    prototype->code_address = walk->code;
+    prototype->identity = walk->identity;
+    prototype->first_line = vm_memory_int(memory, walk->info.layout.prototype.first_line);
+    prototype->is_main = !prototype->first_line;
+    prototype->size = (uint32_t)(walk->code_size / 4);
+    prototype->bytes = sizeof *prototype + 2 * walk->code_size;
+    if (!prototype->size || prototype->size > MAX_PROTOTYPE_ITEMS ||
+        (source_address && !vm_memory_string(memory, source_address, source)) ||
+        !(prototype->code = vm_memory_copy(memory, walk->code, walk->code_size)) ||
+        !(prototype->lines = calloc(prototype->size, sizeof *prototype->lines)))
+        return false;
+    name_chunk(prototype, source);
+    memory->dialect->read_details(prototype, memory);
+    return true;
+}
+
+struct prototype *prototype_read(struct vm_memory *memory, const struct vm_entry *entry)
+{
+    struct prototype *prototype = vm_memory_prototype(memory, entry) ? calloc(1, sizeof *prototype) : NULL;
+    /* It is looked at again afterwards, as it may have been collected halfway. */
+    struct vm_entry seen = {.body = entry->body, .identity = memory->walk.identity};
+    if (prototype && fill(prototype, memory) && vm_memory_prototype(memory, &seen))
+        return prototype;
+    prototype_free(prototype);
+    return NULL;
+}
+
+void prototype_free(struct prototype *prototype)
+{
+    if (!prototype)
+        return;
+    for (size_t i = 0; i < prototype->constants.count; i++)
+        free(prototype->constants.items[i]);
+    for (size_t i = 0; i < prototype->upvalues.count; i++)
+        free(prototype->upvalues.items[i]);
+    for (size_t i = 0; i < prototype->locals.count; i++)
+        free(prototype->locals.items[i].name);
+    free(prototype->constants.items);
+    free(prototype->upvalues.items);
+    free(prototype->locals.items);
+    free(prototype->code);
+    free(prototype->lines);
+    free(prototype);
+}
+
+uint32_t prototype_line(const struct prototype *prototype, uint32_t pc)
+{
+    return pc < prototype->size ? prototype->lines[pc] : 0;
+}
+
+const char *prototype_constant(const struct prototype *prototype, uint32_t index)
+{
+    return index < prototype->constants.count ? prototype->constants.items[index] : NULL;
+}
+
+const char *prototype_upvalue(const struct prototype *prototype, uint32_t index)
+{
+    return index < prototype->upvalues.count ? prototype->upvalues.items[index] : NULL;
+}
+
+/* Slots are handed out in order to the locals that are alive. */
+const char *prototype_local(const struct prototype *prototype, uint32_t slot, uint32_t pc)
+{
+    for (size_t i = 0; i < prototype->locals.count && prototype->locals.items[i].start <= pc; i++) {
+        if (pc < prototype->locals.items[i].end && slot-- == 0)
+            return prototype->locals.items[i].name;
+    }
+    return NULL;
+}

@@ -1,0 +1,13 @@
+/* The runtimes' BPF programs, each loaded when its runtime is first found. */
+#pragma once
+
+#include "sampler/bpf/programs.h"
+
+/* Zeroed, it is ready. The tables of walkers hold the programs, so there is nothing to close. */
+struct walkers {
+    unsigned loaded; /* a bit for each runtime */
+    uint8_t failures[MAX_RUNTIMES];
+};
+
+/* May be called from another thread than the programs' other users. */
+bool walkers_load(struct walkers *walkers, const struct bpf_programs *programs, size_t runtime);
