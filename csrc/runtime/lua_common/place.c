@@ -12,6 +12,8 @@ enum edge { EDGE_NONE, EDGE_SPARE_NATIVE_FRAME, EDGE_NO_NATIVE_FRAME, EDGE_COUNT
 
 /* The two that are to be matched. */
 struct stacks {
+    const struct vm *vm;
+    const struct weaving *weaving;
     const struct chain *chain;
     struct native_stack native;
     bool is_jit;
@@ -25,14 +27,15 @@ struct fit {
     size_t matched;                 /* the native frames below this have been accounted for */
 };
 
-static void find_roles(struct stacks *stacks, const struct weaving *weaving, const struct vm *vm)
+static void find_roles(struct stacks *stacks)
 {
     size_t count = stacks->native.count;
     stacks->roles[count] = ROLE_NONE;
     stacks->next_role[count] = stacks->next_role[count + 1] = (uint16_t)count;
     for (size_t i = count; i-- > 0;) {
         const struct store_frame *frame = &stacks->native.frames[i];
-        const struct vm_code *code = weave_is_in(weaving, i, vm) ? vm_code_of(vm) : NULL;
+        const struct vm_code *code =
+            weave_is_in(stacks->weaving, i, stacks->vm) ? vm_code_of(stacks->vm) : NULL;
         stacks->roles[i] = !code                                               ? ROLE_NONE
                            : range_has(code->file.interpreter, frame->address) ? ROLE_INTERPRETER
                            : range_has(code->resume, frame->address)           ? ROLE_RESUME
@@ -45,7 +48,9 @@ static void find_roles(struct stacks *stacks, const struct weaving *weaving, con
 static uint16_t place_c_function(const struct stacks *stacks, struct fit *fit, const struct link *link)
 {
     for (size_t at = fit->matched; at < stacks->next_role[fit->matched]; at++) {
-        if (range_has(link->code, stacks->native.addresses[at])) {
+        /* Another VM, or C itself, may have called it too. */
+        bool is_our_call = at + 1 == stacks->native.count || weave_is_in(stacks->weaving, at + 1, stacks->vm);
+        if (is_our_call && range_has(link->code, stacks->native.addresses[at])) {
             fit->score += 2;
             fit->matched = at + 1;
             return (uint16_t)fit->matched;
@@ -147,10 +152,12 @@ void place_chain(const struct chain *chain, const struct vm *vm, const char *abs
 {
     struct stacks stacks;
     struct fit fits[EDGE_COUNT], *fit = &fits[EDGE_NONE];
+    stacks.vm = vm;
+    stacks.weaving = weaving;
     stacks.chain = chain;
     stacks.native = weaving->native;
     stacks.is_jit = vm_code_of(vm)->layout->version == VM_LUAJIT;
-    find_roles(&stacks, weaving, vm);
+    find_roles(&stacks);
     for (int edge = EDGE_NONE; edge < (chain->count ? EDGE_COUNT : 1); edge++) {
         try_fit(&stacks, (enum edge)edge, &fits[edge]);
         fit = fits[edge].score > fit->score ? &fits[edge] : fit;
