@@ -22,7 +22,7 @@ local stats = {}
 ---@field hz number?
 ---@field period integer?
 ---@field paused boolean?
----@field buffer integer the bytes of a ring
+---@field buffer integer the bytes of all the rings
 ---@field kernel_memory integer the bytes of maps and rings
 ---@field copied integer samples whose walk user space finished
 ---@field unqueued integer in the totals, but not given to a script that had yet to read or ran out of time
