@@ -63,7 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     enum vm_version version = VM_LUA51 + data[0] % 4;
     const struct runtime *runtime = version == VM_LUAJIT ? &luajit_runtime : &lua_runtime;
     struct vm_code code = {.file.runtime = runtime,
-                           .layout = version == VM_LUAJIT ? &luajit_layout : puc_layout(version)};
+                           .layout = version == VM_LUAJIT ? luajit_layout() : puc_layout(version)};
     struct process_vms all = {.count = 1};
     struct process process = {.reader = {.parts = &image, .part_count = 1}, .vms = &all};
     struct vm *vm = all.vms;

@@ -3,8 +3,6 @@
 
 #include "bpf/runtime/lua_common/search.h"
 
-#define VM_LIGHT_C_FUNCTION 0x16
-
 /*
  * Starts on the state in `object`, if this thread is running it. Then its latest setjmp lies in this thread's
  * stack, and tells how far out it is. A suspended coroutine has none.
@@ -27,7 +25,7 @@ VM_FUNCTION int vm_open(struct vm_walk *walk, __u64 state, __u64 place)
         if (walk->call - walk->first_call > 1 << 24)
             return 0;
     }
-    int is_main = walk->global - state <= 208;
+    int is_main = vm_is_main(walk, state);
     if (anchor) {
         if (anchor - walk->regs[UW_SP] > walk->stack_size)
             return 0;
@@ -59,10 +57,11 @@ VM_FUNCTION int vm_puc_running_pc(struct vm_walk *walk)
 
 VM_INLINE int vm_puc_read_function(struct vm_walk *walk, __u64 slot)
 {
-    __u64 value[2];
-    if (vm_read(walk, value, sizeof value, slot) || (value[1] & 15) != 6)
+    __u64 value[PUC_VALUE_SIZE / 8];
+    if (vm_read(walk, value, sizeof value, slot) ||
+        (value[PUC_VALUE_TAG / 8] & PUC_TYPE_BITS) != PUC_FUNCTION)
         return 0;
-    if ((__u8)value[1] != VM_LIGHT_C_FUNCTION)
+    if ((__u8)value[PUC_VALUE_TAG / 8] != PUC_LIGHT_C_FUNCTION)
         return vm_read_closure(walk, value[0]);
     walk->entry = (struct vm_entry){.value = value[0], .body = value[0], .pc = VM_NO_PC, .kind = VM_C};
     return 1;

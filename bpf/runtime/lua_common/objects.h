@@ -11,7 +11,9 @@
 #define VM_OPAQUE(value) __asm__ volatile("" : "+r"(value))
 #define VM_HASHED_NAMES 4
 #define VM_SETTLED 16
-#define VM_POINTER_BITS ((1ULL << 47) - 1) /* of a LuaJIT value */
+
+_Static_assert(sizeof((struct vm_walk *)0)->items / VM_HASHED_NAMES == VM_LARGEST_ITEM,
+               "they are read at once");
 
 VM_INLINE __u64 vm_mix(__u64 hash, __u64 word)
 {
@@ -58,7 +60,7 @@ VM_FUNCTION int vm_hash_names(struct vm_walk *walk, __u64 address, __u64 count, 
     for (__u64 i = 0; i < VM_HASHED_NAMES; i++) {
         __u64 at = i * stride / 8;
         VM_OPAQUE(at);
-        if (!are_values || (walk->items[(at + 1) & 7] & 15) == VM_STRING_TAG)
+        if (!are_values || (walk->items[(at + PUC_VALUE_TAG / 8) & 7] & PUC_TYPE_BITS) == VM_STRING_TAG)
             vm_hash_name(walk, walk->items[at & 7]);
     }
     return 0;
@@ -132,7 +134,7 @@ VM_FUNCTION int vm_identify(struct vm_walk *walk, __u64 prototype)
         walk->source_hash = walk->hash;
     }
     __u64 hash = walk->source_hash, fixed = layout->prototype.fixed_words;
-    for (unsigned i = 2; i < 15; i++) {
+    for (unsigned i = VM_FIRST_FIXED_WORD; i <= VM_LAST_FIXED_WORD; i++) {
         __u64 mask = -(fixed >> i & 1);
         VM_OPAQUE(mask); /* a branch would double the verifier's work at each turn */
         hash = vm_mix(hash, vm_word(walk->fields, (__u8)(8 * i)) & mask);
@@ -169,7 +171,7 @@ VM_FUNCTION int vm_read_closure(struct vm_walk *walk, __u64 closure)
         return 1;
     }
     if (vm_read(walk, walk->object, (__u8)(layout->closure.c_function + 8), closure) ||
-        (walk->object[layout->tag] & 15) != (VM_IS_JIT ? 8 : 6))
+        (walk->object[layout->tag] & PUC_TYPE_BITS) != (VM_IS_JIT ? JIT_FUNCTION : PUC_FUNCTION))
         return 0;
     walk->entry = (struct vm_entry){.value = closure, .pc = VM_NO_PC, .kind = VM_C};
     if (walk->object[layout->closure.kind] & layout->closure.is_c) {
@@ -214,13 +216,17 @@ VM_FUNCTION int vm_emit(struct vm_walk *walk)
     return 0;
 }
 
+VM_INLINE int vm_is_main(const struct vm_walk *walk, __u64 state)
+{
+    return walk->global - state <= (VM_IS_JIT ? JIT_MAIN_DISTANCE : PUC_MAIN_DISTANCE);
+}
+
 VM_INLINE void vm_emit_coroutine(struct vm_walk *walk, __u64 place)
 {
-    /* The main coroutine and the global state are allocated as one. */
     walk->entry = (struct vm_entry){.value = walk->global,
                                     .body = place,
                                     .kind = VM_COROUTINE,
-                                    .flags = walk->global - walk->state <= 208 ? VM_MAIN : 0};
+                                    .flags = vm_is_main(walk, walk->state) ? VM_MAIN : 0};
     vm_emit(walk);
 }
 

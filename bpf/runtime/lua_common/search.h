@@ -8,7 +8,6 @@
 
 #define VM_FRAME_WINDOW (UW_CALL_PUSH ? 320 : 448)
 #define VM_SAVED_REGISTERS 56
-#define JIT_SAVED_STATE 16 /* in a C frame */
 #define VM_CALLER_ROOM 48
 #define VM_SUBROUTINE_ROOM 24
 #define VM_BLIND_WINDOW (24 << 10)
@@ -80,7 +79,7 @@ VM_FUNCTION int vm_try_state(struct vm_walk *walk, __u64 state, __u64 place)
         return 0;
     *tried = state;
     if (vm_read(walk, walk->object, 1, state + layout->tag) || walk->object[0] != layout->state.tag ||
-        vm_read(walk, walk->object, VM_IS_JIT ? 96 : 176, state))
+        vm_read(walk, walk->object, layout->state.size, state))
         return 0;
     if (VM_IS_JIT) /* it counts in one place only, which may be yet to come */
         *tried = 0;

@@ -1,12 +1,23 @@
 /* Lua virtual machines in a target: where their fields are, and what a walk of their frames records. */
 #pragma once
 
+#include "bpf/runtime/lua_common/bounds.h"
+#include "bpf/runtime/lua_common/generated/luajit.h"
+#include "bpf/runtime/lua_common/generated/puc.h"
+#if defined(__x86_64__)
+#include "bpf/runtime/lua_common/generated/luajit_x86_64.h"
+#else
+#include "bpf/runtime/lua_common/generated/luajit_arm64.h"
+#endif
 #include "wire.h"
 
 enum vm_version { VM_NONE, VM_LUA51, VM_LUA53, VM_LUA54, VM_LUAJIT };
 
-#define VM_STRING_TEXT 24 /* every version keeps a string's bytes after a header of this size */
-#define VM_STRING_TAG 4
+#define VM_STRING_TEXT PUC_STRING_TEXT /* a string's bytes follow a header of this size */
+#define VM_STRING_TAG PUC_STRING
+#define JIT_POINTER_MASK ((1ULL << JIT_POINTER_BITS) - 1) /* of a value */
+
+_Static_assert(PUC_STRING_TEXT == JIT_STRING_TEXT && PUC_STRING == JIT_STRING, "one reader serves both");
 
 /* An array that a prototype points to: the offsets of its address and of its length, and an item's size. */
 struct vm_array {
@@ -22,6 +33,7 @@ struct vm_layout {
         __u8 call, first_call; /* LuaJIT: the running frame's base, and the end of the stack */
         __u8 anchor;           /* points into the C stack: at the latest setjmp, or LuaJIT's C frame */
         __u8 pc;               /* 0 unless the running function's is kept here */
+        __u8 size;             /* of the part that has these */
     } state;
     struct {
         __u8 function, pc;

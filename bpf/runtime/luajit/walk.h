@@ -3,18 +3,10 @@
 
 #include "bpf/runtime/lua_common/search.h"
 
-/* Offsets into the C frame that each entry into the VM makes, and the interpreter's registers. */
-#if defined(__x86_64__)
-enum { JIT_PREVIOUS = 32, JIT_SAVED_PC = 24, JIT_RESULTS = 8, JIT_BASE = 12, JIT_KEPT_BASE = 4, JIT_PC = 5 };
-#else
-enum { JIT_PREVIOUS = 0, JIT_SAVED_PC = 8, JIT_RESULTS = 40, JIT_BASE = 19, JIT_KEPT_BASE = 19, JIT_PC = 21 };
-#endif
-enum { JIT_C_FRAME_FIELDS = 48 };
-/* Offsets into the global state, and what it says that the VM is doing. */
-enum { JIT_ACTIVITY = 184, JIT_TRACE_BASE = 376 };
-enum { JIT_INTERPRETING = -1, JIT_COLLECTING = -3 };
-/* The low bits of a frame's link. A Lua caller's is its pc, so has neither of the lowest two. */
-enum { JIT_LINK_C = 1, JIT_LINK_CONTINUATION = 2, JIT_LINK_VARARG = 3, JIT_FFI_CALLBACK = 1 };
+/* Where the interpreter keeps its base while it calls a helper. Only its assembly says so: on x86-64 in rbp.
+ */
+#define JIT_KEPT_BASE (UW_CALL_PUSH ? UW_FP : JIT_BASE)
+#define JIT_C_FRAME(pointer) ((pointer) & ~(__u64)JIT_C_FRAME_FLAGS)
 
 /* Takes a base for the running frame, if the pc belongs to its function or is about to return from it. */
 VM_FUNCTION int vm_jit_try_base(struct vm_walk *walk, __u64 base, __u64 pc)
@@ -23,8 +15,8 @@ VM_FUNCTION int vm_jit_try_base(struct vm_walk *walk, __u64 base, __u64 pc)
     if (!walk || base & 7 || base < walk->first_call || base > walk->stack_end ||
         vm_read(walk, frame, sizeof frame, base - 16))
         return 0;
-    if (frame[1] != pc && !(vm_read_closure(walk, frame[0] & VM_POINTER_BITS) && walk->entry.kind == VM_LUA &&
-                            vm_take_pc(walk, pc)))
+    if (frame[1] != pc && !(vm_read_closure(walk, frame[0] & JIT_POINTER_MASK) &&
+                            walk->entry.kind == VM_LUA && vm_take_pc(walk, pc)))
         return 0;
     walk->call = base;
     walk->pc = pc;
@@ -64,7 +56,7 @@ VM_FUNCTION int vm_open(struct vm_walk *walk, __u64 state, __u64 place)
     if (!walk)
         return 0;
     const struct vm_layout *layout = &walk->info.layout;
-    walk->c_frame = vm_word(walk->object, layout->state.anchor) & ~3ULL;
+    walk->c_frame = JIT_C_FRAME(vm_word(walk->object, layout->state.anchor));
     if (walk->c_frame != place - JIT_SAVED_STATE)
         return 0;
     walk->state = state;
@@ -85,11 +77,11 @@ VM_FUNCTION int vm_jit_leave_c_frame(struct vm_walk *walk)
     __u64 previous = 0;
     vm_read_stack(walk, &previous, 8, walk->c_frame + JIT_PREVIOUS);
     if (previous <= walk->c_frame) {
-        if (walk->global - walk->state <= 208 && walk->next_window > walk->blind_window)
+        if (vm_is_main(walk, walk->state) && walk->next_window > walk->blind_window)
             walk->enough = walk->c_frame;
         walk->state = 0;
     }
-    walk->c_frame = previous & ~3ULL;
+    walk->c_frame = JIT_C_FRAME(previous);
     walk->opens_c_frame = 1;
     return 0;
 }
@@ -121,9 +113,9 @@ VM_FUNCTION int vm_jit_step(struct vm_walk *walk)
         return vm_jit_leave_c_frame(walk);
     if (vm_read(walk, &frame, sizeof frame, walk->call - sizeof frame))
         return vm_give_up(walk);
-    __u64 function = frame.function & VM_POINTER_BITS, size = frame.link & ~7ULL;
+    __u64 function = frame.function & JIT_POINTER_MASK, size = frame.link & ~(__u64)JIT_LINK_KIND;
     /* A vararg function has two frames, and an error leaves one that holds the state. */
-    if ((frame.link & 7) != JIT_LINK_VARARG) {
+    if ((frame.link & JIT_LINK_KIND) != JIT_LINK_VARARG) {
         if (function != walk->state && vm_read_closure(walk, function)) {
             if (walk->entry.kind == VM_LUA)
                 vm_take_pc(walk, walk->pc);
@@ -132,20 +124,20 @@ VM_FUNCTION int vm_jit_step(struct vm_walk *walk)
             return vm_give_up(walk);
         }
         walk->is_top = 0;
-        walk->pc = (frame.link & 7) == JIT_LINK_CONTINUATION ? frame.pc : 0;
+        walk->pc = (frame.link & JIT_LINK_KIND) == JIT_LINK_CONTINUATION ? frame.pc : 0;
     }
-    if (!(frame.link & 3)) {
+    if (!(frame.link & JIT_LINK_BASIC_KIND)) { /* a Lua caller's link is its pc */
         __u32 call;
         if (vm_read(walk, &call, sizeof call, frame.link - 4))
             return vm_give_up(walk);
-        size = 16 + 8 * (call >> 8 & 0xff);
+        size = 16 + 8 * (call >> JIT_A_SHIFT & JIT_A_BITS);
         walk->pc = frame.link;
     }
     if (!size || size > walk->call - walk->first_call)
         return vm_give_up(walk);
     walk->call -= size;
-    if ((frame.link & 3) == JIT_LINK_C ||
-        ((frame.link & 7) == JIT_LINK_CONTINUATION && frame.continuation == JIT_FFI_CALLBACK))
+    if ((frame.link & JIT_LINK_BASIC_KIND) == JIT_LINK_C ||
+        ((frame.link & JIT_LINK_KIND) == JIT_LINK_CONTINUATION && frame.continuation == JIT_FFI_CALLBACK))
         vm_jit_leave_c_frame(walk);
     return 0;
 }

@@ -17,7 +17,7 @@ __noinline int check_innermost_frame(struct scratch *work, __u32 vm, struct vm_w
     const struct interpreter_frame *frame = &work->vms.frames[index];
     vm_read(walk, &state, 8, frame->sp + JIT_SAVED_STATE);
     vm_read(walk, &c_frame, 8, state + walk->info.layout.state.anchor);
-    if ((c_frame & ~3ULL) != frame->sp)
+    if (JIT_C_FRAME(c_frame) != frame->sp)
         rewind_walk(work, index);
     return 0;
 }

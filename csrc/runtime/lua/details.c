@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#define LINE_IS_MARKED (-128)
-
 /* The first `most` items of one of the latest prototype's arrays. The count is 0 if they cannot be read. */
 static uint8_t *read_array(struct vm_memory *memory, struct vm_array array, size_t most, size_t *count)
 {
@@ -22,7 +20,9 @@ static void read_names(struct prototype *prototype, struct vm_memory *memory)
     for (size_t i = 0; i < count && vector_reserve(&prototype->constants, count); i++) {
         const uint8_t *value = items + i * at->constants.stride;
         prototype->constants.items[prototype->constants.count++] =
-            (value[8] & 15) == VM_STRING_TAG ? prototype_read_name(prototype, memory, value) : NULL;
+            (value[PUC_VALUE_TAG] & PUC_TYPE_BITS) == VM_STRING_TAG
+                ? prototype_read_name(prototype, memory, value)
+                : NULL;
     }
     free(items);
     items = read_array(memory, at->upvalues, MAX_NAMES, &count);
@@ -35,8 +35,8 @@ static void read_names(struct prototype *prototype, struct vm_memory *memory)
         const uint8_t *item = items + i * at->locals.stride;
         struct local *local = &prototype->locals.items[prototype->locals.count++];
         local->name = prototype_read_name(prototype, memory, item);
-        memcpy(&local->start, item + 8, 4);
-        memcpy(&local->end, item + 12, 4);
+        memcpy(&local->start, item + PUC_LOCAL_START, 4);
+        memcpy(&local->end, item + PUC_LOCAL_END, 4);
     }
     free(items);
 }
@@ -52,10 +52,10 @@ static void read_lines(struct prototype *prototype, struct vm_memory *memory)
     for (size_t pc = 0, mark = 0; pc < count; pc++) {
         if (at->lines.stride > 1)
             memcpy(&line, lines + 4 * pc, 4);
-        else if ((int8_t)lines[pc] != LINE_IS_MARKED)
+        else if ((int8_t)lines[pc] != PUC_LINE_IS_MARKED)
             line += (uint32_t)(int8_t)lines[pc];
         else if (mark < mark_count)
-            memcpy(&line, marks + 8 * mark++ + 4, 4);
+            memcpy(&line, marks + at->line_marks.stride * mark++ + PUC_MARKED_LINE, 4);
         prototype->lines[pc] = line;
     }
     free(lines);

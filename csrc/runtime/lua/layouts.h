@@ -5,3 +5,4 @@
 
 const struct vm_layout *puc_layout(enum vm_version version);
 const struct table_layout *puc_table_layout(enum vm_version version, unsigned variant);
+const struct bytecode *puc_bytecode(enum vm_version version);

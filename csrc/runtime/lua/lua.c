@@ -10,8 +10,8 @@
 
 #define SMALLEST_INTERPRETER 3000
 
-static const struct dialect dialect = {walk_thread, vm_identify, vm_read_closure, puc_read_details,
-                                       puc_table_layout};
+static const struct dialect dialect = {walk_thread,      vm_identify,      vm_read_closure,
+                                       puc_read_details, puc_table_layout, puc_bytecode};
 
 /* The first version whose text is there is the one. */
 static const struct signature {

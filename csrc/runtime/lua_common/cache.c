@@ -7,7 +7,6 @@
 
 #define MAX_PROTOTYPE_BYTES (32 << 20)
 #define MAX_INSTANCES 4096
-#define GLOBAL_STATE_WORDS 48
 
 const struct prototype *cache_prototype(struct vm_cache *cache, struct vm_memory *memory,
                                         const struct vm_entry *entry, bool *is_new)
@@ -56,11 +55,11 @@ struct code_range cache_c_function(const struct vm *vm, uint64_t address, bool *
 static bool is_of_other_copy(const struct vm *vm, uint64_t global)
 {
     const struct process_vms *all = vms_of(vm->process);
-    uint64_t words[GLOBAL_STATE_WORDS];
+    uint64_t words[VM_GLOBAL_WORDS];
     bool is_other = false;
     if (all->count < 2 || reader_read(&vm->process->reader, global, words, sizeof words) != sizeof words)
         return false;
-    for (size_t i = 0; i < GLOBAL_STATE_WORDS; i++) {
+    for (size_t i = 0; i < VM_GLOBAL_WORDS; i++) {
         const struct mapping *mapping = process_mapping_at(vm->process, words[i]);
         for (const struct vm *copy = all->vms; mapping && copy < all->vms + all->count; copy++) {
             if (copy->image != mapping->image || copy->bias != mapping->bias ||

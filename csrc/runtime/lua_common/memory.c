@@ -42,7 +42,8 @@ bool vm_memory_string(struct vm_memory *memory, uint64_t address, char text[MAX_
     const struct vm_layout *layout = &memory->walk.info.layout;
     uint8_t bytes[VM_STRING_TEXT + MAX_VM_TEXT];
     size_t got = read_some(memory, bytes, sizeof bytes, address);
-    if (got < VM_STRING_TEXT || (bytes[layout->tag] & 0xef) != VM_STRING_TAG)
+    if (got < VM_STRING_TEXT ||
+        (bytes[layout->tag] != VM_STRING_TAG && bytes[layout->tag] != PUC_LONG_STRING))
         return false;
     size_t length = vm_string_length(layout, bytes);
     length = length < MAX_VM_TEXT ? length : MAX_VM_TEXT - 1;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/runtime/lua_common/vm.h"
+#include "runtime/lua_common/bytecode.h"
 #include "runtime/runtime.h"
 
 #define MAX_VM_TEXT 256
@@ -26,6 +27,7 @@ struct dialect {
     void (*read_details)(struct prototype *prototype, struct vm_memory *memory);
     /* A version's variants, from 0; NULL past the last. */
     const struct table_layout *(*table_layout)(enum vm_version version, unsigned variant);
+    const struct bytecode *(*bytecode)(enum vm_version version);
 };
 
 struct vm_memory {

@@ -11,7 +11,7 @@
 #define MAX_KEPT_NAMES (1 << 16)
 #define SURVEY_SPACING 20
 
-enum type { TYPE_OTHER, TYPE_STRING = 4, TYPE_TABLE, TYPE_FUNCTION };
+enum type { TYPE_OTHER, TYPE_STRING = PUC_STRING, TYPE_TABLE = PUC_TABLE, TYPE_FUNCTION = PUC_FUNCTION };
 
 struct value {
     enum type type;
@@ -37,18 +37,18 @@ static struct value value_of(const struct vm_memory *memory, const uint8_t *byte
     uint64_t word;
     memcpy(&word, bytes, sizeof word);
     if (memory->walk.info.layout.version != VM_LUAJIT)
-        return (struct value){tag & 15, word};
-    uint64_t type = ~word >> 47;
-    return (struct value){type == 4    ? TYPE_STRING
-                          : type == 11 ? TYPE_TABLE
-                          : type == 8  ? TYPE_FUNCTION
-                                       : TYPE_OTHER,
-                          word & ((1ULL << 47) - 1)};
+        return (struct value){tag & PUC_TYPE_BITS, word};
+    uint64_t type = ~word >> JIT_POINTER_BITS;
+    return (struct value){type == JIT_STRING     ? TYPE_STRING
+                          : type == JIT_TABLE    ? TYPE_TABLE
+                          : type == JIT_FUNCTION ? TYPE_FUNCTION
+                                                 : TYPE_OTHER,
+                          word & JIT_POINTER_MASK};
 }
 
 static struct nodes read_nodes(struct survey *survey, struct value table)
 {
-    uint8_t bytes[56];
+    uint8_t bytes[VM_TABLE_FIELDS];
     uint32_t mask;
     struct nodes nodes = {0};
     if (table.type != TYPE_TABLE || !vm_memory_read(survey->memory, bytes, sizeof bytes, table.address))
@@ -72,7 +72,8 @@ static struct value field_at(const struct survey *survey, const struct nodes *no
     struct value key = value_of(survey->memory, node + survey->layout->key, node[survey->layout->key_tag]);
     field->node = nodes->address + index * survey->layout->node_size;
     field->key = key.address;
-    return key.type == TYPE_STRING ? value_of(survey->memory, node, node[8]) : (struct value){TYPE_OTHER, 0};
+    return key.type == TYPE_STRING ? value_of(survey->memory, node, node[PUC_VALUE_TAG])
+                                   : (struct value){TYPE_OTHER, 0};
 }
 
 static bool has_text(struct vm_memory *memory, uint64_t string, const char *wanted)
@@ -138,11 +139,11 @@ static void add_modules(struct survey *survey, const struct nodes *loaded, bool 
 static bool add_loaded(struct survey *survey)
 {
     struct modules *modules = survey->modules;
-    uint8_t registry[16];
+    uint8_t registry[PUC_VALUE_SIZE];
     if (!vm_memory_read(survey->memory, registry, sizeof registry,
                         modules->global + survey->layout->registry))
         return false;
-    struct nodes nodes = read_nodes(survey, value_of(survey->memory, registry, registry[8]));
+    struct nodes nodes = read_nodes(survey, value_of(survey->memory, registry, registry[PUC_VALUE_TAG]));
     struct nodes loaded = read_nodes(survey, find_table(survey, &nodes, "_LOADED"));
     free(nodes.bytes);
     if (!loaded.bytes)
@@ -196,7 +197,7 @@ static char *read_name(struct vm_memory *memory, const struct module_field *fiel
         !vm_memory_string(memory, field->key, key) ||
         !vm_memory_read(memory, node, layout->node_size, field->node))
         return NULL;
-    struct value value = value_of(memory, node, node[8]);
+    struct value value = value_of(memory, node, node[PUC_VALUE_TAG]);
     if (value.type != TYPE_FUNCTION || value.address != entry->value ||
         value_of(memory, node + layout->key, 0).address != field->key ||
         !vm_memory_has_function(memory, entry))

@@ -36,6 +36,7 @@ static bool fill(struct prototype *prototype, struct vm_memory *memory)
     char source[MAX_VM_TEXT] = "=?";
     uint64_t source_address = walk->source;
     prototype->version = walk->info.layout.version;
+    prototype->bytecode = memory->dialect->bytecode(prototype->version);
     prototype->address = walk->prototype;
     prototype->code_address = walk->code;
     prototype->identity = walk->identity;

@@ -14,6 +14,7 @@ struct local {
 
 struct prototype {
     enum vm_version version;
+    const struct bytecode *bytecode;
     uint64_t address, code_address;
     struct vm_identity identity;
     char chunk[MAX_VM_TEXT]; /* a path, or what a traceback shows for any other chunk */

@@ -4,8 +4,6 @@
 
 #include "base/cursor.h"
 
-#define HIDDEN_LOCALS 7
-
 static const char *take_text(struct cursor *in)
 {
     const char *text = (const char *)in->at;
@@ -15,15 +13,16 @@ static const char *take_text(struct cursor *in)
 
 static void read_variables(struct prototype *prototype, struct cursor in, size_t upvalues)
 {
-    static const char *const hidden[HIDDEN_LOCALS] = {
+    static const char *const hidden[] = {
         NULL, "(for index)", "(for limit)", "(for step)", "(for generator)", "(for state)", "(for control)"};
+    _Static_assert(ARRAY_LENGTH(hidden) == JIT_HIDDEN_LOCALS, "each has a name");
     for (size_t i = 0; i < upvalues && vector_reserve(&prototype->upvalues, upvalues); i++)
         prototype->upvalues.items[prototype->upvalues.count++] =
             prototype_keep_text(prototype, take_text(&in));
     uint32_t start = 0;
     while (!in.failed && in.at < in.end && *in.at && prototype->locals.count < MAX_NAMES &&
            vector_reserve(&prototype->locals, prototype->locals.count + 1)) {
-        const char *name = *in.at < HIDDEN_LOCALS ? hidden[*in.at++] : take_text(&in);
+        const char *name = *in.at < JIT_HIDDEN_LOCALS ? hidden[*in.at++] : take_text(&in);
         start += (uint32_t)cursor_uleb(&in);
         prototype->locals.items[prototype->locals.count++] =
             (struct local){prototype_keep_text(prototype, name), start, start + (uint32_t)cursor_uleb(&in)};

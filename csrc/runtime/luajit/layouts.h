@@ -3,5 +3,6 @@
 
 #include "runtime/lua_common/memory.h"
 
-extern const struct vm_layout luajit_layout;
+const struct vm_layout *luajit_layout(void);
 const struct table_layout *luajit_table_layout(enum vm_version version, unsigned variant);
+const struct bytecode *luajit_bytecode(enum vm_version version);

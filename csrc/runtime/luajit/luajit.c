@@ -12,10 +12,10 @@
 #include "bpf/runtime/luajit/walk.h"
 
 #define SMALLEST_INTERPRETER (8 << 10)
-#define FRAME_RECORD 192 /* how far above a C frame its frame pointer is, on arm64 */
+#define FRAME_RECORD (JIT_C_FRAME_SIZE - 16) /* on arm64 it ends a C frame */
 
-static const struct dialect dialect = {walk_thread, vm_identify, vm_read_closure, luajit_read_details,
-                                       luajit_table_layout};
+static const struct dialect dialect = {walk_thread,         vm_identify,         vm_read_closure,
+                                       luajit_read_details, luajit_table_layout, luajit_bytecode};
 
 /* It is written in assembly, with one unwind rule from its first byte to its last. */
 static struct code_range find_interpreter(const struct elf_section *code)
@@ -47,7 +47,7 @@ static struct vm_file *detect(struct file_search *search)
     if (find_text(search, 'L', "uaJIT 2.1."))
         return vm_code_new(search, (struct vm_code){{.interpreter = find_interpreter(search->code)},
                                                     &dialect,
-                                                    .layout = &luajit_layout});
+                                                    .layout = luajit_layout()});
     if (find_text(search, 'L', "uaJIT 2.0."))
         return vm_code_new(search, (struct vm_code){.file.problem = "LuaJIT 2.0 is not supported"});
     return NULL;

@@ -1,0 +1,15 @@
+/* Sizes that have to suit every supported Lua. The programs of spec/layouts check them against its headers.
+ */
+#pragma once
+
+/* The main coroutine and the global state are allocated as one, at most this far apart. */
+#define PUC_MAIN_DISTANCE 208
+#define JIT_MAIN_DISTANCE 128
+
+/* The words of a prototype that may be hashed. */
+#define VM_FIRST_FIXED_WORD 2
+#define VM_LAST_FIXED_WORD 14
+
+#define VM_LARGEST_ITEM 16 /* of an array of names */
+#define VM_TABLE_FIELDS 56 /* the bytes of a table that are read */
+#define VM_GLOBAL_WORDS 48 /* the start of a global state, which has its allocator and its panic function */

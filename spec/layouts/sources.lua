@@ -1,0 +1,11 @@
+-- The sources that layouts are generated from: a suite of Debian, a source package, and the folder of its headers.
+-- Those of one version must agree, but for the tables of a `variant`.
+return {
+  { "bookworm", "lua5.1", "src" },
+  { "bookworm", "redis", "deps/lua/src", variant = "redis" },
+  { "bookworm", "lua5.3", "src" },
+  { "bookworm", "lua5.4", "src" },
+  { "trixie", "lua5.4", "src" },
+  { "bookworm", "luajit", "src" },
+  { "trixie", "luajit", "src" },
+}
