@@ -75,6 +75,8 @@ static void print_state(void)
 #if IS_51
     FIELD("state.first_call", lua_State, base_ci, 8);
     FIELD("state.pc", lua_State, savedpc, 8);
+    FIELD("state.base", lua_State, base, 8);
+    FIELD("state.allows_hook", lua_State, allowhook, 1);
 #else
     FIELD("state.first_call", lua_State, base_ci.func, 8);
     REQUIRE(offsetof(CallInfo, func) == 0);
@@ -92,6 +94,7 @@ static void print_call(void)
     print_number("call.size", sizeof(CallInfo));
 #if IS_51
     FIELD("call.pc", CallInfo, savedpc, 8);
+    FIELD("call.base", CallInfo, base, 8);
     FIELD("call.flags", CallInfo, tailcalls, 4); /* a count, in place of flags */
     print_bits("call.is_tail", ~0U);
 #else
@@ -189,6 +192,7 @@ static const char effects[NUM_OPCODES] = {
     [OP_GETTABLE] = GETS_BY_EITHER,
     [OP_SELF] = GETS_BY_EITHER,
     [OP_JMP] = JUMPS,
+    [OP_RETURN] = RETURNS,
     [OP_CALL] = CALLS,
     [OP_TAILCALL] = CALLS,
 #if IS_51

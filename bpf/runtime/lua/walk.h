@@ -16,6 +16,9 @@ VM_FUNCTION int vm_open(struct vm_walk *walk, __u64 state, __u64 place)
     walk->global = vm_word(walk->object, layout->state.global);
     walk->call = vm_word(walk->object, layout->state.call);
     walk->pc = layout->state.pc ? vm_word(walk->object, layout->state.pc) : 0;
+    walk->base = layout->state.base ? vm_word(walk->object, layout->state.base) : ~0ULL;
+    walk->top_slot = 0;
+    walk->is_hooked = layout->state.allows_hook && !walk->object[layout->state.allows_hook];
     if (layout->call.previous) {
         walk->first_call = state + layout->state.first_call;
         if (vm_word(walk->object, layout->state.first_call) != vm_word(walk->object, layout->state.stack))
@@ -48,6 +51,9 @@ VM_FUNCTION int vm_puc_running_pc(struct vm_walk *walk)
 {
     if (!walk)
         return 0;
+    /* Lua 5.1 has saved it for a hook, and keeps the one of the time before in a register. */
+    if (walk->is_hooked && !vm_is_interpreting(walk) && vm_take_pc(walk, walk->pc))
+        return 1;
     for (int i = UW_LAST_PRESERVED; i >= UW_FIRST_PRESERVED; i--) {
         if (walk->info.layout.version != VM_LUA53 && vm_take_pc(walk, walk->regs[i]))
             return 1;
@@ -90,7 +96,14 @@ VM_FUNCTION int vm_puc_step(struct vm_walk *walk)
     __u32 flags = vm_int(walk->object, at->flags), is_top = walk->is_top;
     walk->call = at->previous ? vm_word(walk->object, at->previous) : walk->call - at->size;
     walk->is_top = 0;
-    int is_sound = vm_puc_read_function(walk, vm_word(walk->object, at->function));
+    /* Lua 5.1 moves its base up once the new call has its function. */
+    if (is_top && walk->base < vm_word(walk->object, at->base))
+        return 0;
+    /* A function lies above its caller. A top call that does not is what an earlier one has left. */
+    __u64 slot = vm_word(walk->object, at->function);
+    walk->count -= walk->top_slot - 1 < slot;
+    walk->top_slot = 0;
+    int is_sound = vm_puc_read_function(walk, slot);
     if (is_sound && walk->entry.kind == VM_LUA)
         is_sound = !(flags & at->is_c) && ((is_top && vm_puc_running_pc(walk)) || vm_take_pc(walk, pc));
     else if (at->is_c && !(flags & at->is_c))
@@ -98,6 +111,7 @@ VM_FUNCTION int vm_puc_step(struct vm_walk *walk)
     /* The top call may be half made, or have its results in place of its function already. */
     if (!is_sound)
         return is_top ? 0 : vm_give_up(walk);
+    walk->top_slot = is_top ? slot : 0;
     walk->entry.flags =
         (__u16)(vm_any(flags & at->is_fresh) * VM_FRESH | vm_any(flags & at->is_tail) * VM_TAIL |
                 vm_any(flags & at->is_hooked) * VM_HOOKED |

@@ -37,6 +37,11 @@ VM_INLINE void vm_begin(struct vm_walk *walk, const __u64 *regs, __u64 stack_top
     walk->count = 1;
 }
 
+VM_INLINE int vm_is_interpreting(const struct vm_walk *walk)
+{
+    return walk->regs[UW_PC] - walk->info.interpreter < walk->info.interpreter_size;
+}
+
 VM_INLINE void vm_add_window(struct vm_walk *walk, __u64 at, __u64 end)
 {
     __u64 count = walk->window_count;
@@ -51,8 +56,8 @@ VM_INLINE void vm_add_window(struct vm_walk *walk, __u64 at, __u64 end)
 VM_INLINE void vm_add_frame(struct vm_walk *walk, __u64 sp, __u64 caller_sp)
 {
     if (walk->window_count >= VM_MAX_WINDOWS - 1)
-        return;
-    if (VM_IS_JIT)
+        walk->entries[0].flags |= VM_CROWDED;
+    else if (VM_IS_JIT)
         vm_add_window(walk, sp + JIT_SAVED_STATE, sp + JIT_SAVED_STATE + VM_SUBROUTINE_ROOM);
     else if (UW_CALL_PUSH && caller_sp > sp) /* registers are saved first; after a tail call, by the caller */
         vm_add_window(walk, caller_sp - VM_SAVED_REGISTERS, caller_sp + VM_CALLER_ROOM);
@@ -115,8 +120,13 @@ VM_FUNCTION int vm_search(struct vm_walk *walk)
         walk->promising = walk->window.at + VM_FRAME_WINDOW;
         return 0;
     }
-    if (place > walk->enough || place - sp > walk->stack_size || walk->state_count >= VM_MAX_STATES)
+    if (place > walk->enough || place - sp > walk->stack_size)
         return 1;
+    if (walk->state_count >= VM_MAX_STATES) {
+        walk->entries[0].flags |= VM_CROWDED;
+        walk->entries[0].body = place;
+        return 1;
+    }
     walk->window.at += 8;
     if ((place & ~(VM_CHUNK - 1)) != walk->chunk_address) {
         walk->chunk_address = place & ~(VM_CHUNK - 1);

@@ -33,10 +33,12 @@ struct vm_layout {
         __u8 call, first_call; /* LuaJIT: the running frame's base, and the end of the stack */
         __u8 anchor;           /* points into the C stack: at the latest setjmp, or LuaJIT's C frame */
         __u8 pc;               /* 0 unless the running function's is kept here */
+        __u8 base;             /* likewise */
+        __u8 allows_hook;      /* 0 where a call's flags say that a hook is running */
         __u8 size;             /* of the part that has these */
     } state;
     struct {
-        __u8 function, pc;
+        __u8 function, pc, base;
         __u8 previous; /* 0 where calls are an array, with items of `size` */
         __u8 size;
         __u8 flags;
@@ -65,7 +67,7 @@ struct vm_info {
 };
 
 enum vm_entry_kind {
-    VM_HEADER,    /* first of all */
+    VM_HEADER,    /* first of all; its body is where the search for states gave up, or 0 */
     VM_COROUTINE, /* the frames of one coroutine follow, leaf first; in LuaJIT, those of one C frame */
     VM_LUA,
     VM_C,
@@ -82,6 +84,7 @@ enum vm_entry_flag {
     VM_MAIN = 1 << 4,       /* of a coroutine */
     VM_COLLECTING = 1 << 5, /* of the header */
     VM_FORBIDDEN = 1 << 6,  /* of the header: the process may not be read */
+    VM_CROWDED = 1 << 7,    /* of the header: there was no room to search for more states */
 };
 
 #define VM_NO_PC 0xffffffffU
@@ -124,8 +127,8 @@ struct vm_walk {
     __u64 chunk_address, chunk[VM_CHUNK / 8];
     __u64 tried[VM_TRIED], states[VM_MAX_STATES];
     /* The coroutine being walked; `state` is 0 between two. */
-    __u64 state, global, call, first_call, pc, c_frame, stack_end;
-    __u32 is_top, opens_c_frame, needs_base;
+    __u64 state, global, call, first_call, pc, base, top_slot, c_frame, stack_end;
+    __u32 is_top, is_hooked, opens_c_frame, needs_base, skips_top;
     /* The latest prototype. */
     __u64 prototype, code, code_size, source, source_hash, hash;
     struct vm_identity identity;

@@ -8,18 +8,24 @@
 #define JIT_KEPT_BASE (UW_CALL_PUSH ? UW_FP : JIT_BASE)
 #define JIT_C_FRAME(pointer) ((pointer) & ~(__u64)JIT_C_FRAME_FLAGS)
 
+VM_INLINE int vm_jit_is_slot(const struct vm_walk *walk, __u64 address)
+{
+    return !(address & 7) && address >= walk->first_call && address <= walk->stack_end;
+}
+
 /* Takes a base for the running frame, if the pc belongs to its function or is about to return from it. */
 VM_FUNCTION int vm_jit_try_base(struct vm_walk *walk, __u64 base, __u64 pc)
 {
     __u64 frame[2];
-    if (!walk || base & 7 || base < walk->first_call || base > walk->stack_end ||
-        vm_read(walk, frame, sizeof frame, base - 16))
+    if (!walk || !vm_jit_is_slot(walk, base) || vm_read(walk, frame, sizeof frame, base - 16))
         return 0;
     if (frame[1] != pc && !(vm_read_closure(walk, frame[0] & JIT_POINTER_MASK) &&
                             walk->entry.kind == VM_LUA && vm_take_pc(walk, pc)))
         return 0;
     walk->call = base;
     walk->pc = pc;
+    /* On the way out, a result takes the function's place. */
+    walk->skips_top = frame[1] == pc && vm_is_interpreting(walk);
     return 1;
 }
 
@@ -33,15 +39,19 @@ VM_FUNCTION int vm_jit_find_base(struct vm_walk *walk)
         vm_read_stack(walk, &saved_pc, 8, walk->c_frame + JIT_SAVED_PC))
         return 0;
     if (activity == JIT_COLLECTING)
-        walk->entries[0].flags = VM_COLLECTING;
-    int is_interpreting = walk->regs[UW_PC] - walk->info.interpreter < walk->info.interpreter_size;
-    __u64 pc = walk->regs[JIT_PC];
-    if (is_interpreting && vm_jit_try_base(walk, walk->regs[JIT_BASE], pc))
+        walk->entries[0].flags |= VM_COLLECTING;
+    int is_interpreting = vm_is_interpreting(walk);
+    __u64 pc = walk->regs[JIT_PC], base = walk->regs[JIT_BASE];
+    if (is_interpreting && vm_jit_try_base(walk, base, pc))
         return 1;
     if (trace_base) {
         walk->call = trace_base;
         return trace_base >= walk->first_call && trace_base <= walk->stack_end;
     }
+    /* The interpreter is between two frames, and the state's base may be that of a call long gone. */
+    if (is_interpreting &&
+        (activity != JIT_INTERPRETING || (base != walk->call && vm_jit_is_slot(walk, base))))
+        return 0;
     if (activity != JIT_INTERPRETING) {
         walk->pc = saved_pc;
         return activity < 0;
@@ -63,7 +73,7 @@ VM_FUNCTION int vm_open(struct vm_walk *walk, __u64 state, __u64 place)
     walk->global = vm_word(walk->object, layout->state.global);
     walk->call = vm_word(walk->object, layout->state.call);
     walk->first_call = vm_word(walk->object, layout->state.stack) + 16;
-    walk->pc = 0;
+    walk->pc = walk->skips_top = 0;
     walk->opens_c_frame = 1;
     walk->stack_end = vm_word(walk->object, layout->state.first_call);
     walk->needs_base = !walk->state_count;
@@ -116,14 +126,14 @@ VM_FUNCTION int vm_jit_step(struct vm_walk *walk)
     __u64 function = frame.function & JIT_POINTER_MASK, size = frame.link & ~(__u64)JIT_LINK_KIND;
     /* A vararg function has two frames, and an error leaves one that holds the state. */
     if ((frame.link & JIT_LINK_KIND) != JIT_LINK_VARARG) {
-        if (function != walk->state && vm_read_closure(walk, function)) {
+        if (!walk->skips_top && function != walk->state && vm_read_closure(walk, function)) {
             if (walk->entry.kind == VM_LUA)
                 vm_take_pc(walk, walk->pc);
             vm_emit(walk);
         } else if (function != walk->state && !walk->is_top) {
             return vm_give_up(walk);
         }
-        walk->is_top = 0;
+        walk->is_top = walk->skips_top = 0;
         walk->pc = (frame.link & JIT_LINK_KIND) == JIT_LINK_CONTINUATION ? frame.pc : 0;
     }
     if (!(frame.link & JIT_LINK_BASIC_KIND)) { /* a Lua caller's link is its pc */

@@ -15,6 +15,7 @@ enum slot_effect {
     CALLS = 'c',  /* and overwrites all from A up */
     ITERATES = 'f',
     JUMPS = 'j',
+    RETURNS = 'r',
     MAKES_CLOSURE = 'C', /* in Lua 5.1, where a description of each upvalue follows */
     LOADS_CONSTANT = 'k',
     GETS_GLOBAL = 'g',

@@ -36,6 +36,7 @@ static bool changes(const struct prototype *function, struct instruction it, uin
     switch (it.effect) {
     case KEEPS:
     case JUMPS:
+    case RETURNS:
     case RAISES_EVENT:
         return false;
     case CLEARS:
@@ -126,4 +127,9 @@ const char *call_site_name(const struct prototype *caller, uint32_t pc)
 bool call_site_is_plain(const struct prototype *caller, uint32_t pc)
 {
     return pc >= caller->size || decode(caller, pc).effect == CALLS;
+}
+
+bool call_site_is_return(const struct prototype *function, uint32_t pc)
+{
+    return pc < function->size && decode(function, pc).effect == RETURNS;
 }

@@ -7,3 +7,4 @@
 const char *call_site_name(const struct prototype *caller, uint32_t pc);
 /* Whether it is a plain call, which PUC-Rio's interpreters make without entering themselves again. */
 bool call_site_is_plain(const struct prototype *caller, uint32_t pc);
+bool call_site_is_return(const struct prototype *function, uint32_t pc);

@@ -38,6 +38,10 @@ static size_t sort_coroutines(struct chain *chain, const struct vm_entry *entrie
             coroutines[found - 1].count++;
     }
     qsort(coroutines, found, sizeof *coroutines, compare_places);
+    /* One from beyond where the search gave up was met by chance, and those that it resumed may be missing.
+     */
+    while (found > 1 && entries[0].body && coroutines[found - 1].start->body > entries[0].body)
+        found--;
     return found;
 }
 
@@ -88,6 +92,7 @@ static void name_link(const struct naming *naming, struct modules *modules, stru
     /* The tracebacks of Lua 5.1 and LuaJIT know nothing of modules, so there a caller's word comes first. */
     bool is_modern = version == VM_LUA53 || version == VM_LUA54;
     const char *name = name_by_caller(naming->vm->state, link, link + 1), *in_module = NULL;
+    prototype = prototype && !prototype->is_built_in ? prototype : NULL;
     if (modules && (!name || !prototype || is_modern))
         in_module = modules_name(modules, naming->memory, entry);
     name = in_module ? in_module : name;
@@ -104,7 +109,8 @@ static bool is_fresh(enum vm_version version, const struct link *link, const str
 {
     if (version == VM_LUAJIT) /* which lists a coroutine anew for each of its native frames */
         return false;
-    if (caller->entry->kind != VM_LUA)
+    /* Where the callers are missing, the note that says so stands for the outermost. */
+    if (caller->entry->kind != VM_LUA && caller->entry->kind != VM_FULL)
         return true;
     if (version == VM_LUA54)
         return link->entry->flags & VM_FRESH;

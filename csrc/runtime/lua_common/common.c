@@ -46,9 +46,11 @@ static const char *why_absent(struct vm_section section, const struct weaving *w
 {
     if (weaving->absence)
         return weaving->absence;
-    if (!weaving->is_late)
-        return "no state with a known layout";
     const struct vm_entry *header = (const struct vm_entry *)section.words;
+    if (section.count * 8 < sizeof *header)
+        return "no state with a known layout";
+    if (!weaving->is_late)
+        return header->flags & VM_CROWDED ? "too deep" : "no state with a known layout";
     return header->flags & VM_FORBIDDEN ? "no permission to read frames" : "had moved on";
 }
 

@@ -79,6 +79,8 @@ struct vm_file *vm_code_new(struct file_search *search, struct vm_code found)
         code->file.problem = "interpreter not found";
     if (!code->file.problem)
         read_symbols(code, search->file);
+    if (!code->file.problem && code->layout->version != VM_LUAJIT)
+        list_targets(search->file->object, code->file.interpreter, true, &code->helpers);
     return &code->file;
 }
 
@@ -86,6 +88,7 @@ void vm_code_free(struct vm_file *file)
 {
     struct vm_code *vm = (struct vm_code *)file;
     free(vm->collector.items);
+    free(vm->helpers.items);
     free(vm->api.items);
     free(vm);
 }
@@ -104,11 +107,21 @@ bool vm_code_is_api(const struct vm_code *code, uint64_t address)
             bsearch(&address, code->api.items, code->api.count, sizeof *code->api.items, compare_with_range));
 }
 
-bool vm_code_is_collector(const struct vm_code *code, uint64_t address)
+static bool any_has(const range_list *ranges, uint64_t address)
 {
-    for (size_t i = 0; i < code->collector.count; i++) {
-        if (range_has(code->collector.items[i], address))
+    for (size_t i = 0; i < ranges->count; i++) {
+        if (range_has(ranges->items[i], address))
             return true;
     }
     return false;
+}
+
+bool vm_code_is_collector(const struct vm_code *code, uint64_t address)
+{
+    return any_has(&code->collector, address);
+}
+
+bool vm_code_is_helper(const struct vm_code *code, uint64_t address)
+{
+    return any_has(&code->helpers, address);
 }

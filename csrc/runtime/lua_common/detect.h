@@ -10,7 +10,8 @@ struct vm_code {
     struct code_range resume;
     bool is_alone; /* the file is Lua's own program or library, with no host in it */
     range_list collector;
-    range_list api; /* the functions that have Lua's names, sorted */
+    range_list helpers; /* those that a PUC-Rio interpreter calls itself */
+    range_list api;     /* the functions that have Lua's names, sorted */
 };
 
 /* The address of a text that every Lua has, in the function that resumes; 0 if the file has none. */
@@ -20,6 +21,7 @@ struct vm_file *vm_code_new(struct file_search *search, struct vm_code found);
 void vm_code_free(struct vm_file *file);
 bool vm_code_is_api(const struct vm_code *code, uint64_t address);
 bool vm_code_is_collector(const struct vm_code *code, uint64_t address);
+bool vm_code_is_helper(const struct vm_code *code, uint64_t address);
 
 static inline const struct vm_code *vm_code_of(const struct vm *vm)
 {

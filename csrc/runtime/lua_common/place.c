@@ -1,14 +1,20 @@
 #include "runtime/lua_common/place.h"
 
+#include <limits.h>
+
+#include "runtime/lua_common/call_site.h"
+
 #define UNPLACED UINT16_MAX
+#define MAX_HELPERS 3 /* that it takes to make a call and to end it */
 
 enum role { ROLE_NONE, ROLE_INTERPRETER, ROLE_RESUME };
 
 /*
  * A sample can fall between the VM's noting a call and the native call itself, or likewise on the way back.
- * So the innermost frames are matched in each of these ways, and the best fit is taken.
+ * An error drops many native frames before the VM forgets their calls. So the innermost frames are matched in
+ * each of these ways, and the best fit is taken.
  */
-enum edge { EDGE_NONE, EDGE_SPARE_NATIVE_FRAME, EDGE_NO_NATIVE_FRAME, EDGE_COUNT };
+enum edge { EDGE_NONE, EDGE_SPARE_NATIVE_FRAME, EDGE_NO_NATIVE_FRAME, EDGE_UNWOUND, EDGE_COUNT };
 
 /* The two that are to be matched. */
 struct stacks {
@@ -44,38 +50,50 @@ static void find_roles(struct stacks *stacks)
     }
 }
 
+/* The first native frame of a C function from an index on, short of the next that has a role; or UNPLACED. */
+static size_t find_c_function(const struct stacks *stacks, const struct link *link, size_t from)
+{
+    for (size_t at = from; at < stacks->next_role[from]; at++) {
+        /* Another VM, or C itself, may have called it too. */
+        bool is_our_call = at + 1 == stacks->native.count || weave_is_in(stacks->weaving, at + 1, stacks->vm);
+        if (is_our_call && range_has(link->code, stacks->native.addresses[at]))
+            return at;
+    }
+    return UNPLACED;
+}
+
 /* A C function has no native frame after a tail call, or once its coroutine has yielded across it. */
 static uint16_t place_c_function(const struct stacks *stacks, struct fit *fit, const struct link *link)
 {
-    for (size_t at = fit->matched; at < stacks->next_role[fit->matched]; at++) {
-        /* Another VM, or C itself, may have called it too. */
-        bool is_our_call = at + 1 == stacks->native.count || weave_is_in(stacks->weaving, at + 1, stacks->vm);
-        if (is_our_call && range_has(link->code, stacks->native.addresses[at])) {
-            fit->score += 2;
-            fit->matched = at + 1;
-            return (uint16_t)fit->matched;
-        }
-    }
-    return UNPLACED;
+    size_t at = find_c_function(stacks, link, fit->matched);
+    /* If it is calling itself, the one frame is the caller's. */
+    if (at == UNPLACED || (link == stacks->chain->links && link[1].code.start == link->code.start &&
+                           find_c_function(stacks, link, at + 1) == UNPLACED))
+        return UNPLACED;
+    fit->score += 2;
+    fit->matched = at + 1;
+    return (uint16_t)fit->matched;
 }
 
 static void match_links(const struct stacks *stacks, enum edge edge, struct fit *fit)
 {
     const struct chain *chain = stacks->chain;
-    bool lacks_frame = edge == EDGE_NO_NATIVE_FRAME;
+    bool lacks_frame = edge == EDGE_NO_NATIVE_FRAME, is_unwound = edge == EDGE_UNWOUND;
     for (size_t i = 0; i < chain->count; i++) {
         const struct link *link = &chain->links[i];
         uint16_t next = stacks->next_role[fit->matched];
         if (link->entry->kind == VM_C) {
             fit->under[i] = place_c_function(stacks, fit, link);
             lacks_frame = false;
+            is_unwound &= fit->under[i] == UNPLACED;
         } else if (link->entry->kind == VM_COROUTINE) {
             bool ends_here = stacks->is_jit
                                  ? stacks->roles[next] == ROLE_INTERPRETER
                                  : stacks->roles[next] == ROLE_RESUME && !(link->entry->flags & VM_MAIN);
             fit->under[i] = ends_here ? next : (uint16_t)fit->matched;
             fit->matched = ends_here ? next + 1U : fit->matched;
-        } else if (lacks_frame) {
+            is_unwound &= !ends_here;
+        } else if (lacks_frame || is_unwound) {
             fit->under[i] = 0;
             lacks_frame = !link->is_fresh;
         } else {
@@ -86,6 +104,34 @@ static void match_links(const struct stacks *stacks, enum edge edge, struct fit 
             fit->score -= link->is_fresh && stacks->roles[next] == ROLE_NONE;
         }
     }
+    /* With nothing that caught the error, it is likelier that the native stack was cut short. */
+    fit->score = is_unwound ? INT_MIN / 2 : fit->score;
+}
+
+static bool is_vm_work(const struct stacks *stacks, size_t at)
+{
+    const struct vm_code *code = vm_code_of(stacks->vm);
+    return weave_is_in(stacks->weaving, at, stacks->vm) &&
+           (code->is_alone || vm_code_is_api(code, stacks->native.frames[at].address));
+}
+
+/* A C function with no native frame goes under its caller, and under that one's way back into the VM. */
+static void place_the_rest(const struct stacks *stacks, struct fit *fit)
+{
+    const struct chain *chain = stacks->chain;
+    size_t callers = stacks->native.count;
+    for (size_t i = chain->count; i-- > 0;) {
+        if (fit->under[i] == UNPLACED && i + 1 < chain->count && chain->links[i + 1].entry->kind == VM_C) {
+            size_t callee = i, at = callers;
+            while (callee && fit->under[callee] == UNPLACED)
+                callee--;
+            size_t lowest = fit->under[callee] == UNPLACED ? 0 : fit->under[callee];
+            while (at > lowest && !is_vm_work(stacks, at - 1))
+                at--;
+            callers = at > lowest ? at : callers;
+        }
+        callers = fit->under[i] = fit->under[i] == UNPLACED ? (uint16_t)callers : fit->under[i];
+    }
 }
 
 static void try_fit(const struct stacks *stacks, enum edge edge, struct fit *fit)
@@ -95,9 +141,7 @@ static void try_fit(const struct stacks *stacks, enum edge edge, struct fit *fit
     fit->score = 0;
     fit->matched = edge == EDGE_SPARE_NATIVE_FRAME && stacks->roles[first] ? first + 1U : 0;
     match_links(stacks, edge, fit);
-    uint16_t callers = (uint16_t)stacks->native.count;
-    for (size_t i = chain->count; i-- > 0;)
-        callers = fit->under[i] = fit->under[i] == UNPLACED ? callers : fit->under[i];
+    place_the_rest(stacks, fit);
     for (size_t at = fit->matched; at < stacks->native.count && !chain->is_cut; at++)
         fit->score -= stacks->roles[at] == ROLE_INTERPRETER ? 3 : 0;
 }
@@ -148,20 +192,54 @@ static void add_link(struct descent *descent, const struct link *link, size_t un
     descent->is_collecting = false;
 }
 
-void place_chain(const struct chain *chain, const struct vm *vm, const char *absence, struct weaving *weaving)
+static const struct fit *best_fit(const struct stacks *stacks, struct fit fits[EDGE_COUNT])
+{
+    const struct fit *best = &fits[EDGE_NONE];
+    for (int edge = EDGE_NONE; edge < (stacks->chain->count ? EDGE_COUNT : 1); edge++) {
+        try_fit(stacks, (enum edge)edge, &fits[edge]);
+        best = fits[edge].score > best->score ? &fits[edge] : best;
+    }
+    return best;
+}
+
+/*
+ * PUC-Rio Lua makes a record the current call before filling it in, and puts a result in the function's place
+ * before dropping it. So while only the interpreter's helpers run, the top may be an earlier call, or a
+ * result.
+ */
+static bool has_doubtful_top(const struct stacks *stacks)
+{
+    const struct vm_code *code = vm_code_of(stacks->vm);
+    const struct link *top = stacks->chain->links;
+    size_t depth = stacks->next_role[0];
+    if (stacks->chain->count < 3 || top[1].entry->kind != VM_LUA || !depth || depth > MAX_HELPERS ||
+        stacks->roles[depth] != ROLE_INTERPRETER)
+        return false;
+    if (top->entry->kind != VM_C && (!top->prototype || code->layout->version != VM_LUA53 ||
+                                     !call_site_is_return(top->prototype, top->entry->pc)))
+        return false;
+    for (size_t at = 0; at < depth; at++) {
+        if (!weave_is_in(stacks->weaving, at, stacks->vm) ||
+            !vm_code_is_helper(code, stacks->native.frames[at].address))
+            return false;
+    }
+    /* A C function that has called Lua is further out. */
+    return top->entry->kind != VM_C || find_c_function(stacks, top, depth + 1) == UNPLACED;
+}
+
+void place_chain(struct chain *chain, const struct vm *vm, const char *absence, struct weaving *weaving)
 {
     struct stacks stacks;
-    struct fit fits[EDGE_COUNT], *fit = &fits[EDGE_NONE];
+    struct fit fits[EDGE_COUNT];
     stacks.vm = vm;
     stacks.weaving = weaving;
     stacks.chain = chain;
     stacks.native = weaving->native;
     stacks.is_jit = vm_code_of(vm)->layout->version == VM_LUAJIT;
     find_roles(&stacks);
-    for (int edge = EDGE_NONE; edge < (chain->count ? EDGE_COUNT : 1); edge++) {
-        try_fit(&stacks, (enum edge)edge, &fits[edge]);
-        fit = fits[edge].score > fit->score ? &fits[edge] : fit;
-    }
+    if (has_doubtful_top(&stacks))
+        memmove(chain->links, chain->links + 1, --chain->count * sizeof *chain->links);
+    const struct fit *fit = best_fit(&stacks, fits);
     struct descent descent = {.weaving = weaving, .vm = vm};
     for (size_t i = 0; i < chain->count; i++)
         descent.has_lua |= chain->links[i].frame.origin != NULL;

@@ -4,5 +4,4 @@
 #include "runtime/lua_common/chain.h"
 
 /* `absence` is the reason to give for a native frame of the interpreter that the chain has nothing for. */
-void place_chain(const struct chain *chain, const struct vm *vm, const char *absence,
-                 struct weaving *weaving);
+void place_chain(struct chain *chain, const struct vm *vm, const char *absence, struct weaving *weaving);

@@ -20,8 +20,9 @@ struct prototype {
     char chunk[MAX_VM_TEXT]; /* a path, or what a traceback shows for any other chunk */
     uint32_t first_line;
     bool is_main;
-    bool has_twin; /* another has had its address and its shape */
-    uint32_t size; /* in instructions */
+    bool is_built_in; /* LuaJIT writes some of its library in Lua, which passes for C */
+    bool has_twin;    /* another has had its address and its shape */
+    uint32_t size;    /* in instructions */
     uint32_t *code, *lines;
     VECTOR(char *) constants, upvalues; /* NULL for a constant that is not a string */
     VECTOR(struct local) locals;

@@ -46,6 +46,7 @@ void luajit_read_details(struct prototype *prototype, struct vm_memory *memory)
     uint64_t size = prototype->address + vm_memory_int(memory, at->locals.count) - start;
     uint32_t span = vm_memory_int(memory, at->lines.count);
     prototype->is_main &= span != 0;
+    prototype->is_built_in = prototype->first_line == UINT32_MAX;
     if (!start || size > 8ULL * MAX_PROTOTYPE_ITEMS || !(items = vm_memory_copy(memory, start, size)))
         return;
     struct cursor in = cursor_over(items, size);

@@ -59,6 +59,19 @@ static bool attach(struct vm *vm)
     return common_attach(vm);
 }
 
+/* The innermost C frame at or above an address; 0 if there is none. */
+static uint64_t next_c_frame(struct vm_section section, uint64_t address)
+{
+    const struct vm_entry *entries = (const struct vm_entry *)section.words;
+    uint64_t found = 0;
+    for (size_t i = 1; i < section.count * 8 / sizeof *entries; i++) {
+        if (entries[i].kind == VM_COROUTINE && entries[i].body >= address &&
+            (!found || entries[i].body < found))
+            found = entries[i].body;
+    }
+    return found;
+}
+
 /*
  * Traces have no unwind rule, and the interpreter's is wrong in subroutines and on leaving a trace. But both
  * run on top of a C frame, and the VM knows where that is.
@@ -66,12 +79,15 @@ static bool attach(struct vm *vm)
 static bool mend(const struct vm *vm, struct vm_section section, const struct thread_view *thread,
                  struct restart *restart)
 {
-    const struct vm_entry *entries = (const struct vm_entry *)section.words;
-    uint64_t c_frame = section.count * 8 < 2 * sizeof *entries ? 0 : entries[1].body;
-    for (size_t i = 0; i < thread->count && thread->stack_pointers[i] < c_frame; i++) {
+    for (size_t i = 0; i < thread->count; i++) {
         const struct mapping *mapping = process_mapping_at(vm->process, thread->frames[i]);
         bool is_trace = mapping && !mapping->image;
         if (!is_trace && thread->frames[i] - vm->place.interpreter >= vm->place.interpreter_size)
+            continue;
+        uint64_t c_frame = next_c_frame(section, thread->stack_pointers[i]);
+        if (!c_frame)
+            return false;
+        if (!is_trace && c_frame == thread->stack_pointers[i])
             continue;
         struct unwind_state *state = restart->state;
         restart->kept = i + is_trace;
@@ -85,10 +101,24 @@ static bool mend(const struct vm *vm, struct vm_section section, const struct th
     return false;
 }
 
+/* Whether the native walk has come to a true C frame first, and so has not gone astray in a trace. */
+static bool has_sound_frames(const struct vm_place *place, const struct thread_view *thread)
+{
+    size_t at = 0;
+    while (at < thread->count && thread->frames[at] - place->interpreter >= place->interpreter_size)
+        at++;
+    uint64_t sp = at < thread->count ? thread->stack_pointers[at] : 0, state = 0, c_frame = 0;
+    return sp && reader_read(thread->reader, sp + JIT_SAVED_STATE, &state, 8) == 8 &&
+           reader_read(thread->reader, state + luajit_layout()->state.anchor, &c_frame, 8) == 8 &&
+           JIT_C_FRAME(c_frame) == sp;
+}
+
 static struct vm_section walk(void *workspace, const struct vm_place *place,
                               const struct vm_settings *settings, const struct thread_view *thread)
 {
-    return common_walk(&dialect, workspace, place, settings, thread);
+    struct thread_view view = *thread;
+    view.count = has_sound_frames(place, thread) ? view.count : 0;
+    return common_walk(&dialect, workspace, place, settings, &view);
 }
 
 const struct runtime luajit_runtime = {
