@@ -6,11 +6,12 @@ local support = require "spec.support"
 local SEED = os.getenv "PROF_SEED" or "1"
 local EVERY = os.getenv "PROF_EVERY" or "64"
 
+local LUA_53 = { name = "Lua 5.3", version = "5.3", flags = "-I/usr/include/lua5.3 -llua5.3" }
 local LUA_54 = { name = "Lua 5.4", version = "5.4", flags = "-I/usr/include/lua5.4 -llua5.4" }
 local LUAJIT = { name = "LuaJIT", version = "jit", flags = "-I/usr/include/luajit-2.1 -lluajit-5.1" }
 local VMS = {
   { name = "Lua 5.1", version = "5.1", flags = "-I/usr/include/lua5.1 -llua5.1" },
-  { name = "Lua 5.3", version = "5.3", flags = "-I/usr/include/lua5.3 -llua5.3" },
+  LUA_53,
   LUA_54,
   {
     name = "Lua 5.4 inside its host",
@@ -25,7 +26,18 @@ local VMS = {
 local function save(vm, path, ...)
   local host = replay.host("replay/lua_host.c", vm.flags)
   local folder = support.root .. "/spec/fixtures/replay"
-  support.must { "env", "-C", folder, host, path, "scenes.lua", vm.compiles and "jit" or "plain", ... }
+  local libraries = "LD_LIBRARY_PATH=" .. path:match "(.*)/"
+  support.must {
+    "env",
+    "-C",
+    folder,
+    libraries,
+    host,
+    path,
+    "scenes.lua",
+    vm.compiles and "jit" or "plain",
+    ...,
+  }
   return path
 end
 
@@ -140,6 +152,24 @@ for _, vm in ipairs(VMS) do
     end
   end)
 end
+
+describe("an early Lua 5.3", function()
+  -- The first stack of a scene, in a copy of the library that claims to be that release.
+  local function stack_in(release, scene)
+    local folder <close> = support.folder()
+    local library = support.must("gcc -print-file-name=liblua5.3.so.0"):gsub("\n", "")
+    support.write(folder / "liblua5.3.so.0", (support.read(library):gsub("Lua 5%.3%.%d", "Lua " .. release)))
+    return replay.show(replay.scenes(save(LUA_53, folder / "images"))[scene].stacks.led[1].chain)
+  end
+
+  it("is refused if its strings have another layout", function()
+    assert.equal("host_run; [lua: Lua 5.3.0 is not supported]; host_stop", stack_in("5.3.0", "names"))
+  end)
+
+  it("is not asked for a finalizer's flag, where it has padding", function()
+    assert.matches("collectgarbage; function %(", stack_in("5.3.3", "finalizers"))
+  end)
+end)
 
 describe("a replay of Lua's images", function()
   for _, case in ipairs {

@@ -21,6 +21,7 @@ static const struct signature {
 } signatures[] = {
     {VM_NONE, '$', "LuaVersion: Lua 5.5", "Lua 5.5 is not supported"},
     {VM_LUA54, '\'', "for' step is zero", NULL},
+    {VM_NONE, '$', "LuaVersion: Lua 5.3.0", "Lua 5.3.0 is not supported"},
     {VM_LUA53, 'a', "ttempt to perform 'n%%0'", NULL},
     {VM_NONE, 'n', "o visible label", "Lua 5.2 is not supported"},
     {VM_LUA51, '\'', "for' initial value must be a number", NULL},
@@ -52,6 +53,10 @@ static struct vm_file *detect(struct file_search *search)
             break;
         }
     }
+    found.has_byte_of_flags =
+        found.layout && found.layout->version == VM_LUA53 &&
+        (find_text(search, '$', "LuaVersion: Lua 5.3.1") || find_text(search, '$', "LuaVersion: Lua 5.3.2") ||
+         find_text(search, '$', "LuaVersion: Lua 5.3.3"));
     return vm_code_new(search, found);
 }
 

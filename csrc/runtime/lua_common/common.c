@@ -8,7 +8,9 @@
 
 bool common_attach(struct vm *vm)
 {
-    memcpy(&vm->settings, vm_code_of(vm)->layout, sizeof(struct vm_layout));
+    struct vm_layout layout = *vm_code_of(vm)->layout;
+    layout.call.is_finalizing &= vm_code_of(vm)->has_byte_of_flags ? UINT8_MAX : UINT32_MAX;
+    memcpy(&vm->settings, &layout, sizeof layout);
     return (vm->state = calloc(1, sizeof(struct vm_cache)));
 }
 

@@ -8,7 +8,8 @@ struct vm_code {
     const struct dialect *dialect;
     const struct vm_layout *layout; /* NULL if there is a problem */
     struct code_range resume;
-    bool is_alone; /* the file is Lua's own program or library, with no host in it */
+    bool has_byte_of_flags; /* in a call, with padding after it: so it was until Lua 5.3.4 */
+    bool is_alone;          /* the file is Lua's own program or library, with no host in it */
     range_list collector;
     range_list helpers; /* those that a PUC-Rio interpreter calls itself */
     range_list api;     /* the functions that have Lua's names, sorted */
@@ -16,7 +17,7 @@ struct vm_code {
 
 /* The address of a text that every Lua has, in the function that resumes; 0 if the file has none. */
 uint64_t vm_code_sign(struct file_search *search);
-/* Completes what a dialect has found: the fields up to `resume`. NULL when memory runs out. */
+/* Completes what a dialect has found: the fields before `is_alone`. NULL when memory runs out. */
 struct vm_file *vm_code_new(struct file_search *search, struct vm_code found);
 void vm_code_free(struct vm_file *file);
 bool vm_code_is_api(const struct vm_code *code, uint64_t address);
