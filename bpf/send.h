@@ -6,6 +6,7 @@
 #define RED_ZONE 128
 #define MAX_PROBED_BLOCKS 1024
 #define BLOCKS_OF_UNKNOWN_STACK 16
+#define BLOCKS_AT_ROOT 16
 #define BURST_BYTES (512 << 10)
 #define MISS_WAKE_NS 10000000
 
@@ -35,18 +36,28 @@ __noinline int send_record(struct scratch *work)
     return 0;
 }
 
-/* Lists one more block, unless it is an untouched part of a large frame. */
-static long list_block(__u32 index, struct scratch **context)
+/* Code that guards against stack clashes touches each page of a large frame, and leaves it zero. */
+__noinline int is_blank(struct scratch *work, __u64 address)
 {
-    struct scratch *work = *context;
-    __u64 address = ((work->state.regs[UW_SP] - RED_ZONE) & ~(BLOCK_BYTES - 1)) + index * BLOCK_BYTES;
-    __u8 byte;
-    if (work->stack_top && address > work->stack_top) {
-        work->record.copy_is_whole = 1;
+    if (!work || bpf_probe_read_user(work->window, BLOCK_BYTES, (void *)address))
         return 1;
-    }
+    const __u64 *words = (const __u64 *)work->window;
+    __u64 bits = 0;
+#pragma unroll 16
+    for (__u32 i = 0; i < BLOCK_BYTES / 8; i++)
+        bits |= words[i];
+    return !bits;
+}
+
+/* Lists a block, unless it is an unused part of a large frame. Returns 1 if no more are wanted. */
+static __always_inline long list_block(struct scratch *work, __u64 address, int is_first)
+{
+    __u8 byte;
     if (!work->elsewhere && bpf_probe_read_user(&byte, 1, (void *)address))
-        return !work->stack_top && index > 0 ? 1 : 0;
+        return !work->stack_top && !is_first;
+    if (!work->elsewhere && work->stack_top > work->state.regs[UW_SP] + MAX_COPIED_BLOCKS * BLOCK_BYTES &&
+        is_blank(work, address))
+        return 0;
     __u64 count = work->record.block_count;
     OPAQUE(count);
     if (count >= MAX_COPIED_BLOCKS || (!work->stack_top && count >= BLOCKS_OF_UNKNOWN_STACK))
@@ -54,6 +65,23 @@ static long list_block(__u32 index, struct scratch **context)
     work->block_addresses[count] = address;
     work->record.block_count = count + 1;
     return 0;
+}
+
+static long list_from_leaf(__u32 index, struct scratch **context)
+{
+    struct scratch *work = *context;
+    __u64 address = ((work->state.regs[UW_SP] - RED_ZONE) & ~(BLOCK_BYTES - 1)) + index * BLOCK_BYTES;
+    if (work->stack_top && address > work->stack_top) {
+        work->record.copy_is_whole = 1;
+        return 1;
+    }
+    return list_block(work, address, index == 0) ? 1 : 0;
+}
+
+static long list_from_root(__u32 index, struct scratch **context)
+{
+    struct scratch *work = *context;
+    return list_block(work, (work->stack_top & ~(BLOCK_BYTES - 1)) - index * BLOCK_BYTES, 0) ? 1 : 0;
 }
 
 /* Returns 0 if the ring has no room. `other` is the task if it is not the current one. */
@@ -65,7 +93,13 @@ static __always_inline int send_with_stack(struct scratch *work, struct task_str
         return 0;
     if (work->stack_top - work->state.regs[UW_SP] > MAX_FRAME_SIZE)
         work->stack_top = 0;
-    bpf_loop(MAX_PROBED_BLOCKS, list_block, &context, 0);
+    bpf_loop(MAX_PROBED_BLOCKS, list_from_leaf, &context, 0);
+    /* A stack that is too large mostly has one vast frame, of which the walk needs only the far end. */
+    if (work->stack_top && !work->record.copy_is_whole) {
+        if (work->record.block_count > MAX_COPIED_BLOCKS - BLOCKS_AT_ROOT)
+            work->record.block_count = MAX_COPIED_BLOCKS - BLOCKS_AT_ROOT;
+        bpf_loop(MAX_PROBED_BLOCKS, list_from_root, &context, 0);
+    }
 
     __u64 offset = record_size(work) + sizeof work->state;
     __u64 size = offset + work->record.block_count * sizeof(struct stack_block);

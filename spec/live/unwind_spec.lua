@@ -58,6 +58,16 @@ for _, backend in ipairs { "bpf", "perf" } do
       assert.equal(30, in_a_row)
     end
 
+    for shape, callers in pairs { touched = "megabyte;", probed = "probed_frame;probed_frame;" } do
+      if backend == "bpf" then
+        it("are whole across large frames, from the first sample on: " .. shape, function()
+          local profile = record(shape)
+          expect(profile, ";burn;", MAIN .. shape .. ";" .. callers .. "burn;", 0)
+          assert.is_nil(profile:stats().status.short_copy)
+        end)
+      end
+    end
+
     for shape, callers in pairs {
       altstack = "altstack;interrupted;[^;]*kill;[^;]*;handler;",
       untouched = "untouched;megabyte;",
