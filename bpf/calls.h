@@ -36,6 +36,29 @@ struct {
     __type(value, struct call_start);
 } displaced SEC(".maps");
 
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, __u32);
+    __type(value, __u32);
+} sites SEC(".maps");
+
+/*
+ * The key of the site that was hit. An event's own cookie is a key whose offset is a mask for the pc: all
+ * ones, or zero for the kernel's return probe, where the pc is the caller's.
+ */
+static __always_inline __u32 site_of(__u64 *regs)
+{
+    return bpf_get_attach_cookie(regs) & (~SITE_MASK | regs[UW_PC]);
+}
+
+/* The cookie of a probe at that site, or NULL. */
+static __always_inline const __u32 *probe_at(__u32 site, __u32 turn)
+{
+    __u32 key = site + SITE_KEY(0, turn, 0);
+    return bpf_map_lookup_elem(&sites, &key);
+}
+
 static __always_inline __u64 mix(__u64 hash, __u64 word)
 {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;

@@ -273,9 +273,10 @@ SEC("uprobe")
 int on_call(__u64 *regs)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    if (!is_wanted(task))
+    const __u32 *probe = probe_at(site_of(regs), 0);
+    if (!probe || !is_wanted(task))
         return 0;
-    __u64 cookie = bpf_get_attach_cookie(regs), time = bpf_ktime_get_ns(), id = 0;
+    __u64 cookie = *probe, time = bpf_ktime_get_ns(), id = 0;
     /* Even a call that is filtered out or lost is noted, so that its end is not taken for another's. */
     if (cookie & (PROBE_RETURNS | PROBE_LOOPS) && !(id = call_starts(pid_of(task), regs, cookie, time)))
         return 0;
@@ -304,15 +305,30 @@ int on_call(__u64 *regs)
     return 0;
 }
 
-SEC("uprobe")
-int on_return(__u64 *regs)
+struct hit {
+    __u64 *regs;
+    __u32 site;
+};
+
+static long end_call(__u32 turn, const struct hit *hit)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    __u64 cookie = bpf_get_attach_cookie(regs);
+    const __u32 *probe = probe_at(hit->site, turn);
+    if (!probe)
+        return 1;
+    __u64 cookie = *probe, *regs = hit->regs;
     struct call_key key = call_key_of(pid_of(task), regs, cookie);
     __u64 start = call_ends(key, regs, cookie);
     if (start && cookie & PROBE_RETURNS)
         send_end(task, SOURCE_PROBE + PROBE_NUMBER(cookie), call_id(&key), regs[UW_RESULT], start);
+    return 0;
+}
+
+SEC("uprobe")
+int on_return(__u64 *regs)
+{
+    struct hit hit = {regs, site_of(regs)};
+    bpf_loop(MAX_TURNS, end_call, &hit, 0);
     return 0;
 }
 

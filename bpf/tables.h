@@ -97,8 +97,17 @@ struct cpu_counts {
     struct thinning thinning;
 };
 
-/* A probe's attach cookie is its number and these. */
-#define PROBE_NUMBER(cookie) ((cookie)&0x7f)
+/*
+ * The kernel takes long to close an event, so many probes share one, and a site is known by its offset in
+ * its page. The ends of several functions may be at one site, and then take turns.
+ */
+#define SITE_MASK 0xfffU
+#define MAX_TURNS 256
+#define SITE_KEY(set, turn, offset) (((set)*MAX_TURNS + (turn)) << 12 | ((offset)&SITE_MASK))
+#define MAX_SITES (1 << 16)
+
+/* A probe's cookie is its number and these. */
+#define PROBE_NUMBER(cookie) ((cookie)&0xff)
 enum probe_flag {
     PROBE_RETURNS = 1 << 8, /* a sample lasts until the call ends */
     PROBE_NO_STACK = 1 << 9,

@@ -112,6 +112,7 @@ static int add_probe(lua_State *L)
         lua_pop(L, 2);
     }
     probe.sites = sites;
+    probe.waits = bind_get_boolean(L, 3, "waits");
     struct error error;
     return push_outcome(L, session_add_probe(check_session(L), &probe, &error), &error);
 }

@@ -8,7 +8,7 @@
 
 #include "rule.h"
 
-#define MAX_PROBES 64
+#define MAX_PROBES 240 /* with the other sources, they fit a byte */
 
 struct session_options {
     bool use_bpf;
@@ -45,6 +45,7 @@ struct probe {
     unsigned number, flags; /* of enum probe_flag */
     const struct site *sites;
     size_t site_count;
+    bool waits; /* to be armed with the next, so that they can share events */
 };
 
 enum loss {

@@ -174,6 +174,29 @@ describe("a probe", function()
     )
   end)
 
+  it("shares its events with the others in its file, and its return with those that jump there", function()
+    sampling.need "bpf"
+    local names, probes =
+      { "by_tail", "by_pointer", "by_library", "leaf", "nested", "by_case", "co_read" }, {}
+    for i, name in ipairs(names) do
+      probes[i] = { name = name, returns = true }
+    end
+    probes[#probes + 1] = { name = "again", path = program(), returns = true }
+    probes[#probes].offset =
+      require("prof.sampler.probes").resolve({ "by_tail" }, { command = { program() } })[1].offset
+    local session <close> = assert(prof.sampler { command = { program(), "tails" }, probes = probes })
+    local listing = support.must(("cat /proc/%d/fdinfo/* 2>&1; true"):format(prof.system.identity().pid))
+    local _, links = listing:gsub("link_type:%s*perf", "")
+    assert.is_true(links >= 2 and links <= 6, links .. " events")
+    assert(session:start())
+    local results = { by_tail = {}, again = {}, by_pointer = {}, by_library = {} }
+    for call in session:samples() do
+      table.insert(results[call.probe] or {}, call.result)
+    end
+    local all = { 1, 2, 3 }
+    assert.same({ by_tail = all, again = all, by_pointer = all, by_library = all }, results)
+  end)
+
   it("leaves no definition in the kernel", function()
     sampling.need "bpf"
     local tracefs <close> = require("prof.core").mount_tracefs()

@@ -31,13 +31,16 @@ void probes_init(struct probes *probes, const struct bpf_programs *programs, str
     probes->must_pin = parts->options.follow && !uprobes_stay_with_tasks();
 }
 
-/* Arms the sets from `first` on. */
+/* Arms the sets from `first` on. The ends come first, so that no call starts whose end would be missed. */
 static int arm(struct probes *probes, size_t first, pid_t task, struct error *error)
 {
     bool inherit = task >= 0 && probes->parts->options.follow;
-    for (size_t i = first; i < probes->sets.count; i++) {
-        if (uprobes_cover(&probes->sets.items[i], task, inherit, error) < 0)
-            return -1;
+    for (int ends = 1; ends >= 0; ends--) {
+        for (size_t i = first; i < probes->armed; i++) {
+            struct uprobes *set = &probes->sets.items[i];
+            if (set->plan.is_end == ends && uprobes_cover(set, task, inherit, error) < 0)
+                return -1;
+        }
     }
     return 0;
 }
@@ -96,7 +99,10 @@ static int_list list_tasks(const struct probes *probes)
 
 static int arm_newest(struct probes *probes, struct error *error)
 {
-    size_t newest = probes->sets.count - 1;
+    size_t newest = probes->armed;
+    if (newest == probes->sets.count)
+        return 0;
+    probes->armed = probes->sets.count;
     if (probes->is_everywhere)
         return arm(probes, newest, -1, error);
     int_list tasks = list_tasks(probes);
@@ -107,20 +113,58 @@ static int arm_newest(struct probes *probes, struct error *error)
     return result;
 }
 
-int probes_add(struct probes *probes, const struct probe *probe, struct error *error)
+/* One that is not armed yet and has room for the site, or else a new one. */
+static struct uprobes *set_for(struct probes *probes, unsigned flags, const struct site *site,
+                               struct error *error)
 {
-    if (probe->number >= MAX_PROBES || probes->sets.count == MAX_SETS)
+    struct uprobes_plan plan = {
+        .number = (unsigned)probes->sets.count,
+        .tracefs = probes->tracefs,
+        .program = probes->programs->fds[flags & PROBE_END ? ON_RETURN : ON_CALL],
+        .site_table = probes->programs->sites,
+        .is_end = flags & PROBE_END,
+        .at_return = flags & PROBE_END && flags & PROBE_TRAMPOLINE,
+    };
+    struct uprobes fresh, *found = NULL;
+    int result = uprobes_init(&fresh, plan, site->path, error);
+    for (size_t i = probes->armed; result == 0 && !found && i < probes->sets.count; i++) {
+        struct uprobes *set = &probes->sets.items[i];
+        if (set->plan.is_end == plan.is_end && set->plan.at_return == plan.at_return &&
+            memcmp(&set->identity, &fresh.identity, sizeof fresh.identity) == 0 &&
+            uprobes_have_room(set, site->offset))
+            found = set;
+    }
+    if (result == 0 && !found) {
+        if (probes->sets.count == MAX_SETS)
+            error_set(error, E2BIG, "a session takes at most %d groups of probes", MAX_SETS);
+        else if (vector_push(&probes->sets, fresh))
+            return &probes->sets.items[plan.number];
+        else
+            error_no_memory(error);
+    }
+    uprobes_close(&fresh);
+    return found;
+}
+
+static int add_sites(struct probes *probes, const struct probe *probe, struct error *error)
+{
+    if (probe->number >= MAX_PROBES)
         return error_set(error, E2BIG, "a session takes at most %d probes", MAX_PROBES);
-    struct uprobes set;
-    int program = probes->programs->fds[probe->flags & PROBE_END ? ON_RETURN : ON_CALL];
-    int result = uprobes_init(&set, probe, probes->tracefs, program, error);
-    if (result < 0 || !vector_push(&probes->sets, set)) {
-        uprobes_close(&set);
-        return result < 0 ? -1 : error_no_memory(error);
+    for (size_t i = 0; i < probe->site_count; i++) {
+        struct uprobes *set = set_for(probes, probe->flags, &probe->sites[i], error);
+        if (!set || uprobes_add(set, probe->sites[i].offset, probe->number | probe->flags, error) < 0)
+            return -1;
     }
     probes->flags[probe->number] = probe->flags;
     probes->any_open |= probe->flags & PROBE_OPEN;
-    return arm_newest(probes, error);
+    return 0;
+}
+
+int probes_add(struct probes *probes, const struct probe *probe, struct error *error)
+{
+    if (add_sites(probes, probe, error) < 0)
+        return -1;
+    return probe->waits ? 0 : arm_newest(probes, error);
 }
 
 /* A function that ends by a jump through a pointer is seen to end where it returns to. */
@@ -141,9 +185,9 @@ static void probe_caller(struct probes *probes, const struct overdue_call *call)
     char path[OWN_PATH_SIZE];
     object_own_path(object, path);
     struct site site = {path, address - segment->address + segment->offset};
-    struct probe probe = {call->probe, probes->flags[call->probe] | PROBE_END | PROBE_AFTER_RETURN, &site, 1};
+    unsigned flags = probes->flags[call->probe] | PROBE_END | PROBE_AFTER_RETURN;
     struct error ignored; /* such calls are then counted as unfinished */
-    probes_add(probes, &probe, &ignored);
+    add_sites(probes, &(struct probe){call->probe, flags, &site, 1, true}, &ignored);
 }
 
 static void unpin_the_gone(struct probes *probes)
@@ -176,7 +220,7 @@ static void pin_children(struct probes *probes)
         if (table_get(&probes->pinned, (uint64_t)id) || (kill(id, 0) < 0 && errno == ESRCH) ||
             !table_put(&probes->pinned, (uint64_t)id, 1))
             continue;
-        for (size_t at = 0; at < probes->sets.count; at++)
+        for (size_t at = 0; at < probes->armed; at++)
             uprobes_cover(&probes->sets.items[at], id, false, &ignored);
     }
     free(ids.items);
@@ -189,7 +233,8 @@ void probes_keep_up(struct probes *probes, uint64_t time)
         probes->changes_seen = parts->changes.collected;
         for (size_t i = 0; i < probes->sets.count; i++) {
             struct uprobes *set = &probes->sets.items[i];
-            parts->drain.counts.stale_probes += uprobes_go_stale(set) && !(set->cookie & PROBE_END);
+            if (uprobes_go_stale(set) && !set->plan.is_end)
+                parts->drain.counts.stale_probes += set->sites.count;
         }
         if (probes->must_pin && !probes->is_everywhere)
             pin_children(probes);
@@ -197,15 +242,17 @@ void probes_keep_up(struct probes *probes, uint64_t time)
     if (!probes->any_open || time < probes->next_look)
         return;
     probes->next_look = time + OVERDUE_NS;
-    size_t cursor = 0;
+    size_t cursor = 0, known = probes->callers.count;
     for (struct overdue_call call; pending_next_overdue(&parts->drain, &cursor, time - OVERDUE_NS, &call);)
         probe_caller(probes, &call);
+    struct error ignored;
+    if (probes->callers.count > known)
+        arm_newest(probes, &ignored);
 }
 
 void probes_close(struct probes *probes)
 {
-    for (size_t i = 0; i < probes->sets.count; i++)
-        uprobes_close(&probes->sets.items[i]);
+    uprobes_close_all(probes->sets.items, probes->sets.count);
     free(probes->sets.items);
     file_close(&probes->tracefs);
     table_clear(&probes->covered);

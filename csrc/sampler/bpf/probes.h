@@ -10,6 +10,7 @@ struct probes {
     struct session_parts *parts;
     int tracefs; /* -1 if probes cannot be inherited */
     VECTOR(struct uprobes) sets;
+    size_t armed; /* the sets after these can still take more sites */
     unsigned flags[MAX_PROBES];
     bool is_everywhere, any_open, must_pin;
     struct table covered; /* processes, where tracefs is not used */
@@ -19,7 +20,7 @@ struct probes {
 };
 
 void probes_init(struct probes *probes, const struct bpf_programs *programs, struct session_parts *parts);
-/* Arms it in all targets, present and to come. */
+/* Arms it in all targets, present and to come, with any that have waited for it. */
 int probes_add(struct probes *probes, const struct probe *probe, struct error *error);
 int probes_cover(struct probes *probes, const struct subject *subject, struct error *error);
 /* To be called when the records up to `time` have been taken. */

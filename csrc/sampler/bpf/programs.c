@@ -146,6 +146,7 @@ static int configure(struct bpf_programs *programs, const struct session_options
                              options->probes ? MAX_CALLS + 128 * (__u32)cpus : 1);
     bpf_map__set_max_entries(find_map(programs, "displaced"),
                              options->probes ? MAX_DISPLACED_CALLS + 128 * (__u32)cpus : 1);
+    bpf_map__set_max_entries(find_map(programs, "sites"), options->probes ? MAX_SITES : 1);
     return bpf_map__set_initial_value(find_map(programs, ".rodata.settings"), &settings, sizeof settings);
 }
 
@@ -205,6 +206,7 @@ int bpf_programs_load(struct bpf_programs *programs, const struct session_option
     programs->targets = map_fd(programs, "targets");
     programs->processes = map_fd(programs, "processes");
     programs->blocks = map_fd(programs, "blocks");
+    programs->sites = map_fd(programs, "sites");
     programs->map_bytes = bytes_of_maps(programs);
     void *shared =
         mmap(NULL, sizeof(struct shared), PROT_READ | PROT_WRITE, MAP_SHARED, map_fd(programs, "shared"), 0);

@@ -23,7 +23,7 @@ struct bpf_programs {
     int fds[PROGRAM_COUNT];    /* negative for those that the options do not need */
     int rings[MAX_RINGS];
     unsigned ring_count;
-    int counts, targets, processes, blocks;
+    int counts, targets, processes, blocks, sites;
     size_t ring_size, map_bytes;
     struct shared *shared;
 };

@@ -79,8 +79,8 @@ local function set_up(self, kind)
     queue = self.native.queue,
   }
   set_filter(self, given.where)
-  for number, probe in ipairs(probes) do
-    local ok, why, code = require("prof.sampler.probes").place(self.session, probe, number)
+  if given.probes then
+    local ok, why, code = require("prof.sampler.probes").place(self.session, probes, 1)
     if not ok then
       return nil, why, code
     end

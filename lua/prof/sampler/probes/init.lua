@@ -11,7 +11,7 @@ local system = require "prof.system"
 local probes = {}
 
 local ERRNO = system.errno
-local MAX_PROBES = 64
+local MAX_PROBES = 240
 local INDIRECT = "that symbol only picks one of several implementations when the program loads; probe the one"
   .. " that 'prof record' shows"
 
@@ -252,21 +252,26 @@ function probes.resolve(wanted, given)
   return resolved
 end
 
+---Arms probes all at once, which lets them share the kernel's events.
 ---@param session any the C side's
----@param probe prof.PlacedProbe
----@param number integer from 1
+---@param list prof.PlacedProbe[]
+---@param first integer the earlier ones have been placed
 ---@return true? ok, string? message, integer? errno
-function probes.place(session, probe, number)
-  local found = probe.ends or { returns = {}, callers = {} }
-  local flags = { returns = probe.returns, no_stack = probe.stack == false, is_go = probe.is_go }
-  flags.loops, flags.is_open, flags.trampoline = found.loops, found.is_open, found.trampoline
-  -- The start comes last, so that no call starts whose end would be missed.
-  for step, sites in ipairs { found.callers, found.returns, { probe } } do
-    flags.is_end, flags.after_return = step < 3, step == 1 or step == 2 and found.trampoline
-    if sites[1] then
-      local ok, message, errno = session:probe(number - 1, flags, sites)
-      if not ok then
-        return nil, message, errno
+function probes.place(session, list, first)
+  for number = first, #list do
+    local probe = list[number]
+    local found = probe.ends or { returns = {}, callers = {} }
+    local flags = { returns = probe.returns, no_stack = probe.stack == false, is_go = probe.is_go }
+    flags.loops, flags.is_open, flags.trampoline = found.loops, found.is_open, found.trampoline
+    -- The start comes last, so that no call starts whose end would be missed.
+    for step, sites in ipairs { found.callers, found.returns, { probe } } do
+      flags.is_end, flags.after_return = step < 3, step == 1 or step == 2 and found.trampoline
+      flags.waits = step < 3 or number < #list and number < MAX_PROBES
+      if sites[1] then
+        local ok, message, errno = session:probe(number - 1, flags, sites)
+        if not ok then
+          return nil, message, errno
+        end
       end
     end
   end
@@ -293,7 +298,7 @@ function probes.catch_up(session, resolved, given, late)
       end
       if placed and not resolved.seen[placed.key] then
         resolved.seen[placed.key], resolved[#resolved + 1] = true, placed
-        problem = select(2, probes.place(session, placed, #resolved))
+        problem = select(2, probes.place(session, resolved, #resolved))
         late[#late + 1] = { name = probe.name, path = path, problem = problem }
       elseif problem then
         late[#late + 1] = { name = probe.name, path = path, problem = problem }
