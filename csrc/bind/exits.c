@@ -1,9 +1,12 @@
 /* What prof.probes asks of a file's code. */
-#include "object/code/exits.h"
+#include <elf.h>
+
 #include "bind/naming.h"
+#include "object/code/exits.h"
 #include "symbolize/native.h"
 
 #define EXITS "prof.exits"
+#define MAX_SYMBOL_SIZE 256
 
 static int close_exits(lua_State *L)
 {
@@ -43,7 +46,8 @@ int bind_exits(lua_State *L)
     }
     struct symbol symbol = native_file_symbol(file, address);
     struct exits *exits = new_exits(L);
-    exits_find(exits, bind_check_elf(L, 2), address, symbol.start, symbol.start + symbol.size);
+    exits_find(exits, bind_check_elf(L, 2), native_file_inferred(file), address, symbol.start,
+               symbol.start + symbol.size);
     lua_newtable(L);
     bind_set_integer(L, "body", (lua_Integer)exits->body);
     bind_set_boolean(L, "is_go", exits->is_go);
@@ -65,6 +69,32 @@ int bind_exits(lua_State *L)
     }
     lua_setfield(L, -2, "imports");
     return 1;
+}
+
+int bind_functions(lua_State *L)
+{
+    luaL_checktype(L, 3, LUA_TTABLE);
+    lua_settop(L, 3);
+    lua_newtable(L);
+    struct symbol symbol;
+    char name[MAX_SYMBOL_SIZE];
+    for (size_t cursor = 0;;) {
+        /* Anything that allocates may run a finalizer that closes these. */
+        struct native_file *file = symbolizer_file(bind_check_symbolizer(L, 1), bind_check_elf(L, 2));
+        if (!file || !native_file_next_symbol(file, &cursor, &symbol))
+            return 1;
+        size_t length = strcspn(symbol.name, "@");
+        if (length >= sizeof name || symbol.is_retired)
+            continue;
+        memcpy(name, symbol.name, length);
+        name[length] = '\0';
+        if (lua_getfield(L, 3, name) != LUA_TNIL &&
+            (symbol.binding != STB_LOCAL || lua_getfield(L, 4, name) == LUA_TNIL)) {
+            lua_pushinteger(L, (lua_Integer)symbol.start);
+            lua_setfield(L, 4, name);
+        }
+        lua_settop(L, 4);
+    }
 }
 
 int bind_callers(lua_State *L)

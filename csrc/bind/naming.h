@@ -25,5 +25,7 @@ struct object *bind_check_elf(lua_State *L, int index);
  * known) as `imports`; or for a stub, the name of the function that it leads to
  */
 int bind_exits(lua_State *L);
+/* symbolizer:functions(elf, { symbol = true ... }) -> { symbol = address ... } of those that it defines */
+int bind_functions(lua_State *L);
 /* elf:callers(function, limit) -> return addresses */
 int bind_callers(lua_State *L);

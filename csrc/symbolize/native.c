@@ -277,6 +277,24 @@ bool native_file_address_of(struct native_file *file, const char *name, uint64_t
     return search_symbols(&file->all, name, address) || search_symbols(&file->exported, name, address);
 }
 
+bool native_file_next_symbol(struct native_file *file, size_t *cursor, struct symbol *symbol)
+{
+    load(file);
+    size_t first = file->all.ranges.count;
+    while (!file->has_changed && *cursor < first + file->exported.ranges.count) {
+        size_t at = (*cursor)++;
+        if (at < first ? symbols_get(&file->all, at, symbol)
+                       : symbols_get(&file->exported, at - first, symbol))
+            return true;
+    }
+    return false;
+}
+
+struct inferred *native_file_inferred(struct native_file *file)
+{
+    return &file->inferred;
+}
+
 struct symbol native_file_symbol(struct native_file *file, uint64_t address)
 {
     struct symbol symbol;

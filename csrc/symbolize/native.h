@@ -1,6 +1,7 @@
 /* Everything that names the code of one ELF file, each source read when it is first needed. */
 #pragma once
 
+#include "object/code/inferred.h"
 #include "object/elf/debug_file.h"
 #include "object/elf/symbols.h"
 #include "symbolize/answer.h"
@@ -21,6 +22,9 @@ void native_file_check(struct native_file *file);
 void native_file_name(struct native_file *file, uint64_t address, struct answer *answer);
 /* The address of a function, by its symbol or its demangled name. */
 bool native_file_address_of(struct native_file *file, const char *name, uint64_t *address);
+/* Visits the symbol of each function, from *cursor = 0. */
+bool native_file_next_symbol(struct native_file *file, size_t *cursor, struct symbol *symbol);
+struct inferred *native_file_inferred(struct native_file *file);
 /* The symbol around an address; zeroed if there is none. */
 struct symbol native_file_symbol(struct native_file *file, uint64_t address);
 /* The name of the function that the PLT's stub at an address calls, or that a slot of the GOT holds; or NULL.

@@ -6,10 +6,11 @@
 
 #define PLACES 24
 
-static void check_at(struct object *object, uint64_t address)
+static void check_at(struct object *object, struct inferred *inferred, uint64_t address)
 {
     struct exits exits;
-    exits_find(&exits, object, address, address - address % 16, address + 64);
+    uint64_t start = address - address % 16;
+    exits_find(&exits, object, inferred, address, start, address & 16 ? start : address + 64);
     for (size_t i = 0; i < exits.returns.count; i++) {
         uint8_t code[16];
         struct flow flow;
@@ -18,7 +19,7 @@ static void check_at(struct object *object, uint64_t address)
             abort();
     }
     exits_free(&exits);
-    exits_follows_call(object, address);
+    exits_follows_call(object, inferred, address);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -26,8 +27,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct object *object = object_from_fd(input_file(data, size), -1, "input", NULL);
     if (!object)
         return 0;
+    struct inferred inferred = {0};
     for (uint64_t i = 0; i < PLACES; i++)
-        check_at(object, object->plt.address + i * 16);
+        check_at(object, &inferred, object->plt.address + i * 16);
+    inferred_free(&inferred);
     address_list callers = {0};
     exits_find_callers(object, object->plt.address + 16, 4, &callers);
     free(callers.items);

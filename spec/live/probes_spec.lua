@@ -118,6 +118,20 @@ describe("prof.probes", function()
     assert.matches("/libc%.so", found[2].path)
   end)
 
+  it("takes each function of a list of symbols once, but for those in some libraries", function()
+    local function names(except)
+      local probe =
+        { name = "some", symbols = { "absent", "malloc", "__libc_malloc", "hot" }, except = except }
+      local found = {}
+      for i, placed in ipairs(assert(resolve({ probe }, { command = scripts.workload() }))) do
+        found[i] = placed.name
+      end
+      return found
+    end
+    assert.same({ "hot", "malloc" }, names { "ld-linux-x86-64", "ld-linux-aarch64" })
+    assert.same({ "hot" }, names { "libc", "ld-linux-x86-64", "ld-linux-aarch64" })
+  end)
+
   it("gives file offsets, not addresses #host", function()
     local program = support.fixture("scripts/workload.c", "gcc -O2 -pthread -no-pie")
     local listing = support.must { "objdump", "-F", "--disassemble=hot", program }

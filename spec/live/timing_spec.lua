@@ -90,6 +90,30 @@ describe("a timed call", function()
     assert.equal(1, #time("with_data", { program(), "by_hand" }))
   end)
 
+  describe("in code with neither symbols nor unwind tables #host", function()
+    local function bare()
+      local flags = "-O2 -fno-builtin -fno-asynchronous-unwind-tables"
+      return support.fixture(
+        "probes/bare.c",
+        ('musl-gcc %s "$IN" -o "$OUT" && strip -x "$OUT"'):format(flags)
+      )
+    end
+
+    it("ends at a return that the jump leads to", function()
+      assert.same({ 1, 2, 3, 4 }, (select(2, time("to_hidden", { bare() }))))
+    end)
+
+    it("puts no breakpoint on data that reads as an epilogue", function()
+      assert.equal(1, #time("to_data", { bare() }))
+    end)
+
+    it("is seen to end in musl", function()
+      for name, count in pairs { calloc = 100, realloc = 100, free = 200 } do
+        assert.equal(count, #time(name, { bare() }), name)
+      end
+    end)
+  end)
+
   it("has no breakpoint on an instruction that the kernel would run wrongly #host #x86_64", function()
     if support.must { program(), "vector" } == "" then
       return pending "this CPU has no AVX"

@@ -8,6 +8,7 @@
 #include "object/dwarf/cfi.h"
 
 #define MAX_FUNCTION_BYTES (4 << 20)
+#define MAX_PASSES 16
 #define GO_CHECK_INSTRUCTIONS 8
 #define GO_SPILL_INSTRUCTIONS 80
 #define OWN_MACHINE (UW_CALL_PUSH ? EM_X86_64 : EM_AARCH64)
@@ -17,7 +18,8 @@ enum { STARTS = 1, IS_TARGET = 2, FOLLOWS_CALL = 4 };
 struct function {
     struct object *object;
     struct go_table *go;
-    struct go_function in_go; /* its `end` is 0 if it is not Go's */
+    struct go_function in_go;     /* its `end` is 0 if it is not Go's */
+    const struct stretch *frames; /* if its bounds were inferred */
     uint64_t start, size;
     uint8_t *code, *marks;
     bool has_hidden_ways; /* a table or an exception may lead to code that no jump does */
@@ -34,8 +36,13 @@ static bool is_direct_jump(const struct flow *flow)
     return (flow->kind == FLOW_JUMP || flow->kind == FLOW_BRANCH) && !flow->is_indirect;
 }
 
+static bool runs_on(const struct flow *flow)
+{
+    return flow->kind != FLOW_RETURN && flow->kind != FLOW_JUMP && flow->kind != FLOW_TRAP;
+}
+
 /* Data among the code shows as bytes that are no instruction, or as a jump into the middle of one. */
-static bool sweep(struct function *function)
+static bool mark(struct function *function)
 {
     struct flow flow = {0};
     for (uint64_t at = 0; at < function->size; at += flow.size) {
@@ -54,8 +61,30 @@ static bool sweep(struct function *function)
     return true;
 }
 
-static bool function_open(struct function *function, struct object *object, uint64_t address, uint64_t start,
-                          uint64_t end)
+/* Where bounds are only inferred, a jump counts only if the way to it from `entry` has been followed. */
+static void keep_sure_targets(struct function *function, uint64_t entry)
+{
+    for (uint64_t at = 0; at < function->size; at++)
+        function->marks[at] &= ~IS_TARGET;
+    function->marks[entry - function->start] |= IS_TARGET;
+    bool goes_back = true;
+    for (int pass = 0; goes_back && pass < MAX_PASSES; pass++) {
+        struct flow flow;
+        bool is_reached = goes_back = false;
+        for (uint64_t at = 0; decode(function, at, &flow); at += flow.size) {
+            uint64_t target = flow.target - function->start;
+            is_reached |= function->marks[at] & IS_TARGET;
+            if (is_reached && is_direct_jump(&flow) && target < function->size) {
+                goes_back |= target < at && !(function->marks[target] & IS_TARGET);
+                function->marks[target] |= IS_TARGET;
+            }
+            is_reached &= runs_on(&flow);
+        }
+    }
+}
+
+static bool function_open(struct function *function, struct object *object, struct inferred *inferred,
+                          uint64_t address, uint64_t start, uint64_t end)
 {
     struct fde fde;
     *function = (struct function){.object = object, .go = go_table_open(object)};
@@ -70,12 +99,17 @@ static bool function_open(struct function *function, struct object *object, uint
     } else {
         function->in_go.end = 0;
     }
+    if (start == end) {
+        function->frames = inferred_around(inferred, object, fde.start, fde.end, address);
+        if (!function->frames || !inferred_bounds(function->frames, address, &start, &end))
+            return false;
+    }
     function->start = start;
     function->size = end - start;
     return object->machine == OWN_MACHINE && address - start < function->size &&
            function->size <= MAX_FUNCTION_BYTES && (function->code = malloc(function->size)) &&
            (function->marks = calloc(function->size, 1)) &&
-           object_read(object, start, function->code, function->size) == function->size && sweep(function);
+           object_read(object, start, function->code, function->size) == function->size && mark(function);
 }
 
 static void function_close(struct function *function)
@@ -87,9 +121,15 @@ static void function_close(struct function *function)
 
 enum frame { FRAME_UNKNOWN, FRAME_NONE, FRAME_MADE };
 
-/* What the compiler says of the stack at an instruction. */
+/* What the compiler says of the stack at an instruction, or else what the code shows. */
 static enum frame frame_at(const struct function *function, uint64_t address)
 {
+    if (function->frames) {
+        const struct shape_row *row = inferred_row(function->frames, address);
+        return !row->is_known                             ? FRAME_UNKNOWN
+               : shape_equals(row->shape, SHAPE_AT_ENTRY) ? FRAME_NONE
+                                                          : FRAME_MADE;
+    }
     if (function->in_go.end) {
         for (struct go_range range = go_table_sp_ranges(function->go, &function->in_go);
              go_range_next(&range);) {
@@ -118,21 +158,27 @@ static void note(struct exits *exits, address_list *list, uint64_t address)
     exits->is_open |= !vector_push(list, address);
 }
 
+/* Inference takes any stray byte that reads as a return for a function, so by itself it proves nothing. */
+static bool is_real_return(const struct function *function, uint64_t address, bool is_reached)
+{
+    if (function->frames)
+        return is_reached && frame_at(function, address) == FRAME_NONE;
+    return is_reached || (function->has_hidden_ways && frame_at(function, address) == FRAME_NONE);
+}
+
 static void collect(const struct function *function, uint64_t entry, struct exits *exits)
 {
     struct flow flow;
-    bool is_reached = false;
+    bool is_reached = false, skips_return = false;
     for (uint64_t at = 0; decode(function, at, &flow); at += flow.size) {
         uint64_t address = function->start + at;
-        is_reached |= !at || address == entry || function->marks[at] & IS_TARGET;
+        is_reached |= (!at && !function->frames) || address == entry || function->marks[at] & IS_TARGET;
         exits->has_cases |= !is_reached && flow.kind != FLOW_NEXT && flow.kind != FLOW_TRAP;
         if (flow.kind == FLOW_RETURN) {
-            bool is_code =
-                is_reached || (function->has_hidden_ways && frame_at(function, address) == FRAME_NONE);
-            if (is_code && !flow.defies_probes)
+            if (is_real_return(function, address, is_reached) && !flow.defies_probes)
                 note(exits, &exits->returns, address);
             else
-                exits->is_open = true;
+                exits->is_open = skips_return = true;
         } else if (flow.kind == FLOW_JUMP && flow.is_indirect) {
             if (flow.target)
                 note(exits, &exits->slots, flow.target);
@@ -140,13 +186,17 @@ static void collect(const struct function *function, uint64_t entry, struct exit
                 exits->is_open = true;
         } else if (is_direct_jump(&flow) &&
                    (flow.target - function->start >= function->size || flow.target == exits->body)) {
-            note(exits, &exits->jumps, flow.target);
+            if (is_reached || !function->frames)
+                note(exits, &exits->jumps, flow.target);
+            else
+                exits->is_open = skips_return = true;
         }
-        is_reached &= flow.kind != FLOW_RETURN && flow.kind != FLOW_JUMP && flow.kind != FLOW_TRAP;
+        is_reached &= runs_on(&flow);
     }
     /* Hand-written code may run on into the next function. A compiler's ends so after a call that never
      * returns. */
     exits->is_open |= is_reached && flow.kind != FLOW_CALL;
+    exits->has_cases &= !skips_return;
 }
 
 /* Go's way to more stack saves the arguments, makes one call, and starts the function again. */
@@ -188,11 +238,12 @@ static uint64_t past_the_unprobeable(const struct function *function, uint64_t a
     return address - function->start < function->size ? address : 0;
 }
 
-void exits_find(struct exits *exits, struct object *object, uint64_t address, uint64_t start, uint64_t end)
+void exits_find(struct exits *exits, struct object *object, struct inferred *inferred, uint64_t address,
+                uint64_t start, uint64_t end)
 {
     struct function function;
     *exits = (struct exits){.body = address, .is_open = true};
-    if (function_open(&function, object, address, start, end)) {
+    if (function_open(&function, object, inferred, address, start, end)) {
         *exits = (struct exits){
             .body = function.in_go.end && address == function.start ? go_body(&function) : address,
             .is_known = true,
@@ -200,6 +251,8 @@ void exits_find(struct exits *exits, struct object *object, uint64_t address, ui
             .has_frame = frame_at(&function, address) == FRAME_MADE,
         };
         exits->body = past_the_unprobeable(&function, exits->body);
+        if (function.frames)
+            keep_sure_targets(&function, address);
         collect(&function, address, exits);
     }
     /* Go's assembly, and the C that its linker lists, keep no goroutine in a register. */
@@ -218,10 +271,12 @@ void exits_free(struct exits *exits)
     *exits = (struct exits){0};
 }
 
-bool exits_follows_call(struct object *object, uint64_t address)
+bool exits_follows_call(struct object *object, struct inferred *inferred, uint64_t address)
 {
     struct function function;
-    bool follows = function_open(&function, object, address, 0, 0) &&
+    bool follows = function_open(&function, object, inferred, address - 1, 0, 0) &&
+                   address - function.start < function.size &&
+                   (!function.frames || frame_at(&function, address) != FRAME_UNKNOWN) &&
                    function.marks[address - function.start] & FOLLOWS_CALL &&
                    past_the_unprobeable(&function, address) == address;
     function_close(&function);
@@ -232,6 +287,7 @@ void exits_find_callers(struct object *object, uint64_t function, size_t limit, 
 {
     enum { CHUNK = 16 << 10, LONGEST_CALL = 5 };
     uint8_t code[CHUNK + LONGEST_CALL];
+    struct inferred inferred = {0};
     for (size_t i = 0; i < object->segments.count; i++) {
         const struct segment *segment = &object->segments.items[i];
         for (uint64_t base = 0; segment->executable && base < segment->size; base += CHUNK) {
@@ -244,9 +300,11 @@ void exits_find_callers(struct object *object, uint64_t function, size_t limit, 
                 struct flow flow;
                 if ((!UW_CALL_PUSH || code[at] == 0xe8) &&
                     flow_decode(code + at, size - at, address + at, &flow) && flow.kind == FLOW_CALL &&
-                    flow.target == function && exits_follows_call(object, address + at + flow.size))
+                    flow.target == function &&
+                    exits_follows_call(object, &inferred, address + at + flow.size))
                     (void)vector_push(callers, address + at + flow.size);
             }
         }
     }
+    inferred_free(&inferred);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "object/code/inferred.h"
 #include "object/go/table.h"
 
 struct exits {
@@ -17,14 +18,18 @@ struct exits {
     bool is_boundary; /* an instruction starts at the address that was asked about */
     bool has_frame;   /* there the stack is no longer as the call left it */
     bool is_open;     /* it may be left in other ways, too */
-    bool has_cases;   /* some of its code is reached only through a table, or by an exception */
+    bool has_cases;   /* a table or an exception leads to some of its code, whose returns are all listed */
 };
 
-/* Looks at the function around an address. The bounds of its symbol, or zeros, serve if it has no others. */
-void exits_find(struct exits *exits, struct object *object, uint64_t address, uint64_t start, uint64_t end);
+/*
+ * Looks at the function around an address. The bounds of its symbol serve if it has no others; if they are
+ * empty, its bounds are inferred.
+ */
+void exits_find(struct exits *exits, struct object *object, struct inferred *inferred, uint64_t address,
+                uint64_t start, uint64_t end);
 void exits_free(struct exits *exits);
 /* Whether an instruction that can be probed starts there, and the one before it is a call in the same
  * function. */
-bool exits_follows_call(struct object *object, uint64_t address);
+bool exits_follows_call(struct object *object, struct inferred *inferred, uint64_t address);
 /* Appends the return addresses of the direct calls to a function, up to `limit` of them. */
 void exits_find_callers(struct object *object, uint64_t function, size_t limit, address_list *callers);

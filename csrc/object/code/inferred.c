@@ -140,6 +140,23 @@ uint64_t inferred_function(struct inferred *inferred, struct object *object, uin
     return function ? function : address;
 }
 
+bool inferred_bounds(const struct stretch *stretch, uint64_t address, uint64_t *start, uint64_t *end)
+{
+    const struct shape_row *own = inferred_row(stretch, address);
+    const struct shape_row *last = &stretch->rows.items[stretch->rows.count - 1];
+    if (!own->is_known || own->address > address)
+        return false;
+    *start = own->function ? own->function : own->address;
+    /* Padding lies between its parts. A part that has no known function is taken by itself. */
+    for (const struct shape_row *row = own; row < last; row++) {
+        if (row->is_known && row->function == own->function)
+            *end = row[1].address;
+        else if (row->function || !own->function)
+            break;
+    }
+    return true;
+}
+
 void inferred_free(struct inferred *inferred)
 {
     size_t cursor = 0;

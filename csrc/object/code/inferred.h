@@ -28,4 +28,6 @@ const struct shape_row *inferred_row(const struct stretch *stretch, uint64_t add
 /* The start of the function that holds an address of that gap; the address itself if that is not known. */
 uint64_t inferred_function(struct inferred *inferred, struct object *object, uint64_t start, uint64_t end,
                            uint64_t address);
+/* The bounds of the code around an address that is known to be one function's. False if there is none. */
+bool inferred_bounds(const struct stretch *stretch, uint64_t address, uint64_t *start, uint64_t *end);
 void inferred_free(struct inferred *inferred);

@@ -180,7 +180,7 @@ static void probe_caller(struct probes *probes, const struct overdue_call *call)
         hash_bytes(hash_mix(hash_mix(0, call->probe), address), &object->identity, sizeof object->identity);
     const struct segment *segment = object_segment_at(object, address);
     if (!segment || table_get(&probes->callers, key) || !table_put(&probes->callers, key, 1) ||
-        !exits_follows_call(object, address))
+        !exits_follows_call(object, &mapping->image->rules.inferred, address))
         return;
     char path[OWN_PATH_SIZE];
     object_own_path(object, path);

@@ -1,40 +1,24 @@
--- Follows the C library's allocator from probes: what each stack allocated, and what is not yet freed.
+-- Follows a program's allocators from probes: what each stack allocated, and what is not yet freed.
 
+local allocators = require "prof.aggregate.allocators"
+local hidden_heaps = require "prof.aggregate.hidden_heaps"
 local profile = require "prof.profile"
 
 local heap = {}
 
----For each function, from a call's arguments: the bytes asked for, and the block that they replace.
----@type table<string, fun(args: integer[]): integer, integer?>
-local ALLOCATORS = {
-  malloc = function(args)
-    return args[1]
-  end,
-  calloc = function(args)
-    return args[1] * args[2]
-  end,
-  realloc = function(args)
-    return args[2], args[1]
-  end,
-  aligned_alloc = function(args)
-    return args[2]
-  end,
-  posix_memalign = function(args)
-    return args[3]
-  end,
-}
-ALLOCATORS.memalign, ALLOCATORS.valloc = ALLOCATORS.aligned_alloc, ALLOCATORS.malloc
-
 ---The probes whose samples a heap takes.
 ---@param module string? that has the allocator
 ---@param with_frees boolean
----@return prof.Probe[]
+---@return prof.Probe[] probes, string[] warnings which come to say what the probes cannot see
 function heap.probes(module, with_frees)
-  local probes = { with_frees and { name = "free", module = module, stack = false } or nil }
-  for _, name in ipairs(require("prof.view.names").sorted_keys(ALLOCATORS)) do
-    probes[#probes + 1] = { name = name, module = module, returns = true, optional = name ~= "malloc" }
-  end
-  return probes
+  local probes, warnings = allocators.probes(module, with_frees), {}
+  probes[1].on_file = not module
+      and function(...)
+        local more = hidden_heaps(...)
+        table.move(more, 1, #more, #warnings + 1, warnings)
+      end
+    or nil
+  return probes, warnings
 end
 
 ---@class prof.Heap
@@ -43,6 +27,7 @@ end
 ---@field package allocated prof.Profile
 ---@field package blocks table<integer, table<integer, table>>? those not freed, by process and address
 ---@field package last table<integer, table> each thread's latest allocation
+---@field package heaps table<string, { is_destroyed: boolean? }> by process and address
 local Heap = {}
 Heap.__index = Heap
 
@@ -51,10 +36,14 @@ Heap.__index = Heap
 ---@return prof.Heap
 function heap.new(with_frees, where)
   local allocated = profile.new { unit = "bytes", event = "allocations" }
-  return setmetatable(
-    { allocated = allocated, where = where, blocks = with_frees and {} or nil, last = {}, untracked = 0 },
-    Heap
-  )
+  return setmetatable({
+    allocated = allocated,
+    where = where,
+    blocks = with_frees and {} or nil,
+    last = {},
+    heaps = {},
+    untracked = 0,
+  }, Heap)
 end
 
 ---@param self prof.Heap
@@ -66,39 +55,103 @@ local function settle(self, block)
   end
 end
 
+---@param blocks table<integer, table>
+---@param address integer
+local function release(blocks, address)
+  local block = blocks[address]
+  blocks[address] = nil
+  if block and block.base and blocks[block.base + block.address - address] == block then
+    blocks[block.base + block.address - address] = nil -- the other of its two addresses
+  end
+end
+
+---Whether one call was made by the other, and gave it its memory. An allocator may call another in this way.
+---@param inner table
+---@param outer table
+---@return boolean
+local function serves(inner, outer)
+  return inner.began >= outer.began
+    and inner.began < outer.ended
+    and not (inner.address and outer.address and math.ult(inner.asked, outer.address - inner.address))
+end
+
+---Makes a block its thread's latest. Of two that are the same memory, the outer call's is the one to count.
+---@param self prof.Heap
+---@param blocks table<integer, table>
+---@param tid integer
+---@param block table
+local function follow(self, blocks, tid, block)
+  local last, inner = self.last[tid], nil
+  if last and serves(last, block) then
+    inner = last
+  elseif last and serves(block, last) then -- both ended at one instruction
+    inner, block = block, last
+  else
+    settle(self, last)
+  end
+  self.last[tid] = block
+  if inner and inner.address then
+    blocks[inner.address] = nil
+    block.address, block.base = block.address or inner.address, inner.base or inner.address
+  end
+  -- A wrapper that puts a header first may have its block freed by either address.
+  for _, address in pairs { block.address, block.base } do
+    blocks[address] = block.size > 0 and block or nil
+  end
+end
+
 ---@param sample prof.Sample
 function Heap:add(sample)
   local blocks = self.blocks and self.blocks[sample.pid] or {}
   if self.blocks then
     self.blocks[sample.pid] = blocks
   end
-  local args, result = sample.args or {}, sample.result
-  if sample.probe == "free" then
-    blocks[args[1]] = nil
+  local args, result, how = sample.args or {}, sample.result, allocators.takes[sample.probe]
+  if allocators.frees[sample.probe] == "heap" then
+    local key = sample.pid .. " " .. args[1];
+    (self.heaps[key] or {}).is_destroyed, self.heaps[key] = true, nil
     return
+  elseif not how then
+    return release(blocks, args[1])
   end
-  local size, replaced = ALLOCATORS[sample.probe](args)
-  local by_pointer = sample.probe == "posix_memalign" -- which returns an int, and the address in memory
-  local has_failed = by_pointer and result & 0xffffffff ~= 0 or not by_pointer and result == 0
+  local size, replaced = args[how.size] * (args[how.count] or 1), args[how.old]
+  local has_failed = result == 0
+  if how.by_pointer then
+    has_failed, result = result & 0xffffffff ~= 0, nil
+  elseif how.in_place then
+    has_failed, result = math.ult(result or 0, size), replaced
+  end
   -- Another thread may have been given the old address before this call returned.
   if blocks[replaced] and blocks[replaced].ended <= sample.time and (size == 0 or not has_failed) then
-    blocks[replaced] = nil
+    release(blocks, replaced)
   end
-  local is_counted = not has_failed
-    and (not self.where or self.where(setmetatable({ weight = size }, { __index = sample })))
-  local block = { size = is_counted and size or 0, stack = sample.stack, labels = sample.labels }
-  block.ended, block.address = sample.time + sample.weight, not by_pointer and result or nil
-  -- One allocator may call another, or be another's alias. The outer call returns last, and is the one to count.
-  local last = self.last[sample.tid]
-  if last and sample.time < last.ended then
-    block.address = block.address or last.address
-  else
-    settle(self, last)
+  if has_failed then
+    return
   end
-  self.last[sample.tid] = block
-  if block.address then
-    blocks[block.address] = block.size > 0 and block or nil
+  local is_counted = not self.where or self.where(setmetatable({ weight = size }, { __index = sample }))
+  local block =
+    { size = is_counted and size or 0, asked = size, stack = sample.stack, labels = sample.labels }
+  block.began, block.ended, block.address = sample.time, sample.time + sample.weight, result
+  if how.heap and self.blocks then
+    local key = sample.pid .. " " .. args[how.heap]
+    self.heaps[key] = self.heaps[key] or {}
+    block.heap = self.heaps[key]
   end
+  follow(self, blocks, sample.tid, block)
+end
+
+---The session's, with the profile's blocks as the samples. Frees and the other calls count as filtered.
+---@param session prof.Sampler
+---@param result prof.Profile
+---@return prof.Stats
+local function stats_of(session, result)
+  local stats = session:stats()
+  stats.filtered, stats.samples, stats.status = stats.filtered + stats.samples, 0, { complete = 0 }
+  for _, _, labels, count in result:stacks() do
+    stats.samples, stats.filtered = stats.samples + count, stats.filtered - count
+    stats.status[labels.status] = (stats.status[labels.status] or 0) + count
+  end
+  return stats
 end
 
 ---Bytes by stack: those not freed if the heap sees frees, or else all. Call it once, at the end.
@@ -111,11 +164,13 @@ function Heap:profile(session)
   local result = self.blocks and profile.new { unit = "bytes", event = "unfreed allocations" }
     or self.allocated
   for _, blocks in pairs(self.blocks or {}) do
-    for _, block in pairs(blocks) do
-      result:add(block.stack, block.size, block.labels, 1)
+    for address, block in pairs(blocks) do
+      if address == block.address and not (block.heap and block.heap.is_destroyed) then
+        result:add(block.stack, block.size, block.labels, 1)
+      end
     end
   end
-  result:set_stats(session:stats())
+  result:set_stats(stats_of(session, result))
   result.duration = result:stats().elapsed
   return result
 end

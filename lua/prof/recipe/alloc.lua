@@ -11,7 +11,8 @@ parser:option("--module", "The library that has the allocator."):argname "NAME"
 local args = recording.declare(parser):parse()
 
 recording.options(args) -- checks the default output too
-local options = watching.probe_options(args, heap.probes(args.module, args.unfreed))
+local probes, warnings = heap.probes(args.module, args.unfreed)
+local options = watching.probe_options(args, probes)
 
 -- The filter goes to the heap, since in the session it would hide frees too. The heap holds on to each stack,
 -- so the session had better keep them than make them anew.
@@ -24,7 +25,14 @@ watching.each(args, session, function(call)
 end)
 local status, profile = session:finish(), blocks:profile(session)
 watching.tell_of_late_probes(session)
-if args.unfreed and profile:stats().lost > 0 then
+for _, warning in ipairs(warnings) do
+  cli.say("%s", warning)
+end
+local stats = profile:stats()
+if stats.lost_by.unfinished > 0 then
+  cli.say "some calls were not seen to return, as when 'new' throws, and are left out"
+end
+if args.unfreed and stats.lost > stats.lost_by.unfinished then
   cli.say "some calls were lost, so blocks that were freed may show here: try a larger --buffer"
 end
 if args.unfreed and blocks.untracked > 0 then

@@ -20,7 +20,7 @@ end
 ---@field by_hook boolean the sample was taken by a BPF program that the kernel stack shows
 
 ---@class prof.Contexts
----@field probes table[]
+---@field probes table
 ---@field scopes table<integer, prof.Labels> the script's own labels, by number
 ---@field task_labels boolean?
 ---@field is_tracepoint boolean?

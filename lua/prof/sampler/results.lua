@@ -27,6 +27,7 @@ end
 local function describe(self, counts, rejected)
   local result, native = stats.derive(counts, rejected), self.native
   result.backend, result.paused = self.backend, self.paused
+  result.probed_files = self.contexts.probes.mapped
   if native.event then
     result.period = not native.is_frequency and native.rate or nil
     result.hz = native.is_frequency and native.rate

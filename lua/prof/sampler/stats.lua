@@ -31,6 +31,7 @@ local stats = {}
 ---@field untracked integer children that could not be followed
 ---@field unopened integer files of the targets that could not be opened for want of a descriptor
 ---@field stale_probes integer probes that were taken out because their file was overwritten
+---@field probed_files integer? how many of the files that the targets have mapped have probes
 ---@field coverage number? on the perf back end, the share of the event's count that samples stand for
 ---@field sees_kernel boolean whether time in the kernel is sampled
 

@@ -13,7 +13,7 @@ return function(profile)
     return nil
   end
   local unfinished = (stats.lost_by or {}).unfinished or 0
-  if stats.samples > 0 then
+  if stats.samples > 0 or event:find "allocations$" and (stats.filtered or 0) > 0 then
     return event == "unfreed allocations" and "all that was allocated was freed"
       or event == "allocations" and "no allocation passed the filter, or none succeeded"
       or nil
@@ -23,6 +23,8 @@ return function(profile)
     return "every sample was lost: try a lower rate, or a larger buffer"
   elseif (stats.filtered or 0) > 0 then
     return ("the filter dropped all %s samples"):format(units.grouped(stats.filtered))
+  elseif OF_PROBES[event] and stats.probed_files == 0 then
+    return "the function is in no file that the target loaded: its own copy may be stripped or inlined"
   elseif OF_PROBES[event] then
     return "no call was made: the target may have been idle, or may use an inlined copy or another module's"
   elseif event == "off-cpu" then

@@ -1,8 +1,7 @@
 -- Turns the names of functions into the files and offsets at which the kernel places probes.
 
-local core = require "prof.core"
-local elf = require "prof.sampler.probes.elf"
 local ends = require "prof.sampler.probes.ends"
+local locate = require "prof.sampler.probes.locate"
 local modules = require "prof.sampler.probes.modules"
 local options = require "prof.util.options"
 local open_symbolizer = require("prof.symbolizer").open
@@ -12,8 +11,6 @@ local probes = {}
 
 local ERRNO = system.errno
 local MAX_PROBES = 240
-local INDIRECT = "that symbol only picks one of several implementations when the program loads; probe the one"
-  .. " that 'prof record' shows"
 
 ---A function whose calls are sampled. A name alone will do for one.
 ---@class prof.Probe
@@ -25,6 +22,12 @@ local INDIRECT = "that symbol only picks one of several implementations when the
 ---@field optional boolean? leave it out if there is no such function
 ---@field path string? with `offset`, a place that needs no looking up
 ---@field offset integer?
+---Probe each function of exactly these symbols instead, in every file that has one. Its samples have the first symbol
+---@field symbols string[]? that names it as `probe`, and `name` is only for messages
+---@field except string[]? libraries in which `symbols` are not looked for
+---Is called once for each file that a target maps, except on a cgroup or the machine. It gets the path, one that
+---can be opened during the call, and the session's `symbols` that the file defines, each with `true` or the reason why
+---@field on_file (fun(path: string, file: string, found: table<string, true|string>))? it has no probe
 
 local schema = {
   name = "string",
@@ -35,6 +38,9 @@ local schema = {
   optional = "boolean",
   path = "string",
   offset = options.range(0, math.maxinteger),
+  symbols = "table",
+  except = "table",
+  on_file = "function",
 }
 
 ---The modules of each process of the target. With no process named, there is only the C library to go by.
@@ -58,111 +64,6 @@ local function modules_of(given)
     lists[#lists + 1] = modules.of_process(id)
   end
   return lists[1] and lists or { { modules.named "libc.so.6" } }
-end
-
----@param list prof.Module[]
----@param name string?
----@return prof.Module[]
-local function narrow(list, name)
-  local chosen = {}
-  for _, module in ipairs(list) do
-    chosen[#chosen + 1] = (not name or modules.is_named(module.path, name)) and module or nil
-  end
-  -- One that is not loaded yet can still be probed.
-  return name and not chosen[1] and { modules.named(name) } or chosen
-end
-
----The first definition of a function among some modules.
----@param symbolizer any
----@param list prof.Module[]
----@param name string
----@return prof.Module? module, integer? address, boolean? is_indirect
-local function definition(symbolizer, list, name)
-  for _, module in ipairs(list) do
-    local file <close> = ends.open(module)
-    local address = file and symbolizer:address_of(name, file)
-    if address and ends.site(module, file, address) then
-      local facts = elf.facts(module.file)
-      return module, address, facts and facts.is_indirect(address)
-    end
-  end
-end
-
----A probe, and all the instructions at which it is placed.
----@class prof.PlacedProbe: prof.Probe
----@field key string the same for the same place
----@field is_go boolean?
----@field ends prof.Ends?
-
----@param symbolizer any
----@param probe prof.Probe
----@param module prof.Module
----@param address integer
----@param list prof.Module[] where its imports are
----@return prof.PlacedProbe? placed, string? reason
-local function examine(symbolizer, probe, module, address, list)
-  local file <close> = assert(ends.open(module))
-  local exits = symbolizer:exits(file, address)
-  exits = type(exits) == "table" and exits or { body = address }
-  if exits.is_known and not exits.is_boundary then
-    return nil, "no instruction starts there"
-  elseif exits.body == 0 then
-    return nil, "the kernel cannot probe its first instruction"
-  elseif exits.has_frame and probe.returns then
-    return nil, "calls do not start there, so they cannot be timed from there"
-  end
-  local placed = ends.site(module, file, exits.body) --[[@as prof.PlacedProbe]]
-  placed.name, placed.returns, placed.stack, placed.is_go =
-    probe.name, probe.returns, probe.stack, exits.is_go
-  placed.key = probe.name .. "\0" .. file:describe().identity .. placed.offset
-  -- A loop through the first instruction is one call, which has to be seen to end even if it is not timed.
-  local loops = false
-  for _, target in ipairs(not probe.offset and exits.jumps or {}) do
-    loops = loops or target == exits.body
-  end
-  if probe.returns or loops then
-    local first = { module = module, address = address, name = probe.name, body = exits.body }
-    placed.ends = ends.find(symbolizer, first, function(name)
-      local other, at, is_indirect = definition(symbolizer, list, name)
-      return not is_indirect and other or nil, at
-    end)
-  end
-  return placed
-end
-
----@param symbolizer any
----@param probe prof.Probe
----@param list prof.Module[] a process's
----@return prof.PlacedProbe? placed, string? refusal
-local function locate(symbolizer, probe, list)
-  local module, address, is_indirect =
-    definition(symbolizer, narrow(list, probe.module or probe.path), probe.name)
-  if not (module and address) then
-    return nil
-  end
-  local placed, reason = nil, INDIRECT ---@type prof.PlacedProbe?, string?
-  if not is_indirect then
-    placed, reason = examine(symbolizer, probe, module, address, list)
-  end
-  return placed, reason and ("cannot probe %s in %s: %s"):format(probe.name, module.path, reason)
-end
-
----@param symbolizer any
----@param probe prof.Probe with a path and an offset
----@param list prof.Module[]
----@return prof.PlacedProbe? placed, string? refusal
-local function locate_offset(symbolizer, probe, list)
-  local file <close>, reason = core.elf(probe.path)
-  local placed
-  for _, segment in ipairs(file and file:describe().segments or {}) do
-    if probe.offset >= segment.offset and probe.offset < segment.offset + segment.size then
-      local address = probe.offset - segment.offset + segment.address
-      placed, reason = examine(symbolizer, probe, { path = probe.path, file = probe.path }, address, list)
-    end
-  end
-  local where = ("%s at %#x"):format(probe.path, probe.offset)
-  return placed,
-    not placed and ("cannot probe %s: %s"):format(where, reason or "there is no code there") or nil
 end
 
 ---@param probe prof.Probe
@@ -192,6 +93,11 @@ local function checked(wanted)
     if list[i].offset then
       options.argument("a probe", "path", list[i].path, "string")
     end
+    for _, field in ipairs { "symbols", "except" } do
+      for at, name in ipairs(list[i][field] or {}) do
+        options.argument("a probe", ("%s[%d]"):format(field, at), name, "string")
+      end
+    end
   end
   return list
 end
@@ -207,6 +113,31 @@ end
 ---@field wanted prof.Probe[]
 ---@field searched table<string, true> the identities of files
 ---@field seen table<string, true> the keys of the probes
+---@field files table<string, prof.FileSymbols> by identity
+---@field mapped integer? how many of the files that the targets have mapped have probes; nil until they map any
+
+---@param symbolizer any
+---@param probe prof.Probe with `symbols`
+---@param list prof.Module[] a process's
+---@param resolved prof.PlacedProbes which grows
+---@return boolean has_any
+local function add_symbols(symbolizer, probe, list, resolved)
+  local has_any = false
+  for _, module in ipairs(locate.narrow(list, probe.module or probe.path)) do
+    local all, is_there = locate.by_symbols(symbolizer, probe, module, list, resolved.files)
+    has_any = has_any or is_there
+    for _, placed in ipairs(all) do
+      if #resolved < MAX_PROBES then
+        resolved[#resolved + 1] = placed
+      else
+        resolved.files[placed.identity].found[placed.name] = ("a session takes at most %d probes"):format(
+          MAX_PROBES
+        )
+      end
+    end
+  end
+  return has_any
+end
 
 ---Gives each its path and offset. A function that differs between the target's processes gives several probes
 ---of one name.
@@ -214,7 +145,7 @@ end
 ---@param given table the sampler's options
 ---@return prof.PlacedProbes? probes, string? message, integer? errno
 function probes.resolve(wanted, given)
-  local list, resolved, seen = checked(wanted), {}, {}
+  local list, resolved, seen = checked(wanted), { files = {} }, {}
   local lists, message, errno = modules_of(given)
   if not lists then
     return nil, message, errno
@@ -230,7 +161,12 @@ function probes.resolve(wanted, given)
   for _, probe in ipairs(list) do
     local is_found, own = false, {}
     for i, loaded in ipairs(probe.offset and { lists[1] } or lists) do
-      local placed, refusal = (probe.offset and locate_offset or locate)(symbolizer, probe, loaded)
+      local placed, refusal
+      if probe.symbols then
+        is_found = add_symbols(symbolizer, probe, loaded, resolved) or is_found
+      else
+        placed, refusal = (probe.offset and locate.by_offset or locate.by_name)(symbolizer, probe, loaded)
+      end
       if refusal and (i <= certain or not is_found) then
         return nil, refusal, ERRNO.EINVAL
       elseif placed and not own[placed.key] and (i <= certain or #resolved + #list < MAX_PROBES) then
@@ -238,7 +174,7 @@ function probes.resolve(wanted, given)
       end
     end
     if not (is_found or probe.optional and (resolved[1] or probe ~= list[#list])) then
-      return nil, not_found(probe, narrow(lists[1], probe.module or probe.path)), ERRNO.ENOENT
+      return nil, not_found(probe, locate.narrow(lists[1], probe.module or probe.path)), ERRNO.ENOENT
     end
   end
   local searched = {}
@@ -278,30 +214,65 @@ function probes.place(session, list, first)
   return true
 end
 
+---@param symbolizer any
+---@param module prof.Module
+---@param resolved prof.PlacedProbes which grows
+---@param late table[] is told of those that are refused
+local function search_late(symbolizer, module, resolved, late)
+  for _, probe in ipairs(resolved.wanted) do
+    local named, placed, problem = probe.module or probe.path, nil, nil
+    if not probe.offset and (not named or modules.is_named(module.path, named:match "[^/]*$")) then
+      local anywhere = options.merged(probe, {})
+      anywhere.module, anywhere.path = nil, nil
+      if probe.symbols then
+        add_symbols(symbolizer, anywhere, { module }, resolved)
+      else
+        placed, problem = locate.by_name(symbolizer, anywhere, { module })
+      end
+    end
+    if placed and not resolved.seen[placed.key] then
+      resolved.seen[placed.key], resolved[#resolved + 1] = true, placed
+    elseif problem then
+      late[#late + 1] = { name = probe.name, path = module.path, problem = problem }
+    end
+  end
+end
+
+local HELD_FILES = {
+  __close = function(files)
+    for _, file in ipairs(files) do
+      file.held:close()
+    end
+  end,
+}
+
 ---Probes the functions in the files that the targets have loaded since, and that nobody foresaw.
 ---@param session any
 ---@param resolved prof.PlacedProbes which grows
 ---@param given table the sampler's options
 ---@param late { name: string, path: string, problem: string? }[] is told of each
 function probes.catch_up(session, resolved, given, late)
+  local files <close> = setmetatable({}, HELD_FILES)
   for held, path, link in session.next_file, session do
-    local _ <close> = held
-    local symbolizer <close> = not resolved.searched[held:describe().identity] and new_symbolizer(given)
-      or nil
-    local list = { { path = path, file = link, root = "/" } }
-    for _, probe in ipairs(symbolizer and resolved.wanted or {}) do
-      local module = probe.module or probe.path
-      local placed, problem
-      if not probe.offset and (not module or modules.is_named(path, module:match "[^/]*$")) then
-        placed, problem =
-          locate(symbolizer, { name = probe.name, returns = probe.returns, stack = probe.stack }, list)
-      end
-      if placed and not resolved.seen[placed.key] then
-        resolved.seen[placed.key], resolved[#resolved + 1] = true, placed
-        problem = select(2, probes.place(session, resolved, #resolved))
-        late[#late + 1] = { name = probe.name, path = path, problem = problem }
-      elseif problem then
-        late[#late + 1] = { name = probe.name, path = path, problem = problem }
+    local identity, first = held:describe().identity, #resolved + 1
+    files[#files + 1] = { held = held, path = path, link = link, identity = identity }
+    local symbolizer <close> = not resolved.searched[identity] and new_symbolizer(given) or nil
+    if symbolizer then
+      search_late(symbolizer, { path = path, file = link, root = "/" }, resolved, late)
+    end
+    local _, problem = probes.place(session, resolved, first)
+    local has_probes = false
+    for number, placed in ipairs(resolved) do
+      has_probes = has_probes or placed.identity == identity
+      late[#late + 1] = number >= first and { name = placed.name, path = path, problem = problem } or nil
+    end
+    resolved.mapped = (resolved.mapped or 0) + (has_probes and 1 or 0)
+  end
+  -- Last, since calls are missed until the probes are in, and the script may close the session.
+  for _, file in ipairs(files) do
+    for _, probe in ipairs(resolved.wanted) do
+      if probe.on_file then
+        probe.on_file(file.path, file.link, (resolved.files[file.identity] or {}).found or {})
       end
     end
   end

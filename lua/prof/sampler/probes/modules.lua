@@ -8,7 +8,9 @@ local modules = {}
 
 local ERRNO = system.errno
 local MAX_LIBRARIES, MAX_MENTIONED, MAX_SCRIPT = 1000, 32, 1 << 14
-local SYSTEM_FOLDERS = { "/lib/x86_64-linux-gnu/", "/lib/aarch64-linux-gnu/", "/lib64/", "/lib/" }
+local SYSTEM_FOLDERS = { "/lib/x86_64-linux-gnu", "/lib/aarch64-linux-gnu", "/lib64", "/lib" }
+-- musl's loader is itself all of these libraries.
+local IN_MUSL = { c = true, pthread = true, rt = true, m = true, dl = true, util = true, xnet = true }
 
 ---@class prof.Module
 ---@field path string as the target knows it
@@ -26,45 +28,73 @@ local function folders_of(list, origin)
   return folders
 end
 
----Finds a library as the loader would.
+---The first of a library's files that is for this machine.
 ---@param name string
 ---@param machine integer?
----@param ... string[] lists of folders to try before the system's
+---@param ... string[] lists of folders
 ---@return string? path, prof.ElfFacts? facts
 local function find_library(name, machine, ...)
-  local paths = { name:find "/" and name or nil }
-  for _, folders in ipairs(paths[1] and {} or { ... }) do
+  for _, folders in ipairs(name:find "/" and { { "" } } or { ... }) do
     for _, folder in ipairs(folders) do
-      paths[#paths + 1] = folder .. "/" .. name
+      local path = folder == "" and name or folder .. "/" .. name
+      local facts = elf.facts(path)
+      if facts and facts.machine == (machine or facts.machine) then
+        return path, facts
+      end
     end
   end
-  -- The cache ends in its paths, as C strings. A name may leave out the version: "libc", "libz.so".
-  for path, file in (system.read "/etc/ld.so.cache" or ""):gmatch "%f[^\0](/[^\0]*/([^\0/]+))" do
-    paths[#paths + 1] = modules.is_named(file, name) and path or nil
+end
+
+---The paths in glibc's cache, which ends in them as C strings.
+---@return fun(): string, string next a folder and a file's name
+local function cached()
+  return (system.read "/etc/ld.so.cache" or ""):gmatch "%f[^\0](/[^\0]*)/([^\0/]+)"
+end
+
+---Where a loader looks for a library when nothing else has led to it.
+---@param name string
+---@param loader string?
+---@return string[]
+local function system_folders(name, loader)
+  local prefix, musl = (loader or ""):match "^(.*)/[^/]*/(ld%-musl%-[^./]*)"
+  if musl then
+    local listed = system.read(("%s/etc/%s.path"):format(prefix, musl))
+    return folders_of((listed or "/lib:/usr/local/lib:/usr/lib"):gsub("\n", ":"), nil)
+  end
+  local folders = {}
+  for folder, file in cached() do
+    folders[#folders + 1] = file == name and folder or nil
   end
   for _, folder in ipairs(SYSTEM_FOLDERS) do
-    table.move({ folder .. name, "/usr" .. folder .. name }, 1, 2, #paths + 1, paths)
+    table.move({ folder, "/usr" .. folder }, 1, 2, #folders + 1, folders)
   end
-  for _, path in ipairs(paths) do
-    local facts = elf.facts(path)
-    if facts and facts.machine == (machine or facts.machine) then
-      return path, facts
-    end
-  end
+  return folders
+end
+
+---@param path string?
+---@return boolean
+local function is_musl(path)
+  return (path or ""):find "/ld%-musl%-[^/]*$" ~= nil
 end
 
 ---@param path string
 ---@param name string a whole path, a file's name, or its start up to a dot
 ---@return boolean
 function modules.is_named(path, name)
-  return path == name or (path:match "[^/]*$" .. "."):sub(1, #name + 1) == name .. "."
+  return path == name
+    or (path:match "[^/]*$" .. "."):sub(1, #name + 1) == name .. "."
+    or is_musl(path) and (name == "libc" or name == "libc.so")
 end
 
----@param name string a path, or a library's name
+---@param name string a path, or a library's name, which may leave out the version: "libc", "libz.so"
 ---@return prof.Module?
 function modules.named(name)
-  local own = elf.facts "/proc/thread-self/exe"
-  local path = find_library(name, own and own.machine, folders_of(os.getenv "LD_LIBRARY_PATH"), { "." })
+  local machine = (elf.facts "/proc/thread-self/exe" or {}).machine
+  local path = find_library(name, machine, folders_of(os.getenv "LD_LIBRARY_PATH"), { "." })
+  for folder, file in cached() do
+    path = path or modules.is_named(file, name) and find_library(file, machine, { folder }) or nil
+  end
+  path = path or find_library(name, machine, system_folders(name))
   return path and { path = path, file = path }
 end
 
@@ -121,10 +151,17 @@ function modules.of_command(command)
   local found, seen = { { path = program, file = program, facts = facts } }, {}
   local preloaded = folders_of(((os.getenv "LD_PRELOAD" or ""):gsub(" ", ":")))
   facts.needed = table.move(facts.needed, 1, #facts.needed, #preloaded + 1, preloaded)
+  local loader = facts.interpreter
+  facts.needed[#facts.needed + 1] = is_musl(loader) and loader or nil
   local inherited = folders_of(facts.rpath, origin_of(program))
   for _, module in ipairs(found) do
     local own, origin = module.facts, origin_of(module.path)
     for _, name in ipairs(own.needed) do
+      if
+        is_musl(loader) and IN_MUSL[name:match "^lib(%l+)%."] or loader and name == loader:match "[^/]*$"
+      then
+        name = loader --[[@as string]]
+      end
       if not seen[name] and #found < MAX_LIBRARIES then
         local path, its = find_library(
           name,
@@ -132,7 +169,8 @@ function modules.of_command(command)
           folders_of(own.rpath, origin),
           own.runpath and {} or inherited,
           folders_of(os.getenv "LD_LIBRARY_PATH"),
-          folders_of(own.runpath, origin)
+          folders_of(own.runpath, origin),
+          system_folders(name, loader)
         )
         seen[name], found[#found + 1] = true, path and { path = path, file = path, facts = its }
       end
