@@ -80,7 +80,8 @@ static lua_Integer nanoseconds(struct timeval time)
     return (lua_Integer)time.tv_sec * 1000000000 + (lua_Integer)time.tv_usec * 1000;
 }
 
-/* wait(block) -> exit status, user and kernel nanoseconds, peak resident bytes; nothing while it runs */
+/* wait(block) -> exit status, user and kernel nanoseconds, peak resident bytes, voluntary switches; nothing
+ * while it runs */
 static int wait_for_exit(lua_State *L)
 {
     struct child *child = &check_child(L)->child;
@@ -90,7 +91,8 @@ static int wait_for_exit(lua_State *L)
     lua_pushinteger(L, nanoseconds(child->usage.ru_utime));
     lua_pushinteger(L, nanoseconds(child->usage.ru_stime));
     lua_pushinteger(L, (lua_Integer)child->usage.ru_maxrss * 1024);
-    return 4;
+    lua_pushinteger(L, child->usage.ru_nvcsw);
+    return 5;
 }
 
 static int send_signal(lua_State *L)

@@ -207,6 +207,7 @@ static void push_counts(lua_State *L, const struct session_counts *counts)
         {"throttles", counts->throttles},
         {"lost_changes", counts->lost_changes},
         {"untracked", counts->untracked},
+        {"detached", counts->detached},
         {"counted", counts->counted},
         {"drain_time", counts->drain_ns},
         {"kernel_time", counts->kernel_ns},
@@ -218,6 +219,10 @@ static void push_counts(lua_State *L, const struct session_counts *counts)
     lua_newtable(L);
     for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
         bind_set_integer(L, fields[i].name, (lua_Integer)fields[i].value);
+    if (counts->detached) {
+        lua_pushstring(L, counts->detached_comm);
+        lua_setfield(L, -2, "detached_comm");
+    }
     bind_set_boolean(L, "sees_kernel", counts->sees_kernel);
     lua_newtable(L);
     for (int loss = 0; loss < LOSS_COUNT; loss++)

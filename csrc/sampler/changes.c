@@ -8,6 +8,7 @@
 #include "base/cursor.h"
 #include "process/snapshot.h"
 #include "process/tasks.h"
+#include "symbolize/jit.h"
 
 #define TRAILER_SIZE 8 /* the time */
 #define MAX_LOOK_AHEAD 64
@@ -69,7 +70,7 @@ static void keep(struct changes *changes, const struct perf_event_header *record
         note_kernel_code(changes->drain->kernel_log, record);
     } else if (record->type == PERF_RECORD_LOST && record->size >= 24) {
         counts->lost_changes += words[2];
-        changes->must_rescan = true;
+        changes->must_rescan = changes->has_lost = true;
     } else if (record->size >= sizeof *record + TRAILER_SIZE) {
         struct change change = {words[record->size / 8 - 1], changes->collected++, malloc(record->size)};
         if (change.record && changes->pending.count < MAX_PENDING && vector_push(&changes->pending, change)) {
@@ -78,7 +79,7 @@ static void keep(struct changes *changes, const struct perf_event_header *record
         }
         free(change.record);
         counts->lost_changes++;
-        changes->must_rescan = true;
+        changes->must_rescan = changes->has_lost = true;
     }
 }
 
@@ -165,13 +166,78 @@ static bool is_of_stranger(const struct processes *processes, const struct perf_
     return !processes_find(processes, ids[record->type == PERF_RECORD_FORK]);
 }
 
+/* Now, since the parent may be gone by the time that the child is sampled. */
+static void inherit_names(struct processes *processes, pid_t parent, pid_t pid, uint64_t time)
+{
+    const struct process *from = processes_find(processes, parent);
+    struct process *process = processes_find(processes, pid);
+    if (!from || !from->generated || !process || process->generated ||
+        !(process->generated = image_new(IMAGE_GENERATED, from->generated->path)))
+        return;
+    process->generated->names = jit_source_fork(from->generated->names, pid, time);
+    process->generated->release_names = from->generated->release_names;
+}
+
+/* Events on the CPUs outlast any exec. */
+static bool watch_cpus(struct changes *changes)
+{
+    struct error ignored;
+    for (size_t i = 0; i < changes->events.attachments.count; i++) {
+        if (changes->events.attachments.items[i].task < 0)
+            return true;
+    }
+    if (event_set_attach(&changes->events, -1, -1, &ignored) < 0)
+        return false;
+    changes->skips_strangers = changes->must_rescan = true;
+    return true;
+}
+
+/*
+ * The kernel takes a task's events away when it runs a program that raises its privileges, or that it may not
+ * read. That shows as an exit between the exec and the first mapping.
+ */
+static void note_detached(struct changes *changes, pid_t pid)
+{
+    struct drain *drain = changes->drain;
+    const struct session_options *options = drain->options;
+    const struct process *process = processes_find(&drain->processes, pid);
+    if (!process || options->wide || (process->parent && !options->follow))
+        return;
+    /* The BPF back end's samples come from the CPUs, but its probes are the task's. */
+    if (options->use_bpf && watch_cpus(changes) && !options->probes)
+        return;
+    const struct thread *thread = table_pointer(table_get(&process->threads, (uint64_t)pid));
+    drain->counts.detached++;
+    if (thread)
+        memcpy(drain->counts.detached_comm, thread->comm, sizeof drain->counts.detached_comm);
+}
+
+static void follow_up(struct changes *changes, const struct change *change)
+{
+    const struct perf_event_header *record = change->record;
+    const pid_t *ids = (const pid_t *)(record + 1);
+    if (record->type == PERF_RECORD_FORK) {
+        if (ids[0] != ids[1])
+            inherit_names(&changes->drain->processes, ids[1], ids[0], change->time);
+    } else if (record->type == PERF_RECORD_COMM) {
+        if (record->misc & PERF_RECORD_MISC_COMM_EXEC)
+            table_put(&changes->in_exec, (uint64_t)ids[0], 1);
+    } else if (table_get(&changes->in_exec, (uint64_t)ids[0])) {
+        table_remove(&changes->in_exec, (uint64_t)ids[0]);
+        if (record->type == PERF_RECORD_EXIT && !changes->has_lost)
+            note_detached(changes, ids[0]);
+    }
+}
+
 void changes_apply(struct changes *changes, uint64_t until)
 {
     while (changes->applied < changes->pending.count &&
            changes->pending.items[changes->applied].time <= until) {
         struct change *change = &changes->pending.items[changes->applied++];
-        if (!changes->skips_strangers || !is_of_stranger(&changes->drain->processes, change->record))
+        if (!changes->skips_strangers || !is_of_stranger(&changes->drain->processes, change->record)) {
             change_apply(&changes->drain->processes, change->record, change->time);
+            follow_up(changes, change);
+        }
         free(change->record);
     }
 }
@@ -191,7 +257,9 @@ void changes_recover(struct changes *changes)
 {
     if (!changes->must_rescan)
         return;
-    changes->must_rescan = false;
+    if (changes->has_lost)
+        table_clear(&changes->in_exec);
+    changes->must_rescan = changes->has_lost = false;
     struct processes *processes = &changes->drain->processes;
     size_t cursor = 0;
     for (struct table_slot *slot; (slot = table_next(&processes->by_pid, &cursor));) {
@@ -207,6 +275,7 @@ void changes_close(struct changes *changes)
     for (size_t i = changes->applied; i < changes->pending.count; i++)
         free(changes->pending.items[i].record);
     free(changes->pending.items);
+    table_clear(&changes->in_exec);
     event_set_close(&changes->events);
     cpu_rings_close(&changes->rings);
 }

@@ -16,7 +16,8 @@ struct changes {
     VECTOR(struct change) pending;
     size_t applied;
     uint64_t collected;
-    bool must_rescan;
+    struct table in_exec; /* the processes that have yet to map their new program */
+    bool must_rescan, has_lost;
     /* The events see every process, but only the known ones and their children matter. */
     bool skips_strangers;
     __u64 spare[PERF_RECORD_MAX / 8];

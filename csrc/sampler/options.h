@@ -62,14 +62,16 @@ struct session_counts {
     __u64 taken, samples, weight, filtered;
     __u64 lost[LOSS_COUNT];
     __u64 status[STATUS_COUNT];
-    __u64 copied;       /* samples whose walk user space finished */
-    __u64 unqueued;     /* in the totals, but too early for a script that had not begun to read */
-    __u64 throttles;    /* times that the kernel held the event back */
-    __u64 lost_changes; /* records of mappings and tasks */
-    __u64 untracked;    /* children that could not be followed */
-    __u64 unopened;     /* files and lists of mappings for which there was no descriptor */
-    __u64 stale_probes; /* taken out, since their file was overwritten */
-    __u64 counted;      /* the perf back end: the event's own total, sampled or not */
+    __u64 copied;           /* samples whose walk user space finished */
+    __u64 unqueued;         /* in the totals, but too early for a script that had not begun to read */
+    __u64 throttles;        /* times that the kernel held the event back */
+    __u64 lost_changes;     /* records of mappings and tasks */
+    __u64 untracked;        /* children that could not be followed */
+    __u64 detached;         /* processes whose events the kernel took away at an exec */
+    char detached_comm[16]; /* the last of them */
+    __u64 unopened;         /* files and lists of mappings for which there was no descriptor */
+    __u64 stale_probes;     /* taken out, since their file was overwritten */
+    __u64 counted;          /* the perf back end: the event's own total, sampled or not */
     __u64 drain_ns, kernel_ns;
     __u64 kernel_bytes, buffer;
     bool sees_kernel;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "process/memory.h"
+#include "process/origin.h"
 #include "symbolize/jit_file.h"
 
 /* A version is one of these kinds, and a number: of an entry in a file, or of a moment. */
@@ -22,7 +24,9 @@ enum version_kind { LATEST, IN_MAP, IN_DUMP, AT_MOMENT };
 #define NUMBER_MASK ((1U << KIND_SHIFT) - 1)
 /* Moment 0 is before everything, so it finds the first code to be announced at an address. */
 #define FIRST_TO_APPEAR ((uint32_t)AT_MOMENT << KIND_SHIFT)
+#define INHERITED (JIT_LATEST + 1) /* whatever an ancestor had there at the fork */
 
+#define MAX_ANCESTORS 32
 #define REGION_UNIT 4096
 #define MIN_MOMENT_NS (20 * NS_PER_MS)
 #define MAX_MOMENTS (1 << 20)
@@ -30,7 +34,11 @@ enum version_kind { LATEST, IN_MAP, IN_DUMP, AT_MOMENT };
 #define CLOCK_SLACK_NS NS_PER_SECOND /* file times and start times are both coarse */
 
 struct jit_source {
-    pthread_mutex_t lock;
+    atomic_int references;
+    pthread_mutex_t lock; /* is taken before its parent's */
+    struct jit_source *parent;
+    uint64_t forked_ns;
+    unsigned ancestors;
     int root, tmp;       /* both held: a container's /tmp leaves its root when its last process exits */
     bool is_in_our_root; /* then neither is */
     pid_t own_pid;       /* in its own namespace */
@@ -42,54 +50,26 @@ struct jit_source {
     VECTOR(uint64_t) moments;
 };
 
-static char *read_proc(pid_t pid, const char *name)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    return file_read_all(path, 1 << 20, NULL);
-}
-
-/* The last number on a line of /proc/PID/status. */
-static long last_number(const char *status, const char *label, long absent)
-{
-    const char *line = status ? strstr(status, label) : NULL;
-    const char *end = line ? strchr(line + 1, '\n') : NULL;
-    const char *tab = end ? memrchr(line, '\t', (size_t)(end - line)) : NULL;
-    return tab ? strtol(tab, NULL, 10) : absent;
-}
-
-static uint64_t start_time(pid_t pid)
-{
-    char *stat = read_proc(pid, "stat"), *field = stat ? strrchr(stat, ')') : NULL;
-    for (int number = 2; field && number < 22; number++)
-        field = strchr(field + 1, ' ');
-    uint64_t now = clock_ns(CLOCK_BOOTTIME);
-    uint64_t started =
-        field ? strtoull(field, NULL, 10) * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK)) : now;
-    free(stat);
-    return clock_ns(CLOCK_REALTIME) - (now - started);
-}
-
-struct jit_source *jit_source_new(pid_t pid)
+static struct jit_source *open_source(pid_t pid, struct origin origin)
 {
     struct jit_source *source = malloc(sizeof *source);
     if (!source)
         return NULL;
-    char *status = read_proc(pid, "status"), path[64];
+    char path[64];
     pid_t thread = live_thread(pid);
     snprintf(path, sizeof path, "/proc/%d/root", thread);
     *source = (struct jit_source){
+        .references = 1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .own_pid = (pid_t)last_number(status, "\nNSpid:", pid),
-        .user = (uid_t)last_number(status, "\nUid:", geteuid()),
-        .started_ns = start_time(pid),
+        .own_pid = origin.own_pid,
+        .user = origin.user,
+        .started_ns = clock_ns(CLOCK_REALTIME) - origin.age_ns,
         .root = -1,
         .tmp = -1,
         .is_in_our_root = sees_our_files(thread),
         .map.fd = -1,
         .dump.fd = -1,
     };
-    free(status);
     if (source->is_in_our_root)
         return source;
     source->root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -105,16 +85,60 @@ struct jit_source *jit_source_new(pid_t pid)
     return source;
 }
 
-void jit_source_free(struct jit_source *source)
+static void adopt(struct jit_source *source, struct jit_source *parent, uint64_t time_ns)
 {
-    if (!source)
+    if (!source || !parent || parent->ancestors >= MAX_ANCESTORS)
         return;
+    atomic_fetch_add(&parent->references, 1);
+    source->parent = parent;
+    source->forked_ns = time_ns;
+    source->ancestors = parent->ancestors + 1;
+}
+
+struct jit_source *jit_source_fork(struct jit_source *parent, pid_t pid, uint64_t time_ns)
+{
+    struct origin origin = origin_of(pid);
+    origin.age_ns = clock_ns(CLOCK_MONOTONIC) - time_ns;
+    struct jit_source *source = open_source(pid, origin);
+    adopt(source, parent, time_ns);
+    return source;
+}
+
+/* No fork was seen, so its ancestors are those that /proc shows. */
+struct jit_source *jit_source_new(pid_t pid)
+{
+    pid_t line[MAX_ANCESTORS] = {pid};
+    size_t count = 1;
+    while (count < MAX_ANCESTORS && (line[count] = origin_forker(line[count - 1])))
+        count++;
+    struct jit_source *source = NULL;
+    while (count--) {
+        struct origin origin = origin_of(line[count]);
+        struct jit_source *parent = source;
+        source = open_source(line[count], origin);
+        adopt(source, parent, clock_ns(CLOCK_MONOTONIC) - origin.age_ns + origin.error_ns);
+        jit_source_free(parent);
+    }
+    return source;
+}
+
+static void destroy(struct jit_source *source)
+{
     jit_file_close(&source->map);
     jit_file_close(&source->dump);
     file_close(&source->root);
     file_close(&source->tmp);
     free(source->moments.items);
     free(source);
+}
+
+void jit_source_free(struct jit_source *source)
+{
+    while (source && atomic_fetch_sub(&source->references, 1) == 1) {
+        struct jit_source *parent = source->parent;
+        destroy(source);
+        source = parent;
+    }
 }
 
 static bool is_same_file(int fd, const struct stat *other)
@@ -209,13 +233,64 @@ static uint32_t moment_of(struct jit_source *source, uint64_t time_ns)
     return FIRST_TO_APPEAR | (uint32_t)source->moments.count;
 }
 
-static uint32_t version_at(const struct jit_source *source, uint64_t address, uint64_t time_ns)
+/* The entry that held the address then, or else the first that did later. */
+static uint32_t own_version(const struct jit_source *source, uint64_t address, uint64_t time_ns)
 {
     uint32_t number = jit_code_find(&source->dump.code, address, time_ns);
     if (number)
         return (uint32_t)IN_DUMP << KIND_SHIFT | number;
     number = jit_code_find(&source->map.code, address, time_ns);
     return number ? (uint32_t)IN_MAP << KIND_SHIFT | number : FIRST_TO_APPEAR;
+}
+
+static bool names_entry(uint32_t version)
+{
+    return version >> KIND_SHIFT == IN_MAP || version >> KIND_SHIFT == IN_DUMP;
+}
+
+static const struct jit_code *code_of(const struct jit_source *source, uint32_t version)
+{
+    return version >> KIND_SHIFT == IN_DUMP ? &source->dump.code : &source->map.code;
+}
+
+static const struct jit_entry *entry_of(const struct jit_source *source, uint32_t version)
+{
+    const struct jit_code *code = code_of(source, version);
+    uint32_t position = (version & NUMBER_MASK) - 1;
+    return names_entry(version) && position < code->entries.count ? &code->entries.items[position] : NULL;
+}
+
+static bool was_there(const struct jit_source *source, uint32_t version, uint64_t time_ns)
+{
+    const struct jit_entry *entry = entry_of(source, version);
+    return entry && entry->since_ns <= time_ns;
+}
+
+/* The ancestor from which a process has the code at an address, locked; or NULL. */
+static struct jit_source *lock_giver(const struct jit_source *source, uint64_t address, uint32_t *version)
+{
+    for (struct jit_source *parent; (parent = source->parent); source = parent) {
+        pthread_mutex_lock(&parent->lock);
+        if (source->forked_ns >= parent->read_at_ns)
+            read_more(parent);
+        uint32_t found = own_version(parent, address, source->forked_ns);
+        if (was_there(parent, found, source->forked_ns)) {
+            *version = found;
+            return parent;
+        }
+        pthread_mutex_unlock(&parent->lock);
+    }
+    return NULL;
+}
+
+static uint32_t version_at(const struct jit_source *source, uint64_t address, uint64_t time_ns)
+{
+    uint32_t version = own_version(source, address, time_ns), unused;
+    struct jit_source *giver =
+        was_there(source, version, time_ns) ? NULL : lock_giver(source, address, &unused);
+    if (giver)
+        pthread_mutex_unlock(&giver->lock);
+    return giver ? INHERITED : version;
 }
 
 uint32_t jit_source_version(struct jit_source *source, uint64_t address, uint64_t time_ns)
@@ -232,19 +307,22 @@ uint32_t jit_source_version(struct jit_source *source, uint64_t address, uint64_
     return version;
 }
 
-static bool names_entry(uint32_t version)
+/* Lets go of the lock between steps, so that a large file does not hold up the drain thread. */
+static void read_all(struct jit_source *source)
 {
-    return version >> KIND_SHIFT == IN_MAP || version >> KIND_SHIFT == IN_DUMP;
+    for (; source; source = source->parent) {
+        pthread_mutex_lock(&source->lock);
+        for (source->opened_at_ns = 0; read_more(source);) {
+            pthread_mutex_unlock(&source->lock);
+            sched_yield();
+            pthread_mutex_lock(&source->lock);
+        }
+        pthread_mutex_unlock(&source->lock);
+    }
 }
 
-/* Lets go of the lock between steps, so that a large file does not hold up the drain thread. */
-static uint32_t settle(struct jit_source *source, uint64_t address, uint32_t version)
+static uint32_t settle(const struct jit_source *source, uint64_t address, uint32_t version)
 {
-    for (source->opened_at_ns = 0; read_more(source);) {
-        pthread_mutex_unlock(&source->lock);
-        sched_yield();
-        pthread_mutex_lock(&source->lock);
-    }
     uint32_t moment = version & NUMBER_MASK;
     uint64_t time_ns = moment && moment <= source->moments.count ? source->moments.items[moment - 1] : 0;
     return version_at(source, address, version == JIT_LATEST ? UINT64_MAX : time_ns);
@@ -274,16 +352,21 @@ void jit_source_name(struct jit_source *source, uint64_t address, uint64_t place
     answer_reset(answer, "[jit]", region, "no JIT map");
     if (!source)
         return;
+    bool is_settled = names_entry(version) || version == INHERITED;
+    if (!is_settled)
+        read_all(source);
     pthread_mutex_lock(&source->lock);
-    if (!names_entry(version))
-        version = settle(source, address, version);
-    const struct jit_code *code = version >> KIND_SHIFT == IN_DUMP ? &source->dump.code : &source->map.code;
-    uint32_t position = (version & NUMBER_MASK) - 1;
-    if (names_entry(version) && position < code->entries.count) {
-        snprintf(name, size, "%s", code->names.items + code->entries.items[position].name);
-        answer_name(answer, name, code->entries.items[position].start);
+    version = is_settled ? version : settle(source, address, version);
+    struct jit_source *giver = version == INHERITED ? lock_giver(source, address, &version) : NULL;
+    const struct jit_source *holder = giver ? giver : source;
+    const struct jit_entry *entry = entry_of(holder, version);
+    if (entry) {
+        snprintf(name, size, "%s", code_of(holder, version)->names.items + entry->name);
+        answer_name(answer, name, entry->start);
     } else {
         answer->unknown = why_unknown(source);
     }
+    if (giver)
+        pthread_mutex_unlock(&giver->lock);
     pthread_mutex_unlock(&source->lock);
 }

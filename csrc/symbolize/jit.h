@@ -13,6 +13,8 @@ struct jit_source;
 
 /* `pid` is in our namespace. NULL only when memory runs out; every function here takes NULL. */
 struct jit_source *jit_source_new(pid_t pid);
+/* The same for a process that was forked then (CLOCK_MONOTONIC), and so has the code that its parent had. */
+struct jit_source *jit_source_fork(struct jit_source *parent, pid_t pid, uint64_t time_ns);
 void jit_source_free(struct jit_source *source);
 /* The process has mapped a jitdump file. The path is as the process sees it. */
 void jit_source_add_dump(struct jit_source *source, const char *path);

@@ -125,6 +125,21 @@ local function breakdown(counts, except)
   return #parts > 0 and (" (%s)"):format(table.concat(parts, ", ")) or ""
 end
 
+---@param stats prof.Stats
+local function tell_of_detached(stats)
+  if (stats.detached or 0) > 0 then
+    cli.say(
+      "%s%s missing, with any children: the kernel takes %s away from a program that is setuid or setgid,"
+        .. " has capabilities, or cannot be read; %s",
+      stats.detached_comm,
+      stats.detached == 1 and " is" or (" and %d more are"):format(stats.detached - 1),
+      stats.backend == "bpf" and "probes" or "perf events",
+      stats.backend == "bpf" and "attach to it with -p"
+        or "record as root with BPF, or run a plain copy of it"
+    )
+  end
+end
+
 ---Says why a recording has nothing in it, or why the work that was meant is not there.
 ---@param args table
 ---@param profile prof.Profile
@@ -134,6 +149,7 @@ function recording.explain(args, profile, is_empty)
   if reason then
     cli.say("nothing was recorded: %s", reason)
   end
+  tell_of_detached(profile:stats())
   if not families[args.pid] then
     return
   end

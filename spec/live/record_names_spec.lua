@@ -48,6 +48,23 @@ describe("a recording names generated code", function()
     end)
   end
 
+  for _, kind in ipairs { "dump", "map" } do
+    it("from an ancestor's JIT " .. kind .. " as of the fork, until the child has its own #host", function()
+      local profile = record(("%s %s 0.4 fork > /dev/null"):format(generator(), kind))
+      local named = share(profile, "jit", "^first_code$") + share(profile, "jit", "^second_code$")
+      assert.near(share(profile, "jit", ""), named, 1e-9)
+      assert.near(0.5, share(profile, "jit", "^first_code$") / named, 0.2)
+    end)
+  end
+
+  it("from an ancestor's map, in a child that was forked before it began #host", function()
+    local child <close> = require("spec.support.scripts").launch { generator(), "map", "60", "fork" }
+    local profile = require("spec.support.sampling").take("perf", { pid = child.pid }, 100)
+    os.remove(("/tmp/perf-%d.map"):format(child.pid))
+    assert.equal(share(profile, "jit", ""), share(profile, "jit", "^first_code$"))
+    assert.is_true(share(profile, "jit", "^first_code$") > 0.5)
+  end)
+
   it("in a container that has its own /tmp and pids, and has gone #host", function()
     if not is_root then
       return pending "namespaces need root"

@@ -48,7 +48,7 @@ end
 
 ---@param plan prof.StatPlan
 ---@param emit fun(summary: prof.StatSummary)
----@return prof.Reading total, number elapsed, integer? status, boolean interrupted
+---@return prof.Reading total, number elapsed, integer? status, boolean interrupted, number? coverage
 local function run_once(plan, emit)
   local counters <close> = cli.check(prof.counters(plan.counters))
   local previous, now = cli.check(counters:read()), prof.system.now
@@ -69,12 +69,13 @@ local function run_once(plan, emit)
     if plan.interval then
       local summary = report.summary({ current - previous }, plan.per)
       summary.time, summary.elapsed = elapsed, elapsed - before
+      summary.coverage = last and counters:coverage() or nil
       emit(summary)
       previous, before = current, elapsed
     end
     if last then
       local status = plan.counters.command and (exited and counters.exit_status or end_command(counters))
-      return current, elapsed, status, interrupted
+      return current, elapsed, status, interrupted, counters:coverage()
     end
   end
 end
@@ -84,10 +85,11 @@ end
 ---@param emit fun(summary: prof.StatSummary)
 ---@return integer status of the first run of the command that failed
 function stat.run(plan, emit)
-  local readings, elapsed, failure = {}, 0, nil
+  local readings, elapsed, failure, coverage = {}, 0, nil, nil
   prof.system.signal() -- signals are caught from the first call on, which must come before a command runs
   for _ = 1, plan.runs do
-    local total, passed, status, interrupted = run_once(plan, emit)
+    local total, passed, status, interrupted, share = run_once(plan, emit)
+    coverage = coverage or share
     failure = (failure or 0) ~= 0 and failure or status
     if not interrupted or #readings == 0 then -- a part of a run would spoil the mean
       readings[#readings + 1], elapsed = total, elapsed + passed
@@ -99,7 +101,16 @@ function stat.run(plan, emit)
   if not plan.interval then
     local summary = report.summary(readings, plan.per)
     summary.elapsed, summary.exit_status = elapsed // #readings, failure
+    summary.coverage = coverage
     emit(summary)
+  end
+  if coverage then
+    cli.say(
+      "the counts cover only %.1f%% of the command's CPU time, most likely since the kernel stops counting a"
+        .. " program that is setuid or setgid, has capabilities, or cannot be read; count its cgroup as root (-G),"
+        .. " or run a plain copy of it",
+      100 * coverage
+    )
   end
   return failure or 0
 end

@@ -20,6 +20,7 @@ local report = {}
 ---@field elapsed number nanoseconds
 ---@field time number? nanoseconds from the start to the end of an interval
 ---@field exit_status integer?
+---@field coverage number? as `counters:coverage()` gives it
 
 ---One line for the same thing in each run: their mean, which is missing if any of them is.
 ---@param runs table[]
@@ -157,6 +158,7 @@ end
 function report.json(summary)
   local object = json_fields(summary.lines)
   object.runs, object.elapsed, object.time = summary.runs, summary.elapsed, summary.time
+  object.coverage = summary.coverage
   object.exit_status, object.instances = summary.exit_status, summary.instances and json.array {}
   for index, instance in ipairs(summary.instances or {}) do
     local fields = json_fields(instance.lines)

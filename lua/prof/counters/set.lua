@@ -12,6 +12,7 @@ local targets = require "prof.util.targets"
 local counters = {}
 
 local MAX_EVENTS, POLL_SECONDS = 256, 0.05
+local SLACK_NS, EXIT_NS = 10e6, 0.3e6
 
 ---Events being counted.
 ---@class prof.Counters
@@ -119,6 +120,26 @@ function Counters:wait(seconds)
   end
   self.exit_status = child and child:wait(false)
   return true
+end
+
+---The share of an ended command's CPU time during which it was counted, if that is clearly short of all of it. The
+---kernel stops counting a [guarded program](privileges.md#guarded-programs).
+---@return number? share
+function Counters:coverage()
+  check_open(self, "coverage")
+  local taken, counted = self.exit_status and self.target.follow and self:read(), 0
+  if not taken then
+    return nil
+  end
+  for _, name in ipairs(self.layout.names) do
+    counted = math.max(counted, self.layout.about[name].machine_wide and 0 or taken:detail(name).enabled)
+  end
+  -- The kernel's work in ending a process is not counted either. In a long process that is time in the kernel. In
+  -- a short one it may be booked to either mode, but each of those brings a switch.
+  local _, user, kernel, _, switches = self.target.child:wait(false)
+  local is_short = user > 1.05 * counted + SLACK_NS + switches * EXIT_NS
+    or user + kernel > 2 * counted + SLACK_NS
+  return counted > 0 and is_short and counted / (user + kernel) or nil
 end
 
 ---Sends a signal to the command, if there is one and it is still running.

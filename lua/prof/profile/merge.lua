@@ -38,6 +38,10 @@ local function merged_stats(a, b)
   for _, name in ipairs(COUNTS) do
     stats[name] = a[name] and b[name] and a[name] + b[name]
   end
+  if a.detached or b.detached then -- which older files do not have
+    stats.detached, stats.detached_comm =
+      (a.detached or 0) + (b.detached or 0), b.detached_comm or a.detached_comm
+  end
   for _, name in ipairs(SETTINGS) do
     if a[name] == b[name] then
       stats[name] = a[name]

@@ -29,6 +29,8 @@ local stats = {}
 ---@field throttles integer times that the kernel held the event back; the weights then fall short
 ---@field lost_changes integer records of mappings and tasks that were lost
 ---@field untracked integer children that could not be followed
+---@field detached integer processes that are missing from an exec on: see [privileges](privileges.md#guarded-programs)
+---@field detached_comm string? the name of the last of them
 ---@field unopened integer files of the targets that could not be opened for want of a descriptor
 ---@field stale_probes integer probes that were taken out because their file was overwritten
 ---@field probed_files integer? how many of the files that the targets have mapped have probes
@@ -74,7 +76,7 @@ function stats.derive(counts, rejected)
   end
   result.cost = counts.drain_time + counts.kernel_time + counts.lua_time
   result.coverage = counts.counted > 0 and math.min(counts.weight / counts.counted, 1) or nil
-  result.counted = nil
+  result.counted, result.detached_comm = nil, counts.detached > 0 and counts.detached_comm or nil
   return result
 end
 

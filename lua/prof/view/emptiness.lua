@@ -23,6 +23,8 @@ return function(profile)
     return "every sample was lost: try a lower rate, or a larger buffer"
   elseif (stats.filtered or 0) > 0 then
     return ("the filter dropped all %s samples"):format(units.grouped(stats.filtered))
+  elseif (stats.detached or 0) > 0 then
+    return "the kernel ended the recording of a program as it started"
   elseif OF_PROBES[event] and stats.probed_files == 0 then
     return "the function is in no file that the target loaded: its own copy may be stripped or inlined"
   elseif OF_PROBES[event] then

@@ -49,6 +49,11 @@ function summary.line(profile)
   if sums.lost > 0 then
     parts[#parts + 1] = units.grouped(sums.lost) .. " lost"
   end
+  local detached = profile:stats().detached or 0
+  if detached > 0 then
+    parts[#parts + 1] = (detached == 1 and "1 process" or units.grouped(detached) .. " processes")
+      .. " missing"
+  end
   for _, fault in ipairs { "incomplete", "unnamed" } do
     parts[#parts + 1] = sums[fault] > 0 and units.percent(sums[fault], sums.total) .. " " .. fault or nil
   end
