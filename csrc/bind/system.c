@@ -1,6 +1,7 @@
 /* The few system services that Lua's standard library lacks. */
 #include <dirent.h>
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -8,6 +9,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/child.h"
@@ -90,6 +92,25 @@ static int now(lua_State *L)
     static const clockid_t clocks[] = {CLOCK_MONOTONIC, CLOCK_REALTIME, CLOCK_THREAD_CPUTIME_ID,
                                        CLOCK_PROCESS_CPUTIME_ID};
     lua_pushinteger(L, (lua_Integer)clock_ns(clocks[luaL_checkoption(L, 1, "monotonic", names)]));
+    return 1;
+}
+
+/* timegm(year, month, day, hour, minute, second) -> seconds since 1970; os.time knows only local time */
+static int utc_seconds(lua_State *L)
+{
+    int fields[6];
+    for (int i = 0; i < 6; i++) {
+        lua_Integer field = luaL_checkinteger(L, i + 1);
+        luaL_argcheck(L, field >= 0 && field <= INT_MAX, i + 1, "out of range");
+        fields[i] = (int)field;
+    }
+    struct tm date = {.tm_year = fields[0] - 1900,
+                      .tm_mon = fields[1] - 1,
+                      .tm_mday = fields[2],
+                      .tm_hour = fields[3],
+                      .tm_min = fields[4],
+                      .tm_sec = fields[5]};
+    lua_pushinteger(L, timegm(&date));
     return 1;
 }
 
@@ -204,6 +225,7 @@ void bind_open_system(lua_State *L)
         {"catch_signals", catch_signals},
         {"signal", get_signal},
         {"now", now},
+        {"timegm", utc_seconds},
         {"wait", wait_readable},
         {"terminal", terminal},
         {"identity", identity},

@@ -145,6 +145,17 @@ describe("an agent's folder", function()
     assert.matches("'noon' is not a time", (select(2, read "@noon..")))
   end)
 
+  it("gives back the time in each name, on any day", function()
+    local dir <close> = support.folder()
+    local times = { 0, 951782399.5, 951782400, 1735689599.875, 2147483648, 4107542400.25 }
+    for _, time in ipairs(times) do
+      support.write(dir / archive.name(math.tointeger(time * 1000) * 1000000), "")
+    end
+    for i, time in ipairs(times) do
+      assert.equal(time, archive.list(dir.path)[i].time)
+    end
+  end)
+
   it("is pruned by age and by size, sparing other files", function()
     local dir <close> = support.folder()
     local now = os.time()

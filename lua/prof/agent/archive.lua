@@ -1,5 +1,6 @@
 -- A folder of pprof files named by the time they start, bounded by size and age, and read by time range.
 
+local core = require "prof.core"
 local files = require "prof.util.files"
 local system = require "prof.system"
 
@@ -7,28 +8,7 @@ local archive = {}
 
 local ERRNO = system.errno
 local SECONDS = { s = 1, m = 60, h = 3600, d = 86400 }
-local NAME = "^(%d%d%d%d)(%d%d)(%d%d)T(%d%d)(%d%d)(%d%d%.%d%d%d)Z%.pb%.gz$"
-
----Seconds since 1970 of a date in UTC, which os.time cannot give.
----@param year any
----@param month any
----@param day any
----@param hour any
----@param minute any
----@param second any
----@return number
-local function utc(year, month, day, hour, minute, second)
-  local since_march = (tonumber(month) + 9) % 12 -- so that a leap day ends the year
-  local years = tonumber(year) - since_march // 10
-  local days = years * 365
-    + years // 4
-    - years // 100
-    + years // 400
-    + (153 * since_march + 2) // 5
-    + day
-    - 719469
-  return days * 86400 + hour * 3600 + minute * 60 + second
-end
+local NAME = "^(%d%d%d%d)(%d%d)(%d%d)T(%d%d)(%d%d)(%d%d)(%.%d%d%d)Z%.pb%.gz$"
 
 ---@param start_time integer nanoseconds since 1970
 ---@return string
@@ -46,8 +26,11 @@ function archive.list(folder)
   local entries, message, errno = system.list(folder)
   local list = {}
   for _, name in ipairs(entries or {}) do
-    list[#list + 1] = name:find(NAME) and { path = folder .. "/" .. name, time = utc(name:match(NAME)) }
-      or nil
+    local year, month, day, hour, minute, second, fraction = name:match(NAME)
+    if year then
+      local time = core.timegm(year, month, day, hour, minute, second) + tonumber(fraction)
+      list[#list + 1] = { path = folder .. "/" .. name, time = time }
+    end
   end
   return entries and list, message, errno
 end
@@ -84,7 +67,7 @@ local function parse_time(text)
   then
     return nil
   end
-  return is_utc > 0 and utc(year, month, day, hour, minute, second)
+  return is_utc > 0 and core.timegm(year, month, day, hour, minute, second)
     or os.time { year = year, month = month, day = day, hour = hour, min = minute, sec = second }
 end
 
