@@ -47,12 +47,12 @@ end
 ---@return T result, any ...
 function cli.check(result, ...)
   if not result then
-    local message = tostring((...))
-    if select(2, ...) == ERRNO.EPIPE then
+    local message, errno = tostring((...)), select(2, ...)
+    if errno == ERRNO.EPIPE then
       cli.exit(141) -- the reader has gone, as `head` does: end as quietly as SIGPIPE would
     end
     -- The statuses that a shell gives to a command that is missing or cannot be run.
-    cli.exit(message:find "^cannot run " and (select(2, ...) == 2 and 127 or 126) or 1, message)
+    cli.exit(message:find "^cannot run " and (errno == ERRNO.ENOENT and 127 or 126) or 1, message)
   end
   return result, ...
 end

@@ -158,7 +158,7 @@ describe("prof.counters", function()
       prof.counters { "page-faults", "software/config=9999/", command = { "touch", folder / "ran" } }
     local after = resources.held()
     assert.same(
-      { nil, "cannot count software/config=9999/: this machine cannot count it", 2 },
+      { nil, "cannot count software/config=9999/: this machine cannot count it", prof.system.errno.ENOENT },
       { c, message, errno }
     )
     assert.same(before, after)

@@ -39,15 +39,15 @@ describe("a sampler's options", function()
   it("give the system's failures as results #host", function()
     sampling.need "perf"
     assert.same(
-      { nil, "there is no process 2147483647", 3 },
+      { nil, "there is no process 2147483647", prof.system.errno.ESRCH },
       { prof.sampler { pid = 2147483647, quiet = true } }
     )
     assert.same(
-      { nil, "cannot run no-such-program: command not found", 2 },
+      { nil, "cannot run no-such-program: command not found", prof.system.errno.ENOENT },
       { prof.record { command = { "no-such-program" } } }
     )
     assert.same(
-      { nil, "cannot run /dev/null: Permission denied", 13 },
+      { nil, "cannot run /dev/null: Permission denied", prof.system.errno.EACCES },
       { prof.record { command = { "/dev/null" }, quiet = true } }
     )
     assert.matches(

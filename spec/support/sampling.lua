@@ -7,6 +7,8 @@ local support = require "spec.support"
 
 local sampling = {}
 
+local ERRNO = prof.system.errno
+
 -- Emulated guests cannot keep up with the default rate, so there workloads run longer at a lower one.
 sampling.hz = support.guest and 199 or 999
 
@@ -29,7 +31,7 @@ local reasons = {}
 function sampling.need(backend)
   if reasons[backend] == nil then
     local session <close>, message, errno = prof.sampler { self = true, backend = backend }
-    local is_lack = errno == 1 or errno == 13 or errno == 38 -- EPERM, EACCES, ENOSYS
+    local is_lack = errno == ERRNO.EPERM or errno == ERRNO.EACCES or errno == ERRNO.ENOSYS
     assert(session or is_lack, message)
     reasons[backend] = not session and message
   end

@@ -6,8 +6,7 @@ local events = require "prof.counters.events.names"
 local pmu = require "prof.counters.events.pmu"
 local system = require "prof.system"
 
-local EPERM, ENOENT, ESRCH, ENOMEM, EACCES, EBUSY, EINVAL, ENFILE, EMFILE, ENOSPC =
-  1, 2, 3, 12, 13, 16, 22, 23, 24, 28
+local ERRNO = system.errno
 local SOFTWARE, TRACEPOINT, BREAKPOINT = 1, 2, 5
 local ARM_USER_ACCESS = 2 -- the "rdpmc" term of arm64's PMUs, in config1
 
@@ -136,28 +135,28 @@ end
 ---@param position integer in its group
 ---@return string
 local function explain(event, place, words, errno, position)
-  if errno == EACCES or errno == EPERM then
+  if errno == ERRNO.EACCES or errno == ERRNO.EPERM then
     local level = system.read "/proc/sys/kernel/perf_event_paranoid" or "unknown"
     local needed = not place.tid and 0 or event.exclude_kernel and 2 or 1
     local other = (tonumber(level) or 9) <= needed
     return other and "not allowed for this target; run as root, or with CAP_PERFMON and CAP_SYS_PTRACE"
       or ("needs root, CAP_PERFMON or kernel.perf_event_paranoid <= %d (it is %s)"):format(needed, level)
-  elseif errno == EMFILE or errno == ENFILE then
+  elseif errno == ERRNO.EMFILE or errno == ERRNO.ENFILE then
     return "out of file descriptors, of which each event takes one a thread or CPU; raise `ulimit -n`"
-  elseif errno == ENOSPC and event.type == BREAKPOINT then
+  elseif errno == ERRNO.ENOSPC and event.type == BREAKPOINT then
     return "the processor's breakpoint registers are all taken"
   elseif event.core and #pmu.cores() == 0 then
     return "this machine has no hardware counters, as is usual in a virtual one"
-  elseif position > 1 and (errno == EINVAL or errno == ENOSPC) and not never_waits(event) then
+  elseif position > 1 and (errno == ERRNO.EINVAL or errno == ERRNO.ENOSPC) and not never_waits(event) then
     return "the PMU refuses it, or has no room for it in this group"
-  elseif errno == ENOENT and place.cgroup and never_waits(event) then
+  elseif errno == ERRNO.ENOENT and place.cgroup and never_waits(event) then
     return "the cgroup lacks the perf_event controller; enable any one in the root's cgroup.subtree_control"
-  elseif errno == EBUSY then
+  elseif errno == ERRNO.EBUSY then
     return "another program has the PMU to itself"
-  elseif errno == EINVAL and (event.exclude_kernel or event.exclude_user) and event.pmu then
+  elseif errno == ERRNO.EINVAL and (event.exclude_kernel or event.exclude_user) and event.pmu then
     return "the PMU refuses it; not every PMU can tell user from kernel"
   end
-  return errno == ENOENT and "this machine cannot count it" or words
+  return errno == ERRNO.ENOENT and "this machine cannot count it" or words
 end
 
 ---@param request prof.CounterRequest
@@ -166,7 +165,7 @@ end
 function Opening:skip(request, reason, errno)
   local about = self.layout.about[request.name]
   about.status, about.note =
-    (errno == EACCES or errno == EPERM) and "not permitted" or "not supported", reason
+    (errno == ERRNO.EACCES or errno == ERRNO.EPERM) and "not permitted" or "not supported", reason
 end
 
 ---@param group prof.CounterEvent[]
@@ -194,13 +193,13 @@ function Opening:open_at(group, place)
     if ok then
       self:record(group, place)
     end
-    if ok or errno == ESRCH then -- a thread may exit at any time
+    if ok or errno == ERRNO.ESRCH then -- a thread may exit at any time
       break
     end
-    local event, denied = group[position], errno == EACCES or errno == EPERM
+    local event, denied = group[position], errno == ERRNO.EACCES or errno == ERRNO.EPERM
     local about = self.layout.about[event.name]
     local unasked = not (event.exclude_kernel or event.exclude_user or event.in_kernel or event.opened)
-    if errno == EMFILE and not raised_limit then
+    if errno == ERRNO.EMFILE and not raised_limit then
       raised_limit = true
       core.raise_file_limit()
     elseif denied and unasked and place.tid then
@@ -210,15 +209,15 @@ function Opening:open_at(group, place)
       about.note = event.unit ~= "nanoseconds" and "user space only, for lack of privileges" or nil
     else
       local reason = explain(event, place, words, errno, position)
-      if denial[event] and errno == EINVAL then
-        reason, errno = denial[event], EACCES
+      if denial[event] and errno == ERRNO.EINVAL then
+        reason, errno = denial[event], ERRNO.EACCES
       end
       if
         not event.request.optional
         or event.opened
-        or errno == EMFILE
-        or errno == ENFILE
-        or errno == ENOMEM
+        or errno == ERRNO.EMFILE
+        or errno == ERRNO.ENFILE
+        or errno == ERRNO.ENOMEM
       then
         return nil, ("cannot count %s: %s"):format(event.name, reason), errno
       end
@@ -253,7 +252,7 @@ return function(requests, opening)
           list[#list + 1] = setmetatable({ slot = slot, request = request }, { __index = instance })
         end
       elseif request.optional then
-        self:skip(request, tostring(message):match ": (.*)", errno or ENOENT)
+        self:skip(request, tostring(message):match ": (.*)", errno or ERRNO.ENOENT)
       else
         return nil, message, errno
       end
@@ -269,7 +268,7 @@ return function(requests, opening)
   end
   for _, event in ipairs(list) do
     if not event.opened and not layout.about[event.name].status and not event.cpus then
-      return nil, "the target exited before it could be counted", ESRCH
+      return nil, "the target exited before it could be counted", ERRNO.ESRCH
     end
   end
   return true
