@@ -1,17 +1,22 @@
 local support = require "spec.support"
 
 describe("on random input", function()
-  for part, claim in pairs {
+  local claims = {
     wire = "the wire decoder takes sound records, and rejects short, oversized and inconsistent ones",
     ["perf-ring"] = "the perf ring's reader gives each record once, joined where it wraps",
     ["bpf-ring"] = "the kernel ring's reader skips discarded records and waits for busy ones",
     unwind = "the unwind step retraces any chain of calls, and stops where a word that it needs is missing",
     store = "the stack store gives equal stacks one id, and gives them back",
     table = "the hash table agrees with an array",
-  } do
-    it(claim, function()
-      local seed = os.getenv "PROF_SEED" or "1"
-      assert.equal("holds\n", (support.must { support.build .. "/drivers/properties", part, seed }))
+  }
+  local repeats = support.seed()
+  print("drain_spec: " .. repeats) -- now, in case a part hangs
+
+  for _, part in ipairs { "wire", "perf-ring", "bpf-ring", "unwind", "store", "table" } do
+    local seed = math.random(math.maxinteger) -- the driver counts up from it, so near ones give the same input
+    it(claims[part], function()
+      local out, err, status = support.run { support.build .. "/drivers/properties", part, seed }
+      assert.same({ "holds\n", 0 }, { out, status }, repeats .. "\n" .. err)
     end)
   end
 end)
