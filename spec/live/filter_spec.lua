@@ -99,6 +99,41 @@ describe("a filter in the BPF program", function()
     assert.same({ 6000, 6000 }, { stats.taken, stats.samples + stats.filtered })
   end)
 
+  it("matches a thread's name as the matcher in Lua does #host", function()
+    sampling.need "bpf"
+    local repeats, own_name = support.seed(), prof.system.read "/proc/thread-self/comm"
+    finally(function()
+      support.write("/proc/thread-self/comm", own_name)
+    end)
+    local null <close> = assert(io.open "/dev/null")
+    local probes = { { name = "fseeko64", module = "libc", stack = false } }
+    local session <close> = assert(prof.sampler { self = true, probes = probes })
+    local matched = 0
+    assert(session:start())
+    for _ = 1, 10 do
+      local names = { ("a"):rep(15) }
+      for i = 2, 40 do
+        names[i] = scripts.random_name(i % 2 == 0 and 15 or 4)
+      end
+      for _, near in ipairs(names) do
+        local filter, expected, kept = f.comm(scripts.glob_near(near)), {}, {}
+        assert.matches("lua: nothing$", filter:explain())
+        assert(session:set { where = filter })
+        for i, name in ipairs(names) do
+          support.write("/proc/thread-self/comm", name)
+          null:seek("set", i)
+          expected[i] = filter { comm = name } and name or nil
+        end
+        session:flush()
+        for _, call in ipairs(session:poll()) do
+          kept[call.args[2]], matched = names[call.args[2]], matched + 1
+        end
+        assert.same(expected, kept, ("%s: %s"):format(repeats, filter))
+      end
+    end
+    assert.is_true(matched > 100 and matched < 8000, repeats)
+  end)
+
   it("drops samples before they reach Lua", function()
     sampling.need "bpf"
     local seen = 0

@@ -72,4 +72,26 @@ function scripts.random_filter(leaves, depth)
   end
 end
 
+-- What is special to Lua's patterns or to a shell's, and the two bytes of a letter in UTF-8.
+local AWKWARD = "[]\\%.^$-*?/\n\xc3\xa9"
+
+-- Up to so many bytes, most of them alike, so that a star has several ways to match.
+function scripts.random_name(most, more_bytes)
+  local bytes, name = ("aab"):rep(6) .. AWKWARD .. (more_bytes or ""), ""
+  for _ = 1, math.random(most) do
+    name = name .. string.char(bytes:byte(math.random(#bytes)))
+  end
+  return name
+end
+
+-- A glob that matches a name, or nearly.
+function scripts.glob_near(name)
+  return (
+    name:gsub(".", function(byte)
+      local changes = { "*", "*", "?", "?", byte .. "*", "**", "", byte .. "?", scripts.random_name(1) }
+      return changes[math.random(2 * #changes)]
+    end)
+  )
+end
+
 return scripts

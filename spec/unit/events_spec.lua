@@ -78,7 +78,12 @@ describe("prof.events", function()
 
   it("finds every unit of an uncore PMU, with its scale and CPUs", function()
     local _ <close> = sysfs(server)
-    for _, name in ipairs { "uncore_imc/cas_count_read/", "imc/cas_count_read/", "*imc*/cas_count_read/" } do
+    for _, name in ipairs {
+      "uncore_imc/cas_count_read/",
+      "imc/cas_count_read/",
+      "*imc*/cas_count_read/",
+      "u*c*r*_*m?/cas_count_read/",
+    } do
       assert.same({ "MiB", 64 / 2 ^ 20, { 0, 8, 9 }, true }, fields(name, "unit", "scale", "cpus", "uncore"))
       assert.equal(21, events.resolve(name).instances[2].type)
     end

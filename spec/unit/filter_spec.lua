@@ -1,4 +1,6 @@
 local f = require("prof").filter
+local scripts = require "spec.support.scripts"
+local support = require "spec.support"
 
 local function sample(fields)
   local stack = {}
@@ -29,6 +31,27 @@ describe("a filter", function()
     assert.is_true(f.comm "[a]%d^$"(sample { comm = "[a]%d^$" }))
     assert.is_true(f.comm "a_name_that_the_kernel_cuts"(sample { comm = "a_name_that_the" }))
     assert.is_false(f.func(("*a"):rep(30) .. "b")(sample { ("a"):rep(5000) }))
+  end)
+
+  it("matches any bytes as the definition of a glob does", function()
+    local function defined(glob, name)
+      local first = glob:sub(1, 1)
+      if first == "*" then
+        return defined(glob:sub(2), name) or name ~= "" and defined(glob, name:sub(2))
+      elseif first == "" or name == "" then
+        return glob == name
+      end
+      return (first == "?" or first == name:sub(1, 1)) and defined(glob:sub(2), name:sub(2))
+    end
+    local repeats, matched = support.seed(), 0
+    for _ = 1, 5000 do
+      local name = scripts.random_name(8, "\0")
+      local glob = scripts.glob_near(name)
+      local matches = f.label("x", glob)(sample { labels = { x = name } })
+      assert(matches == defined(glob, name), ("%s: %q on %q"):format(repeats, glob, name))
+      matched = matched + (matches and 1 or 0)
+    end
+    assert.near(2500, matched, 1500, repeats)
   end)
 
   it("tests the stack, the status, the weight and labels", function()

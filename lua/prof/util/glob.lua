@@ -1,4 +1,5 @@
 -- Globs over bytes: `*` is any run and `?` any one, as the BPF program matches a thread's name.
+-- fnmatch will not do: it stops at a zero byte, which a label may hold, and its `?` follows the host's locale.
 
 local names = require "prof.view.names"
 

@@ -1,6 +1,7 @@
 -- The PMUs that sysfs describes: their aliases, and how terms such as `umask=0x3` become configuration bits.
 
 local options = require "prof.util.options"
+local glob = require "prof.util.glob"
 local system = require "prof.system"
 
 local pmu = { folder = "/sys/bus/event_source/devices" }
@@ -70,17 +71,17 @@ function pmu.cores()
   return cores
 end
 
----The PMUs that a name means: itself, or else its numbered units. `*` matches anything.
----@param wanted string
+---The PMUs that a name means: itself, or else its numbered units.
+---@param wanted string a glob
 ---@return string[]
 function pmu.matching(wanted)
-  local found, pattern = {}, "^" .. wanted:gsub("%*+", "*"):gsub("%p", "%%%0"):gsub("%%%*", ".*", 3)
+  local found, matches = {}, glob.compile(wanted)
   for _, name in ipairs(pmu.names()) do
     if name == wanted then
       return { name }
     end
     for _, spelling in ipairs { name, name:match "^uncore_(.*)" } do
-      if spelling:find(pattern .. "$") or spelling:find(pattern .. "_%x+$") then
+      if matches(spelling) or matches((spelling:gsub("_%x+$", ""))) then
         found[#found + 1] = name
         break
       end
