@@ -11,6 +11,37 @@ local function secret_keeper()
   return support.fixture("faults/secret.c", "gcc -O2 -fomit-frame-pointer -ffixed-" .. frame_pointer)
 end
 
+local function writers()
+  local names = {}
+  for _, format in ipairs(prof.format.list()) do
+    names[#names + 1] = format.write and format.name or nil
+  end
+  return names
+end
+
+-- Each spelling of a number, less its lowest bits: hexadecimal, decimal, as bytes, and as protobuf's varint.
+local function spellings(word)
+  local varint = ""
+  for shift = 7, 35, 7 do
+    varint = varint .. string.char(word >> shift & 0x7f | 0x80)
+  end
+  local hex = ("%x"):format(word >> 8)
+  return { hex, hex:upper(), tostring(word // 1000), string.pack("<I5", word >> 8), varint }
+end
+
+local function formats_that_show(profile, word, folder)
+  local names = {}
+  for _, name in ipairs(writers()) do
+    assert(profile:write(folder / "out", { format = name }))
+    local bytes, shows = assert(files.read(folder / "out")), false
+    for _, spelling in ipairs(spellings(word)) do
+      shows = shows or bytes:find(spelling, 1, true)
+    end
+    names[#names + 1] = shows and name or nil
+  end
+  return names
+end
+
 describe("a target #host", function()
   before_each(function()
     sampling.need "perf"
@@ -101,18 +132,11 @@ describe("a target #host", function()
             assert.is_true(math.abs((frame.address or 0) - secret) > 8)
           end
         end
-        for _, format in ipairs(prof.format.list()) do
-          local bytes = format.write
-            and profile:write(folder / "out", { format = format.name })
-            and files.read(folder / "out")
-          for _, spelling in ipairs {
-            ("%x"):format(secret >> 8),
-            tostring(secret // 1000),
-            string.pack("<I5", secret >> 8),
-          } do
-            assert.is_nil((bytes or ""):find(spelling, 1, true), format.name)
-          end
-        end
+        assert.same({}, formats_that_show(profile, secret, folder))
+        -- The search is shown to work, on a word that is there.
+        local leaky = profile:rename("keep_secret", ("%x"):format(secret))
+        assert.is_true(#writers() >= 8)
+        assert.same(writers(), formats_that_show(leaky, secret, folder))
       end
     end)
   end

@@ -59,9 +59,13 @@ end
 describe("Lua frames", function()
   it("follow coroutines and callbacks in Lua 5.4", function()
     local profile = lua_frames.attach("lua5.4", "bpf", support.guest and 200 or 2000)
-    local share, worst = lua_frames.share_true(profile, lua_frames.true_chains "lua5.4")
+    local share, worst, believable = lua_frames.share_true(profile, lua_frames.true_chains "lua5.4")
     -- An emulated guest is too slow to keep up with new code.
     assert(share >= (support.guest and 0.5 or 0.99), ("%.3f; the worst is %s"):format(share, worst))
+    assert(
+      believable <= 0.05,
+      ("%.3f are wrong and do not say so; the worst is %s"):format(believable, worst)
+    )
     expect(profile, ";round;coroutine.resume;function;pcall;function;table.sort;function;spin;")
     expect(profile, ";coroutine.resume;function;coroutine.resume;function;visit;index;spin;", 1)
   end)
@@ -84,23 +88,23 @@ describe("Lua frames", function()
     it("never take the name of a collected chunk in " .. interpreter .. " #host", function()
       local command = lua_frames.command(interpreter, lua_frames.script "churn", "2500")
       local session <close> = assert(prof.sampler(sampling.options("bpf", { command = command })))
-      local latest, named = 0, 0
+      local is_named, lasting, brief = {}, 0, 0
       assert(session:start())
       for sample in session:samples() do
-        local number
         for _, frame in ipairs(sample.stack) do
           for _, text in ipairs(frame.kind == "lua" and { frame.name, frame.file } or {}) do
-            local own = tonumber(text:match "^[cfg](%d+)$" or "")
-            assert(not (own and number) or own == number, sampling.path(sample.stack))
-            number = own or number
+            local number = text:match "^[cfg](%d+)$"
+            if number then
+              assert.equal(sample.comm, number, sampling.path(sample.stack))
+              is_named[tonumber(number)] = true
+            end
           end
         end
-        if number then -- the chunks run in order, so an earlier one's name is a stale one
-          assert(number >= latest, sampling.path(sample.stack))
-          latest, named = number, named + (number > latest and 1 or 0)
-        end
       end
-      assert(named > 1)
+      for number in pairs(is_named) do
+        lasting, brief = lasting + (number % 100 == 0 and 1 or 0), brief + (number % 100 == 0 and 0 or 1)
+      end
+      assert(lasting > 12, ("%d of the 25 lasting chunks have names, and %d others"):format(lasting, brief))
     end)
   end
 
@@ -111,12 +115,13 @@ describe("Lua frames", function()
       for stack in run(interpreter, call("names", folder / "out")):stacks() do
         for depth, frame in ipairs(stack) do
           if frame.name == "spin" and stack[depth - 1].start_line then
-            found[stack[depth - 1].start_line] = stack[depth - 1].name
+            local caller = stack[depth - 1]
+            found[("%d\t%s"):format(caller.start_line, caller.name)] = true
           end
         end
       end
-      for start_line, name in support.read(folder / "out"):gmatch "(%d+)\t([^\n]+)" do
-        wanted[tonumber(start_line)] = name == "?" and found[tonumber(start_line)] or name
+      for line in io.lines(folder / "out") do
+        wanted[line] = true
       end
       assert.same(wanted, found)
     end)

@@ -91,11 +91,12 @@ for _, backend in ipairs { "bpf", "perf" } do
       local session <close> = assert(prof.sampler(sampling.options(backend, { pid = first.pid })))
       assert(session:start())
       assert(session:add { pid = { second.pid, first.pid } })
+      local expect_time = sampling.time_check()
       first.go()
       second.go()
       assert.is_true(session:wait { duration = 120 })
       for _, process in ipairs { first, second } do
-        sampling.expect_time(weight(session:profile(), ";worker;", { pid = process.pid }), ms(100), 0.35)
+        expect_time(weight(session:profile(), ";worker;", { pid = process.pid }), ms(100), 0.35)
       end
     end)
 
@@ -246,10 +247,11 @@ for _, backend in ipairs { "bpf", "perf" } do
         until prof.system.now "thread" > stop
         return word, nil, 3
       end
+      local expect_time = sampling.time_check()
       local profile, word, none, three = sampling.record(backend, {}, work, "done")
       assert.same({ "done", nil, 3 }, { word, none, three })
       assert.equal(0, (weight(profile, "", { comm = "prof-drain" })))
-      sampling.expect_time(weight(profile, "", { tid = prof.system.identity().tid }), ms(100), 0.35)
+      expect_time(weight(profile, "", { tid = prof.system.identity().tid }), ms(100), 0.35)
       assert.error(function()
         sampling.record(backend, {}, error, { code = 7 })
       end, { code = 7 })

@@ -42,19 +42,21 @@ function lua_frames.chain(stack)
   return chain
 end
 
--- The share of a profile whose chain is a true one, and the heaviest of the rest.
+-- The share of a profile whose chain is a true one, the heaviest of the rest, and the share whose chain is
+-- not true and does not say so.
 function lua_frames.share_true(profile, chains)
-  local right, wrong, worst = 0, {}, "none"
+  local right, believable, wrong, worst = 0, 0, {}, "none"
   for stack, weight in profile:stacks() do
     local chain = lua_frames.chain(stack)
     if chains[chain] then
       right = right + weight
     else
+      believable = believable + ((chain == "" or chain:find "%[lua: ") and 0 or weight)
       wrong[chain] = (wrong[chain] or 0) + weight
       worst = wrong[chain] > (wrong[worst] or 0) and chain or worst
     end
   end
-  return right / profile:total(), worst
+  return right / profile:total(), worst, believable / profile:total()
 end
 
 -- All on one line, so that the code keeps its line numbers. Each spins while a file of its name exists.

@@ -178,14 +178,32 @@ function sampling.expect(profile, marker, pattern, may_miss)
   )
 end
 
--- Asserts that a weight is that much CPU time. An emulated CPU drops ticks whenever its host is busy, so in a
--- guest there is only an upper bound.
-function sampling.expect_time(weight, milliseconds, tolerance)
-  local ratio = weight / (milliseconds * 1e6)
-  assert(
-    ratio < 1 + tolerance and ratio > (support.guest and 0 or 1 - tolerance),
-    "the weight is " .. ratio .. " of it"
-  )
+-- Of all the CPUs, in hundredths of a second: the busy time that the kernel's tick has counted, and that which
+-- clocks have measured.
+local function busy_times()
+  local stat, columns = support.read "/proc/stat", {}
+  for number in stat:match("^cpu ([^\n]*)"):gmatch "%d+" do
+    columns[#columns + 1] = tonumber(number)
+  end
+  local user, nice, system, idle, waiting, interrupts, soft = table.unpack(columns)
+  local cpus = select(2, stat:gsub("\ncpu%d", ""))
+  return user + nice + system + interrupts + soft, cpus * prof.system.now() / 1e7 - idle - waiting
+end
+
+-- Call it before a workload. It returns a function that asserts that a weight is so much CPU time. An emulated CPU
+-- drops ticks whenever its host is busy, so in a guest the weight may fall short by as much as the kernel's own count.
+function sampling.time_check()
+  local counted_before, measured_before = busy_times()
+  return function(weight, milliseconds, tolerance)
+    local counted, measured = busy_times()
+    local delivered = support.guest and math.min((counted - counted_before) / (measured - measured_before), 1)
+      or 1
+    local ratio = weight / (milliseconds * 1e6)
+    assert(
+      ratio < 1 + tolerance and ratio > (1 - tolerance) * delivered,
+      ("the weight is %.3f of it, where %.3f of the ticks came"):format(ratio, delivered)
+    )
+  end
 end
 
 -- The share of samples that are complete, and an example of the rest.
