@@ -194,6 +194,25 @@ function cli.target(args)
   return target
 end
 
+---Declares how to name addresses: --debug-dir and --no-lines.
+---@param parser table
+---@return table parser
+function cli.naming_options(parser)
+  parser:option("--debug-dir", "A folder of debug files or unstripped programs."):argname("FOLDER"):count "*"
+  parser:flag("--no-lines", "Name functions only, without files, lines and inlined calls; it is faster.")
+  return parser
+end
+
+---What cli.naming_options declared, as options for a sampler, a symbolizer or `prof.symbolize`.
+---@param args table
+---@param given table? options to add them to
+---@return table
+function cli.naming(args, given)
+  given = given or {}
+  given.lines, given.debug_dirs = not args.no_lines, args.debug_dir
+  return given
+end
+
 ---Opens a sampler for a command, where a wrong option is the user's mistake and not the script's.
 ---@param given table
 ---@return prof.Sampler

@@ -11,6 +11,7 @@ local parts = {
   filter = { "prof.filter" },
   policy = { "prof.policy" },
   aggregate = { "prof.aggregate" },
+  allocations = { "prof.aggregate.allocations", "new" },
   profile = { "prof.profile", "new" },
   format = { "prof.format" },
   load = { "prof.format", "load" },
@@ -25,6 +26,9 @@ local parts = {
   times = { "prof.counters.usage", "times" },
   timer = { "prof.counters.usage", "timer" },
   callgrind = { "prof.callgrind" },
+  agent = { "prof.agent" },
+  doctor = { "prof.doctor" },
+  files = { "prof.files" },
   system = { "prof.system" },
 }
 

@@ -5,7 +5,6 @@ local core = require "prof.core"
 local family = require "prof.util.family"
 local files = require "prof.util.files"
 local names = require "prof.view.names"
-local naming = require "prof.symbolizer.arguments"
 local prof = require "prof"
 local units = require "prof.view.units"
 
@@ -74,7 +73,7 @@ function recording.declare(parser)
   parser:flag("--no-follow", "Leave out new threads and children.")
   parser:flag("--timeline", "Keep the time of each sample, even if no output needs it.")
   parser:flag("--no-symbols", "Keep build ids and addresses only, to name later with 'prof symbolize'.")
-  return cli.target_options(naming.declare(parser))
+  return cli.target_options(cli.naming_options(parser))
 end
 
 ---@param args table
@@ -87,7 +86,7 @@ end
 ---@param args table
 ---@return table
 function recording.options(args)
-  local given = naming.apply(args, cli.target(args))
+  local given = cli.naming(args, cli.target(args))
   for _, name in ipairs { "hz", "event", "period", "backend", "unwind", "stacks", "buffer", "timeline" } do
     given[name] = args[name]
   end

@@ -1,9 +1,8 @@
 -- Prints docs/api.md: the public names, each with its annotations, and every type that they lead to.
 
 local prof = require "prof"
+local public = dofile "spec/lint/public.lua"
 local sorted_keys = require("prof.view.names").sorted_keys
-
-local FOR_RECIPES = { "prof.cli", "prof.recording", "prof.watching", "prof.printable" }
 
 local INTRODUCTION = [[
 # API reference
@@ -191,11 +190,11 @@ end
 local CALLS, FIELDS =
   "\n| Call | Returns | Does |\n|---|---|---|\n", "\n| Field | Type | Meaning |\n|---|---|---|\n"
 
-local function module_rows(title, module)
+local function module_rows(title, module, only)
   local members, rows = require(module), {}
   local callable = type(members) == "function" and members or (getmetatable(members) or {}).__call
   rows[1] = callable and call_row(title, block_of(module, nil, callable)) or nil
-  for _, name in ipairs(type(members) == "table" and sorted_keys(members) or {}) do
+  for _, name in ipairs(only or type(members) == "table" and sorted_keys(members) or {}) do
     local block = block_of(module, name, members[name])
     rows[#rows + 1] = not block.is_hidden and call_row(title .. "." .. name, block) or nil
   end
@@ -232,8 +231,10 @@ for name, module, member in surface:gmatch '\n  ([%w_]+) = { "([%w_.]+)",? ?"?([
   end
 end
 local helpers = {}
-for i, module in ipairs(FOR_RECIPES) do
-  helpers[i] = module_rows(module:match "%.(.*)", module)
+for i, module in ipairs(public.modules) do
+  local first_line = lines_of(assert(package.searchpath(module.name, "lua/?.lua;lua/?/init.lua")))[1]
+  local rows = module_rows(module.name:match "%.(.*)", module.name, module.only)
+  helpers[i] = ('\n### require "%s"\n\n%s\n%s%s'):format(module.name, first_line:sub(4), CALLS, rows)
 end
 
 local sections = {}
@@ -249,5 +250,5 @@ end
 
 io.write(INTRODUCTION, "\n## Functions\n", CALLS, table.concat(calls), table.concat(modules))
 io.write('\n## For recipes\n\nThese are modules of their own, as in `local cli = require "prof.cli"`. ')
-io.write("[Extending](extending.md) has an example.\n", CALLS, table.concat(helpers))
+io.write("[Extending](extending.md) has examples.\n", table.concat(helpers))
 io.write("\n## Types\n\n", table.concat(links, ",\n"), "\n", table.concat(bodies))

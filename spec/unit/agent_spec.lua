@@ -5,7 +5,7 @@ local open_push = require "prof.agent.push"
 local open_spool = require "prof.agent.spool"
 local prof = require "prof"
 local profiles = require "spec.support.profiles"
-local read_settings = require "prof.agent.settings"
+local read_settings = require("prof.agent.settings").read
 local series = require "prof.agent.series"
 local support = require "spec.support"
 

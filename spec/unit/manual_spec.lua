@@ -40,6 +40,12 @@ describe("the API reference", function()
     NamingOptions = function(given)
       return prof.symbolize(prof.profile(), given)
     end,
+    AgentOptions = function(given)
+      return prof.agent({}, given)
+    end,
+    StatPlan = function(given)
+      return require("prof.counting").run(given, print)
+    end,
     Probe = function(given)
       return require("prof.sampler.probes").resolve({ given }, {})
     end,

@@ -3,8 +3,9 @@
 local files = require "prof.util.files"
 local labels = require "prof.agent.labels"
 local new_health = require "prof.agent.health"
+local options = require "prof.util.options"
 local prof = require "prof"
-local read_settings = require "prof.agent.settings"
+local read_settings = require("prof.agent.settings").read
 local system = require "prof.system"
 
 local ERRNO = system.errno
@@ -168,18 +169,27 @@ function Agent:loop(finish)
   end
 end
 
+---How to run an agent.
+---@class prof.AgentOptions
+---@field config string? a Lua file that returns settings
+---@field duration number? the seconds after which it ends
+---@field say fun(message: string)? takes its messages, which otherwise go to standard error
+
 ---Runs an agent until its target is gone or a signal ends it. Returns a launched command's status, or else 0;
 ---but 1 in place of 0 if the disk never took an interval or the last metrics.
----@param given table settings, as in a configuration file, which they override
----@param how { config: string?, duration: number?, say: fun(message: string) }
+---@param given table? the [settings](agent.md#settings), which override those of `config`
+---@param how prof.AgentOptions?
 ---@return integer? status, string? message, integer? errno
 return function(given, how)
+  given = options.check("prof.agent", given, require("prof.agent.settings").schema)
+  how = options.check("prof.agent", how, { config = "string", duration = "number", say = "callable" })
+  local say = how.say or require("prof.cli").say
   local readable, settings = pcall(read_settings, how.config, given)
   if not readable then
     return nil, tostring(settings), ERRNO.EINVAL
   end
-  local self = setmetatable({ config = how.config, given = given, settings = settings, say = how.say }, Agent)
-  self.complain, self.health, self.refused = without_repeats(how.say), new_health(), 0
+  local self = setmetatable({ config = how.config, given = given, settings = settings, say = say }, Agent)
+  self.complain, self.health, self.refused = without_repeats(say), new_health(), 0
   local sink, message, errno = open_sink(settings, self.complain)
   if not sink then
     return nil, message, errno
@@ -196,7 +206,7 @@ return function(given, how)
   end
   self.session = session
   local sending = settings.push and "sending to " .. settings.url or "keeping profiles in " .. settings.folder
-  how.say(("sampling with %s, and %s every %g s"):format(session.backend, sending, settings.interval))
+  say(("sampling with %s, and %s every %g s"):format(session.backend, sending, settings.interval))
 
   local survived, problem = pcall(self.loop, self, now() + (how.duration or math.huge))
   local status = session:finish()
@@ -208,7 +218,7 @@ return function(given, how)
   if not survived then
     error(problem, 0)
   elseif failure then
-    how.say(failure)
+    say(failure)
   end
   return status ~= 0 and status or failure and 1 or 0
 end

@@ -183,7 +183,7 @@ end
 ---@param config string? the path of a Lua file that returns a table
 ---@param given table
 ---@return prof.AgentSettings
-return function(config, given)
+local function read(config, given)
   local settings, count = combine(config, given), 0
   for name in pairs(settings.labels) do
     count = count + 1
@@ -206,3 +206,5 @@ return function(config, given)
   end
   return settings
 end
+
+return { read = read, schema = schema }

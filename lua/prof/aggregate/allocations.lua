@@ -1,5 +1,6 @@
 -- Follows the C library's allocator from probes: what each stack allocated, and what is not yet freed.
 
+local options = require "prof.util.options"
 local profile = require "prof.profile"
 
 local heap = {}
@@ -29,7 +30,7 @@ ALLOCATORS.memalign, ALLOCATORS.valloc = ALLOCATORS.aligned_alloc, ALLOCATORS.ma
 ---@param module string? that has the allocator
 ---@param with_frees boolean
 ---@return prof.Probe[]
-function heap.probes(module, with_frees)
+local function probes_for(module, with_frees)
   local probes = { with_frees and { name = "free", module = module, stack = false } or nil }
   for _, name in ipairs(require("prof.view.names").sorted_keys(ALLOCATORS)) do
     probes[#probes + 1] = { name = name, module = module, returns = true, optional = name ~= "malloc" }
@@ -37,7 +38,9 @@ function heap.probes(module, with_frees)
   return probes
 end
 
----@class prof.Heap
+---Bytes by stack, from the calls of malloc and its kin.
+---@class prof.Allocations
+---@field probes prof.Probe[] for the session, which must have no filter of its own that hides frees
 ---@field untracked integer the bytes whose address is not known, so that their fate is not either
 ---@field package where prof.Filter?
 ---@field package allocated prof.Profile
@@ -46,18 +49,24 @@ end
 local Heap = {}
 Heap.__index = Heap
 
----@param with_frees boolean
----@param where prof.Filter? which allocations to count; it sees their size as the weight
----@return prof.Heap
-function heap.new(with_frees, where)
-  local allocated = profile.new { unit = "bytes", event = "allocations" }
-  return setmetatable(
-    { allocated = allocated, where = where, blocks = with_frees and {} or nil, last = {}, untracked = 0 },
-    Heap
-  )
+---Follows an allocator: open a session with its `probes`, and `add` each sample. With `unfreed` it counts only what is
+---never freed. `module` has the allocator, and `where` sees each allocation with its size as the weight.
+---@param given { unfreed: boolean?, module: string?, where: prof.Filter|prof.Test|nil }?
+---@return prof.Allocations
+function heap.new(given)
+  given =
+    options.check("prof.allocations", given, { unfreed = "boolean", module = "string", where = "callable" })
+  return setmetatable({
+    probes = probes_for(given.module, given.unfreed),
+    allocated = profile.new { unit = "bytes", event = "allocations" },
+    where = given.where,
+    blocks = given.unfreed and {} or nil,
+    last = {},
+    untracked = 0,
+  }, Heap)
 end
 
----@param self prof.Heap
+---@param self prof.Allocations
 ---@param block table?
 local function settle(self, block)
   if block and block.size > 0 then
@@ -66,8 +75,12 @@ local function settle(self, block)
   end
 end
 
+---Takes the next sample. Those that are not of its probes are ignored.
 ---@param sample prof.Sample
 function Heap:add(sample)
+  if sample.probe ~= "free" and not ALLOCATORS[sample.probe] then
+    return
+  end
   local blocks = self.blocks and self.blocks[sample.pid] or {}
   if self.blocks then
     self.blocks[sample.pid] = blocks
@@ -101,7 +114,7 @@ function Heap:add(sample)
   end
 end
 
----Bytes by stack: those not freed if the heap sees frees, or else all. Call it once, at the end.
+---Bytes by stack: all, or those not freed, with the session's statistics. Call it once, at the end.
 ---@param session prof.Sampler
 ---@return prof.Profile
 function Heap:profile(session)

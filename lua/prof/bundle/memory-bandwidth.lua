@@ -1,4 +1,4 @@
-local bundle = require "prof.bundle"
+local bundle = require("prof").bundle
 
 ---The kernel scales each of these events to MiB.
 ---@param reads string

@@ -1,4 +1,4 @@
-local bundle = require "prof.bundle"
+local bundle = require("prof").bundle
 
 bundle.register {
   name = "page-faults",

@@ -1,4 +1,4 @@
-local bundle = require "prof.bundle"
+local bundle = require("prof").bundle
 
 ---@param slots fun(counts: table): number, number, number, number the slots of each kind, in the order below
 ---@return prof.Metric[]

@@ -7,14 +7,16 @@ local reading = require "prof.counters.reading"
 
 local report = {}
 
+---An event or a metric. It has the fields of a CounterDetail too; a metric, only `value` and `unit`.
 ---@class prof.StatLine: prof.CounterDetail
 ---@field name string
 ---@field metric boolean?
 ---@field deviation number? the standard deviation between runs
 
+---The counts of an interval or a run, or the means of several runs.
 ---@class prof.StatSummary
 ---@field lines prof.StatLine[]
----@field instances { id: any, comm: string?, lines: prof.StatLine[] }[]?
+---@field instances { id: any, comm: string?, lines: prof.StatLine[] }[]? one for each of `per`
 ---@field per string?
 ---@field runs integer
 ---@field elapsed number nanoseconds

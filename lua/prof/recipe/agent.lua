@@ -1,6 +1,7 @@
 -- Profile without end, to a fleet's store or to rotating files.
 
 local cli = require "prof.cli"
+local prof = require "prof"
 
 local parser =
   cli.parser("agent", "Cut a profile each interval, and send it to a server or keep it in a folder.")
@@ -27,7 +28,7 @@ parser:option("--backend", "How to sample."):choices { "auto", "bpf", "perf" }
 parser:option("--where", "Keep only what matches a filter."):argname "EXPRESSION"
 local given = cli.target_options(parser):parse()
 
-local how = { config = given.config, duration = given.duration, say = cli.say }
+local how = { config = given.config, duration = given.duration }
 given.labels = {}
 for _, label in ipairs(given.label) do
   local name, value = label:match "^([^=]+)=(.*)$"
@@ -36,6 +37,6 @@ end
 for _, list in ipairs { "command", "pid", "tid" } do
   given[list] = given[list] and given[list][1] and given[list]
 end
-given.where = given.where and cli.check(require("prof").filter.parse(given.where))
+given.where = given.where and cli.check(prof.filter.parse(given.where))
 given.config, given.duration, given.label = nil, nil, nil
-return (cli.check(require "prof.agent"(given, how)))
+return (cli.check(prof.agent(given, how)))

@@ -1,7 +1,7 @@
 -- Weigh stacks by the bytes that they allocate, or never free.
 
 local cli = require "prof.cli"
-local heap = require "prof.aggregate.allocations"
+local prof = require "prof"
 local recording = require "prof.recording"
 local watching = require "prof.watching"
 
@@ -10,12 +10,12 @@ parser:flag("--unfreed", "Only what was not freed by the end.")
 parser:option("--module", "The library that has the allocator."):argname "NAME"
 local args = recording.declare(parser):parse()
 
-recording.options(args) -- checks the default output too
-local options = watching.probe_options(args, heap.probes(args.module, args.unfreed))
+local where = recording.options(args).where -- this checks the default output too
+local blocks = prof.allocations { unfreed = args.unfreed, module = args.module, where = where }
 
--- The filter goes to the heap, since in the session it would hide frees too. The heap holds on to each stack,
--- so the session had better keep them than make them anew.
-local blocks = heap.new(args.unfreed, options.where)
+-- In the session the filter would hide frees too. Each block holds on to its stack, so the session had better keep
+-- them than make them anew.
+local options = watching.probe_options(args, blocks.probes)
 options.where, options.keep, options.timeline = nil, true, nil
 
 local session <close> = watching.start(options)

@@ -1,14 +1,14 @@
 -- Compare two saved profiles.
 
 local cli = require "prof.cli"
-local inputs = require "prof.command.inputs"
+local inputs = require "prof.inputs"
 local prof = require "prof"
 
 local REGRESSED = 3 -- 1 and 2 mean that there was no comparison
 
 local parser =
   cli.parser("diff", "Compare each function's share of two profiles, and tell change from noise.")
-parser:argument("before", inputs.HELP)
+parser:argument("before", inputs.help)
 parser:argument("after", "The same, for the second profile.")
 parser:option("-o --output", "A .svg, .txt or .json file to write instead of the table."):count "*"
 parser:option("--format", "The format of the output, whatever its name."):choices { "text", "svg", "json" }
@@ -21,9 +21,9 @@ parser
     local points = tonumber((text:gsub("%%$", "")))
     return points and points >= 0 and points or nil
   end)
-local args = inputs.options(parser):parse()
+local args = inputs.declare(parser):parse()
 
-local before, after = inputs.load({ args.before }, args), inputs.load({ args.after }, args)
+local before, after = inputs.load(args.before, args), inputs.load(args.after, args)
 local diff = cli.check(prof.diff(before, after, { absolute = args.absolute }))
 for _, path in ipairs(args.output[1] and args.output or { "-" }) do
   cli.check(diff:write(path, { format = args.format, limit = args.limit }))

@@ -1,7 +1,6 @@
 -- Keep the last seconds, and write them when something happens.
 
 local cli = require "prof.cli"
-local files = require "prof.util.files"
 local prof = require "prof"
 local recording = require "prof.recording"
 local watching = require "prof.watching"
@@ -16,7 +15,7 @@ local args = recording.declare(parser):parse()
 local options = recording.options(args)
 
 local function has_file()
-  return args.file and files.status(args.file) ~= nil
+  return args.file and prof.files.status(args.file) ~= nil
 end
 cli.check(not has_file(), ("%s exists already: remove it, and make it again to fire"):format(args.file))
 local is_busy = args.cpu and prof.policy.cpu_above(args.cpu / 100)

@@ -1,7 +1,7 @@
 -- List the events and bundles, and say which work on this machine.
 
 local cli = require "prof.cli"
-local columns = require "prof.view.columns"
+local columns = require "prof.columns"
 local prof = require "prof"
 
 local parser =
@@ -44,4 +44,4 @@ end
 if #rows == 0 then
   cli.fail("nothing here matches '%s'%s", what, what == "tracepoint" and "; reading tracefs needs root" or "")
 end
-cli.check(require("prof.util.files").write("-", columns("lll", rows)))
+cli.check(prof.files.write("-", columns("lll", rows)))

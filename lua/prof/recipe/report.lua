@@ -1,13 +1,12 @@
 -- Show a saved profile in the terminal.
 
 local cli = require "prof.cli"
-local files = require "prof.util.files"
-local inputs = require "prof.command.inputs"
-local report = require "prof.view.report"
-local summary = require "prof.view.summary"
+local inputs = require "prof.inputs"
+local prof = require "prof"
+local report = require "prof.report"
 
 local parser = cli.parser("report", "Show the heaviest functions of a saved profile, or another view of it.")
-parser:argument("input", inputs.HELP):args "+"
+parser:argument("input", inputs.help):args "+"
 parser:mutex(
   parser:flag("--tree", "The call tree."),
   parser:option("--callers", "Who calls a function, and what it calls."):argname "FUNCTION",
@@ -17,14 +16,14 @@ parser:option("-n --limit", "The number of rows.", "30"):convert(cli.whole)
 parser:option("--sort", "What orders the table.", "self"):choices { "self", "total" }
 parser:option("--least", "The smallest branch of the tree.", "0.5"):argname("PERCENT"):convert(cli.positive)
 parser:option("--source-dir", "Where the source is now."):argname "FOLDER"
-local args = inputs.options(parser):parse()
+local args = inputs.declare(parser):parse()
 
 local profile = inputs.load(args.input, args)
 local view = args.tree and report.tree(profile, args.least)
   or args.callers and cli.check(report.callers(profile, args.callers, args.limit))
   or args.source and cli.check(report.source(profile, args.source, args.source_dir))
 if view then
-  cli.check(files.write("-", { summary.line(profile), "\n\n", view }))
+  cli.check(prof.files.write("-", { report.summary(profile), "\n\n", view }))
 else
   cli.check(profile:write("-", { format = "text", limit = args.limit, sort = args.sort }))
 end

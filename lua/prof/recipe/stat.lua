@@ -1,7 +1,7 @@
 -- Count events for a command, processes, a cgroup or the whole machine.
 
 local cli = require "prof.cli"
-local stat = require "prof.command.stat"
+local counting = require "prof.counting"
 
 local parser = cli.parser("stat", "Count events. 'prof list' shows the events and bundles that work here.")
 parser:option("-e --event", "Events; {a,b} counts a group together."):argname("EVENT,..."):count "*"
@@ -34,9 +34,9 @@ if args.per_thread and not (counters.pid or counters.tid) then
 elseif runs > 1 and not (counters.command or args.duration) then
   cli.exit(2, "--repeat needs a command or --duration")
 end
-counters.events, counters.bundle = stat.events(args.event, args.bundle)
+counters.events, counters.bundle = counting.events(args.event, args.bundle)
 counters.optional, counters.per_cpu, counters.follow = true, args.per_cpu, not args.no_follow
 
 local plan = { counters = counters, per = per, runs = runs, duration = args.duration }
 plan.interval = args.interval and args.interval / 1000
-return stat.run(plan, stat.output(args.json and "json" or args.csv and "csv" or "table", args.output))
+return counting.run(plan, counting.output(args.json and "json" or args.csv and "csv" or "table", args.output))

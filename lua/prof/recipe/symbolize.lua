@@ -1,8 +1,7 @@
 -- Name addresses, or the frames of a saved profile.
 
-local arguments = require "prof.symbolizer.arguments"
 local cli = require "prof.cli"
-local input = require "prof.command.addresses"
+local inputs = require "prof.inputs"
 local prof = require "prof"
 
 local parser =
@@ -12,7 +11,7 @@ parser:option("-p --pid", "Name the addresses of a running process."):convert(cl
 parser:flag("-k --kernel", "Name the addresses of the running kernel.")
 parser:flag("--json", "Print a line for each address: an array of {name, file, line}, outermost first.")
 parser:option("-o --output", "Write the profile, named by its build ids, to this file."):count "*"
-local args = arguments.declare(parser):parse()
+local args = cli.naming_options(parser):parse()
 if
   (args.file and 1 or 0) + (args.pid and 1 or 0) + (args.kernel and 1 or 0) ~= 1
   or args.output[1] and not args.file
@@ -25,7 +24,7 @@ if args.output[1] then
     cli.check(prof.format.check(path))
   end
   local profile = cli.check(prof.load(args.file))
-  local named = cli.check(prof.symbolize(profile, arguments.apply(args, {})))
+  local named = cli.check(prof.symbolize(profile, cli.naming(args)))
   for _, path in ipairs(args.output) do
     cli.check(named:write(path))
   end
@@ -35,9 +34,9 @@ if args.output[1] then
   return
 end
 
-local target = arguments.apply(args, { path = args.file, pid = args.pid, kernel = args.kernel })
+local target = cli.naming(args, { path = args.file, pid = args.pid, kernel = args.kernel })
 local symbolizer <close> = cli.check(prof.symbolizer(target))
-for addresses in input() do
+for addresses in inputs.addresses() do
   cli.check(io.stdout:write(symbolizer:listing(addresses, args.json and "json" or "text")))
   cli.check(io.stdout:flush())
 end

@@ -56,11 +56,12 @@ function files.writable(path)
   return written(path, core.can_write_file(path))
 end
 
+---What is at a path.
 ---@class prof.FileStatus
 ---@field kind "file"|"folder"|"other"
----@field size integer
----@field owner integer
----@field mode integer
+---@field size integer bytes
+---@field owner integer a uid
+---@field mode integer its permissions
 
 ---@type fun(path: string): prof.FileStatus?, string?, integer?
 files.status = core.file_status

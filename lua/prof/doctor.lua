@@ -3,6 +3,7 @@
 local prof = require "prof"
 local system = require "prof.system"
 
+---One thing that recording needs, and how it stands here.
 ---@class prof.Finding
 ---@field name string
 ---@field value string
@@ -47,6 +48,7 @@ local function try_hardware()
     "hardware events need a PMU, which most virtual machines hide; clocks and software events work"
 end
 
+---What this machine allows the caller, found by trying.
 ---@return prof.Finding[] findings, boolean can_record
 return function()
   local findings = {}

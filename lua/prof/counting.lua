@@ -1,21 +1,37 @@
--- The runs and intervals of `prof stat`, on the public API.
+-- What the commands that count have in common: their events, their runs and intervals, and their reports.
 
 local cli = require "prof.cli"
 local files = require "prof.util.files"
+local options = require "prof.util.options"
 local prof = require "prof"
 local report = require "prof.command.stat_report"
 
-local stat = {}
+local counting = {}
 
 local ERRNO = require("prof.system").errno
 local SIGTERM, GRACE_SECONDS = 15, 2
 
+---What to count, how often and for how long.
 ---@class prof.StatPlan
----@field counters table the options of prof.counters
----@field per? "thread"|"process"|"cpu"|"pmu"
----@field runs integer
----@field interval number? seconds
----@field duration number? seconds
+---@field counters prof.CounterOptions
+---@field per? "thread"|"process"|"cpu"|"pmu" report each of these too
+---@field runs integer? 1 by default
+---@field interval number? the seconds between summaries
+---@field duration number? the seconds of a run, at most
+
+---@param value any
+---@return string?
+local function positive(value)
+  return not (type(value) == "number" and value > 0) and "a positive number" or nil
+end
+
+local PLAN = {
+  counters = "table",
+  per = { "thread", "process", "cpu", "pmu" },
+  runs = options.range(1, math.maxinteger),
+  interval = positive,
+  duration = positive,
+}
 
 ---Skipping an event is for when others can go on.
 ---@param first prof.Reading
@@ -82,11 +98,13 @@ end
 ---Counts as planned, and emits a summary for each interval or one at the end.
 ---@param plan prof.StatPlan
 ---@param emit fun(summary: prof.StatSummary)
----@return integer status of the first run of the command that failed
-function stat.run(plan, emit)
+---@return integer status of the first run of the command that failed, or 0
+function counting.run(plan, emit)
+  options.argument("counting.run", "counters", options.check("counting.run", plan, PLAN).counters, "table")
+  options.argument("counting.run", "emit", emit, "callable")
   local readings, elapsed, failure = {}, 0, nil
   prof.system.signal() -- signals are caught from the first call on, which must come before a command runs
-  for _ = 1, plan.runs do
+  for _ = 1, plan.runs or 1 do
     local total, passed, status, interrupted = run_once(plan, emit)
     failure = (failure or 0) ~= 0 and failure or status
     if not interrupted or #readings == 0 then -- a part of a run would spoil the mean
@@ -108,7 +126,9 @@ end
 ---@param lists string[]
 ---@param bundles string[]
 ---@return (string|string[])[] events, string[] bundles
-function stat.events(lists, bundles)
+function counting.events(lists, bundles)
+  options.argument("counting.events", "lists", lists, "table")
+  options.argument("counting.events", "bundles", bundles, "table")
   if #lists + #bundles == 0 then
     local hardware = prof.bundle.choose "ipc"
     local extra = hardware and prof.bundle.choose "branches" and "branches" or nil
@@ -147,7 +167,9 @@ end
 ---@param format "table"|"json"|"csv"
 ---@param path string?
 ---@return fun(summary: prof.StatSummary) emit
-function stat.output(format, path)
+function counting.output(format, path)
+  options.argument("counting.output", "format", format, { "table", "json", "csv" })
+  options.argument("counting.output", "path", path, "string|nil")
   local continued = false
   path = path or format ~= "table" and "-" or nil
   cli.check(files.writable(path or "-"))
@@ -166,4 +188,4 @@ function stat.output(format, path)
   end
 end
 
-return stat
+return counting

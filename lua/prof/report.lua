@@ -1,0 +1,49 @@
+-- A profile as text for a terminal. The table of functions is the format "text".
+
+local is_profile = require("prof.profile").expected
+local options = require "prof.util.options"
+local summary = require "prof.view.summary"
+local views = require "prof.view.report"
+
+local report = {}
+
+---One line, without its end: the total, and how much is lost, incomplete or unnamed.
+---@param profile prof.Profile
+---@return string
+function report.summary(profile)
+  return summary.line(options.argument("report.summary", "profile", profile, is_profile))
+end
+
+---The call tree, the heaviest branch first.
+---@param profile prof.Profile
+---@param least number? the smallest branch, in percent of the total; 0.5 by default
+---@return string
+function report.tree(profile, least)
+  options.argument("report.tree", "profile", profile, is_profile)
+  return views.tree(profile, options.argument("report.tree", "least", least or 0.5, "number"))
+end
+
+---Who calls a function, and what it calls.
+---@param profile prof.Profile
+---@param name string the function's, or a part that no other has
+---@param limit integer? the rows of each list; 30 by default
+---@return string? text, string? message
+function report.callers(profile, name, limit)
+  options.argument("report.callers", "profile", profile, is_profile)
+  options.argument("report.callers", "name", name, "string")
+  options.argument("report.callers", "limit", limit or 30, options.range(1, math.maxinteger))
+  return views.callers(profile, name, limit or 30)
+end
+
+---A function's sampled lines, with their text where the file can be found.
+---@param profile prof.Profile
+---@param name string as for `callers`
+---@param folder string? where the source is now
+---@return string? text, string? message
+function report.source(profile, name, folder)
+  options.argument("report.source", "profile", profile, is_profile)
+  options.argument("report.source", "name", name, "string")
+  return views.source(profile, name, options.argument("report.source", "folder", folder, "string|nil"))
+end
+
+return report

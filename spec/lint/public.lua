@@ -1,0 +1,18 @@
+-- What a recipe, format, bundle or exporter may require, beside "prof". api.lua documents the modules in this order,
+-- and boundary.lua holds the bundled scripts to them. With `only`, a module's other members are private.
+
+return {
+  modules = {
+    { name = "prof.cli" },
+    { name = "prof.recording" },
+    { name = "prof.watching" },
+    { name = "prof.counting" },
+    { name = "prof.inputs" },
+    { name = "prof.report" },
+    { name = "prof.symbolizer", only = { "advice" } },
+    { name = "prof.names" },
+    { name = "prof.columns" },
+    { name = "prof.printable" },
+  },
+  libraries = { "argparse", "cjson", "zlib" },
+}
