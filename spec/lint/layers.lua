@@ -1,12 +1,22 @@
 -- lua layers.lua FILE...   Checks that a C folder includes only those below it, that only the bindings include
--- Lua's headers, and that bundled scripts keep to the public API.
+-- Lua's headers, that bundled scripts keep to the public API, and that lua/prof/*.lua are public.
 
 local layers = { "bind", "sampler", "symbolize", "runtime", "process", "object", "store", "perf", "base" }
 local depth = {}
 for index, name in ipairs(layers) do
   depth[name] = index
 end
-local scripts = { recipe = true, format = true, bundle = true, export = true }
+local scripts = { recipe = true, bundle = true }
+
+local beyond_api = require "spec.lint.boundary"
+
+local is_public = { prof = true }
+for _, module in ipairs(require("spec.lint.public").modules) do
+  is_public[module.name] = true
+end
+for line in io.lines "lua/prof/init.lua" do
+  is_public[line:match '^  [%w_]+ = { "([%w_.]+)"' or "prof"] = true
+end
 
 local function fault(path, line)
   local folder = path:match "^csrc/([^/]+)/"
@@ -25,25 +35,37 @@ local function fault(path, line)
     and (line:find "^#%s*include <lua" or line:find "^#%s*include <lauxlib")
   then
     return "only csrc/bind may include Lua's headers"
-  elseif
-    scripts[path:match "^lua/prof/(%w+)/"]
-    and not path:find "/init%.lua$"
-    and line:find '"prof%.core"'
-  then
-    return "a bundled script may use only the public API"
   end
 end
 
 local clean = true
+local function tell(path, number, message)
+  if message then
+    print(("%s:%d: %s"):format(path, number, message))
+    clean = false
+  end
+end
+
 for _, path in ipairs(arg) do
   local number = 0
   for line in io.lines(path) do
     number = number + 1
-    local message = fault(path, line)
-    if message then
-      print(("%s:%d: %s"):format(path, number, message))
-      clean = false
+    tell(path, number, fault(path, line))
+  end
+  local folder, name = path:match "lua/prof/(%w+)/(.*)%.lua$"
+  if scripts[folder] and name ~= "init" then
+    local file <close> = assert(io.open(path))
+    for _, found in ipairs(beyond_api(file:read "a")) do
+      tell(path, found.line, found.message)
     end
+  end
+  local module = path:match "lua/prof/([^/]*)%.lua$"
+  if module and module ~= "init" and not is_public["prof." .. module] then
+    tell(
+      path,
+      1,
+      "only public modules lie in lua/prof: list it in spec/lint/public.lua, or move it to a folder"
+    )
   end
 end
 os.exit(clean)
