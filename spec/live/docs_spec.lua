@@ -1,4 +1,5 @@
--- Runs the manual's examples: the blocks marked exactly lua or sh, in order, in one empty folder for each page.
+-- Runs the manual's examples.
+local examples = require "spec.support.examples"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
@@ -6,23 +7,11 @@ local pages = support.pages()
 
 describe("the manual #host #unsanitized", function()
   for _, page in ipairs(pages) do
-    local text, blocks = "\n" .. support.read(page), {}
-    for language, code in text:gmatch "\n```([^\n]*)\n(.-)\n```" do
-      blocks[#blocks + 1] = (language == "lua" or language == "sh") and { language = language, code = code }
-        or nil
-    end
-
+    local blocks = examples.of(support.read(page))
     if #blocks > 0 then
       it("has examples that run, with BPF, in " .. page, function()
         sampling.need "bpf"
-        local folder <close> = support.folder()
-        for _, block in ipairs(blocks) do
-          support.write(folder / ("block." .. block.language), block.code .. "\n")
-          local line = "cd %s && PATH=%s/bin:$PATH HOME=$PWD XDG_CONFIG_HOME=$PWD/.config timeout 120 %s"
-          local runner = block.language == "lua" and "prof block.lua" or "bash -e block.sh"
-          local _, err, status = support.run(line:format(folder.path, support.build, runner))
-          assert(status == 0, ("%s\nended with status %d:\n%s"):format(block.code, status, err))
-        end
+        examples.run(blocks)
       end)
     end
   end
