@@ -1,7 +1,7 @@
 -- What was released keeps working: its names, its flags and its files. docs/testing.md describes the fixtures.
 local agent = require "spec.support.agent"
+local cjson = require "cjson"
 local files = require "prof.util.files"
-local json = require "prof.codec.json"
 local prof = require "prof"
 local stored = require "spec.support.stored"
 local support = require "spec.support"
@@ -125,7 +125,7 @@ describe("a file that the release wrote", function()
       local old, new = lines_of(FILES .. name .. ".jsonl.gz"), lines_of(dir / "out.jsonl")
       assert.equal(#old, #new)
       for i, line in ipairs(old) do
-        assert.same(json.decode(line), known_part(json.decode(line), json.decode(new[i])))
+        assert.same(cjson.decode(line), known_part(cjson.decode(line), cjson.decode(new[i])))
       end
     end)
   end
