@@ -58,7 +58,7 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)
 	$(BUILDING)$(CLANG) $(BPF_CFLAGS) -c $< -o $@
 
-$(BUILD)/csrc/sampler/bpf_object.o: $(BUILD)/bpf/sampler.bpf.o
+$(BUILD)/csrc/sampler/bpf/object.o: $(BUILD)/bpf/sampler.bpf.o
 
 # nodelete: a host may close its Lua state while the C library still holds our thread's destructors.
 $(MODULE): $(OBJECTS)
