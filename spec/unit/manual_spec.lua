@@ -105,13 +105,18 @@ describe("each bundled command", function()
           local described = commands .. (linked and support.read("docs/" .. linked) or "")
           local flags, long = {}, {}
           for label in help:gmatch "\n   (%-[^\n]*)" do
-            local short, flag = label:match "^(%-%a), ", label:match "%-%-[%l-]+"
-            flags[flag], flags[short or flag], long[#long + 1] = true, true, flag
-            local said = set_of(described, "%f[%w-](%-[%w-]+)")
-            -- The agent's page lists settings, of which its flags are another spelling.
-            local as_setting = name == "agent"
-              and described:find("`" .. flag:sub(3):gsub("-", "_") .. "`", 1, true)
-            assert(said[flag] or said[short] or as_setting, ("%s %s is not in the manual"):format(name, flag))
+            local short = label:match "^(%-%a), "
+            for flag in label:gsub("  .*", ""):gmatch "%-%-[%l-]+" do
+              flags[flag], flags[short or flag], long[#long + 1] = true, true, flag
+              local said = set_of(described, "%f[%w-](%-[%w-]+)")
+              -- The agent's page lists settings, of which its flags are another spelling.
+              local as_setting = name == "agent"
+                and described:find("`" .. flag:sub(3):gsub("-", "_") .. "`", 1, true)
+              assert(
+                said[flag] or said[short] or as_setting,
+                ("%s %s is not in the manual"):format(name, flag)
+              )
+            end
           end
 
           for words in table.concat(all, "\n"):gmatch("%f[%w]prof " .. name .. " ([^\n`|]*)") do
