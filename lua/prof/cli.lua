@@ -47,12 +47,12 @@ end
 ---@return T result, any ...
 function cli.check(result, ...)
   if not result then
-    local message = tostring((...))
-    if select(2, ...) == ERRNO.EPIPE then
+    local message, errno = tostring((...)), select(2, ...)
+    if errno == ERRNO.EPIPE then
       cli.exit(141) -- the reader has gone, as `head` does: end as quietly as SIGPIPE would
     end
     -- The statuses that a shell gives to a command that is missing or cannot be run.
-    cli.exit(message:find "^cannot run " and (select(2, ...) == 2 and 127 or 126) or 1, message)
+    cli.exit(message:find "^cannot run " and (errno == ERRNO.ENOENT and 127 or 126) or 1, message)
   end
   return result, ...
 end
@@ -192,6 +192,25 @@ function cli.target(args)
   end
   target.children = args.children
   return target
+end
+
+---Declares how to name addresses: --debug-dir and --no-lines.
+---@param parser table
+---@return table parser
+function cli.naming_options(parser)
+  parser:option("--debug-dir", "A folder of debug files or unstripped programs."):argname("FOLDER"):count "*"
+  parser:flag("--no-lines", "Name functions only, without files, lines and inlined calls; it is faster.")
+  return parser
+end
+
+---What cli.naming_options declared, as options for a sampler, a symbolizer or `prof.symbolize`.
+---@param args table
+---@param given table? options to add them to
+---@return table
+function cli.naming(args, given)
+  given = given or {}
+  given.lines, given.debug_dirs = not args.no_lines, args.debug_dir
+  return given
 end
 
 ---Opens a sampler for a command, where a wrong option is the user's mistake and not the script's.

@@ -2,6 +2,7 @@
 
 local allocators = require "prof.aggregate.allocators"
 local hidden_heaps = require "prof.aggregate.hidden_heaps"
+local options = require "prof.util.options"
 local profile = require "prof.profile"
 
 local heap = {}
@@ -9,8 +10,8 @@ local heap = {}
 ---The probes whose samples a heap takes.
 ---@param module string? that has the allocator
 ---@param with_frees boolean
----@return prof.Probe[] probes, string[] warnings which come to say what the probes cannot see
-function heap.probes(module, with_frees)
+---@return prof.Probe[] probes, string[] warnings
+local function probes_for(module, with_frees)
   local probes, warnings = allocators.probes(module, with_frees), {}
   probes[1].on_file = not module
       and function(...)
@@ -21,7 +22,10 @@ function heap.probes(module, with_frees)
   return probes, warnings
 end
 
----@class prof.Heap
+---Bytes by stack, from the calls of malloc and its kin.
+---@class prof.Allocations
+---@field probes prof.Probe[] for the session, which must have no filter of its own that hides frees
+---@field warnings string[] comes to have a line for each loaded file whose allocations the probes cannot see
 ---@field untracked integer the bytes whose address is not known, so that their fate is not either
 ---@field package where prof.Filter?
 ---@field package allocated prof.Profile
@@ -31,22 +35,27 @@ end
 local Heap = {}
 Heap.__index = Heap
 
----@param with_frees boolean
----@param where prof.Filter? which allocations to count; it sees their size as the weight
----@return prof.Heap
-function heap.new(with_frees, where)
-  local allocated = profile.new { unit = "bytes", event = "allocations" }
+---Follows an allocator: open a session with its `probes`, and `add` each sample. With `unfreed` it counts only what is
+---never freed. `module` has the allocator, and `where` sees each allocation with its size as the weight.
+---@param given { unfreed: boolean?, module: string?, where: prof.Filter|prof.Test|nil }?
+---@return prof.Allocations
+function heap.new(given)
+  given =
+    options.check("prof.allocations", given, { unfreed = "boolean", module = "string", where = "callable" })
+  local probes, warnings = probes_for(given.module, given.unfreed)
   return setmetatable({
-    allocated = allocated,
-    where = where,
-    blocks = with_frees and {} or nil,
+    probes = probes,
+    warnings = warnings,
+    allocated = profile.new { unit = "bytes", event = "allocations" },
+    where = given.where,
+    blocks = given.unfreed and {} or nil,
     last = {},
     heaps = {},
     untracked = 0,
   }, Heap)
 end
 
----@param self prof.Heap
+---@param self prof.Allocations
 ---@param block table?
 local function settle(self, block)
   if block and block.size > 0 then
@@ -76,7 +85,7 @@ local function serves(inner, outer)
 end
 
 ---Makes a block its thread's latest. Of two that are the same memory, the outer call's is the one to count.
----@param self prof.Heap
+---@param self prof.Allocations
 ---@param blocks table<integer, table>
 ---@param tid integer
 ---@param block table
@@ -100,8 +109,12 @@ local function follow(self, blocks, tid, block)
   end
 end
 
+---Takes the next sample. Those that are not of its probes are ignored.
 ---@param sample prof.Sample
 function Heap:add(sample)
+  if not (allocators.takes[sample.probe] or allocators.frees[sample.probe]) then
+    return
+  end
   local blocks = self.blocks and self.blocks[sample.pid] or {}
   if self.blocks then
     self.blocks[sample.pid] = blocks
@@ -154,7 +167,8 @@ local function stats_of(session, result)
   return stats
 end
 
----Bytes by stack: those not freed if the heap sees frees, or else all. Call it once, at the end.
+---Bytes by stack: all, or those not freed, with the session's statistics, whose samples are the blocks.
+---Call it once, at the end.
 ---@param session prof.Sampler
 ---@return prof.Profile
 function Heap:profile(session)

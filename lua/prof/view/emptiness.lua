@@ -19,6 +19,7 @@ return function(profile)
       or nil
   elseif unfinished > 0 and unfinished == stats.lost then
     return "no call was seen to end: the function still runs, never returns, or is left by an exception"
+      .. " or by a jump that prof could not follow"
   elseif stats.lost > 0 then
     return "every sample was lost: try a lower rate, or a larger buffer"
   elseif (stats.filtered or 0) > 0 then
