@@ -68,6 +68,8 @@ describe("prof alloc #host", function()
     local _, said = alloc("", static .. " ls")
     assert.matches(static .. " is linked statically and has no symbol for malloc", said, 1, true)
     assert.matches("the function is in no file that the target loaded", said)
+    local copier = program "-DMIMALLOC -l:libmimalloc.so.2" .. " copy"
+    assert.matches("the blocks of mi_strdup and its like are missing", select(2, alloc("", copier)))
     assert.matches("unless PYTHONMALLOC=malloc", select(2, alloc("", "/usr/bin/python3 -Sc pass")))
   end)
 end)

@@ -198,7 +198,7 @@ describe("a probe", function()
     )
   end)
 
-  it("shares its events with the others in its file, and its return with those that jump there", function()
+  it("shares its events with the others in its file, and a return with those that end there", function()
     sampling.need "bpf"
     local names, probes =
       { "by_tail", "by_pointer", "by_library", "leaf", "nested", "by_case", "co_read" }, {}
@@ -208,7 +208,8 @@ describe("a probe", function()
     probes[#probes + 1] = { name = "again", path = program(), returns = true }
     probes[#probes].offset =
       require("prof.sampler.probes").resolve({ "by_tail" }, { command = { program() } })[1].offset
-    local session <close> = assert(prof.sampler { command = { program(), "tails" }, probes = probes })
+    local quiet = { "sh", "-c", program() .. " tails > /dev/null" }
+    local session <close> = assert(prof.sampler { command = quiet, probes = probes })
     local listing = support.must(("cat /proc/%d/fdinfo/* 2>&1; true"):format(prof.system.identity().pid))
     local _, links = listing:gsub("link_type:%s*perf", "")
     assert.is_true(links >= 2 and links <= 6, links .. " events")

@@ -70,6 +70,35 @@ describe("the kit for recipes", function()
     assert.equal(7, blocks:profile(session):total())
   end)
 
+  it(
+    "counts a wrapper's block once, whichever call ends first and by whichever address it is freed",
+    function()
+      local outer, inner =
+        { "_Znwm", 10, 0x110, time = 1, weight = 9 }, { "malloc", 26, 0x100, time = 2, weight = 7 }
+      local function total(unfreed, calls)
+        local blocks = prof.allocations { unfreed = unfreed }
+        for _, call in ipairs(calls) do
+          local sample =
+            { probe = call[1], args = { call[2] }, result = call[3], stack = { "f" }, labels = {} }
+          sample.pid, sample.tid, sample.time, sample.weight = 1, 1, call.time, call.weight
+          blocks:add(sample)
+        end
+        return blocks
+          :profile({
+            stats = function()
+              return {}
+            end,
+          })
+          :total()
+      end
+      for _, calls in ipairs { { inner, outer }, { outer, inner } } do
+        assert.same({ 10, 10 }, { total(false, calls), total(true, calls) })
+        assert.equal(0, total(true, { calls[1], calls[2], { "free", 0x100 } }))
+        assert.equal(0, total(true, { calls[1], calls[2], { "_ZdlPv", 0x110 } }))
+      end
+    end
+  )
+
   it("fails to run an agent whose settings do not fit together", function()
     local status, message, errno = prof.agent { command = { "true" }, push = "otlp" }
     assert.same({ nil, prof.system.errno.EINVAL }, { status, errno })

@@ -25,8 +25,9 @@ end
 ---Bytes by stack, from the calls of malloc and its kin.
 ---@class prof.Allocations
 ---@field probes prof.Probe[] for the session, which must have no filter of its own that hides frees
----@field warnings string[] comes to have a line for each loaded file whose allocations the probes cannot see
+---@field warnings string[] comes to have a line for each kind of allocation that the probes cannot see
 ---@field untracked integer the bytes whose address is not known, so that their fate is not either
+---@field package has_unsized boolean?
 ---@field package where prof.Filter?
 ---@field package allocated prof.Profile
 ---@field package blocks table<integer, table<integer, table>>? those not freed, by process and address
@@ -109,6 +110,20 @@ local function follow(self, blocks, tid, block)
   end
 end
 
+---Such a call is counted only if it has made one that tells the size.
+---@param self prof.Allocations
+---@param sample prof.Sample
+local function note_unsized(self, sample)
+  local last = self.last[sample.tid]
+  if not (self.has_unsized or last and last.began >= sample.time) then
+    self.has_unsized = true
+    table.insert(
+      self.warnings,
+      ("the blocks of %s and its like are missing: no argument tells their size"):format(sample.probe)
+    )
+  end
+end
+
 ---Takes the next sample. Those that are not of its probes are ignored.
 ---@param sample prof.Sample
 function Heap:add(sample)
@@ -126,6 +141,8 @@ function Heap:add(sample)
     return
   elseif not how then
     return release(blocks, args[1])
+  elseif not how.size then
+    return note_unsized(self, sample)
   end
   local size, replaced = args[how.size] * (args[how.count] or 1), args[how.old]
   local has_failed = result == 0
@@ -159,10 +176,12 @@ end
 ---@return prof.Stats
 local function stats_of(session, result)
   local stats = session:stats()
-  stats.filtered, stats.samples, stats.status = stats.filtered + stats.samples, 0, { complete = 0 }
+  stats.filtered, stats.samples, stats.status =
+    (stats.filtered or 0) + (stats.samples or 0), 0, { complete = 0 }
   for _, _, labels, count in result:stacks() do
     stats.samples, stats.filtered = stats.samples + count, stats.filtered - count
-    stats.status[labels.status] = (stats.status[labels.status] or 0) + count
+    local status = labels.status or "complete"
+    stats.status[status] = (stats.status[status] or 0) + count
   end
   return stats
 end

@@ -4,7 +4,7 @@ local allocators = {}
 
 ---The numbers are positions among the arguments.
 ---@class prof.Allocator
----@field size integer
+---@field size integer? nil if no argument tells it
 ---@field count integer? which multiplies the size
 ---@field old integer? the block that the new one replaces
 ---@field heap integer? one that can be destroyed with all of its blocks
@@ -74,6 +74,7 @@ define("mi_heap_{malloc,zalloc,alloc_new}{,_small,_aligned,_aligned_at}", { heap
 define("mi_heap_{calloc,mallocn,alloc_new_n}{,_aligned,_aligned_at}", { heap = 1, count = 2, size = 3 })
 define("mi_heap_{realloc,reallocf,rezalloc}{,_aligned,_aligned_at}", { heap = 1, old = 2, size = 3 })
 define("mi_heap_{reallocn,recalloc}{,_aligned,_aligned_at}", { heap = 1, old = 2, count = 3, size = 4 })
+define("mi_{,heap_}{strdup,strndup,realpath}", {})
 define("mi_heap_destroy", "heap")
 
 -- In the system's libraries the rest only call the functions above, so there they are left alone.
