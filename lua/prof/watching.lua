@@ -105,7 +105,7 @@ function watching.printing(args, work, ...)
 end
 
 ---Calls a function with each sample until the end, then with those that stopping brings to light. If the reader of
----what it prints goes, the recording lasts its duration, or without one ends.
+---what it prints goes, the recording lasts its duration or as long as its command, or with neither ends.
 ---@param args table
 ---@param session prof.Sampler
 ---@param visit fun(sample: prof.Sample)
@@ -124,9 +124,10 @@ function watching.each(args, session, visit)
   if unseen > 0 then
     cli.say("there was no time to go through the last %s samples", units.grouped(unseen))
   end
-  local left = not is_read and args.duration and args.duration - (prof.system.now() - began) / 1e9 or 0
-  while left > 0 and not select(2, session:poll(left)) do
-    left = args.duration - (prof.system.now() - began) / 1e9
+  local duration = is_read and 0 or args.duration or args.command and args.command[1] and math.huge or 0
+  local left = duration - (prof.system.now() - began) / 1e9
+  while left > 0 and not select(2, session:poll(math.min(left, 1))) do
+    left = duration - (prof.system.now() - began) / 1e9
   end
 end
 

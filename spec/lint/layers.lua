@@ -1,5 +1,6 @@
 -- lua layers.lua FILE...   Checks that a C folder includes only those below it, that only the bindings include
--- Lua's headers, that bundled scripts keep to the public API, and that lua/prof/*.lua are public.
+-- Lua's headers, that only runtimes name a VM, that bundled scripts keep to the public API, and that lua/prof/*.lua
+-- are public.
 
 local layers =
   { "bind", "sampler", "symbolize", "runtime", "process", "object", "store", "perf", "base", "bpf" }
@@ -19,6 +20,23 @@ for line in io.lines "lua/prof/init.lua" do
   is_public[line:match '^  [%w_]+ = { "([%w_.]+)"' or "prof"] = true
 end
 
+local function knows_no_vm(path)
+  local folder = path:match "^csrc/([^/]+)/"
+  return folder == "sampler"
+    or folder == "store"
+    or folder == "process"
+    or path:find "^bpf/[^/]*$"
+    or path:find "/runtime/[^/]*$" and not path:find "/registry%.c$"
+end
+
+local function names_a_vm(line)
+  for _, name in ipairs({ "lua", "python", "hotspot", "v8" }) do
+    if line:find("%f[%a]" .. name) then
+      return true
+    end
+  end
+end
+
 local function fault(path, line)
   local folder = path:match "^csrc/([^/]+)/"
   local included = line:match '^#%s*include "([^/"]+)/'
@@ -32,6 +50,8 @@ local function fault(path, line)
     and (line:find "^#%s*include <lua" or line:find "^#%s*include <lauxlib")
   then
     return "only csrc/bind may include Lua's headers"
+  elseif knows_no_vm(path) and names_a_vm(line:lower()) then
+    return "only a runtime's own folders may name a VM"
   end
 end
 

@@ -88,6 +88,25 @@ describe("a script that is slower than its samples #host", function()
   end)
 end)
 
+describe("a script that is closed after the terminal's Ctrl-C #host", function()
+  it("lets its command clean up", function()
+    local dir <close> = support.folder()
+    support.write(dir / "target.sh", "trap 'sleep 0.5; : > clean; exit' INT; : > ready; while :; do :; done")
+    support.write(
+      dir / "script.lua",
+      [[local s <close> = assert(require("prof").sampler { command = { "sh", "target.sh" } })
+        s:start() for _ in s:samples() do end]]
+    )
+    local keys =
+      "until [ -e ready ]; do sleep 0.05; done; printf '\\003'; until [ -e over ]; do sleep 0.05; done"
+    support.run_in(
+      dir,
+      ('{ %s; } | { script -qc "exec $prof script.lua" /dev/null; : > over; }'):format(keys)
+    )
+    assert.equal("", support.read(dir / "clean"))
+  end)
+end)
+
 describe("a command whose reader goes #host", function()
   for _, command in ipairs { "trace", "trace -d 1", "top -i 0.05", "latency hot" } do
     it("still writes its file: " .. command, function()
@@ -97,6 +116,16 @@ describe("a command whose reader goes #host", function()
       support.run_in(dir, line:format(command, scripts.workload()[1]))
       assert.equal("0\n", support.read(dir / "status"))
       assert.is_true(assert(prof.load(dir / "out.pb.gz")):total() > 0)
+    end)
+  end
+
+  for _, command in ipairs { "trace", "top -i 0.05" } do
+    it("lets the command that it launched finish: " .. command, function()
+      sampling.need "bpf"
+      local dir <close> = support.folder()
+      local code = "while os.clock() < 0.5 do end io.open('finished', 'w'):close()"
+      support.run_in(dir, ('$prof %s -o out.pb.gz -- lua5.4 -e "%s" | head -c 0'):format(command, code))
+      assert.equal("", support.read(dir / "finished"))
     end)
   end
 

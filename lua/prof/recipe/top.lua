@@ -36,7 +36,7 @@ repeat
     session:finish()
   end
   local profile = session:cut()
-  if not (watching.printing(args, show, profile) or args.duration) then
+  if not (watching.printing(args, show, profile) or args.duration or options.command) then
     left = 0
   end
   all = keeps_all and all and all:merge(profile) or profile

@@ -301,6 +301,9 @@ function Sampler:close()
   if not was_open then
     return
   end
+  if self.child and self.start_time and select(2, system.signal()) then
+    pcall(launch.finish, self.child, 3) -- it has had the terminal's Ctrl-C too, and may be cleaning up
+  end
   for _, part in ipairs { "session", "delivery", "symbolizer", "child" } do
     local _ = self[part] and self[part]:close()
     self[part] = nil
