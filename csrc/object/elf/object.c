@@ -119,7 +119,8 @@ static bool read_segments(struct object *object, Elf *elf)
     GElf_Phdr header;
     for (int i = 0; i < MAX_HEADERS && gelf_getphdr(elf, i, &header); i++) {
         struct segment segment = {header.p_vaddr, header.p_offset, header.p_filesz, header.p_flags & PF_X};
-        if (header.p_type == PT_LOAD && !vector_push(&object->segments, segment))
+        bool wraps = segment.address + segment.size < segment.address;
+        if (header.p_type == PT_LOAD && !wraps && !vector_push(&object->segments, segment))
             return false;
         if (header.p_type == PT_GNU_EH_FRAME)
             object->eh_frame_hdr = (struct section){header.p_vaddr, header.p_offset, header.p_filesz};
