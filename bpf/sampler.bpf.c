@@ -125,17 +125,21 @@ static __always_inline void send_end(struct task_struct *task, int source, __u64
 }
 
 /* Returns NULL if this tick of the event is not to be a sample. */
-static __always_inline struct scratch *begin_event(enum hook hook, __u64 worth, int in_kernel)
+static __always_inline struct scratch *begin_event(void *context, enum hook hook, __u64 worth, int in_kernel)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     const struct shared *common = only_value(&shared);
     struct cpu_counts *count = only_value(&counts);
     if (!common || !count || !is_wanted(task))
         return NULL;
-    __u64 weight = thin(&count->thinning, common->tick ?: worth, common->period, bpf_get_prandom_u32());
+    __u64 event = bpf_get_attach_cookie(context) % MAX_SAMPLED_EVENTS;
+    const struct event_rate *rate = &common->rates[event];
+    __u64 weight = thin(&count->thinning[event], rate->tick ?: worth, rate->period, bpf_get_prandom_u32());
     struct scratch *work = weight ? begin(hook, task, SOURCE_EVENT, in_kernel) : NULL;
-    if (work)
+    if (work) {
         work->record.weight = weight;
+        work->record.event = event;
+    }
     return work;
 }
 
@@ -143,7 +147,7 @@ static __always_inline struct scratch *begin_event(enum hook hook, __u64 worth, 
 SEC("perf_event")
 int on_event(struct perf_sample_context *context)
 {
-    struct scratch *work = begin_event(BY_EVENT, context->period, context->regs[UW_PC] >> 63);
+    struct scratch *work = begin_event(context, BY_EVENT, context->period, context->regs[UW_PC] >> 63);
     if (!work)
         return 0;
     if (work->record.in_kernel)
@@ -156,7 +160,7 @@ int on_event(struct perf_sample_context *context)
 SEC("tracepoint")
 int on_tracepoint(void *context)
 {
-    struct scratch *work = begin_event(BY_TRACEPOINT, 1, 1);
+    struct scratch *work = begin_event(context, BY_TRACEPOINT, 1, 1);
     if (!work)
         return 1;
     add_kernel_stack(work, context);

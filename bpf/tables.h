@@ -79,8 +79,10 @@ struct shared {
     __u32 oldest_space;          /* the rows of earlier ones have been overwritten */
     __u32 filter;                /* 0 for none, else 1 + an index: a change fills the idle one */
     __u32 unused;
-    __u64 period; /* that was asked for; 0 for a frequency */
-    __u64 tick;   /* how often a clock really fires; 0 for other events */
+    struct event_rate {
+        __u64 period; /* that was asked for; 0 for a frequency */
+        __u64 tick;   /* how often a clock really fires; 0 for other events */
+    } rates[MAX_SAMPLED_EVENTS];
     struct filter_test target_cgroups;
     struct task_filter filters[2];
     __u64 last_wake;
@@ -97,7 +99,7 @@ struct cpu_counts {
     __u64 busy;      /* no scratch space was free */
     __u64 untracked; /* children that the table of targets had no room for */
     __u64 spent;     /* nanoseconds, on the samples that were kept */
-    struct thinning thinning;
+    struct thinning thinning[MAX_SAMPLED_EVENTS];
 };
 
 /* A probe's attach cookie is its number and these. */

@@ -12,6 +12,7 @@ struct thinning {
         __s64 done;   /* of a period */
         __s64 chosen; /* the point of this round, from 1; 0 until it is drawn */
     } rounds[2];
+    __u64 period; /* that they are of */
 };
 
 /*
@@ -21,6 +22,9 @@ struct thinning {
 static inline __attribute__((always_inline)) __u64 thin(struct thinning *state, __u64 worth, __u64 period,
                                                         __u64 noise)
 {
+    /* A round that is cut short has had its fair chance of a sample. */
+    if (state->period != period)
+        *state = (struct thinning){.period = period};
     if (worth >= period)
         return worth;
     int mostly_kept = worth > period / 2;

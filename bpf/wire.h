@@ -10,6 +10,7 @@
 #define MAX_RUNTIME_WORDS (2 * (1 + MAX_SECTION_WORDS)) /* of all sections */
 #define PROBE_ARGUMENTS 6
 #define PROBE_WORDS (PROBE_ARGUMENTS + 1) /* then, with PROBE_OPEN, the return address */
+#define MAX_SAMPLED_EVENTS 8
 #define COMM_SIZE 16
 #define MAX_RECORD_WORDS (MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_RUNTIME_WORDS + 1)
 
@@ -39,7 +40,10 @@ struct process_key {
  */
 struct sample_record {
     __u8 kind, source, status;
-    __u8 task_state; /* of a blocked thread: the letter that ps shows */
+    union {
+        __u8 task_state; /* of a blocked thread: the letter that ps shows */
+        __u8 event;      /* of an event's sample: which of the session's */
+    };
     __u32 tid;
     __u64 time;
     __u64 weight; /* of a wait or a call: what pairs it with its end */

@@ -55,13 +55,17 @@ static void read_options(lua_State *L, struct session_options *options)
         .interval_ms = (int)bind_get_integer(L, 1, "interval_ms", 100),
     };
     luaL_argcheck(L, options->depth <= MAX_USER_FRAMES && options->rings <= MAX_RINGS, 1, "out of range");
-    options->has_event = lua_getfield(L, 1, "event") == LUA_TTABLE;
-    if (options->has_event) {
-        bind_check_event(L, lua_gettop(L), &options->event);
-        options->event.sample_period = (__u64)bind_get_integer(L, 1, "rate", 0);
-        options->event.freq = bind_get_boolean(L, 1, "is_frequency");
+    luaL_argcheck(L, lua_getfield(L, 1, "events") == LUA_TTABLE && lua_rawlen(L, -1) <= MAX_SAMPLED_EVENTS, 1,
+                  "out of range");
+    for (int list = lua_gettop(L); options->event_count < lua_rawlen(L, list); lua_settop(L, list)) {
+        struct perf_event_attr *event = &options->events[options->event_count++];
+        lua_rawgeti(L, list, (lua_Integer)options->event_count);
+        lua_getfield(L, list + 1, "event");
+        bind_check_event(L, list + 2, event);
+        event->sample_period = (__u64)bind_get_integer(L, list + 1, "rate", 0);
+        event->freq = bind_get_boolean(L, list + 1, "is_frequency");
     }
-    luaL_argcheck(L, options->use_bpf || (options->has_event && !options->blocked), 1, "that needs BPF");
+    luaL_argcheck(L, options->use_bpf || (options->event_count && !options->blocked), 1, "that needs BPF");
 }
 
 static int open_session(lua_State *L)
@@ -138,12 +142,14 @@ static int enable(lua_State *L)
     return push_outcome(L, session_enable(check_session(L), lua_toboolean(L, 2), &error), &error);
 }
 
-/* rate(value, is_frequency) */
+/* rate(event, value, is_frequency) */
 static int set_rate(lua_State *L)
 {
     struct error error;
-    uint64_t value = (uint64_t)luaL_checkinteger(L, 2);
-    return push_outcome(L, session_set_rate(check_session(L), value, lua_toboolean(L, 3), &error), &error);
+    size_t event = (size_t)luaL_checkinteger(L, 2) - 1;
+    struct rate rate = {(__u64)luaL_checkinteger(L, 3), lua_toboolean(L, 4)};
+    luaL_argcheck(L, event < MAX_SAMPLED_EVENTS, 2, "out of range");
+    return push_outcome(L, session_set_rate(check_session(L), event, rate, &error), &error);
 }
 
 static int set_filter(lua_State *L)

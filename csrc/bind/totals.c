@@ -113,6 +113,7 @@ static int get_labels(lua_State *L)
     bind_set_string(L, "status", bind_status_name(labels.status));
     bind_set_string(L, "mode", labels.in_kernel ? "kernel" : "user");
     bind_set_integer(L, "source", labels.source);
+    bind_set_integer(L, "event", labels.event + 1);
     bind_set_integer(L, "scope", labels.scope);
     if (labels.instance)
         bind_set_integer(L, runtime_registry[labels.runtime].runtime->instance_label, labels.instance);

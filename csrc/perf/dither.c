@@ -9,6 +9,7 @@
 #define LEAST_SHARE 0.88
 #define MOST_SHARE 0.96
 #define MAX_TRIES 256
+#define FEWEST_TICKS 64
 
 bool event_is_clock(const struct perf_event_attr *attr)
 {
@@ -40,4 +41,12 @@ __u64 dither_period(const struct perf_event_attr *attr)
             break;
     }
     return (__u64)period;
+}
+
+__u64 eased_period(__u64 current, __u64 asked, uint64_t since_ns)
+{
+    __u64 longest = since_ns / FEWEST_TICKS;
+    if (asked <= current || asked <= longest)
+        return asked;
+    return longest >= 2 * current ? longest : current;
 }

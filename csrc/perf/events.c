@@ -1,5 +1,6 @@
 #include "perf/events.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -93,6 +94,20 @@ void cpu_rings_close(struct cpu_rings *rings)
     *rings = (struct cpu_rings){0};
 }
 
+bool event_attach_program(int event, int program, __u64 cookie, int *link)
+{
+    if (!cookie)
+        return ioctl(event, PERF_EVENT_IOC_SET_BPF, program) == 0;
+    LIBBPF_OPTS(bpf_link_create_opts, how, .perf_event.bpf_cookie = cookie);
+    return (*link = bpf_link_create(program, event, BPF_PERF_EVENT, &how)) >= 0;
+}
+
+static bool note_key(struct table *keys, int event, uint64_t key)
+{
+    uint64_t id;
+    return ioctl(event, PERF_EVENT_IOC_ID, &id) == 0 && table_put(keys, id, key);
+}
+
 static int open_one(struct event_set *set, const struct attachment *where, size_t index)
 {
     struct perf_event_attr attr = set->attr;
@@ -101,9 +116,11 @@ static int open_one(struct event_set *set, const struct attachment *where, size_
     int fd = where->cgroup < 0
                  ? perf_open(&attr, where->task, set->cpus->items[index], -1, 0)
                  : perf_open(&attr, where->cgroup, set->cpus->items[index], -1, PERF_FLAG_PID_CGROUP);
-    if (fd >= 0 && ((set->rings && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, set->rings->items[index].fd) < 0) ||
-                    (set->program && ioctl(fd, PERF_EVENT_IOC_SET_BPF, *set->program) < 0) ||
-                    (!set->attr.disabled && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0)))
+    if (fd >= 0 &&
+        ((set->rings && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, set->rings->items[index].fd) < 0) ||
+         (set->program && !event_attach_program(fd, *set->program, set->cookie, &where->links[index])) ||
+         (set->keys && !note_key(set->keys, fd, where->key)) ||
+         (!set->attr.disabled && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0)))
         file_close(&fd);
     return fd;
 }
@@ -115,17 +132,19 @@ static void detach(const struct event_set *set, struct attachment *attachment)
         if (attachment->fds[i] >= 0)
             ioctl(attachment->fds[i], PERF_EVENT_IOC_DISABLE, 0);
         file_close(&attachment->fds[i]);
+        file_close(&attachment->links[i]);
     }
     free(attachment->fds);
 }
 
 int event_set_attach(struct event_set *set, pid_t task, int cgroup, struct error *error)
 {
-    struct attachment attachment = {task, cgroup, NULL};
+    struct attachment attachment = {.task = task, .cgroup = cgroup, .key = set->key};
     if (!vector_reserve(&set->attachments, set->attachments.count + 1) ||
-        !(attachment.fds = malloc(set->cpus->count * sizeof(int))))
+        !(attachment.fds = malloc(2 * set->cpus->count * sizeof(int))))
         return error_no_memory(error);
-    for (size_t i = 0; i < set->cpus->count; i++)
+    attachment.links = attachment.fds + set->cpus->count;
+    for (size_t i = 0; i < 2 * set->cpus->count; i++)
         attachment.fds[i] = -1;
     size_t opened = 0;
     for (size_t i = 0; i < set->cpus->count; i++) {
@@ -175,6 +194,7 @@ void event_set_revive(struct event_set *set, size_t cpu_index)
         struct attachment *attachment = &set->attachments.items[at];
         if (attachment->task < 0) {
             file_close(&attachment->fds[cpu_index]);
+            file_close(&attachment->links[cpu_index]);
             attachment->fds[cpu_index] = open_one(set, attachment, cpu_index);
         }
     }

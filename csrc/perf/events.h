@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/table.h"
 #include "perf/ring.h"
 
 /* One ring for each CPU. They belong to the drain thread, so they outlive any target, and a CPU's absence. */
@@ -21,14 +22,19 @@ struct attachment {
     pid_t task; /* -1 unless it is a task */
     int cgroup; /* -1 unless it is one; borrowed */
     int *fds;   /* -1 while a CPU is offline */
+    int *links; /* likewise, of a program that has a cookie */
+    uint64_t key;
 };
 
-/* Zeroed, with the first four fields set, it is ready. */
+/* Zeroed, with the first two fields set, it is ready. */
 struct event_set {
     struct perf_event_attr attr;
     const int_list *cpus;
     const struct cpu_rings *rings; /* may be NULL */
     const int *program;            /* a BPF program to run on each sample; may be NULL */
+    __u64 cookie;                  /* for that program */
+    struct table *keys; /* by the id of each event that is opened, its attachment's key; may be NULL */
+    uint64_t key;       /* of the next attachment */
     VECTOR(struct attachment) attachments;
 };
 
@@ -42,6 +48,9 @@ void event_use_clock(struct perf_event_attr *attr);
 struct perf_event_attr event_dummy(void);
 /* Explains errno after a failed perf_event_open. */
 int event_error(struct error *error, const struct perf_event_attr *attr, pid_t task);
+
+/* A cookie other than 0 takes a link, for the caller to close. False with errno set. */
+bool event_attach_program(int event, int program, __u64 cookie, int *link);
 
 /* The rings wake `epoll` when a quarter full, or if `eager` at any record. */
 int cpu_rings_open(struct cpu_rings *rings, const int_list *cpus, pid_t owner, size_t size, bool eager,

@@ -10,6 +10,8 @@ enum { WAKE_FOR_EXIT = 1, WAKE_BY_THREAD };
 /* The session's parts that a back end works with. */
 struct session_parts {
     struct session_options options;
+    /* The options' events, at the rates at which they are to fire: a clock may be ahead of what was asked. */
+    struct perf_event_attr firing[MAX_SAMPLED_EVENTS];
     struct drain drain;
     struct changes changes;
     struct hotplug hotplug;
@@ -29,8 +31,9 @@ struct subject {
 struct backend {
     int (*add)(struct backend *, const struct subject *, struct error *);
     int (*enable)(struct backend *, bool enabled, struct error *);
-    /* Takes the period or the frequency in the options. A failure leaves the old one at work. */
-    int (*set_rate)(struct backend *, struct error *);
+    /* Takes the options' rates, and opens the events anew if `firing` has changed. A failure changes nothing.
+     */
+    int (*set_rate)(struct backend *, bool must_reopen, struct error *);
     /* Feeds the drain what has arrived, with the changes in between. Returns how far in time that was all.
      */
     uint64_t (*read)(struct backend *, uint64_t now);
@@ -40,7 +43,7 @@ struct backend {
     void (*count)(struct backend *, struct session_counts *);
     /* Takes one that is half built, too. */
     void (*close)(struct backend *);
-    struct event_set events;
+    struct event_set events[MAX_SAMPLED_EVENTS];
 };
 
 /* Each leaves in *backend what it has built, for closing, even when it fails. */

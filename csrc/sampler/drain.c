@@ -141,7 +141,8 @@ void drain_deliver(struct drain *drain, struct moment moment, enum walk_status s
         counts->unqueued += missed;
         counts->samples++;
         counts->status[status]++;
-        counts->weight += call ? 0 : moment.weight;
+        bool is_first = !call && !totals->labels.items[totals->rows.items[moment.row].labels].event;
+        counts->weight += is_first ? moment.weight : 0;
         totals->rows.items[moment.row].weight += moment.weight;
         totals->rows.items[moment.row].count++;
         if (options->timeline && totals->timeline.count < MAX_TIMELINE)

@@ -27,7 +27,8 @@ static uint32_t find_row(struct drain *drain, struct process *process, struct ra
                             .uid = head->uid,
                             .source = head->source,
                             .status = head->status,
-                            .task_state = head->task_state,
+                            .task_state = head->source == SOURCE_BLOCKED ? head->task_state : 0,
+                            .event = head->source == SOURCE_EVENT ? head->event : 0,
                             .in_kernel = head->in_kernel};
     memcpy(labels.comm, head->comm, COMM_SIZE - 1);
     labels.scope = scopes_at(&drain->scopes, head->tid, head->time);

@@ -6,14 +6,14 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-#include "rule.h"
+#include "wire.h"
 
 #define MAX_PROBES 64
 
 struct session_options {
     bool use_bpf;
-    bool has_event;
-    struct perf_event_attr event; /* with its period or frequency */
+    struct perf_event_attr events[MAX_SAMPLED_EVENTS]; /* each with its period or frequency */
+    size_t event_count;
     bool blocked, preempted, probes;
     bool kernel_stacks, user_stacks, frame_pointers;
     bool follow;
@@ -58,7 +58,8 @@ enum loss {
 };
 
 struct session_counts {
-    __u64 taken, samples, weight, filtered;
+    __u64 taken, samples, filtered;
+    __u64 weight; /* of the first event, and of waits */
     __u64 lost[LOSS_COUNT];
     __u64 status[STATUS_COUNT];
     __u64 copied;       /* samples whose walk user space finished */
@@ -68,7 +69,7 @@ struct session_counts {
     __u64 untracked;    /* children that could not be followed */
     __u64 unopened;     /* files and lists of mappings for which there was no descriptor */
     __u64 stale_probes; /* taken out, since their file was overwritten */
-    __u64 counted;      /* the perf back end: the event's own total, sampled or not */
+    __u64 counted;      /* the perf back end: the first event's own total, sampled or not */
     __u64 drain_ns, kernel_ns;
     __u64 kernel_bytes, buffer;
     bool sees_kernel;

@@ -79,7 +79,7 @@ static bool push_woven(struct drain *drain, struct process *process, const struc
                                       (enum runtime_mode)drain->options->runtime, frames);
     for (size_t i = 0; i < woven.count; i++)
         result->stack = totals_push(drain->totals, result->stack, frames[i]);
-    result->runtime = (uint16_t)woven.runtime;
+    result->runtime = (uint8_t)woven.runtime;
     result->instance = (uint16_t)woven.instance;
     result->can_change |= woven.can_change;
     result->is_early |= woven.is_early;

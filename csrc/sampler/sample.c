@@ -15,7 +15,8 @@ static bool is_consistent(const struct sample_record *head)
     return head->status <= STATUS_WALKING && head->kernel_count <= MAX_KERNEL_FRAMES &&
            head->user_count <= MAX_USER_FRAMES && head->runtime_count <= MAX_RUNTIME_WORDS &&
            head->argument_count == (head->source >= SOURCE_PROBE ? PROBE_WORDS : 0) &&
-           head->block_count <= (head->status == STATUS_WALKING ? MAX_COPIED_BLOCKS : 0) && head->process.pid;
+           head->block_count <= (head->status == STATUS_WALKING ? MAX_COPIED_BLOCKS : 0) &&
+           head->process.pid && (head->source != SOURCE_EVENT || head->event < MAX_SAMPLED_EVENTS);
 }
 
 enum decoded sample_decode_bpf(const void *data, size_t size, struct raw_sample *sample,

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "perf/dither.h"
 #include "process/tasks.h"
 #include "sampler/pending.h"
 #include "sampler/targets.h"
@@ -22,9 +23,9 @@ struct session {
     struct session_parts parts;
     struct backend *backend;
     struct targets targets;
-    pthread_mutex_t lock; /* over all of the above, and the three below */
+    pthread_mutex_t lock; /* over all of the above, and the four below */
     bool enabled, has_new_vms;
-    uint64_t next_maintenance;
+    uint64_t next_maintenance, rate_set_at;
 
     pthread_t thread;
     bool has_thread;
@@ -55,6 +56,18 @@ static uint64_t catch_up(struct session *session)
     return now;
 }
 
+static void slow_down(struct session *session, uint64_t now)
+{
+    for (size_t i = 0; i < session->parts.options.event_count; i++) {
+        __u64 *period = &session->parts.firing[i].sample_period, before = *period;
+        struct error ignored; /* it goes on as it was */
+        *period =
+            eased_period(before, session->parts.options.events[i].sample_period, now - session->rate_set_at);
+        if (*period != before && session->backend->set_rate(session->backend, true, &ignored) < 0)
+            *period = before;
+    }
+}
+
 static void maintain(struct session *session, uint64_t now)
 {
     struct session_parts *parts = &session->parts;
@@ -62,10 +75,12 @@ static void maintain(struct session *session, uint64_t now)
     for (size_t cpu = 0; cpu < parts->cpus.count; cpu++) {
         if (hotplug_returned(&parts->hotplug, cpu)) {
             event_set_revive(&parts->changes.events, cpu);
-            event_set_revive(&session->backend->events, cpu);
+            for (size_t i = 0; i < parts->options.event_count; i++)
+                event_set_revive(&session->backend->events[i], cpu);
             parts->changes.must_rescan |= session->targets.endless || session->targets.is_crowded;
         }
     }
+    slow_down(session, now);
     session->backend->maintain(session->backend);
     detector_retry(&parts->drain.vms.detector);
     processes_sweep(&parts->drain.processes, now);
@@ -181,6 +196,7 @@ struct session *session_open(const struct session_options *options, struct error
         return NULL;
     }
     session->parts.options = *options;
+    memcpy(session->parts.firing, options->events, sizeof options->events);
     session->parts.epoll = session->wake = session->ready = -1;
     pthread_mutex_init(&session->lock, NULL);
     sem_init(&session->started, 0, 0);
@@ -278,17 +294,25 @@ int session_enable(struct session *session, bool enabled, struct error *error)
     return result;
 }
 
-int session_set_rate(struct session *session, uint64_t value, bool is_frequency, struct error *error)
+int session_set_rate(struct session *session, size_t index, struct rate rate, struct error *error)
 {
-    struct perf_event_attr *event = &session->parts.options.event;
+    struct perf_event_attr *asked = &session->parts.options.events[index],
+                           *firing = &session->parts.firing[index];
     pthread_mutex_lock(&session->lock);
-    catch_up(session);
-    struct perf_event_attr before = *event;
-    event->freq = is_frequency;
-    event->sample_period = value; /* which shares its place with the frequency */
-    int result = session->backend->set_rate(session->backend, error);
-    if (result < 0)
-        *event = before;
+    uint64_t now = catch_up(session);
+    struct perf_event_attr asked_before = *asked, firing_before = *firing;
+    asked->freq = rate.is_frequency;
+    asked->sample_period = rate.value; /* which shares its place with the frequency */
+    bool keeps_firing = session->enabled && event_is_clock(asked) && !asked->freq && !firing->freq &&
+                        asked->sample_period >= firing->sample_period;
+    if (!keeps_firing)
+        *firing = *asked;
+    int result = session->backend->set_rate(session->backend, !keeps_firing, error);
+    if (result < 0) {
+        *asked = asked_before;
+        *firing = firing_before;
+    }
+    session->rate_set_at = now;
     pthread_mutex_unlock(&session->lock);
     return result;
 }

@@ -8,6 +8,11 @@
 
 struct session;
 
+struct rate {
+    __u64 value;
+    bool is_frequency; /* else a period */
+};
+
 struct session *session_open(const struct session_options *options, struct error *error);
 /* Takes NULL too. */
 void session_close(struct session *session);
@@ -18,7 +23,7 @@ int session_add_probe(struct session *session, const struct probe *probe, struct
 struct object *session_next_file(struct session *session);
 /* Disabling drains what is left. */
 int session_enable(struct session *session, bool enabled, struct error *error);
-int session_set_rate(struct session *session, uint64_t value, bool is_frequency, struct error *error);
+int session_set_rate(struct session *session, size_t event, struct rate rate, struct error *error);
 /* Has the kernel drop samples early; NULL for none. False if this back end cannot. */
 bool session_set_filter(struct session *session, const struct task_filter *filter);
 /* From now on each sample must reach the script, which does the adding up. */

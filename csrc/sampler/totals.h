@@ -19,7 +19,9 @@ struct labels {
     uint64_t cgroup;
     uint32_t pid, tid, uid, scope;
     uint8_t source, status, task_state, in_kernel;
-    uint16_t runtime, instance; /* for that runtime's label; the instance is 0 if there is none */
+    uint8_t event;
+    uint8_t runtime;   /* whose label has the instance */
+    uint16_t instance; /* 0 if there is none */
     char comm[COMM_SIZE];
 };
 

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -22,7 +21,14 @@
 
 #define TICKS_OF_ONE_PERIOD 256
 
-enum hook { HOOK_FORK, HOOK_SWITCH, HOOK_WAKE, HOOK_FIRST_WAKE, HOOK_TRACEPOINT, HOOK_COUNT };
+enum hook {
+    HOOK_FORK,
+    HOOK_SWITCH,
+    HOOK_WAKE,
+    HOOK_FIRST_WAKE,
+    HOOK_TRACEPOINTS /* an event and a link each */,
+    HOOK_COUNT = HOOK_TRACEPOINTS + 2 * MAX_SAMPLED_EVENTS,
+};
 
 struct bpf_backend {
     struct backend backend;
@@ -34,7 +40,7 @@ struct bpf_backend {
     struct probes probes;
     int hooks[HOOK_COUNT];
     size_t cgroup_count;
-    uint64_t changes_at_sweep, dithered_at;
+    uint64_t changes_at_sweep, dithered_at[MAX_SAMPLED_EVENTS];
     bool must_survey;
     struct raw_sample sample;
 };
@@ -141,57 +147,74 @@ static int enable(struct backend *backend, bool enabled, struct error *error)
         enabled && self->parts->options.blocked && (self->must_survey || !self->programs.shared->enabled);
     self->programs.shared->enabled = enabled;
     self->must_survey = false;
-    if (!event_set_enable(&backend->events, enabled))
-        return error_errno(error, "cannot %s a perf event", enabled ? "start" : "stop");
+    for (size_t i = 0; i < self->parts->options.event_count; i++) {
+        if (!event_set_enable(&backend->events[i], enabled))
+            return error_errno(error, "cannot %s a perf event", enabled ? "start" : "stop");
+    }
     return must_survey ? survey(self, error) : 0;
 }
 
+static int open_event(struct bpf_backend *self, size_t index, struct event_set *set, struct error *error)
+{
+    struct session_parts *parts = self->parts;
+    *set = (struct event_set){parts->firing[index], &parts->cpus, &parts->changes.rings,
+                              &self->programs.fds[ON_EVENT], .cookie = index};
+    if (set->attr.type == PERF_TYPE_TRACEPOINT) /* whose program sees every hit */
+        return 0;
+    set->attr.sample_period = dither_period(&set->attr);
+    changes_share_rings(&set->attr); /* for its throttle records */
+    set->attr.disabled = 1;
+    set->attr.exclude_idle = set->attr.type == PERF_TYPE_SOFTWARE;
+    return event_set_attach(set, -1, -1, error);
+}
+
 /* Changing the period of an open event would leave BPF programs seeing the old one. */
-static int set_rate(struct backend *backend, struct error *error)
+static int set_rate(struct backend *backend, bool must_reopen, struct error *error)
 {
     struct bpf_backend *self = (struct bpf_backend *)backend;
-    struct session_parts *parts = self->parts;
-    struct event_set next = {
-        parts->options.event, &parts->cpus, &parts->changes.rings, &self->programs.fds[ON_EVENT], {0}};
+    const struct session_options *options = &self->parts->options;
     struct shared *shared = self->programs.shared;
-    if (*next.program < 0) {
-        shared->period = next.attr.sample_period;
-        return 0;
+    struct event_set next[MAX_SAMPLED_EVENTS] = {0};
+    int result = 0;
+    for (size_t i = 0; must_reopen && result == 0 && i < options->event_count; i++)
+        result = open_event(self, i, &next[i], error);
+    for (size_t i = 0; i < options->event_count; i++) {
+        struct event_set *set = &backend->events[i];
+        if (result < 0) {
+            event_set_close(&next[i]);
+            continue;
+        }
+        if (must_reopen) {
+            event_set_close(set);
+            *set = next[i];
+            shared->rates[i].tick =
+                event_is_clock(&set->attr) && !set->attr.freq ? set->attr.sample_period : 0;
+            self->dithered_at[i] = clock_ns(CLOCK_MONOTONIC);
+        }
+        shared->rates[i].period = options->events[i].freq ? 0 : options->events[i].sample_period;
+        event_set_enable(set, shared->enabled);
     }
-    next.attr.sample_period = dither_period(&next.attr);
-    changes_share_rings(&next.attr); /* for its throttle records */
-    next.attr.disabled = 1;
-    next.attr.exclude_idle = next.attr.type == PERF_TYPE_SOFTWARE;
-    if (event_set_attach(&next, -1, -1, error) < 0) {
-        event_set_close(&next);
-        return -1;
-    }
-    event_set_close(&backend->events);
-    backend->events = next;
-    shared->period = next.attr.freq ? 0 : parts->options.event.sample_period;
-    shared->tick = event_is_clock(&next.attr) && !next.attr.freq ? next.attr.sample_period : 0;
-    self->dithered_at = clock_ns(CLOCK_MONOTONIC);
-    event_set_enable(&backend->events, self->programs.shared->enabled);
-    return 0;
+    return result;
 }
 
 /* So that no period is in step for long. A change loses the part of a tick that has passed. */
-static void dither(struct bpf_backend *self)
+static void dither(struct bpf_backend *self, size_t index)
 {
-    struct shared *shared = self->programs.shared;
+    struct event_rate *rate = &self->programs.shared->rates[index];
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    if (!shared->tick || (now - self->dithered_at) / shared->tick < TICKS_OF_ONE_PERIOD)
+    if (!rate->tick || (now - self->dithered_at[index]) / rate->tick < TICKS_OF_ONE_PERIOD)
         return;
-    self->dithered_at = now;
-    shared->tick = dither_period(&self->parts->options.event);
-    event_set_change_period(&self->backend.events, shared->tick);
+    self->dithered_at[index] = now;
+    rate->tick = dither_period(&self->parts->firing[index]);
+    event_set_change_period(&self->backend.events[index], rate->tick);
 }
 
 /* The fork hook adds targets, but nothing in the kernel is late enough in an exit to remove them. */
 static void maintain(struct backend *backend)
 {
     struct bpf_backend *self = (struct bpf_backend *)backend;
-    dither(self);
+    for (size_t i = 0; i < self->parts->options.event_count; i++)
+        dither(self, i);
     if (self->changes_at_sweep == self->parts->changes.collected)
         return;
     self->changes_at_sweep = self->parts->changes.collected;
@@ -218,7 +241,8 @@ static void close_backend(struct backend *backend)
     struct bpf_backend *self = (struct bpf_backend *)backend;
     if (self->programs.shared)
         self->programs.shared->enabled = 0;
-    event_set_close(&backend->events);
+    for (size_t i = 0; i < MAX_SAMPLED_EVENTS; i++)
+        event_set_close(&backend->events[i]);
     for (int i = 0; i < HOOK_COUNT; i++)
         file_close(&self->hooks[i]);
     probes_close(&self->probes);
@@ -238,14 +262,18 @@ static int attach_hooks(struct bpf_backend *self, struct error *error)
         ok = fds[typed[i]] < 0 || (self->hooks[i] = bpf_raw_tracepoint_open(NULL, fds[typed[i]])) >= 0;
     if (!ok)
         return error_errno(error, "cannot attach to the scheduler's tracepoints");
-    if (fds[ON_TRACEPOINT] < 0)
-        return 0;
-    /* The program joins the tracepoint itself, so any one event will do for all tasks and CPUs. */
-    struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT, .config = self->parts->options.event.config};
-    if ((self->hooks[HOOK_TRACEPOINT] = perf_open(&attr, self->parts->drain_tid, -1, -1, 0)) < 0)
-        return event_error(error, &attr, -1);
-    if (ioctl(self->hooks[HOOK_TRACEPOINT], PERF_EVENT_IOC_SET_BPF, fds[ON_TRACEPOINT]) < 0)
-        return error_errno(error, "cannot attach to that tracepoint");
+    const struct session_options *options = &self->parts->options;
+    for (size_t i = 0; i < options->event_count; i++) {
+        /* The program joins the tracepoint itself, so any one event will do for all tasks and CPUs. */
+        struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT, .config = options->events[i].config};
+        int *event = &self->hooks[HOOK_TRACEPOINTS + 2 * i];
+        if (options->events[i].type != PERF_TYPE_TRACEPOINT)
+            continue;
+        if ((*event = perf_open(&attr, self->parts->drain_tid, -1, -1, 0)) < 0)
+            return event_error(error, &attr, -1);
+        if (!event_attach_program(*event, fds[ON_TRACEPOINT], i, event + 1))
+            return error_errno(error, "cannot attach to that tracepoint");
+    }
     return 0;
 }
 
@@ -262,7 +290,7 @@ int bpf_backend_open(struct backend **backend, struct session_parts *parts, stru
         return error_no_memory(error);
     *backend = &self->backend;
     self->backend = (struct backend){add,      enable, set_rate,      read_rings,
-                                     maintain, count,  close_backend, {.cpus = &parts->cpus}};
+                                     maintain, count,  close_backend, .events = {{.cpus = NULL}}};
     self->parts = parts;
     probes_init(&self->probes, &self->programs, parts);
     for (int i = 0; i < HOOK_COUNT; i++)
@@ -284,7 +312,7 @@ int bpf_backend_open(struct backend **backend, struct session_parts *parts, stru
             0 ||
         attach_hooks(self, error) < 0 || hotplug_watch(&parts->hotplug, &parts->cpus, error) < 0)
         return -1;
-    return set_rate(&self->backend, error);
+    return set_rate(&self->backend, true, error);
 }
 
 int bpf_backend_add_probe(struct backend *backend, const struct probe *probe, struct error *error)

@@ -75,10 +75,12 @@ static int check_machine(struct error *error)
 
 static void choose_programs(struct bpf_programs *programs, const struct session_options *options)
 {
-    bool tracepoint = options->has_event && options->event.type == PERF_TYPE_TRACEPOINT;
+    size_t tracepoints = 0;
+    for (size_t i = 0; i < options->event_count; i++)
+        tracepoints += options->events[i].type == PERF_TYPE_TRACEPOINT;
     const bool needed[PROGRAM_COUNT] = {
-        [ON_EVENT] = options->has_event && !tracepoint,
-        [ON_TRACEPOINT] = tracepoint,
+        [ON_EVENT] = options->event_count > tracepoints,
+        [ON_TRACEPOINT] = tracepoints > 0,
         [ON_SWITCH] = options->blocked,
         [ON_WAKE] = options->blocked,
         [ON_FIRST_WAKE] = options->preempted,
@@ -110,6 +112,22 @@ static int map_fd(const struct bpf_programs *programs, const char *name)
     return bpf_map__fd(find_map(programs, name));
 }
 
+/* Room for each CPU to copy a few deep stacks before the drain thread comes; more where samples flood. */
+static size_t ring_size_for(const struct session_options *options)
+{
+    size_t size = options->blocked || options->probes ? 32 << 20 : 2 << 20;
+    for (size_t i = 0; i < options->event_count; i++) {
+        const struct perf_event_attr *event = &options->events[i];
+        if (!event_is_clock(event) && !event->freq)
+            return 32 << 20;
+        /* That is for a thousand samples a second. */
+        for (__u64 period = event->sample_period; event_is_clock(event) && period < 500000 && size < 16 << 20;
+             period *= 2)
+            size *= 2;
+    }
+    return size;
+}
+
 static int configure(struct bpf_programs *programs, const struct session_options *options,
                      const struct kernel_offsets *offsets)
 {
@@ -117,14 +135,7 @@ static int configure(struct bpf_programs *programs, const struct session_options
     struct stat namespace;
     if (cpus <= 0 || stat("/proc/self/ns/pid", &namespace) < 0)
         return cpus <= 0 ? cpus : -errno;
-    /* Room for each CPU to copy a few deep stacks before the drain thread comes; more where samples flood. */
-    bool is_clock = event_is_clock(&options->event);
-    size_t size =
-        options->blocked || options->probes || !(is_clock || options->event.freq) ? 32 << 20 : 2 << 20;
-    /* That is for a thousand samples a second. */
-    for (__u64 period = options->event.sample_period; is_clock && period < 500000 && size < 16 << 20;
-         period *= 2)
-        size *= 2;
+    size_t size = ring_size_for(options);
     size_t online = (size_t)sysconf(_SC_NPROCESSORS_ONLN);
     programs->ring_count = options->rings ? options->rings : 1;
     while (!options->rings && programs->ring_count < MAX_RINGS &&

@@ -1,21 +1,18 @@
 /* Sampling with perf_event_open alone: the kernel copies registers and stack, and every walk is ours. */
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "perf/dither.h"
-#include "perf/open.h"
 #include "process/snapshot.h"
 #include "process/tasks.h"
 #include "sampler/backend.h"
 #include "sampler/intake.h"
+#include "sampler/perf/attributes.h"
 #include "sampler/perf/own_thread.h"
 
-#define LARGEST_COPY (60 << 10) /* a record's size has 16 bits */
 #define DEFAULT_RING (2 << 20)
 #define SMALLEST_RING (64 << 10)
-#define SAMPLES_IN_RING 16
 
 /* The next record of one ring. */
 struct front {
@@ -27,40 +24,44 @@ struct perf_backend {
     struct backend backend;
     struct session_parts *parts;
     struct cpu_rings rings;
-    struct front *fronts;     /* a heap, earliest first */
-    struct table attachments; /* by event id; one on a cgroup or on everything is absent */
+    struct front *fronts; /* a heap, earliest first */
+    /* By id: the number of a thread's attachment, or 0, above that of the session's event, from 1. */
+    struct table keys, old_keys;
     uint32_t last_attachment;
-    struct event_totals earlier; /* of the events from before a change of rate */
+    struct event_totals earlier[MAX_SAMPLED_EVENTS]; /* of the events from before a change of rate */
     struct own_thread own;
-    struct thinning thinning;
-    __u64 period;    /* that the open events were asked for; 0 for a frequency */
+    struct thinning thinning[MAX_SAMPLED_EVENTS];
     bool must_hurry; /* a VM's frames are to be read, which will not keep */
     struct raw_sample sample;
     __u64 spare[PERF_RECORD_MAX / 8];
 };
 
+static int attach(struct perf_backend *self, struct event_set *sets, pid_t task, int cgroup,
+                  uint32_t attachment, struct error *error)
+{
+    for (size_t i = 0; i < self->parts->options.event_count; i++) {
+        sets[i].key = (uint64_t)attachment << 32 | (i + 1);
+        if (event_set_attach(&sets[i], task, cgroup, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 /*
  * A thread that starts while we attach may get events both by inheritance and from us, as does one that two
  * targets cover. So each attachment has a number, and one of them counts for each thread.
  */
-static int attach_thread(struct perf_backend *self, struct event_set *set, pid_t pid, pid_t tid,
+static int attach_thread(struct perf_backend *self, struct event_set *sets, pid_t pid, pid_t tid,
                          struct error *error)
 {
-    if (event_set_attach(set, tid, -1, error) < 0)
+    if (attach(self, sets, tid, -1, ++self->last_attachment, error) < 0)
         return -1;
-    const int *fds = set->attachments.items[set->attachments.count - 1].fds;
     struct process *process = processes_get(&self->parts->drain.processes, pid);
     struct thread *thread = process ? process_thread(process, tid) : NULL;
     if (!thread)
         return error_no_memory(error);
     thread_snapshot(thread, tid);
-    thread->attachment = ++self->last_attachment;
-    for (size_t i = 0; i < set->cpus->count; i++) {
-        uint64_t id;
-        if (fds[i] >= 0 && ioctl(fds[i], PERF_EVENT_IOC_ID, &id) == 0 &&
-            !table_put(&self->attachments, id, thread->attachment))
-            return error_no_memory(error);
-    }
+    thread->attachment = self->last_attachment;
     return 0;
 }
 
@@ -68,32 +69,35 @@ static int add(struct backend *backend, const struct subject *subject, struct er
 {
     struct perf_backend *self = (struct perf_backend *)backend;
     if (subject->kind == SUBJECT_THREAD) {
-        int result = attach_thread(self, &backend->events, subject->pid, subject->tid, error);
+        int result = attach_thread(self, backend->events, subject->pid, subject->tid, error);
         if (result == 0 && subject->tid == gettid() && self->parts->options.runtime &&
             self->parts->options.user_stacks)
-            own_thread_open(&self->own, &backend->events);
+            own_thread_open(&self->own, &backend->events[0]);
         return result;
     }
     if (subject->kind == SUBJECT_PROCESS)
         return 0;
-    return event_set_attach(&backend->events, -1, subject->kind == SUBJECT_CGROUP ? subject->cgroup : -1,
-                            error);
+    return attach(self, backend->events, -1, subject->kind == SUBJECT_CGROUP ? subject->cgroup : -1, 0,
+                  error);
 }
 
 static int enable(struct backend *backend, bool enabled, struct error *error)
 {
-    bool ok = event_set_enable(&backend->events, enabled);
-    ok &= event_set_enable(&((struct perf_backend *)backend)->own.events, enabled);
+    struct perf_backend *self = (struct perf_backend *)backend;
+    bool ok = true;
+    for (size_t i = 0; i < self->parts->options.event_count; i++)
+        ok &= event_set_enable(&backend->events[i], enabled);
+    ok &= event_set_enable(&self->own.events, enabled);
     return ok ? 0 : error_errno(error, "cannot %s a perf event", enabled ? "start" : "stop");
 }
 
 /* Attaches to the threads that are being sampled now, which are not those that we began with. */
 static int attach_again(struct perf_backend *self, struct event_set *next, struct error *error)
 {
-    const struct event_set *old = &self->backend.events;
+    const struct event_set *old = &self->backend.events[0];
     for (size_t i = 0; i < old->attachments.count; i++) {
         const struct attachment *attachment = &old->attachments.items[i];
-        if (attachment->task < 0 && event_set_attach(next, -1, attachment->cgroup, error) < 0)
+        if (attachment->task < 0 && attach(self, next, -1, attachment->cgroup, 0, error) < 0)
             return -1;
     }
     struct table *processes = &self->parts->drain.processes.by_pid;
@@ -112,32 +116,47 @@ static int attach_again(struct perf_backend *self, struct event_set *next, struc
     return 0;
 }
 
-static int set_rate(struct backend *backend, struct error *error)
+static void replace_events(struct perf_backend *self, const struct event_set *next)
+{
+    struct event_set *sets = self->backend.events;
+    bool enabled = !sets[0].attr.disabled;
+    for (size_t i = 0; i < self->parts->options.event_count; i++) {
+        event_set_add_up(&sets[i], &self->earlier[i]);
+        event_set_close(&sets[i]);
+        sets[i] = next[i];
+        event_set_enable(&sets[i], enabled);
+    }
+    own_thread_reopen(&self->own, &sets[0]);
+}
+
+static int set_rate(struct backend *backend, bool must_reopen, struct error *error)
 {
     struct perf_backend *self = (struct perf_backend *)backend;
-    const struct perf_event_attr *wanted = &self->parts->options.event;
-    struct event_set next = {
-        .attr = backend->events.attr, .cpus = backend->events.cpus, .rings = &self->rings};
-    struct table ids = self->attachments;
-    next.attr.freq = wanted->freq;
-    next.attr.sample_period = dither_period(wanted);
-    next.attr.wakeup_events = self->must_hurry;
-    next.attr.disabled = 1;
-    self->attachments = (struct table){0};
-    int result = attach_again(self, &next, error);
-    if (result == 0) {
-        bool enabled = !backend->events.attr.disabled;
-        event_set_add_up(&backend->events, &self->earlier);
-        event_set_close(&backend->events);
-        backend->events = next;
-        self->period = wanted->freq ? 0 : wanted->sample_period;
-        event_set_enable(&backend->events, enabled);
-        own_thread_reopen(&self->own, &backend->events);
-    } else {
-        event_set_close(&next);
+    struct event_set next[MAX_SAMPLED_EVENTS] = {0};
+    if (!must_reopen)
+        return 0;
+    for (size_t i = 0; i < self->parts->options.event_count; i++) {
+        next[i] = (struct event_set){backend->events[i].attr, &self->parts->cpus, &self->rings,
+                                     .keys = &self->keys};
+        next[i].attr.freq = self->parts->firing[i].freq;
+        next[i].attr.sample_period = dither_period(&self->parts->firing[i]);
+        next[i].attr.wakeup_events = self->must_hurry;
+        next[i].attr.disabled = 1;
     }
-    table_clear(&ids); /* the old events' last samples count as they come */
-    return result;
+    table_clear(&self->old_keys);
+    self->old_keys = self->keys;
+    self->keys = (struct table){0};
+    if (attach_again(self, next, error) == 0) {
+        replace_events(self, next);
+        return 0;
+    }
+    for (size_t i = 0; i < MAX_SAMPLED_EVENTS; i++)
+        event_set_close(&next[i]);
+    /* The threads' numbers may have changed, so the old events' samples count as they come. */
+    size_t cursor = 0;
+    for (struct table_slot *slot; (slot = table_next(&self->old_keys, &cursor));)
+        table_put(&self->keys, slot->key, (uint32_t)slot->value);
+    return -1;
 }
 
 static void take_sample(struct perf_backend *self, const struct perf_event_header *record)
@@ -151,17 +170,23 @@ static void take_sample(struct perf_backend *self, const struct perf_event_heade
         drain->counts.lost[LOSS_MALFORMED]++;
         return;
     }
+    /* The last samples of events that have been replaced count as they come. */
+    uint64_t key = table_get(&self->keys, id);
+    key = key ? key : (uint32_t)table_get(&self->old_keys, id);
+    head->event = key ? (__u8)(key - 1) : 0;
     if ((pid_t)head->process.pid <= 0 || (pid_t)head->tid == self->parts->drain_tid ||
-        !own_thread_take(&self->own, id, sample)) {
+        (!head->event && !own_thread_take(&self->own, id, sample))) {
         drain->skipped++;
         return;
     }
     changes_apply(&self->parts->changes, head->time);
     struct process *process = processes_get(&drain->processes, (pid_t)head->process.pid);
     struct thread *thread = process ? process_thread(process, (pid_t)head->tid) : NULL;
-    uint32_t attachment = (uint32_t)table_get(&self->attachments, id);
+    uint32_t attachment = (uint32_t)(key >> 32);
+    const struct perf_event_attr *asked = &drain->options->events[head->event];
     if ((thread && attachment && thread->attachment && thread->attachment != attachment) ||
-        !(head->weight = thin(&self->thinning, head->weight, self->period, head->time))) {
+        !(head->weight = thin(&self->thinning[head->event], head->weight,
+                              asked->freq ? 0 : asked->sample_period, head->time))) {
         drain->skipped++;
         return;
     }
@@ -239,7 +264,7 @@ static uint64_t read_rings(struct backend *backend, uint64_t now)
         sift_down(heap, count, i);
     }
     changes_collect(&self->parts->changes);
-    if (self->own.walk && !backend->events.attr.disabled)
+    if (self->own.walk && !backend->events[0].attr.disabled)
         now = own_walk_horizon(self->own.walk, now);
     /* Later samples wait, as one before them may have reached another ring after its mark. */
     while (heap[0].time <= now) {
@@ -248,7 +273,7 @@ static uint64_t read_rings(struct backend *backend, uint64_t now)
         sift_down(heap, count, 0);
     }
     struct error error;
-    if (self->must_hurry && !backend->events.attr.wakeup_events && set_rate(backend, &error) < 0)
+    if (self->must_hurry && !backend->events[0].attr.wakeup_events && set_rate(backend, true, &error) < 0)
         self->must_hurry = false;
     return now;
 }
@@ -268,57 +293,33 @@ static void maintain(struct backend *backend)
 static void count(struct backend *backend, struct session_counts *counts)
 {
     struct perf_backend *self = (struct perf_backend *)backend;
-    struct event_totals sums = self->earlier;
-    event_set_add_up(&backend->events, &sums);
-    counts->counted = sums.count;
+    __u64 lost = 0;
+    for (size_t i = self->parts->options.event_count; i-- > 0;) {
+        struct event_totals sums = self->earlier[i];
+        event_set_add_up(&backend->events[i], &sums);
+        counts->counted = sums.count;
+        lost += sums.lost;
+    }
     /* A ring tells of its losses with its next record, and after the target's last there is none. */
-    if (sums.lost > counts->lost[LOSS_RING]) {
-        counts->taken += sums.lost - counts->lost[LOSS_RING];
-        counts->lost[LOSS_RING] = sums.lost;
+    if (lost > counts->lost[LOSS_RING]) {
+        counts->taken += lost - counts->lost[LOSS_RING];
+        counts->lost[LOSS_RING] = lost;
     }
     counts->kernel_bytes = counts->buffer = self->rings.count * self->rings.items[0].ring.size;
-    counts->sees_kernel = !backend->events.attr.exclude_kernel;
+    counts->sees_kernel = !backend->events[0].attr.exclude_kernel;
 }
 
 static void close_backend(struct backend *backend)
 {
     struct perf_backend *self = (struct perf_backend *)backend;
     own_thread_close(&self->own);
-    event_set_close(&backend->events);
+    for (size_t i = 0; i < MAX_SAMPLED_EVENTS; i++)
+        event_set_close(&backend->events[i]);
     cpu_rings_close(&self->rings);
-    table_clear(&self->attachments);
+    table_clear(&self->keys);
+    table_clear(&self->old_keys);
     free(self->fronts);
     free(self);
-}
-
-static bool can_open(struct perf_event_attr attr)
-{
-    int fd = perf_open(&attr, 0, -1, -1, 0);
-    bool is_open = fd >= 0;
-    file_close(&fd);
-    return is_open;
-}
-
-/* Leaves out of `attr` what this kernel, or these privileges, do not allow. */
-static int fit_to_machine(struct perf_event_attr *attr, bool user_stacks, struct error *error)
-{
-    struct perf_event_attr trial = event_dummy();
-    trial.read_format = PERF_FORMAT_LOST;
-    if (can_open(trial))
-        attr->read_format = PERF_FORMAT_LOST;
-    else if (errno != EINVAL) /* before Linux 6.0 */
-        return event_error(error, &trial, 0);
-    trial = event_dummy();
-    trial.exclude_kernel = 0;
-    if (can_open(trial))
-        return 0;
-    if (errno != EACCES && errno != EPERM)
-        return event_error(error, &trial, 0);
-    if (attr->exclude_user || !user_stacks || attr->type == PERF_TYPE_TRACEPOINT)
-        return error_set(error, EACCES,
-                         "sampling the kernel needs root, CAP_PERFMON or kernel.perf_event_paranoid=1");
-    attr->exclude_kernel = attr->exclude_hv = 1;
-    return 0;
 }
 
 /* Takes the largest rings that the locked-memory limit allows, unless a size was asked for. */
@@ -344,7 +345,7 @@ int perf_backend_open(struct backend **backend, struct session_parts *parts, str
         return error_no_memory(error);
     *backend = &self->backend;
     self->backend = (struct backend){add,      enable, set_rate,      read_rings,
-                                     maintain, count,  close_backend, {.attr = options->event}};
+                                     maintain, count,  close_backend, .events = {{.cpus = NULL}}};
     self->parts = parts;
     parts->drain.vms.changed = describe;
     parts->drain.vms.context = self;
@@ -354,23 +355,12 @@ int perf_backend_open(struct backend **backend, struct session_parts *parts, str
             0 ||
         open_rings(self, error) < 0)
         return -1;
-    struct event_set *events = &self->backend.events;
-    struct perf_event_attr *attr = &events->attr;
-    size_t copy = self->rings.items[0].ring.size / SAMPLES_IN_RING;
-    events->cpus = &parts->cpus;
-    events->rings = &self->rings;
-    event_use_clock(attr);
-    self->period = attr->freq ? 0 : attr->sample_period;
-    attr->sample_period = dither_period(attr);
-    attr->disabled = 1;
-    attr->inherit = options->follow;
-    attr->sample_type = perf_sample_fields;
-    attr->sample_regs_user = perf_sample_registers;
-    attr->sample_stack_user =
-        options->user_stacks ? (uint32_t)(copy < LARGEST_COPY ? copy : LARGEST_COPY) : 8;
-    if (fit_to_machine(attr, options->user_stacks, error) < 0)
-        return -1;
-    attr->exclude_callchain_user = 1;
-    attr->exclude_callchain_kernel = attr->exclude_kernel || !options->kernel_stacks;
+    for (size_t i = 0; i < options->event_count; i++) {
+        struct event_set *set = &self->backend.events[i];
+        *set = (struct event_set){options->events[i], &parts->cpus, &self->rings, .keys = &self->keys};
+        set->attr.sample_period = dither_period(&set->attr);
+        if (attributes_complete(&set->attr, options, self->rings.items[0].ring.size, error) < 0)
+            return -1;
+    }
     return 0;
 }
