@@ -79,8 +79,10 @@ struct shared {
     __u32 oldest_space;          /* the rows of earlier ones have been overwritten */
     __u32 filter;                /* 0 for none, else 1 + an index: a change fills the idle one */
     __u32 unused;
-    __u64 period; /* that was asked for; 0 for a frequency */
-    __u64 tick;   /* how often a clock really fires; 0 for other events */
+    struct event_rate {
+        __u64 period; /* that was asked for; 0 for a frequency */
+        __u64 tick;   /* how often a clock really fires; 0 for other events */
+    } rates[MAX_SAMPLED_EVENTS];
     struct filter_test target_cgroups;
     struct task_filter filters[2];
     __u64 last_wake;
@@ -97,11 +99,20 @@ struct cpu_counts {
     __u64 busy;      /* no scratch space was free */
     __u64 untracked; /* children that the table of targets had no room for */
     __u64 spent;     /* nanoseconds, on the samples that were kept */
-    struct thinning thinning;
+    struct thinning thinning[MAX_SAMPLED_EVENTS];
 };
 
-/* A probe's attach cookie is its number and these. */
-#define PROBE_NUMBER(cookie) ((cookie)&0x7f)
+/*
+ * The kernel takes long to close an event, so many probes share one, and a site is known by its offset in
+ * its page. The ends of several functions may be at one site, and then take turns.
+ */
+#define SITE_MASK 0xfffU
+#define MAX_TURNS 256
+#define SITE_KEY(set, turn, offset) (((set)*MAX_TURNS + (turn)) << 12 | ((offset)&SITE_MASK))
+#define MAX_SITES (1 << 16)
+
+/* A probe's cookie is its number and these. */
+#define PROBE_NUMBER(cookie) ((cookie)&0xff)
 enum probe_flag {
     PROBE_RETURNS = 1 << 8, /* a sample lasts until the call ends */
     PROBE_NO_STACK = 1 << 9,

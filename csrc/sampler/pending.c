@@ -56,6 +56,7 @@ static void discard(struct drain *drain, uint64_t slot)
 static void displace(struct drain *drain, uint64_t slot, struct pending *pending)
 {
     uint64_t aside = hash_mix(slot, pending->start);
+    discard(drain, aside); /* one that began at the same instant */
     if (!vector_reserve(&drain->displaced, MAX_DISPLACED_CALLS) ||
         !table_put(&drain->pending, aside, (uintptr_t)pending)) {
         discard(drain, slot);

@@ -5,7 +5,6 @@ local core = require "prof.core"
 local family = require "prof.util.family"
 local files = require "prof.util.files"
 local names = require "prof.view.names"
-local naming = require "prof.symbolizer.arguments"
 local prof = require "prof"
 local units = require "prof.view.units"
 
@@ -78,7 +77,7 @@ function recording.declare(parser)
   parser:flag("--no-follow", "Leave out new threads and children.")
   parser:flag("--timeline", "Keep the time of each sample, even if no output needs it.")
   parser:flag("--no-symbols", "Keep build ids and addresses only, to name later with 'prof symbolize'.")
-  return cli.target_options(naming.declare(parser))
+  return cli.target_options(cli.naming_options(parser))
 end
 
 ---@param args table
@@ -91,7 +90,7 @@ end
 ---@param args table
 ---@return table
 function recording.options(args)
-  local given = naming.apply(args, cli.target(args))
+  local given = cli.naming(args, cli.target(args))
   for _, name in ipairs { "hz", "event", "period", "backend", "unwind", "stacks", "buffer", "timeline" } do
     given[name] = args[name]
   end
@@ -125,6 +124,21 @@ local function breakdown(counts, except)
   return #parts > 0 and (" (%s)"):format(table.concat(parts, ", ")) or ""
 end
 
+---@param stats prof.Stats
+local function tell_of_detached(stats)
+  if (stats.detached or 0) > 0 then
+    cli.say(
+      "%s%s missing, with any children: the kernel takes %s away from a program that is setuid or setgid,"
+        .. " has capabilities, or cannot be read; %s",
+      stats.detached_comm,
+      stats.detached == 1 and " is" or (" and %d more are"):format(stats.detached - 1),
+      stats.backend == "bpf" and "probes" or "perf events",
+      stats.backend == "bpf" and "attach to it with -p"
+        or "record as root with BPF, or run a plain copy of it"
+    )
+  end
+end
+
 ---Says why a recording has nothing in it, or why the work that was meant is not there.
 ---@param args table
 ---@param profile prof.Profile
@@ -134,6 +148,7 @@ function recording.explain(args, profile, is_empty)
   if reason then
     cli.say("nothing was recorded: %s", reason)
   end
+  tell_of_detached(profile:stats())
   if not families[args.pid] then
     return
   end

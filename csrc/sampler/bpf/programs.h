@@ -32,7 +32,7 @@ struct bpf_programs {
     struct settings settings;
     int rings[MAX_RINGS];
     unsigned ring_count;
-    int counts, targets, processes, blocks;
+    int counts, targets, processes, blocks, sites;
     size_t ring_size, map_bytes;
     struct shared *shared;
 };

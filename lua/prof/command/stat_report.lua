@@ -7,19 +7,22 @@ local reading = require "prof.counters.reading"
 
 local report = {}
 
+---An event or a metric. It has the fields of a CounterDetail too; a metric, only `value` and `unit`.
 ---@class prof.StatLine: prof.CounterDetail
 ---@field name string
 ---@field metric boolean?
 ---@field deviation number? the standard deviation between runs
 
+---The counts of an interval or a run, or the means of several runs.
 ---@class prof.StatSummary
 ---@field lines prof.StatLine[]
----@field instances { id: any, comm: string?, lines: prof.StatLine[] }[]?
+---@field instances { id: any, comm: string?, lines: prof.StatLine[] }[]? one for each of `per`
 ---@field per string?
 ---@field runs integer
 ---@field elapsed number nanoseconds
 ---@field time number? nanoseconds from the start to the end of an interval
 ---@field exit_status integer?
+---@field coverage number? as `counters:coverage()` gives it
 
 ---One line for the same thing in each run: their mean, which is missing if any of them is.
 ---@param runs table[]
@@ -157,6 +160,7 @@ end
 function report.json(summary)
   local object = json_fields(summary.lines)
   object.runs, object.elapsed, object.time = summary.runs, summary.elapsed, summary.time
+  object.coverage = summary.coverage
   object.exit_status, object.instances = summary.exit_status, summary.instances and json.array {}
   for index, instance in ipairs(summary.instances or {}) do
     local fields = json_fields(instance.lines)

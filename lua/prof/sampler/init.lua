@@ -79,8 +79,8 @@ local function set_up(self, kind)
     queue = self.native.queue,
   }
   set_filter(self, given.where)
-  for number, probe in ipairs(probes) do
-    local ok, why, code = require("prof.sampler.probes").place(self.session, probe, number)
+  if given.probes then
+    local ok, why, code = require("prof.sampler.probes").place(self.session, probes, 1)
     if not ok then
       return nil, why, code
     end
@@ -300,6 +300,9 @@ function Sampler:close()
   live[self] = nil
   if not was_open then
     return
+  end
+  if self.child and self.start_time and select(2, system.signal()) then
+    pcall(launch.finish, self.child, 3) -- it has had the terminal's Ctrl-C too, and may be cleaning up
   end
   for _, part in ipairs { "session", "delivery", "symbolizer", "child" } do
     local _ = self[part] and self[part]:close()
