@@ -80,6 +80,11 @@ describe("Lua frames", function()
     end)
   end
 
+  it("are found in LuaJIT by the oldest kernel too", function()
+    local profile = lua_frames.attach("luajit -joff", "bpf", 200)
+    expect(profile, ";round;coroutine.resume;function;pcall;function;table.sort;function;")
+  end)
+
   it("split the time as the program's own clock does #host #unsanitized", function()
     expect_split(run("lua5.4", call("split", "2")))
   end)

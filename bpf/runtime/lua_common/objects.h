@@ -2,7 +2,7 @@
  * Reads a VM's functions. Like the rest of the walk it is compiled into both the BPF program and the C
  * module. The file that includes it first defines VM_IS_JIT, VM_FUNCTION, and `vm_read(walk, into, size,
  * address)` and `vm_read_stack` likewise, which are 0 on success. The verifier checks each VM_FUNCTION once,
- * by itself, and lets them nest five deep here.
+ * by itself, and lets them nest four deep here.
  */
 #pragma once
 

@@ -30,11 +30,11 @@ VM_FUNCTION int vm_jit_try_base(struct vm_walk *walk, __u64 base, __u64 pc)
 }
 
 /* The state's own base is only up to date while C code has been told of it. Returns 0 if none is sure. */
-VM_FUNCTION int vm_jit_find_base(struct vm_walk *walk)
+VM_INLINE int vm_jit_find_base(struct vm_walk *walk)
 {
     __s32 activity;
     __u64 trace_base, saved_pc;
-    if (!walk || vm_read(walk, &activity, sizeof activity, walk->global + JIT_ACTIVITY) ||
+    if (vm_read(walk, &activity, sizeof activity, walk->global + JIT_ACTIVITY) ||
         vm_read(walk, &trace_base, 8, walk->global + JIT_TRACE_BASE) ||
         vm_read_stack(walk, &saved_pc, 8, walk->c_frame + JIT_SAVED_PC))
         return 0;
