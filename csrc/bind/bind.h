@@ -30,6 +30,8 @@ void bind_open_child(lua_State *L);
 void bind_open_session(lua_State *L);
 void bind_open_files(lua_State *L);
 void bind_open_text(lua_State *L);
+void bind_open_stacks(lua_State *L);
+void bind_open_content(lua_State *L);
 void bind_open_http(lua_State *L);
 void bind_open_counters(lua_State *L);
 void bind_open_events(lua_State *L);

@@ -12,6 +12,8 @@ int luaopen_prof_core(lua_State *L)
     bind_open_session(L);
     bind_open_files(L);
     bind_open_text(L);
+    bind_open_stacks(L);
+    bind_open_content(L);
     bind_open_http(L);
     bind_open_counters(L);
     bind_open_symbolizer(L);

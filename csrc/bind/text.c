@@ -1,36 +1,11 @@
-/* The jobs on text that Lua cannot do, or not fast enough for files of millions of frames. */
+/* The jobs on text that Lua cannot do. */
 #include <errno.h>
 #include <iconv.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <string.h>
 
 #include "bind/bind.h"
 #include "symbolize/demangle.h"
-
-/* split(text, separator, map) -> the list of map[piece], for each piece that is not empty */
-static int split(lua_State *L)
-{
-    size_t size;
-    const char *text = luaL_checklstring(L, 1, &size), *end = text + size;
-    char separator = *luaL_checkstring(L, 2);
-    luaL_checktype(L, 3, LUA_TTABLE);
-    int pieces = 1;
-    for (const char *at = text; pieces < 4096 && (at = memchr(at, separator, (size_t)(end - at))); at++)
-        pieces++;
-    lua_createtable(L, pieces, 0);
-    for (lua_Integer count = 0; text < end;) {
-        const char *stop = memchr(text, separator, (size_t)(end - text));
-        stop = stop ? stop : end;
-        if (stop > text) {
-            lua_pushlstring(L, text, (size_t)(stop - text));
-            lua_gettable(L, 3);
-            lua_rawseti(L, -2, ++count);
-        }
-        text = stop + 1;
-    }
-    return 1;
-}
 
 /* to_utf8(text, encoding) -> text; for UTF-16 and UTF-32, which grow by at most a half */
 static int to_utf8(lua_State *L)
@@ -66,7 +41,6 @@ static int demangle_symbol(lua_State *L)
 
 void bind_open_text(lua_State *L)
 {
-    static const luaL_Reg functions[] = {
-        {"split", split}, {"to_utf8", to_utf8}, {"demangle", demangle_symbol}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"to_utf8", to_utf8}, {"demangle", demangle_symbol}, {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
 }

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "bind/naming.h"
+#include "bind/store/stacks.h"
 
 #define TOTALS "prof.totals"
 #define BATCH 1024
@@ -193,17 +194,39 @@ static int name_frame(lua_State *L)
     return 1;
 }
 
-/* stack(id, named) -> its frames, root first, where named[frame id] lists those of one address */
-static int get_stack(lua_State *L)
+/* Copies the frames of the stack whose id is the first argument, leaf first. */
+static size_t unfold_stack(lua_State *L, uint32_t frames[MAX_STACK_FRAMES])
 {
     struct totals *totals = check_handle(L)->totals;
-    lua_Integer id = luaL_checkinteger(L, 2), length = 0;
-    uint32_t frames[MAX_STACK_FRAMES];
+    lua_Integer id = luaL_checkinteger(L, 2);
     pthread_mutex_lock(&totals->lock);
-    size_t count = (size_t)id > totals->store.nodes.count
+    size_t count = (size_t)id > totals->store.stacks.count
                        ? 0
                        : store_unfold(&totals->store, (uint32_t)id, frames, MAX_STACK_FRAMES);
     pthread_mutex_unlock(&totals->lock);
+    return count;
+}
+
+/* export(id, numbers, stacks) -> its id among a profile's stacks, where numbers[frame id] lists its frames
+ * there */
+static int export_stack(lua_State *L)
+{
+    uint32_t frames[MAX_STACK_FRAMES], stack = STACKS_EMPTY;
+    bind_check_stacks(L, 4);
+    for (size_t count = unfold_stack(L, frames); count-- > 0;) {
+        lua_geti(L, 3, frames[count]);
+        stack = bind_extend_stack(L, 4, stack);
+    }
+    lua_pushinteger(L, stack);
+    return 1;
+}
+
+/* stack(id, named) -> its frames, root first, where named[frame id] lists those of one address */
+static int get_stack(lua_State *L)
+{
+    uint32_t frames[MAX_STACK_FRAMES];
+    size_t count = unfold_stack(L, frames);
+    lua_Integer length = 0;
     lua_createtable(L, (int)count, 0);
     while (count-- > 0) {
         luaL_argcheck(L, lua_geti(L, 3, frames[count]) == LUA_TTABLE, 3, "a frame has no names");
@@ -324,8 +347,9 @@ static int close_totals(lua_State *L)
 void bind_open_totals(lua_State *L)
 {
     static const luaL_Reg methods[] = {
-        {"row", get_row},     {"moment", get_moment}, {"labels", get_labels}, {"name", name_frame},
-        {"stack", get_stack}, {"take", take},         {"skip", skip},         {NULL, NULL},
+        {"row", get_row},     {"moment", get_moment},   {"labels", get_labels},
+        {"name", name_frame}, {"stack", get_stack},     {"take", take},
+        {"skip", skip},       {"export", export_stack}, {NULL, NULL},
     };
     bind_lending_class(L, TOTALS, methods, close_totals);
 }

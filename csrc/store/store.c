@@ -20,34 +20,37 @@ uint32_t store_frame(struct store *store, struct store_frame frame)
     return (uint32_t)count;
 }
 
+static bool grow(struct stacks *stacks)
+{
+    struct stacks_size size = stacks_next_size(stacks);
+    void *old = stacks->nodes, *memory = malloc(stacks_bytes(size));
+    if (!memory)
+        return false;
+    stacks_move(stacks, memory, size);
+    free(old);
+    return true;
+}
+
 uint32_t store_push(struct store *store, uint32_t stack, uint32_t frame)
 {
+    struct stacks *stacks = &store->stacks;
     if (stack == STORE_FAILED || frame == STORE_FAILED)
         return STORE_FAILED;
-    uint64_t key = (uint64_t)stack << 32 | frame, found = table_get(&store->node_ids, key);
-    if (found)
-        return (uint32_t)found;
-    size_t count = store->nodes.count;
-    if (count >= STORE_MAX_STACKS || !vector_reserve(&store->nodes, count + 1) ||
-        !table_put(&store->node_ids, key, count + 1))
-        return STORE_FAILED;
-    store->nodes.items[store->nodes.count++] = (struct store_node){stack, frame};
-    return (uint32_t)count + 1;
+    if (stacks->count < STORE_MAX_STACKS && (!stacks_are_full(stacks) || grow(stacks)))
+        return stacks_push(stacks, stack, frame);
+    uint32_t known = stacks_find(stacks, stack, frame);
+    return known == STACKS_EMPTY ? STORE_FAILED : known;
 }
 
 size_t store_unfold(const struct store *store, uint32_t stack, uint32_t *frames, size_t capacity)
 {
-    size_t count = 0;
-    for (; stack != STORE_EMPTY_STACK && count < capacity; stack = store->nodes.items[stack - 1].parent)
-        frames[count++] = store->nodes.items[stack - 1].frame;
-    return count;
+    return stacks_unfold(&store->stacks, stack, frames, capacity);
 }
 
 void store_free(struct store *store)
 {
     free(store->frames.items);
-    free(store->nodes.items);
+    free(store->stacks.nodes);
     table_clear(&store->frame_ids);
-    table_clear(&store->node_ids);
     *store = (struct store){0};
 }

@@ -1,10 +1,11 @@
-/* Interned frames and stacks. A stack is a frame on top of a shorter stack, so stacks share their roots. */
+/* Interned frames that have no names yet, and their stacks, in memory of the C library's. */
 #pragma once
 
 #include "base/table.h"
 #include "base/vector.h"
+#include "store/stacks.h"
 
-#define STORE_EMPTY_STACK 0
+#define STORE_EMPTY_STACK STACKS_EMPTY
 #define STORE_FAILED UINT32_MAX /* out of memory, or full */
 #define STORE_MAX_STACKS (1U << 24)
 
@@ -15,15 +16,11 @@ struct store_frame {
     uint64_t detail;
 };
 
-struct store_node {
-    uint32_t parent, frame;
-};
-
 /* A zeroed one is empty. Ids count up: a frame's from 0, a stack's from 1. */
 struct store {
     VECTOR(struct store_frame) frames;
-    VECTOR(struct store_node) nodes;
-    struct table frame_ids, node_ids;
+    struct table frame_ids;
+    struct stacks stacks;
 };
 
 uint32_t store_frame(struct store *store, struct store_frame frame);

@@ -4,10 +4,10 @@ local cli = require "prof.cli"
 local core = require "prof.core"
 local family = require "prof.util.family"
 local files = require "prof.util.files"
-local names = require "prof.view.names"
+local names = require "prof.names"
 local naming = require "prof.symbolizer.arguments"
 local prof = require "prof"
-local units = require "prof.view.units"
+local units = require "prof.units"
 
 local recording = {}
 
@@ -191,10 +191,10 @@ function recording.finish(args, profile)
     end
   end
   for _, path in ipairs(output_paths(args)) do
-    note(path, profile:write(path, { format = args.format }))
+    note(path, profile:write(path, { format = args.format, notice = cli.say }))
   end
   if args.stats then
-    note(args.stats, files.write(args.stats, require("prof.codec.json").encode(stats) .. "\n"))
+    note(args.stats, files.write(args.stats, require("prof.json").encode(stats) .. "\n"))
   end
   warn(profile)
   recording.explain(args, profile, profile:size() == 0)

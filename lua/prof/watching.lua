@@ -4,7 +4,7 @@ local cli = require "prof.cli"
 local files = require "prof.util.files"
 local prof = require "prof"
 local recording = require "prof.recording"
-local units = require "prof.view.units"
+local units = require "prof.units"
 
 local watching = {}
 
@@ -152,7 +152,7 @@ end
 local function account(args, session)
   local stats = session:stats()
   if args.stats then
-    cli.check(files.write(args.stats, require("prof.codec.json").encode(stats) .. "\n"))
+    cli.check(files.write(args.stats, require("prof.json").encode(stats) .. "\n"))
   end
   recording.explain(args, session:profile(), stats.samples == 0)
   local unfinished = stats.lost_by.unfinished or 0

@@ -1,9 +1,23 @@
 -- Prints docs/api.md: the public names, each with its annotations, and every type that they lead to.
 
 local prof = require "prof"
-local sorted_keys = require("prof.view.names").sorted_keys
+local sorted_keys = require("prof.names").sorted_keys
 
-local FOR_RECIPES = { "prof.cli", "prof.recording", "prof.watching", "prof.printable" }
+local FOR_RECIPES = {
+  "prof.cli",
+  "prof.recording",
+  "prof.watching",
+  "prof.printable",
+  "prof.names",
+  "prof.units",
+  "prof.reading",
+  "prof.writing",
+  "prof.drawing",
+  "prof.json",
+  "prof.protobuf",
+  "prof.pprof",
+  "prof.perf_script",
+}
 
 local INTRODUCTION = [[
 # API reference
@@ -235,6 +249,8 @@ local helpers = {}
 for i, module in ipairs(FOR_RECIPES) do
   helpers[i] = module_rows(module:match "%.(.*)", module)
 end
+
+code "prof.Exporter" -- which no function takes
 
 local sections = {}
 while #sorted_keys(sections) < #sorted_keys(wanted) do

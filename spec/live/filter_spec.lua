@@ -21,7 +21,7 @@ local GLOBS = {
 -- Each makes a filter, and a plain function that says the same.
 local function leaves_for(pid)
   local globs, own_cgroup =
-    require("prof.view.names").sorted_keys(GLOBS), require("prof.util.cgroup").of_process(pid)
+    require("prof.names").sorted_keys(GLOBS), require("prof.util.cgroup").of_process(pid)
   local function by_ids(field, base, spread)
     return function()
       local ids, is_chosen = {}, {}

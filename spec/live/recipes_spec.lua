@@ -72,7 +72,7 @@ describe("prof", function()
     end
     assert.is_true(marked > 0)
     assert.equal(5001, marked + select(2, out:gsub(";hot%(0x4e20, ", "")))
-    assert.matches(require("prof.view.units").grouped(marked) .. " lost", err)
+    assert.matches(require("prof.units").grouped(marked) .. " lost", err)
   end)
 
   it("latency draws a histogram, with BPF #host", function()

@@ -1,4 +1,4 @@
-local json = require "prof.codec.json"
+local json = require "prof.json"
 local support = require "spec.support"
 local work = require "spec.support.work"
 

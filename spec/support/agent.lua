@@ -2,7 +2,7 @@
 
 local cjson = require "cjson"
 local profiles = require "spec.support.profiles"
-local protobuf = require "prof.codec.protobuf"
+local protobuf = require "prof.protobuf"
 local support = require "spec.support"
 local system = require "prof.system"
 

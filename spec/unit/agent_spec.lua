@@ -16,9 +16,9 @@ end
 
 -- The example's pids are made up, so they must not be looked up on this machine.
 local function by_comm()
-  local share = require("prof.codec.reading").shared_labels()
-  return require("prof.view.names").memo(function(sampled)
-    return share { service_name = sampled.pid == 10 and "app" or sampled.comm }
+  local sets, number_of = require "prof.profile.interned"()
+  return require("prof.names").memo(function(sampled)
+    return sets[number_of[{ service_name = sampled.pid == 10 and "app" or sampled.comm }]]
   end)
 end
 

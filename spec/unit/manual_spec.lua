@@ -1,7 +1,7 @@
 -- The manual against the product. Its examples are run by spec/live/docs_spec.lua.
 local options = require "prof.util.options"
 local prof = require "prof"
-local sorted_keys = require("prof.view.names").sorted_keys
+local sorted_keys = require("prof.names").sorted_keys
 local support = require "spec.support"
 
 local pages = support.pages()

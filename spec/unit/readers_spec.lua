@@ -331,7 +331,7 @@ end)
 
 describe("pprof input", function()
   local function foreign(location_id)
-    return require("prof.codec.protobuf").encode(require("prof.codec.pprof.schema").Profile, {
+    return require("prof.protobuf").encode(require("prof.codec.pprof.schema").Profile, {
       string_table = { "", "objects", "count", "delay", "microseconds", "/lib/a.so" },
       sample_type = { { type = 1, unit = 2 }, { type = 3, unit = 4 } },
       mapping = {
@@ -355,7 +355,7 @@ describe("pprof input", function()
     for i = 1, 20000 do
       lines[i], samples[i] = { line = 1 }, { location_id = { 1 }, value = { 1 } }
     end
-    local bytes = require("prof.codec.protobuf").encode(require("prof.codec.pprof.schema").Profile, {
+    local bytes = require("prof.protobuf").encode(require("prof.codec.pprof.schema").Profile, {
       string_table = { "", "objects" },
       sample_type = { { type = 1 } },
       location = { { id = 1, line = lines } },
@@ -391,11 +391,8 @@ describe("a stack of millions of frames, under a cap of 256 MiB, #unsanitized", 
       return speedscope:format(("0,"):rep(DEPTH))
     end,
     pprof = function()
-      local sample = require("prof.codec.protobuf").encode(
-        { { 1, "ids", "bytes" } },
-        { ids = ("\1"):rep(DEPTH) }
-      )
-      return require("prof.codec.protobuf").encode({ { 2, "sample", "bytes" } }, { sample = sample })
+      local sample = require("prof.protobuf").encode({ { 1, "ids", "bytes" } }, { ids = ("\1"):rep(DEPTH) })
+      return require("prof.protobuf").encode({ { 2, "sample", "bytes" } }, { sample = sample })
     end,
   } do
     it("is refused for its depth before it is read whole: " .. name, function()

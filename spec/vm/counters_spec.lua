@@ -1,4 +1,4 @@
-local json = require "prof.codec.json"
+local json = require "prof.json"
 local prof = require "prof"
 local support = require "spec.support"
 local sysfs = require "spec.support.sysfs"

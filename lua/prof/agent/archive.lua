@@ -107,14 +107,19 @@ end
 ---@param share number
 ---@return prof.Profile
 function archive.part(profile, share)
-  local part, exact, given = profile:blank(), 0, 0
-  for stack, weight, labels, count in profile:stacks() do
-    exact = exact + weight * share
-    local whole = math.floor(exact + 0.5) - given
-    given = given + whole
-    part:add(stack, whole, labels, count)
+  local measures, exact, given = require "prof.profile.measures", {}, {}
+  local part = measures.copy(profile, {
+    untimed = true,
+    entry = function(measure, stack, weight, labels, count)
+      local before = given[measure] or 0
+      exact[measure] = (exact[measure] or 0) + weight * share
+      given[measure] = math.floor(exact[measure] + 0.5)
+      return stack, given[measure] - before, labels, count
+    end,
+  })
+  for _, measure in ipairs(measures.of(part)) do
+    measure.period = nil
   end
-  part.period = nil
   return part
 end
 

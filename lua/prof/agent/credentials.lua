@@ -2,7 +2,7 @@
 
 local base64 = require "prof.codec.base64"
 local files = require "prof.util.files"
-local reading = require "prof.codec.reading"
+local reading = require "prof.reading"
 
 local credentials = {}
 

@@ -1,8 +1,9 @@
 -- The agent's own health, in the text format of Prometheus.
 
-local names = require "prof.view.names"
+local measures = require "prof.profile.measures"
+local names = require "prof.names"
 local system = require "prof.system"
-local units = require "prof.view.units"
+local units = require "prof.units"
 
 ---@class prof.SinkHealth
 ---@field outcomes table<string, integer> intervals, by how they ended
@@ -22,14 +23,18 @@ local KEPT = { sent = true, saved = true, empty = true }
 
 ---@param profile prof.Profile one interval
 function Health:count(profile)
-  local stats = profile:stats()
-  self.samples = self.samples + stats.samples
+  local stats, samples, complete = profile:stats(), 0, 0
+  for _, measure in ipairs(measures.of(profile)) do -- which each repeat the session's losses and cost
+    local own = measure:stats()
+    samples, complete = samples + own.samples, complete + (own.status.complete or 0)
+  end
+  self.samples = self.samples + samples
   self.kernel_time = self.kernel_time + (stats.kernel_time or 0)
   for cause, count in pairs(stats.lost_by) do
     self.lost[cause] = (self.lost[cause] or 0) + count
   end
-  if stats.samples > 0 then
-    self.complete_share = (stats.status.complete or 0) / stats.samples
+  if samples > 0 then
+    self.complete_share = complete / samples
   end
 end
 

@@ -3,7 +3,8 @@
 local archive = require "prof.agent.archive"
 local encode = require "prof.codec.pprof.encode"
 local files = require "prof.util.files"
-local names = require "prof.view.names"
+local measures = require "prof.profile.measures"
+local names = require "prof.names"
 local overflow = require "prof.agent.overflow"
 
 ---@class prof.KeepSink: prof.AgentSink
@@ -32,13 +33,14 @@ local function labelled(profile, labels_of)
     end
     return all
   end)
-  local result = profile:blank()
-  for stack, weight, sampled, count in profile:stacks() do
-    if labels_of[sampled] then
-      result:add(stack, weight, joined[sampled], count)
-    end
-  end
-  return result
+  return measures.copy(profile, {
+    untimed = true,
+    entry = function(_, stack, weight, sampled, count)
+      if labels_of[sampled] then
+        return stack, weight, joined[sampled], count
+      end
+    end,
+  })
 end
 
 ---@param outcome string

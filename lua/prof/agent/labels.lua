@@ -1,9 +1,9 @@
 -- The labels of a series: where a sample was taken, as a fleet names it.
 
 local files = require "prof.util.files"
-local names = require "prof.view.names"
+local interned = require "prof.profile.interned"
+local names = require "prof.names"
 local printable = require "prof.printable"
-local reading = require "prof.codec.reading"
 local system = require "prof.system"
 
 local labels = {}
@@ -57,7 +57,7 @@ end
 ---@param complain fun(message: string)
 ---@return table
 function labels.for_interval(settings, complain)
-  local host, share = system.identity().host, reading.shared_labels()
+  local host, sets, number_of = system.identity().host, interned()
   return names.memo(function(sampled)
     local set = sampled.cgroup and labels.of_cgroup(tostring(sampled.cgroup)) or {}
     set.host, set.process = host, process_name(sampled)
@@ -77,7 +77,7 @@ function labels.for_interval(settings, complain)
       end
       set = ok and type(result) == "table" and result or set
     end
-    return share(tidy(set))
+    return sets[number_of[tidy(set)]]
   end)
 end
 

@@ -1,31 +1,34 @@
--- Parts a profile into series, one for each set of labels, and those into requests that a server will take.
+-- Parts a profile into series, one for each measure and set of labels, and those into requests that a server will take.
 
-local names = require "prof.view.names"
+local measures = require "prof.profile.measures"
+local names = require "prof.names"
 local prof = require "prof"
 
 local series = {}
 
+---One measure of one interval, for one set of labels.
 ---@class prof.Series
 ---@field labels table<string, string>
----@field profile prof.Profile its entries have no labels: a server would make a series of each pid
+---@field label_pairs { name: string, value: string }[] the same with `__name__`, sorted, as Prometheus has them
+---Its `event` names the measure. Its entries have no labels, since a server would make a series of each pid,
+---@field profile prof.Profile and a stack that is not whole has `[incomplete: reason]` as its root
 
----What a file of prof/export, or of a user's export folder, returns.
+---What a file of an `export` folder returns.
 ---@class prof.Exporter
 ---@field path string is added to the server's address
----@field headers string[]
----@field encode fun(batch: prof.Series[]): string, integer a request's body, and the size that max_bytes limits
----@field max_bytes integer
----@field max_stacks integer?
+---@field headers string[] each as `Name: value`
+---@field encode fun(batch: prof.Series[]): string, integer a request's body, and the size that `max_bytes` limits
+---@field max_bytes integer a batch that is larger is split
+---@field max_stacks integer? and so is one with more stacks
 ---@field retried table<integer, boolean>? the statuses that are worth another try, if not the usual ones
 ---@field objection (fun(body: string): string?)? what the server refused, although it answered with success
 
----The labels with __name__, in the shape and the order that stores in the manner of Prometheus want.
----@param one prof.Series
+---@param event string
+---@param labels table<string, string>
 ---@return { name: string, value: string }[]
-function series.label_pairs(one)
-  local event = one.profile.event
+local function label_pairs(event, labels)
   local all = { __name__ = event == "cpu" and "process_cpu" or event }
-  for name, value in pairs(one.labels) do
+  for name, value in pairs(labels) do
     all[name] = value
   end
   local list = {}
@@ -35,36 +38,31 @@ function series.label_pairs(one)
   return list
 end
 
----@alias prof.SeriesEntry { labels: table<string, string>, stack: prof.Stack, weight: number, count: integer }
+---@alias prof.SeriesGroup { labels: table<string, string>, span: prof.ProfileOptions }
+---@alias prof.SeriesEntry { group: prof.SeriesGroup, stack: integer, weight: number, count: integer }
 
----The entries, with those of one series together. An incomplete stack says so in its root.
----@param profile prof.Profile
+---Adds a measure's entries to a list, with those of one series together. An incomplete stack says so in its root.
+---@param entries prof.SeriesEntry[]
+---@param measure prof.Profile
+---@param span prof.ProfileOptions
 ---@param labels_of table<prof.Labels, table<string, string>|false>
----@return prof.SeriesEntry[]
-local function entries_of(profile, labels_of)
-  local groups, by_labels = {}, {}
-  local warnings = names.memo(function(status)
-    return { name = names.prefix({ status = status })[1].name, kind = "native" }
+local function list_entries(entries, measure, span, labels_of)
+  local tables, groups = measure:tables(), {}
+  local group_of = names.memo(function(labels)
+    groups[#groups + 1] = { labels = labels, span = span }
+    return groups[#groups]
   end)
-  for stack, weight, sampled, count in profile:stacks() do
-    local labels = labels_of[sampled]
-    if labels then
-      if not by_labels[labels] then
-        by_labels[labels] = {}
-        groups[#groups + 1] = by_labels[labels]
-      end
-      if sampled.status and sampled.status ~= "complete" then
-        stack = table.move(stack, 1, #stack, 2, { warnings[sampled.status] })
-      end
-      stack = stack[1] and stack or { names.NO_STACK }
-      table.insert(by_labels[labels], { labels = labels, stack = stack, weight = weight, count = count })
+  for stack, weight, sampled, count in tables:rows() do
+    local group, warning = labels_of[sampled] and group_of[labels_of[sampled]], names.warning(sampled)
+    if group then
+      stack = warning and tables:number(tables:frames(stack), tables:number { warning.name }) or stack
+      stack = stack == 0 and tables:number { names.NO_STACK } or stack
+      group[#group + 1] = { group = group, stack = stack, weight = weight, count = count }
     end
   end
-  local entries = {}
   for _, group in ipairs(groups) do
     table.move(group, 1, #group, #entries + 1, entries)
   end
-  return entries
 end
 
 ---The bodies of the requests that carry a profile.
@@ -73,19 +71,24 @@ end
 ---@param exporter prof.Exporter
 ---@return string[]
 function series.requests(profile, labels_of, exporter)
-  local entries, bodies = entries_of(profile, labels_of), {}
-  local event = names.measure(profile.event or "events"):gsub("%W", "_")
-  local span = { unit = profile.unit, event = event, period = profile.period }
-  span.start_time, span.duration = profile.start_time, profile.duration
+  local entries, bodies, events, store = {}, {}, measures.common_names(profile), profile._store
+  for i, measure in ipairs(measures.of(profile)) do
+    local span = { unit = measure.unit, event = events[i]:gsub("%W", "_"), period = measure.period }
+    span.start_time, span.duration = profile.start_time, profile.duration
+    list_entries(entries, measure, span, labels_of)
+  end
+  local no_labels = store.label_numbers[{}]
 
   local function encode(first, last)
     local batch = {}
     for i = first, last do
-      local entry = entries[i]
-      if i == first or entry.labels ~= entries[i - 1].labels then
-        batch[#batch + 1] = { labels = entry.labels, profile = prof.profile(span) }
+      local entry, group = entries[i], entries[i].group
+      if i == first or group ~= entries[i - 1].group then
+        local part = prof.profile(group.span):_blank(store)
+        batch[#batch + 1] = { labels = group.labels, profile = part }
+        batch[#batch].label_pairs = label_pairs(part.event or "", group.labels)
       end
-      batch[#batch].profile:add(entry.stack, entry.weight, nil, entry.count)
+      batch[#batch].profile._rows:add(entry.stack, entry.weight, no_labels, entry.count)
     end
     return exporter.encode(batch)
   end

@@ -2,7 +2,7 @@
 -- before it is sent and entered in the ledger before it is removed, so a kill at any point loses none uncounted.
 
 local files = require "prof.util.files"
-local json = require "prof.codec.json"
+local json = require "prof.json"
 local overflow = require "prof.agent.overflow"
 local system = require "prof.system"
 

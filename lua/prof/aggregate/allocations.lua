@@ -31,7 +31,7 @@ ALLOCATORS.memalign, ALLOCATORS.valloc = ALLOCATORS.aligned_alloc, ALLOCATORS.ma
 ---@return prof.Probe[]
 function heap.probes(module, with_frees)
   local probes = { with_frees and { name = "free", module = module, stack = false } or nil }
-  for _, name in ipairs(require("prof.view.names").sorted_keys(ALLOCATORS)) do
+  for _, name in ipairs(require("prof.names").sorted_keys(ALLOCATORS)) do
     probes[#probes + 1] = { name = name, module = module, returns = true, optional = name ~= "malloc" }
   end
   return probes
@@ -101,7 +101,7 @@ function Heap:add(sample)
   end
 end
 
----Bytes by stack: those not freed if the heap sees frees, or else all. Call it once, at the end.
+---Bytes by stack, and then objects: those not freed if the heap sees frees, or else all. Call it once, at the end.
 ---@param session prof.Sampler
 ---@return prof.Profile
 function Heap:profile(session)
@@ -117,7 +117,11 @@ function Heap:profile(session)
   end
   result:set_stats(session:stats())
   result.duration = result:stats().elapsed
-  return result
+  local objects = profile.new { name = "objects", event = result.event, stats = session:stats() }
+  for stack, _, labels, count in result:stacks() do
+    objects:add(stack, count, labels, count)
+  end
+  return result:add_measure(objects)
 end
 
 return heap

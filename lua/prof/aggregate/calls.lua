@@ -1,9 +1,10 @@
 -- Who calls whom: a profile's call tree, and a function's callers and callees.
 
 local glob = require "prof.util.glob"
-local names = require "prof.view.names"
+local names = require "prof.names"
 local options = require "prof.util.options"
 local profile = require "prof.profile"
+local tree = require "prof.view.tree"
 
 local calls = {}
 
@@ -23,29 +24,33 @@ local function is_heavier(a, b)
   return a.total > b.total or a.total == b.total and a.name < b.name
 end
 
+---@type prof.TreeShape
+local EVERY_FUNCTION = {
+  name_of = function(frame)
+    return frame.inlined and names.full(frame) or names.marked(frame)
+  end,
+  thread_of = function() end,
+  least = 0,
+}
+
 ---The call tree, merged by the functions' names. As in a flame graph, a stack that is not whole stands apart.
 ---@param source prof.Profile
 ---@return prof.CallNode root
 function calls.tree(source)
   options.argument("prof.aggregate.tree", "profile", source, profile.expected)
-  local root = { name = "all", total = 0, self = 0, children = {} }
-  local nodes, name_of = { root }, names.memo(names.marked)
-  for stack, weight, labels in source:stacks() do
-    local node = root
-    for _, frame in ipairs(names.with_warning(stack, labels)) do
-      local name = frame.inlined and names.full(frame) or name_of[frame]
-      if not node.children[name] then
-        nodes[#nodes + 1] = { name = name, frame = frame, total = 0, self = 0, children = {} }
-        node[#node + 1], node.children[name] = nodes[#nodes], nodes[#nodes]
-      end
-      node.total, node = node.total + weight, node.children[name]
-    end
-    node.total, node.self = node.total + weight, node.self + weight
-  end
-  for _, node in ipairs(nodes) do
+  local nodes, sum = tree.grow(source, EVERY_FUNCTION)
+  ---@cast nodes any
+  local totals, selves = sum(source._rows.weight)
+  for at = #nodes, 0, -1 do
+    local node = nodes[at]
+    node.total, node.self, node.children, node.depth = totals[at], selves[at], {}, nil
     table.sort(node, is_heavier)
+    for _, callee in ipairs(node) do
+      node.children[callee.name] = callee
+    end
   end
-  return root
+  nodes[0].frame = nil
+  return nodes[0]
 end
 
 ---@param where string

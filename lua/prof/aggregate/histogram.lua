@@ -1,7 +1,7 @@
 -- Histograms in bounded memory: each power of two is split into 64 buckets, so a percentile is within 1%.
 
 local options = require "prof.util.options"
-local units = require "prof.view.units"
+local units = require "prof.units"
 
 local STEPS = 64
 local BAR = 40
@@ -80,7 +80,7 @@ end
 function Histogram:percentile(percent)
   options.argument("histogram:percentile", "percent", percent, options.range(0.0, 100.0))
   local seen = 0
-  for _, low in ipairs(percent < 100 and require("prof.view.names").sorted_keys(self.buckets) or {}) do
+  for _, low in ipairs(percent < 100 and require("prof.names").sorted_keys(self.buckets) or {}) do
     seen = seen + self.buckets[low]
     if seen * 100 >= self.count * percent then
       local width = power_of(low) / STEPS

@@ -2,7 +2,7 @@
 
 local as_sample = require "prof.profile.saved_sample"
 local calls = require "prof.aggregate.calls"
-local names = require "prof.view.names"
+local names = require "prof.names"
 local options = require "prof.util.options"
 local profile = require "prof.profile"
 local windows = require "prof.aggregate.windows"

@@ -14,6 +14,7 @@ local function encode_group(three)
   )
 end
 
+---Bytes as Base64.
 ---@param bytes string
 ---@return string
 return function(bytes)

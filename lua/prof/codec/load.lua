@@ -1,10 +1,11 @@
 -- What is common to reading any format: bytes to text, detection, limits and messages.
 
 local files = require "prof.util.files"
+local measures = require "prof.profile.measures"
 local printable = require "prof.printable"
-local reading = require "prof.codec.reading"
+local reading = require "prof.reading"
 local signature = require "prof.codec.signatures"
-local units = require "prof.view.units"
+local units = require "prof.units"
 
 local ERRNO = require("prof.system").errno
 local DETECTED_BYTES = 65536
@@ -39,12 +40,16 @@ end
 ---@param profile prof.Profile
 ---@return string? why
 local function past_limits(profile)
-  local total = 0.0
-  for stack, weight in profile:stacks() do
-    total = total + math.abs(weight + 0.0)
-    reading.check_depth(#stack)
+  for _, measure in ipairs(measures.of(profile)) do
+    local total = 0.0
+    for stack, weight in measure:tables():rows() do
+      total = total + math.abs(weight + 0.0)
+      reading.check_depth(profile._store.stacks:depth(stack))
+    end
+    if total >= 2 ^ 63 then
+      return "the weights add up to more than the limit of 2^63"
+    end
   end
-  return total >= 2 ^ 63 and "the weights add up to more than the limit of 2^63" or nil
 end
 
 ---Gives a unit to the weights of a file that states none.
@@ -53,17 +58,29 @@ end
 ---@return prof.Profile
 local function with_unit(profile, unit)
   local base, factor = units.base(unit)
-  local result = profile:blank()
+  local result = measures.copy(profile, {
+    untimed = true,
+    entry = function(measure, stack, weight, labels, count)
+      if measure ~= profile then
+        return stack, weight, labels, count
+      end
+      local scaled = reading.scaled(weight, factor)
+      return stack, scaled, labels, unit == "samples" and units.round(weight) or count
+    end,
+  })
   result.unit = base
-  for stack, weight, labels, count in profile:stacks() do
-    result:add(
-      stack,
-      reading.scaled(weight, factor),
-      labels,
-      unit == "samples" and units.round(weight) or count
-    )
-  end
   return result
+end
+
+---@param text string
+---@param wanted integer
+---@return string?
+local function line_of(text, wanted)
+  for number, line in reading.lines(text) do
+    if number == wanted then
+      return line
+    end
+  end
 end
 
 ---@param bytes string
@@ -79,9 +96,13 @@ local function parse(bytes, candidates, how)
   end
   local profile, why, line = definition.read(content, how)
   if not profile then
-    local shown = line and text and reading.line(text, line)
+    local shown = line and text and line_of(text, line)
     return nil, shown and ("%s\n  %s"):format(why, printable(shown:sub(1, 200))) or why, line
-  elseif how.unit and not profile:states_unit() then
+  elseif how.event and profile._others[1] then
+    local chosen, message = measures.find(profile, how.event)
+    profile = measures.alone(profile, chosen or reading.reject("%s", message))
+  end
+  if how.unit and not profile:states_unit() then
     profile = with_unit(profile, how.unit)
   end
   why = past_limits(profile)

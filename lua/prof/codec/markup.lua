@@ -4,7 +4,7 @@ local printable = require "prof.printable"
 
 local ENTITIES = { ["&"] = "&amp;", ["<"] = "&lt;", [">"] = "&gt;", ['"'] = "&quot;", ["'"] = "&#39;" }
 
----Escapes any bytes for an element or an attribute.
+---Escapes any bytes for an element or an attribute of XML or HTML.
 ---@param text string
 ---@return string
 return function(text)

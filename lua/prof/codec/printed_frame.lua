@@ -1,8 +1,7 @@
 -- A frame as perf and bpftrace print it: `symbol+offset (module)`, of which any part may be missing.
 
 local core = require "prof.core"
-local names = require "prof.view.names"
-local reading = require "prof.codec.reading"
+local names = require "prof.names"
 
 ---Whether what stands in the last parentheses is a module, and not a part of a name such as `f (a.js:3)`.
 ---@param symbol string what stands before them
@@ -26,7 +25,7 @@ local function split_module(text)
   if from > #text or (from > 1 and not text:find("^%s", from - 1)) then
     from = text:match "^.*%s()%(/" or #text + 1
   end
-  local symbol, inside = reading.trim(text:sub(1, from - 1)), text:sub(from + 1, -2)
+  local symbol, inside = text:sub(1, from - 1):match "^.*%S" or "", text:sub(from + 1, -2)
   if from > #text or not is_module(symbol, inside) then
     return text
   end
@@ -58,7 +57,8 @@ local function demangled(symbol)
   return name:find "^_[ZR]" and symbol or name, short_name
 end
 
----@param text string
+---A frame as perf and bpftrace print it: `symbol+offset (module)`, of which any part may be missing.
+---@param text string with no white space at its ends
 ---@param address integer?
 ---@return prof.Frame
 return function(text, address)
@@ -66,7 +66,7 @@ return function(text, address)
   symbol = symbol:gsub("%+0x%x+$", ""):gsub("%+%d+$", "")
   local module = path and path ~= "[unknown]" and path ~= "" and names.base_name(path) or nil
   local frame = { name = symbol, address = address, module = module }
-  frame.kind = (address or 0) >> 48 == 0xffff and "kernel" or reading.kind_of(path or "")
+  frame.kind = (address or 0) >> 48 == 0xffff and "kernel" or names.kind_of_file(path or "")
   if symbol == "" or symbol == "[unknown]" then
     frame.name = module and "[" .. module:gsub("[][]", "") .. "]"
       or symbol == "" and address and ("0x%x"):format(address)

@@ -2,9 +2,9 @@
 
 local cli = require "prof.cli"
 local files = require "prof.util.files"
-local first_field = require "prof.codec.first_field"
+local first_field = require "prof.profile.first_field"
+local measures = require "prof.profile.measures"
 local prof = require "prof"
-local reading = require "prof.codec.reading"
 
 local inputs = {}
 
@@ -29,7 +29,7 @@ function inputs.options(parser)
     :option("--between", "Keep only these seconds of a timeline.")
     :argname("FROM..TO")
     :convert(seconds_range)
-  parser:option("-e --event", "The event to read, of a file that has several.")
+  parser:option("-e --event", "The event or measure to read, of a file that has several.")
   parser:option("--unit", "What the weights are, of a file that does not say: samples, ns, us, ms, bytes...")
   parser:flag("--thread-first", "The first field of a folded line is a thread's name, not a function.")
   parser:option("--from", "The format of the input, if it is not to be detected."):argname "FORMAT"
@@ -50,14 +50,33 @@ local function expand(word)
   return (cli.check(require("prof.agent.archive").select(folder, range)))
 end
 
+---A measure that some files lack adds up over fewer of them than the others.
+---@param merged prof.Profile
+---@param holders table<string, integer> for each measure, how many files have it
+---@param count integer of files
+local function tell_of_gaps(merged, holders, count)
+  for i, name in ipairs(measures.common_names(merged)) do
+    if i > 1 and (holders[name] or count) < count then
+      cli.say("%s is measured in only %d of the %d files", merged.types[i].name, holders[name], count)
+    end
+  end
+end
+
+---An empty file fits any unit.
+---@param profile prof.Profile
+---@return boolean
+local function is_bare(profile)
+  return profile:size() == 0 and not profile:states_unit() and #profile.types == 1
+end
+
 ---@param merged prof.Profile?
 ---@param profile prof.Profile
 ---@param path string
 ---@return prof.Profile
 local function merge(merged, profile, path)
-  if not merged or (merged:size() == 0 and not merged:states_unit()) then
+  if not merged or is_bare(merged) then
     return profile
-  elseif profile:size() == 0 and not profile:states_unit() then -- an empty file fits any unit
+  elseif is_bare(profile) then
     return merged
   end
   local ok, why = merged:merge(profile)
@@ -78,10 +97,13 @@ end
 ---@param between { from: number, to: number }?
 ---@return prof.Profile
 local function narrowed(profile, file, between)
-  if between and profile:size() > 0 and not profile:has_timeline() then
-    cli.fail("--between needs a timeline, which %s lacks: record with --timeline", file.path)
-  elseif file.share < 1 then
-    local percent = require("prof.view.units").percent(file.share, 1)
+  for _, measure in ipairs(between and measures.of(profile) or {}) do
+    if measure:size() > 0 and not measure:has_timeline() then
+      cli.fail("--between needs a timeline, which %s lacks: record with --timeline", file.path)
+    end
+  end
+  if file.share < 1 then
+    local percent = require("prof.units").percent(file.share, 1)
     cli.say("%s of the time of %s is in the range, so that much of its weight counts", percent, file.path)
     return require("prof.agent.archive").part(profile, file.share)
   end
@@ -91,8 +113,9 @@ end
 ---Reads, merges and filters profiles, or ends the command.
 ---@param words string[]
 ---@param args table what inputs.options declared
+---@param keeps_all boolean? the command uses every measure; otherwise it gets the first, and says so
 ---@return prof.Profile
-function inputs.load(words, args)
+function inputs.load(words, args, keeps_all)
   local filter, paths = args.where and cli.check(prof.filter.parse(args.where)), {}
   for _, word in ipairs(words) do
     local more = expand(word)
@@ -105,16 +128,30 @@ function inputs.load(words, args)
     thread_first = args.thread_first,
     notice = cli.say,
   }
-  local share, merged = reading.shared_profiles(), nil
+  local merged, holders, said = nil, {}, {}
   for _, file in ipairs(paths) do
     local path = file.path
-    local profile = narrowed(cli.check(prof.load(path, how)), file, args.between)
+    local profile = cli.check(prof.load(path, how))
+    local left_out = not keeps_all and measures.left_out(profile)
+    if left_out and not said[left_out] then
+      cli.say(
+        "%s: this shows %s; --event chooses another",
+        path == "-" and "standard input" or path,
+        left_out
+      )
+      said[left_out] = true
+    end
+    profile = narrowed(left_out and measures.alone(profile, profile) or profile, file, args.between)
+    for _, name in ipairs(measures.common_names(profile)) do
+      holders[name] = (holders[name] or 0) + 1
+    end
     if filter then
       cli.check(filter:check(profile))
       profile = profile:filter(filter)
     end
-    merged = merge(merged, #paths > 1 and not profile:has_timeline() and share(profile) or profile, path)
+    merged = merge(merged, profile, path)
   end
+  tell_of_gaps(merged, holders, #paths)
   if filter and merged:size() == 0 then
     cli.say "nothing matches the filter"
   end

@@ -1,7 +1,7 @@
 -- Readings as `prof stat` shows them: a table, JSON or CSV, of one run or of the mean of several.
 
 local columns = require "prof.view.columns"
-local json = require "prof.codec.json"
+local json = require "prof.json"
 local printable = require "prof.printable"
 local reading = require "prof.counters.reading"
 

@@ -4,7 +4,7 @@
 local columns = require "prof.view.columns"
 local core = require "prof.core"
 local options = require "prof.util.options"
-local units = require "prof.view.units"
+local units = require "prof.units"
 
 local reading = {}
 

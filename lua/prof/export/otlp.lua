@@ -1,11 +1,10 @@
 -- OTLP profiles over HTTP, as of opentelemetry-proto 1.10: for an OpenTelemetry Collector from 0.148.
 
-local files = require "prof.util.files"
-local names = require "prof.view.names"
+local names = require "prof.names"
 local prof = require "prof"
-local protobuf = require "prof.codec.protobuf"
-local tables = require "prof.codec.tables"
-local units = require "prof.view.units"
+local protobuf = require "prof.protobuf"
+local units = require "prof.units"
+local writing = require "prof.writing"
 
 local Text = { { 1, "string_value", "string" } }
 local ValueType = { { 1, "type" }, { 2, "unit" } }
@@ -63,7 +62,7 @@ local function new_dictionary()
   local dictionary, index = {}, {}
   for _, field in ipairs(Dictionary) do
     local name, fields = field[2], field[3]
-    local list, number_of = tables.numbered(0)
+    local list, number_of = writing.numbered(0)
     local _ = number_of[""] -- every table starts with an empty entry
     dictionary[name] = list
     index[name] = function(entry)
@@ -85,7 +84,7 @@ local function locator(index)
   local frame_types = names.memo(function(kind)
     return attribute("profile.frame.type", kind)
   end)
-  local mapping_of = tables.mappings()
+  local mapping_of = writing.mappings()
   local mapping_indices = names.memo(function(mapping)
     return index.mappings {
       start = mapping.start,
@@ -95,7 +94,7 @@ local function locator(index)
       attributes = attribute("process.executable.build_id.gnu", mapping.build_id),
     }
   end)
-  return tables.locations(function(frames)
+  return writing.locations(function(frames)
     local outer, lines = frames[1], {}
     for i = #frames, 1, -1 do
       local frame = frames[i]
@@ -108,7 +107,7 @@ local function locator(index)
       mapping = mapping and mapping_indices[mapping],
       address = outer.address,
       lines = lines,
-      attributes = frame_types[outer.kind or "native"],
+      attributes = frame_types[names.kind(outer).frame_type or outer.kind or "native"],
     } or 0
   end)
 end
@@ -124,9 +123,9 @@ local function encode(batch)
       attributes[at] = { key = CONVENTIONS[name] or name, value = { string_value = one.labels[name] } }
     end
     -- Stacks that are equal in all that is sent make one sample.
-    local weights = {}
-    for stack, weight in profile:stacks() do
-      local number = index.stacks { locations = locate(stack) } or 0
+    local tables, weights = profile:tables(), {}
+    for stack, weight in tables:rows() do
+      local number = index.stacks { locations = locate(tables:frames(stack)) } or 0
       weights[number] = (weights[number] or 0) + weight
     end
     for at, number in ipairs(names.sorted_keys(weights)) do
@@ -140,7 +139,7 @@ local function encode(batch)
     resources[i] = { resource = { attributes = attributes }, scope_profiles = { scope } }
   end
   local request = protobuf.encode(Request, { resource_profiles = resources, dictionary = dictionary })
-  return files.gzip(request), #request
+  return writing.gzip(request), #request
 end
 
 ---@type prof.Exporter

@@ -1,10 +1,8 @@
 -- Parca's WriteRaw, through its JSON gateway.
 
-local base64 = require "prof.codec.base64"
-local files = require "prof.util.files"
-local json = require "prof.codec.json"
-local pprof = require "prof.codec.pprof.encode"
-local series = require "prof.agent.series"
+local json = require "prof.json"
+local pprof = require "prof.pprof"
+local writing = require "prof.writing"
 
 ---@type prof.Exporter
 return {
@@ -14,8 +12,8 @@ return {
   encode = function(batch)
     local list = {}
     for i, one in ipairs(batch) do
-      local sample = { rawProfile = base64(files.gzip(pprof(one.profile))) }
-      list[i] = { labels = { labels = series.label_pairs(one) }, samples = { sample } }
+      local sample = { rawProfile = writing.base64(writing.gzip(pprof.encode(one.profile))) }
+      list[i] = { labels = { labels = one.label_pairs }, samples = { sample } }
     end
     local body = json.encode { series = list, normalized = true } -- addresses are those of the files
     return body, #body

@@ -1,9 +1,8 @@
 -- Grafana Pyroscope's push API, in protocol buffers.
 
-local files = require "prof.util.files"
-local pprof = require "prof.codec.pprof.encode"
-local protobuf = require "prof.codec.protobuf"
-local series = require "prof.agent.series"
+local pprof = require "prof.pprof"
+local protobuf = require "prof.protobuf"
+local writing = require "prof.writing"
 
 local Series = {
   { 1, "labels", { { 1, "name", "string" }, { 2, "value", "string" } }, repeated = true },
@@ -20,8 +19,8 @@ return {
   encode = function(batch)
     local list, size = {}, 0
     for i, one in ipairs(batch) do
-      local raw = pprof(one.profile)
-      list[i] = { labels = series.label_pairs(one), samples = { { raw_profile = files.gzip(raw) } } }
+      local raw = pprof.encode(one.profile)
+      list[i] = { labels = one.label_pairs, samples = { { raw_profile = writing.gzip(raw) } } }
       size = size + #raw
     end
     return protobuf.encode(PushRequest, { series = list }), size

@@ -140,15 +140,20 @@ local REMEDIES = {
 ---@param field string
 ---@return boolean
 local function records(profile, field)
-  if field == "cpu" and profile:has_timeline() then
-    return select(5, profile:samples()()) ~= nil
-  end
-  for _, _, labels in profile:stacks() do
-    if labels[field] ~= nil then
+  local is_empty = true
+  for _, measure in ipairs(require("prof.profile.measures").of(profile)) do
+    is_empty = is_empty and measure:size() == 0
+    local tables = measure:tables()
+    if field == "cpu" and select(6, tables:entries()()) ~= nil then
       return true
     end
+    for _, _, labels in tables:rows() do
+      if labels[field] ~= nil then
+        return true
+      end
+    end
   end
-  return profile:size() == 0
+  return is_empty
 end
 
 ---Whether a profile records all that the filter asks about; otherwise its answer would be a guess.

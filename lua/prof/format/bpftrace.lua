@@ -1,9 +1,8 @@
 -- Reads the maps that bpftrace prints when their keys hold stacks, such as @[kstack, ustack, comm] = count().
 
-local names = require "prof.view.names"
-local printed_frame = require "prof.codec.printed_frame"
+local names = require "prof.names"
 local prof = require "prof"
-local reading = require "prof.codec.reading"
+local reading = require "prof.reading"
 
 -- The output does not say which stack is the kernel's, but these are where one starts.
 local KERNEL_ROOTS = {
@@ -18,7 +17,7 @@ local KERNEL_ROOTS = {
 }
 
 ---@class prof.BpftraceEntry
----@field keys (string|prof.Frame[])[] a stack is leaf first
+---@field keys (string|string[])[] a stack is its lines, leaf first
 ---@field weight number
 ---@field follows boolean whether it comes straight after another entry of its map
 
@@ -27,11 +26,11 @@ local KERNEL_ROOTS = {
 local function parse_frame(line)
   local text = reading.trim(line)
   local address, rest = text:match "^(%x%x%x%x+) (.+)$"
-  return printed_frame(rest or text, address and tonumber(address, 16))
+  return reading.frame(rest or text, address and tonumber(address, 16))
 end
 
 ---Adds the part of a key that is outside its stacks. Its first piece goes on with the key before it.
----@param keys (string|prof.Frame[])[]
+---@param keys (string|string[])[]
 ---@param text string
 local function add_scalars(keys, text)
   local first = true
@@ -49,7 +48,7 @@ end
 ---@return string[]|string with_stacks or else what is wrong
 ---@return integer? line
 local function scan(text, how)
-  local frames, maps, with_stacks = names.memo(parse_frame), {}, {}
+  local maps, with_stacks = {}, {}
   local map, keys, opened, skipped = nil, {}, 0, nil
   local ended = {} -- by map, the last line of its latest entry
   for number, line in reading.lines(text) do
@@ -76,7 +75,7 @@ local function scan(text, how)
       add_scalars(keys, line)
     elseif line:find "%S" then
       keys[#keys] = type(keys[#keys]) == "table" and keys[#keys] or {}
-      table.insert(keys[#keys] --[[@as table]], frames[line])
+      table.insert(keys[#keys] --[[@as table]], line)
       reading.check_depth(#keys[#keys])
       with_stacks[#with_stacks + 1], map.has_stacks = not map.has_stacks and map.name or nil, true
     end
@@ -94,10 +93,7 @@ end
 local function key_text(entry)
   local parts = {}
   for _, key in ipairs(entry.keys) do
-    parts[#parts + 1] = type(key) == "string" and key or ""
-    for _, frame in ipairs(type(key) == "table" and key or {}) do
-      parts[#parts + 1] = ("%p"):format(frame)
-    end
+    parts[#parts + 1] = type(key) == "string" and key or "\n" .. table.concat(key --[[@as table]], "\n")
   end
   return table.concat(parts, "\n")
 end
@@ -146,12 +142,13 @@ end
 
 ---The position in the key of the kernel's stack, if there is one.
 ---@param entries prof.BpftraceEntry[]
+---@param frames table<string, prof.Frame>
 ---@return integer?
-local function kernel_position(entries)
+local function kernel_position(entries, frames)
   for _, entry in ipairs(entries) do
     for position, key in ipairs(entry.keys) do
       for _, pattern in ipairs(type(key) == "table" and KERNEL_ROOTS or {}) do
-        if key[#key].name:find(pattern) then
+        if frames[key[#key]].name:find(pattern) then
           return position
         end
       end
@@ -169,8 +166,10 @@ local function read(text, how)
   end
   local name = reading.choose_event(with_stacks --[[@as table]], how) --[[@as string]]
   local entries = without_reprints(maps[name], name, how)
-  local profile, share, kernel = prof.profile(), reading.shared_labels(), kernel_position(entries)
-  local in_kernel = names.memo(function(frame)
+  local profile, frames = prof.profile(), names.memo(parse_frame)
+  local kernel = kernel_position(entries, frames)
+  local in_kernel = names.memo(function(text_of_frame)
+    local frame = frames[text_of_frame]
     return {
       name = frame.name,
       short_name = frame.short_name,
@@ -184,7 +183,7 @@ local function read(text, how)
     for position = #keys, 1, -1 do
       local key = keys[position]
       for i = type(key) == "table" and position ~= kernel and #key or 0, 1, -1 do
-        stack[#stack + 1] = key[i]
+        stack[#stack + 1] = frames[key[i]]
       end
     end
     for position, key in ipairs(keys) do
@@ -196,7 +195,7 @@ local function read(text, how)
         stack[#stack + 1] = in_kernel[key[i]]
       end
     end
-    profile:add(stack, entry.weight, share(labels))
+    profile:add(stack, entry.weight, labels)
   end
   return profile
 end

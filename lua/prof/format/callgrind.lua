@@ -1,9 +1,9 @@
 -- Callgrind's format, for KCachegrind and callgrind_annotate. Its counts of calls are counts of samples.
 
-local names = require "prof.view.names"
+local names = require "prof.names"
 local printable = require "prof.printable"
 local prof = require "prof"
-local units = require "prof.view.units"
+local units = require "prof.units"
 
 ---@class prof.CallgrindFunction
 ---@field name string
@@ -37,12 +37,14 @@ local function call_graph(profile)
     by_key[key] = by_key[key] or new(name, frame)
     return by_key[key]
   end)
-  local prefixes = names.memo(names.prefix)
+  local tables, threads = profile:tables(), names.memo(names.thread_frame)
 
-  for stack, weight, labels, count in profile:stacks() do
-    local path = { table.unpack(prefixes[labels]) }
-    stack = names.after_prefix(stack, labels)
-    table.move(stack[1] and stack or { names.NO_STACK }, 1, math.max(#stack, 1), #path + 1, path)
+  for stack, weight, labels, count in tables:rows() do
+    local path =
+      tables:frames(tables:with_warning(stack == 0 and tables:number { names.NO_STACK } or stack, labels))
+    if threads[labels] then
+      table.insert(path, 1, threads[labels])
+    end
     -- As in Callgrind itself, a recursive call is to f'2 and so on: a cycle would count its cost again.
     local latest, level, caller, line = {}, {}, nil, 0
     for _, frame in ipairs(path) do
@@ -88,7 +90,7 @@ local function write(profile, out, how)
   local object, file, name = abbreviator(), abbreviator(), abbreviator()
   local event = ((profile.event and profile.event .. "_" or "") .. profile.unit):gsub("%W", "_")
   out:write("# callgrind format\nversion: 1\ncreator: prof ", prof.version, "\n")
-  out:write("cmd: ", printable(how.title or require("prof.view.summary").title(profile)), "\n")
+  out:write("cmd: ", printable(how.title or profile:summary().title), "\n")
   out:write("positions: line\nevents: ", event, "\nsummary: ", units.round(profile:total()), "\n")
   for _, caller in ipairs(call_graph(profile)) do
     out:write("\nob=", object(caller.object), "\nfl=", file(caller.file), "\nfn=", name(caller.name), "\n")

@@ -1,11 +1,9 @@
 -- Folded stacks: a line is `comm;root;...;leaf WEIGHT`.
 
-local first_field = require "prof.codec.first_field"
-local names = require "prof.view.names"
+local names = require "prof.names"
 local prof = require "prof"
-local reading = require "prof.codec.reading"
-local signature = require "prof.codec.signatures"
-local units = require "prof.view.units"
+local reading = require "prof.reading"
+local units = require "prof.units"
 
 -- Only the end of a line is searched for its weight, which is much faster.
 local LONGEST_ENDING = 200
@@ -43,22 +41,17 @@ end
 ---@param profile prof.Profile
 ---@param out prof.Output
 local function write(profile, out)
-  local escaped, prefixes = names.memo(names.folded), names.memo(names.prefix)
+  local tables, escaped, weights = profile:tables(), names.memo(names.folded), {}
   local fields = names.memo(function(frame)
     return escaped[names.marked(frame)]
   end)
-  local weights, words = {}, {}
-  for stack, weight, labels in profile:stacks() do
-    local prefix = prefixes[labels]
-    local skip = #prefix
-    stack = names.after_prefix(stack, labels)
-    for i = 1, skip do
-      words[i] = fields[prefix[i]]
-    end
-    for i = 1, #stack do
-      words[skip + i] = fields[stack[i]]
-    end
-    local line = skip + #stack > 0 and table.concat(words, ";", 1, skip + #stack) or names.NO_STACK.name
+  local starts = names.memo(function(labels)
+    local thread = names.thread_frame(labels)
+    return thread and fields[thread] or false
+  end)
+  for stack, weight, labels in tables:rows() do
+    local start, path = starts[labels], tables:join(tables:with_warning(stack, labels), fields, ";")
+    local line = path == "" and (start or names.NO_STACK.name) or start and start .. ";" .. path or path
     weights[line] = (weights[line] or 0) + weight
   end
   for _, line in ipairs(names.sorted_keys(weights)) do
@@ -73,18 +66,33 @@ end
 ---@return prof.Profile? profile, string? why, integer? line
 local function read(text, how)
   local two_columns, doubtful = true, nil
-  local profile, frames = prof.profile(), names.memo(names.parse)
-  local take_labels = first_field.labeller(how.thread_first)
+  local profile, labels_of = prof.profile(), reading.labeller(how.thread_first)
+  local tables = profile:tables()
+  local frames = names.memo(names.parse)
+  local stack_of = tables:splitter(";", function(field)
+    return frames[field]
+  end)
+  local heads = names.memo(function(text_of_head) -- the first two fields, which give the labels
+    local head = {}
+    for field in text_of_head:gmatch "[^;]+" do
+      head[#head + 1] = frames[field]
+    end
+    local depth, labels = #head, labels_of(head)
+    return { depth = depth, labels = labels, left = #head < depth and tables:number(head) }
+  end)
   for number, line in reading.lines(text) do
     if not is_comment(line) then
       local path, weight = split(line)
       if not path then
         return nil, tostring(weight), number
       end
-      local stack = reading.split(path, ";", frames)
-      doubtful = doubtful or line:find "^%s*#+[^#<]" and #stack == 1 and number
-      two_columns = two_columns and #stack > 1 and stack[#stack].name:find "%s%d+$" ~= nil
-      profile:add(stack, weight --[[@as number]], take_labels(stack))
+      reading.check_text_depth(path, ";")
+      local stop = path:match "^;*[^;]*;*[^;]*()"
+      local head = heads[path:sub(1, stop - 1)]
+      doubtful = doubtful or head.depth == 1 and line:find "^%s*#+[^#<]" and number
+      two_columns = two_columns and head.depth > 1 and path:sub(-LONGEST_ENDING):find "%s%d+;*$" ~= nil
+      local stack = head.left and stack_of(path:sub(stop), head.left) or stack_of(path)
+      tables:add(stack, weight --[[@as number]], head.labels)
     end
   end
   if doubtful then
@@ -100,7 +108,7 @@ end
 ---@param start string
 ---@return boolean
 local function detect(start)
-  if signature(start) or start:find '^%s*{%s*"' or start:find '^%s*%[%s*{%s*"' then
+  if reading.other_file(start) or start:find '^%s*{%s*"' or start:find '^%s*%[%s*{%s*"' then
     return false
   end
   local empty = true

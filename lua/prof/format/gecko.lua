@@ -1,24 +1,20 @@
 -- Gecko's JSON, for the Firefox Profiler and Perfetto. Its samples have no weights, so a heavy one is repeated.
 
-local json = require "prof.codec.json"
-local names = require "prof.view.names"
+local json = require "prof.json"
+local names = require "prof.names"
 local prof = require "prof"
-local tables = require "prof.codec.tables"
+local writing = require "prof.writing"
 
 local VERSION = 27
 local MOST_REPEATED = 200000
 
-local CATEGORIES, CATEGORY_OF = {}, {}
-for i, category in ipairs {
-  { "other", "Other", "grey" },
-  { "native", "Native", "yellow" },
-  { "kernel", "Kernel", "purple" },
-  { "jit", "JIT", "green" },
-  { "lua", "Lua", "blue" },
-  { "incomplete", "Incomplete", "red" },
-} do
-  CATEGORIES[i] = { name = category[2], color = category[3], subcategories = { "Other" } }
-  CATEGORY_OF[category[1]] = i - 1
+local CATEGORIES, CATEGORY_OF = { { name = "Other", color = "grey", subcategories = { "Other" } } }, {}
+for _, kind in ipairs(names.kinds) do
+  if kind.hue then
+    CATEGORY_OF[kind.key] = #CATEGORIES
+    local name = kind.label:gsub("^%l", string.upper)
+    table.insert(CATEGORIES, { name = name, color = kind.hue, subcategories = { "Other" } })
+  end
 end
 
 ---@param rows string[]
@@ -58,32 +54,30 @@ local function quantum_of(threads, has_durations)
 end
 
 ---Gives a thread its tables of strings, frames and stacks, which fill as samples are looked up.
----@return table written, fun(sample: table): integer stack_of, fun() finish
-local function thread_tables()
-  local strings, string_of = tables.numbered(0)
-  local frames, frame_of = tables.numbered(0)
-  local stacks, stack_of = tables.numbered(0, function(key)
+---@param tables prof.Tables
+---@return table written, table<integer, integer> stack_of, fun() finish
+local function thread_tables(tables)
+  local strings, string_of = writing.numbered(0)
+  local frames, frame_of = writing.numbered(0)
+  local stacks, stack_of = writing.numbered(0, function(key)
     return ("[%s,%d]"):format(key >> 32 == 0 and "null" or (key >> 32) - 1, key & 0xffffffff)
   end)
   local numbers = names.memo(function(frame)
-    local module = frame.kind ~= "lua" and frame.module and (" (in %s)"):format(frame.module:gsub("%)", "]"))
+    local module = not names.kind(frame).is_script
+      and frame.module
+      and (" (in %s)"):format(frame.module:gsub("%)", "]"))
     local location, category =
       string_of[names.full(frame) .. (module or "")], CATEGORY_OF[frame.kind or "native"]
     return frame_of[("[%d,false,0,null,%s,null,%d,0]"):format(location, frame.line or "null", category or 0)]
   end)
   local written = { stringTable = json.array(strings) }
-  local below = names.memo(function(root) -- a stack is walked once, not for each of its samples
-    return names.memo(function(path)
-      local stack = root
-      for _, frame in ipairs(path) do
-        stack = stack_of[(stack + 1) << 32 | numbers[frame]]
-      end
-      return stack
-    end)
+  local look_up = names.memo(function(number) -- a stack is walked once, not for each of its samples
+    local stack = -1
+    for _, frame in ipairs(tables:frames(number, numbers)) do
+      stack = stack_of[(stack + 1) << 32 | frame]
+    end
+    return stack
   end)
-  local function look_up(sample)
-    return below[sample.warning and stack_of[numbers[sample.warning]] or -1][sample.stack]
-  end
   return written,
     look_up,
     function()
@@ -110,17 +104,18 @@ local function in_order(rows)
   return encoded
 end
 
+---@param tables prof.Tables
 ---@param thread prof.ThreadSamples
 ---@param id integer for a thread that has none
 ---@param scale { quantum: number, interval: number, origin: integer, step: number }
 ---@return table
-local function encode_thread(thread, id, scale)
-  local written, stack_of, finish = thread_tables()
+local function encode_thread(tables, thread, id, scale)
+  local written, stack_of, finish = thread_tables(tables)
   local rows, owed, time, spent = {}, 0.5, -scale.interval, 0
   for _, sample in ipairs(thread) do
     owed = owed + sample.weight / scale.quantum
     local repeats = math.floor(owed)
-    local stack = repeats > 0 and stack_of(sample)
+    local stack = repeats > 0 and stack_of[sample.stack]
     owed = owed - repeats
     local at, length = ((sample.time or scale.origin) - scale.origin) / 1e6, (sample.duration or 0) / 1e6
     spent = sample.duration and math.max(spent, at + length) or spent
@@ -149,7 +144,7 @@ end
 ---@param out prof.Output
 ---@param how prof.WriteOptions
 local function write(profile, out, how)
-  local threads, is_time = tables.threads(profile), profile.unit == "nanoseconds"
+  local threads, is_time = writing.threads(profile), profile.unit == "nanoseconds"
   local began, ended = profile:time_range()
   local scale = { quantum = quantum_of(threads, profile:has_durations()), origin = began or math.maxinteger }
   scale.interval = is_time and scale.quantum / 1e6 or 1
@@ -162,9 +157,9 @@ local function write(profile, out, how)
     end
   end
   for id, thread in ipairs(threads) do
-    written[id] = encode_thread(thread, id, scale)
+    written[id] = encode_thread(profile:tables(), thread, id, scale)
   end
-  local title = how.title or require("prof.view.summary").title(profile)
+  local title = how.title or profile:summary().title
   local meta = {
     version = VERSION,
     product = title .. (profile:has_timeline() and "" or " (the order is not that of time)"),

@@ -1,37 +1,46 @@
 -- An interactive report in one file that needs no network. Its page, style and scripts are in view/html.
 
-local files = require "prof.util.files"
-local json = require "prof.codec.json"
-local markup = require "prof.codec.markup"
-local names = require "prof.view.names"
-local palette = require "prof.view.palette"
+local drawing = require "prof.drawing"
+local json = require "prof.json"
+local names = require "prof.names"
 local printable = require "prof.printable"
 local prof = require "prof"
-local summary = require "prof.view.summary"
-local tables = require "prof.codec.tables"
+local writing = require "prof.writing"
 
 local SCRIPTS = { "common", "model", "graph", "heat", "tables", "main" }
 
 ---@param frame prof.Frame
 ---@return string
 local function describe(frame)
-  local category, full = names.category(frame), names.full(frame)
   return json.encode {
-    name = printable(full),
+    name = printable(names.full(frame)),
     short = frame.short_name and printable(frame.short_name),
     module = frame.module and printable(frame.module),
-    kind = category,
-    colour = palette.colour(category, frame.name),
+    kind = names.drawn_kind(frame).key,
+    colour = drawing.colour(frame),
   }
+end
+
+---How many roots two paths share.
+---@param a string[]
+---@param b string[]
+---@return integer
+local function shared_depth(a, b)
+  for depth = 1, #a do
+    if a[depth] ~= b[depth] then
+      return depth - 1
+    end
+  end
+  return #a
 end
 
 ---Each entry is a thread, a weight and a path of frames. To load fast the paths are one list, which has for each
 ---how many roots it shares with the one before, its depth, and its other frames.
 ---@param profile prof.Profile
----@return table data, table<prof.Labels, table<prof.Stack, integer>> entry_of
+---@return table data, table<prof.Labels, table<integer, integer>> entry_of
 local function entries_of(profile)
-  local first_named, entry_of = {}, {}
-  local frames, number_of = tables.numbered(0, function(name)
+  local tables, first_named, entry_of = profile:tables(), {}, {}
+  local frames, number_of = writing.numbered(0, function(name)
     return describe(first_named[name])
   end)
   local numbers = names.memo(function(frame)
@@ -39,38 +48,41 @@ local function entries_of(profile)
     first_named[name] = first_named[name] or frame
     return tostring(number_of[name])
   end)
-  local threads, thread_of = tables.numbered(0)
+  local threads, thread_of = writing.numbered(0)
   local places = names.memo(function(labels)
     local comm = names.thread(labels) and printable(tostring(labels.comm))
     entry_of[labels] = {}
-    return { names.prefix(labels), thread_of[json.encode { pid = labels.pid, tid = labels.tid, comm = comm }] }
+    local thread = names.thread_frame(labels)
+    local owner = thread_of[json.encode { pid = labels.pid, tid = labels.tid, comm = comm }]
+    return { labels = labels, root = thread and numbers[thread], owner = owner }
   end)
-  local entries = {}
-  for stack, weight, labels in profile:stacks() do
-    local prefix = places[labels][1]
-    local shown = names.after_prefix(stack[1] and stack or { names.NO_STACK }, labels)
-    local entry, skip = { stack = stack, labels = labels, weight = math.max(weight, 0) }, #prefix
-    for i = 1, skip do
-      entry[i] = numbers[prefix[i]]
-    end
-    for i = 1, #shown do
-      entry[skip + i] = numbers[shown[i]]
-    end
-    entries[#entries + 1], entry.key = entry, table.concat(entry, ",") .. " " .. #entries
+  -- Sorting texts takes no comparison in Lua. Each ends with its row.
+  local keys, stacks, shown, place_of, weight_of = {}, {}, {}, {}, {}
+  for stack, weight, labels in tables:rows() do
+    local row, place = #keys + 1, places[labels]
+    shown[row] = tables:with_warning(stack == 0 and tables:number { names.NO_STACK } or stack, labels)
+    stacks[row], place_of[row], weight_of[row] = stack, place, math.max(weight, 0)
+    keys[row] = (place.root and place.root .. "," or "")
+      .. tables:join(shown[row], numbers, ",")
+      .. " "
+      .. row - 1
   end
-  table.sort(entries, function(a, b)
-    return a.key < b.key
-  end)
-  local paths, weights, owners = {}, json.array {}, {}
-  for at, entry in ipairs(entries) do
-    local shared = tables.shared_depth(entry, entries[at - 1] or {})
+  table.sort(keys)
+  local paths, weights, owners, previous = {}, json.array {}, {}, {}
+  for at, key in ipairs(keys) do
+    local row = tonumber(key:sub(key:find(" ", 1, true) + 1)) + 1
+    local place, path = place_of[row], tables:frames(shown[row], numbers)
+    if place.root then
+      table.insert(path, 1, place.root)
+    end
+    local shared = shared_depth(path, previous)
     paths[at] = shared
       .. ","
-      .. #entry
-      .. (shared < #entry and "," or "")
-      .. table.concat(entry, ",", shared + 1)
-    weights[at], owners[at], entry_of[entry.labels][entry.stack] =
-      entry.weight, places[entry.labels][2], at - 1
+      .. #path
+      .. (shared < #path and "," or "")
+      .. table.concat(path, ",", shared + 1)
+    weights[at], owners[at], entry_of[place.labels][stacks[row]] = weight_of[row], place.owner, at - 1
+    previous = path
   end
   local data = { frames = json.joined(frames), threads = json.joined(threads), weights = weights }
   data.paths, data.owners = json.joined(paths), json.joined(owners)
@@ -78,12 +90,12 @@ local function entries_of(profile)
 end
 
 ---@param profile prof.Profile
----@param entry_of table<prof.Labels, table<prof.Stack, integer>>
+---@param entry_of table<prof.Labels, table<integer, integer>>
 ---@return table
 local function timeline_of(profile, entry_of)
   local origin, last = profile:time_range()
   local microseconds, lengths, entries, weights = {}, {}, {}, {}
-  for time, stack, weight, labels, _, duration in profile:samples() do
+  for stack, weight, labels, _, time, _, duration in profile:tables():entries() do
     local at = #entries + 1
     microseconds[at], entries[at], weights[at] =
       (time - origin) // 1000, entry_of[labels][stack], math.max(weight, 0)
@@ -104,22 +116,24 @@ end
 local function write(profile, out, how)
   local data, entry_of = entries_of(profile)
   data.timeline = profile:has_timeline() and timeline_of(profile, entry_of) or nil
-  data.unit, data.summary, data.kinds = profile.unit, summary.of(profile), {}
+  local summary = profile:summary() --[[@as table]]
+  local title = how.title or summary.title
+  data.unit, data.summary, data.kinds, summary.title, summary.line = profile.unit, summary, {}, nil, nil
   data.event = profile.event and printable(profile.event)
   data.started = profile.start_time and os.date("!%Y-%m-%d %H:%M:%S UTC", profile.start_time // 1000000000)
   data.duration = profile.duration
-  for i, kind in ipairs(palette.kinds) do
-    data.kinds[i] = { key = kind.key, label = kind.label, colour = palette.blend(kind.from, kind.to, 0.5) }
+  for i, kind in ipairs(names.kinds) do
+    data.kinds[i] = { key = kind.key, label = kind.label, colour = drawing.blend(kind.from, kind.to, 0.5) }
   end
-  local scripts = { files.asset "view/search.js" }
+  local scripts = { drawing.asset "search.js" }
   for i, name in ipairs(SCRIPTS) do
-    scripts[i + 1] = files.asset("view/html/" .. name .. ".js")
+    scripts[i + 1] = drawing.asset("html/" .. name .. ".js")
   end
   out:write(
     (
-      files.asset("view/html/page.html"):gsub("{{(%a+)}}", {
-        title = markup(how.title or summary.title(profile)),
-        style = files.asset "view/html/style.css",
+      drawing.asset("html/page.html"):gsub("{{(%a+)}}", {
+        title = drawing.markup(title),
+        style = drawing.asset "html/style.css",
         script = table.concat(scripts, "\n"),
         data = json.encode(data):gsub("<", "\\u003c"), -- so that no name can end its element
       })

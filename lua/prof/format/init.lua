@@ -1,6 +1,7 @@
 -- The registry of formats. Each other file of this folder, and of a user's format folder, registers one.
 
 local files = require "prof.util.files"
+local measures = require "prof.profile.measures"
 local options = require "prof.util.options"
 local scripts = require "prof.util.scripts"
 
@@ -8,18 +9,26 @@ local format = {}
 
 local ERRNO = require("prof.system").errno
 
-local write_schema = { format = "string", title = "string", limit = options.range(1, math.maxinteger) }
+local write_schema = {
+  format = "string",
+  title = "string",
+  limit = options.range(1, math.maxinteger),
+  event = "string",
+  notice = "callable",
+}
 
 ---How to write. A format may take more: `text` takes `sort = "total"`.
 ---@class prof.WriteOptions
 ---@field format string? by default that of the extension
 ---@field title string? for the formats that show one
 ---@field limit integer? the rows of a table
+---@field event string? write only this measure, named as for `profile:select`
+---@field notice fun(message: string)? is told of the measures that the format leaves out
 
 ---How to read.
 ---@class prof.ReadOptions
 ---@field format string? detected from the content unless it is given
----@field event string? which one, of a file with several
+---@field event string? read only this one, of a file with several events or measures
 ---@field unit string? what the weights are, of a file that does not say
 ---@field thread_first boolean? the first field of a folded line is a thread's name, and not also a frame
 ---@field notice fun(message: string)? is told of choices made and of input left out
@@ -39,6 +48,7 @@ local write_schema = { format = "string", title = "string", limit = options.rang
 ---@field fallback boolean? its detect is loose, so the others are asked first
 ---@field binary boolean? neither decoded as text nor written to a terminal
 ---@field timeline boolean? a recording should keep the time of each sample for it
+---@field measures boolean? it writes all of a profile's measures, and not only the first
 ---@field options table<string, prof.Expected>? further options of `write`
 
 ---@type table<string, prof.Format>
@@ -59,6 +69,7 @@ function format.register(definition)
     fallback = "boolean",
     binary = "boolean",
     timeline = "boolean",
+    measures = "boolean",
     options = "table",
   })
   options.argument("prof.format.register", "name", definition and definition.name, "string")
@@ -224,11 +235,25 @@ function format.write(profile, path, how)
   if not definition then
     return nil, message, errno
   end
-  local parts = render(definition, profile, how or {})
-  if path:lower():find "%.gz$" and not (parts[1] or ""):find "^\x1f\x8b" then
-    return files.write(path, files.gzip(table.concat(parts)))
+  how = how or {}
+  local name = path == "-" and "standard output" or path
+  if how.event and not (definition.options or {}).event then
+    local chosen, why = measures.find(profile, how.event)
+    if not chosen then
+      return nil, ("cannot write %s: %s"):format(name, why), ERRNO.EINVAL
+    end
+    profile = measures.alone(profile, chosen)
   end
-  return files.write(path, parts)
+  local parts = render(definition, profile, how)
+  local is_packed = path:lower():find "%.gz$" and not (parts[1] or ""):find "^\x1f\x8b"
+  local ok, why, code = files.write(path, is_packed and files.gzip(table.concat(parts)) or parts)
+  local left_out = ok and how.notice and not definition.measures and measures.left_out(profile)
+  if left_out then
+    how.notice(
+      ("%s has %s; a .pb.gz keeps all, and 'prof convert --event' chooses one"):format(name, left_out)
+    )
+  end
+  return ok, why, code
 end
 
 ---Saves a profile that could not be written where it was wanted, as pprof in a temporary folder.

@@ -1,7 +1,7 @@
 -- JSON Lines: an object for each sample, or for each distinct stack if the profile has no timeline.
 
-local json = require "prof.codec.json"
-local names = require "prof.view.names"
+local json = require "prof.json"
+local names = require "prof.names"
 local prof = require "prof"
 
 local FRAME_FIELDS =
@@ -21,15 +21,11 @@ end
 ---@param profile prof.Profile
 ---@param out prof.Output
 local function write(profile, out)
-  local frames = names.memo(encode_frame)
+  local tables, frames = profile:tables(), names.memo(encode_frame)
   local stacks = names.memo(function(stack)
-    local parts = {}
-    for depth, frame in ipairs(stack) do
-      parts[depth] = frames[frame]
-    end
-    return ',"stack":[' .. table.concat(parts, ",") .. "]}\n"
+    return ',"stack":[' .. tables:join(stack, frames, ",") .. "]}\n"
   end)
-  for stack, weight, labels, count, time, cpu, duration in profile:entries() do
+  for stack, weight, labels, count, time, cpu, duration in tables:entries() do
     local object = { time = time, cpu = cpu, weight = weight, unit = profile.unit, labels = labels }
     object.count, object.duration = count > 0 and count or nil, duration
     out:write(json.encode(object):sub(1, -2))

@@ -1,14 +1,10 @@
 -- Reads the text that `perf script` prints.
 
-local heading = require "prof.codec.perf.heading"
-local names = require "prof.view.names"
+local names = require "prof.names"
+local perf_script = require "prof.perf_script"
 local printable = require "prof.printable"
-local printed_frame = require "prof.codec.printed_frame"
 local prof = require "prof"
-local reading = require "prof.codec.reading"
-local scan = require "prof.codec.perf.scan"
-local signature = require "prof.codec.signatures"
-local warnings = require "prof.codec.perf.warnings"
+local reading = require "prof.reading"
 
 local DEFAULT_MAX_STACK = 127
 local MOST_WARNINGS = 5
@@ -18,7 +14,7 @@ local CORE_PMUS = { "^cpu_core$", "^cpu_atom$", "^cpu_lowpower$", "^armv[789]_",
 
 ---The samples of one event, as a column for each of their fields.
 ---@class prof.PerfEvent
----@field stack prof.Stack[]
+---@field stack integer[]
 ---@field task prof.PerfTask[]
 ---@field time (integer|false)[]
 ---@field period (number|false)[]
@@ -30,7 +26,7 @@ local CORE_PMUS = { "^cpu_core$", "^cpu_atom$", "^cpu_lowpower$", "^armv[789]_",
 local function parse_frame(line)
   local address, text, source = line:match "^%s*(%x+)%s*([^\n]*)\n?(.*)"
   local before_mark = text:match "^(.*)%(inlined%)%s*$"
-  local frame = printed_frame(reading.trim(before_mark or text), tonumber(address, 16))
+  local frame = reading.frame(reading.trim(before_mark or text), tonumber(address, 16))
   local file, number = source:match "^%s*(.+):(%d+)"
   frame.inlined = before_mark ~= nil or source:find("(inlined)", 1, true) ~= nil or nil
   if file and file ~= "??" and tonumber(number) > 0 then
@@ -60,18 +56,20 @@ local function parse_frames(line)
   return frames
 end
 
----A function from a sample to its stack, which is shared with equal ones.
----@return fun(sample: prof.PerfSample): prof.Stack
-local function stack_maker()
+---A function from a sample to the number of its stack.
+---@param tables prof.Tables
+---@return fun(sample: prof.PrintedSample): integer
+local function stack_maker(tables)
   local frames, stacks = names.memo(parse_frames), {}
   return function(sample)
     local key = table.concat(sample, "\0")
     if not stacks[key] then
-      stacks[key] = {}
+      local list = {}
       for i = #sample, 1, -1 do
         local run = frames[sample[i]]
-        table.move(run, 1, #run, #stacks[key] + 1, stacks[key])
+        table.move(run, 1, #run, #list + 1, list)
       end
+      stacks[key] = tables:number(list)
     end
     return stacks[key]
   end
@@ -100,31 +98,25 @@ local function whole_event(printed, wanted)
   return own == wanted and own or printed, modifiers
 end
 
+---@param profile prof.Profile
 ---@param name string
 ---@param event prof.PerfEvent
----@return prof.Profile
-local function profile_of(name, event)
-  local is_time = event.period[1] and names.measure(name:match "^[^/]*") == "cpu" and not name:find "^cpu/"
-  local profile = prof.profile { event = name, unit = is_time and "nanoseconds" or "count" }
-  local has_ids, share = true, reading.shared_labels()
+local function fill(profile, name, event)
+  local is_time = event.period[1]
+    and names.common_event(name:match "^[^/]*") == "cpu"
+    and not name:find "^cpu/"
+  profile.event, profile.unit = name, is_time and "nanoseconds" or "count"
+  local has_ids, tables = true, profile:tables()
   for _, task in ipairs(event.task) do -- all have the same fields, so one with no id shows that none has
     has_ids = has_ids and task.tid ~= nil
   end
   local labels_of = names.memo(function(task)
     local comm = has_ids and task.comm or task.name
-    return share { comm = comm ~= "" and comm or nil, pid = task.pid, tid = has_ids and task.tid or nil }
+    return { comm = comm ~= "" and comm or nil, pid = task.pid, tid = has_ids and task.tid or nil }
   end)
   for i, task in ipairs(event.task) do
-    profile:add_entry(
-      event.stack[i],
-      event.period[i] or 1,
-      labels_of[task],
-      1,
-      event.time[i] or nil,
-      task.cpu
-    )
+    tables:add(event.stack[i], event.period[i] or 1, labels_of[task], 1, event.time[i] or nil, task.cpu)
   end
-  return profile
 end
 
 ---With --deltatime a sample has the time since the one before: the first has 0, and the others go up and down.
@@ -138,17 +130,17 @@ local function are_steps(times)
   return falls > #times / 10
 end
 
----@param found prof.PerfWarning[]
+---@param found string[] perf's warnings
 ---@param event prof.PerfEvent?
 ---@param how prof.ReadOptions
 local function give_notices(found, event, how)
   local said, count = {}, 0
   for _, warning in ipairs(found) do
-    count = count + (said[warning.text] and 0 or 1)
-    if not said[warning.text] and count <= MOST_WARNINGS then
-      how.notice("perf said: " .. printable(warning.text))
+    count = count + (said[warning] and 0 or 1)
+    if not said[warning] and count <= MOST_WARNINGS then
+      how.notice("perf said: " .. printable(warning))
     end
-    said[warning.text] = true
+    said[warning] = true
   end
   if count > MOST_WARNINGS then
     how.notice(("perf gave %d more warnings"):format(count - MOST_WARNINGS))
@@ -170,8 +162,8 @@ end
 ---@param how prof.ReadOptions
 ---@return prof.Profile? profile, string? why, integer? line
 local function read(text, how)
-  local stack_of, tasks, found = stack_maker(), names.memo(heading.task), warnings.find(text)
-  local order, events, lost, first_time = {}, {}, 0, nil
+  local profile, order, events, first_time = prof.profile(), {}, {}, nil
+  local stack_of = stack_maker(profile:tables())
   local event_of = names.memo(function(printed)
     local name, part = whole_event(printed, how.event)
     if not events[name] then
@@ -181,15 +173,13 @@ local function read(text, how)
     events[name].parts[part] = printed
     return events[name]
   end)
-  local bad_line = scan.samples(warnings.lines(text, found), scan.is_as_printed(text), function(sample)
+  local lost, found, bad_line = perf_script.scan(text, function(sample)
     local event = event_of[sample.event or "samples"]
     local at = #event.stack + 1
-    event.stack[at], event.task[at] = stack_of(sample), tasks[sample.task]
+    event.stack[at], event.task[at] = stack_of(sample), sample.task
     event.time[at], event.period[at] = sample.time or false, sample.period or false
     first_time = first_time or sample.time
     event.cut = event.cut + (#sample == DEFAULT_MAX_STACK and 1 or 0)
-  end, function(record)
-    lost = lost + (math.tointeger(tonumber(record:match "^PERF_RECORD_LOST%s+lost%s+(%d+)")) or 0)
   end)
   if bad_line then
     return nil, "expected a sample's heading or a frame, as `perf script` prints them", bad_line
@@ -200,9 +190,10 @@ local function read(text, how)
     how.notice "its times are steps, as --deltatime prints them, so it has no timeline"
     events[name].time = {}
   end
-  local profile = name and profile_of(name, events[name]) or prof.profile()
+  if name then
+    fill(profile, name, events[name])
+  end
   local stats = profile:stats()
-  lost = math.max(lost, warnings.lost(found)) -- two accounts of the same loss
   stats.lost, stats.lost_by.perf = lost, lost > 0 and lost or nil
   profile:set_stats(stats)
   return profile
@@ -211,19 +202,8 @@ end
 ---@param start string
 ---@return any
 local function detect(start)
-  if signature(start) or start:find '^[%s[]*{%s*"' or start:find "%f[^\n\0]@[%w_]*%[" then
-    return false
-  end
-  local previous = ""
-  for _, line in warnings.lines(start, warnings.find(start)) do
-    if line:find "%S" and not line:find "^#%s" and line ~= "#" then
-      if scan.is_telltale(line, previous) then
-        return true
-      end
-      previous = line
-    end
-  end
-  return previous == "" and start:find "\n# captured on" -- a header can fill all that is looked at
+  local is_other = reading.other_file(start) or start:find '^[%s[]*{%s*"' or start:find "%f[^\n\0]@[%w_]*%["
+  return not is_other and perf_script.detect(start)
 end
 
 prof.format.register { name = "perf", read = read, detect = detect }

@@ -6,19 +6,15 @@ local prof = require "prof"
 ---@param out prof.Output
 ---@param how prof.WriteOptions
 local function write(profile, out, how)
-  local flame, names = require "prof.view.flame", require "prof.view.names"
-  local palette, summary = require "prof.view.palette", require "prof.view.summary"
-  local units = require "prof.view.units"
-
-  local root, seen = require("prof.view.tree").build(profile, flame.LEAST_SHARE), {}
+  local drawing, names, units = require "prof.drawing", require "prof.names", require "prof.units"
+  local root, summary, seen = profile:tree(drawing.LEAST_SHARE), profile:summary(), {}
   local colours = names.memo(function(frame)
-    local category = names.category(frame)
-    seen[category] = true
-    return palette.colour(category, frame.name)
+    seen[names.drawn_kind(frame)] = true
+    return drawing.colour(frame)
   end)
-  out:write(flame.render(root, {
-    title = how.title or summary.title(profile),
-    subtitle = summary.line(profile),
+  out:write(drawing.flame_graph(root, {
+    title = how.title or summary.title,
+    subtitle = summary.line,
     paint = function(node)
       local remark = ("%s, %.2f%%"):format(
         units.amount(node.total, profile.unit),
@@ -28,9 +24,9 @@ local function write(profile, out, how)
     end,
     legend = function()
       local keys = {}
-      for _, kind in ipairs(palette.kinds) do
-        if seen[kind.key] and kind.key ~= "process" then
-          keys[#keys + 1] = { label = kind.label, colour = palette.blend(kind.from, kind.to, 0.5) }
+      for _, kind in ipairs(names.kinds) do
+        if seen[kind] and kind.key ~= "process" then
+          keys[#keys + 1] = { label = kind.label, colour = drawing.blend(kind.from, kind.to, 0.5) }
         end
       end
       return keys

@@ -6,9 +6,9 @@ local prof = require "prof"
 ---@param out prof.Output
 ---@param how { limit: integer?, sort: "self"|"total"|nil }
 local function write(profile, out, how)
-  local units = require "prof.view.units"
-  out:write(require("prof.view.summary").line(profile), "\n")
-  local total, rows = profile:total(), require "prof.view.functions"(profile)
+  local units = require "prof.units"
+  out:write(profile:summary().line, "\n")
+  local total, rows = profile:total(), profile:functions()
   if total == 0 then
     return
   elseif how.sort == "total" then
@@ -30,7 +30,7 @@ local function write(profile, out, how)
       row.name,
     }
   end
-  out:write("\n", require "prof.view.columns"("rrrrll", lines))
+  out:write("\n", require("prof.writing").columns("rrrrll", lines))
   if shown < #rows then
     out:write(("... and %s more\n"):format(units.grouped(#rows - shown)))
   end

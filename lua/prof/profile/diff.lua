@@ -1,9 +1,10 @@
 -- Compares two profiles, and tells real change from the noise of sampling.
 
 local files = require "prof.util.files"
-local first_field = require "prof.codec.first_field"
+local first_field = require "prof.profile.first_field"
 local functions = require "prof.view.functions"
-local names = require "prof.view.names"
+local measures = require "prof.profile.measures"
+local names = require "prof.names"
 local options = require "prof.util.options"
 local profiles = require "prof.profile"
 
@@ -49,14 +50,9 @@ local meta = { __index = Diff, __name = "prof.diff" }
 ---@return table<prof.Frame, string> name_of, table<string, true> all
 local function names_in(profile)
   local name_of, all = {}, {}
-  for stack in profile:stacks() do
-    for depth = 1, #stack do
-      local frame = stack[depth]
-      if not name_of[frame] then
-        name_of[frame] = names.of_function(frame)
-        all[name_of[frame]] = true
-      end
-    end
+  for _, frame in ipairs(profile._store:frames_of(profile._rows.stack)) do
+    name_of[frame] = names.of_function(frame)
+    all[name_of[frame]] = true
   end
   return name_of, all
 end
@@ -76,15 +72,12 @@ local function respelled(profile, name_of, other)
   if not next(spellings) then
     return profile
   end
-  local result = profile:blank()
-  for stack, weight, labels, count in profile:stacks() do
-    local copy = {}
-    for depth, frame in ipairs(stack) do
-      copy[depth] = spellings[frame] or frame
-    end
-    result:add(copy, weight, labels, count)
-  end
-  return result
+  return measures.copy(profile, {
+    untimed = true,
+    frame = function(frame)
+      return spellings[frame] or frame
+    end,
+  })
 end
 
 ---The two profiles, with the same names for the same things whatever formats they came in.
@@ -102,7 +95,7 @@ end
 ---@return prof.DiffSide
 local function side_of(profile)
   local squares = 0.0
-  for _, weight, _, count in profile:stacks() do
+  for _, weight, _, count in profile:tables():rows() do
     squares = weight == 0 and squares or squares + weight ^ 2 / count
   end
   return { profile = profile, total = profile:total(), squares = squares < math.huge and squares or nil }
@@ -154,10 +147,10 @@ function Diff:change(before, after, tests)
 end
 
 ---@param row prof.FunctionRow?
----@param measure "self"|"total"
+---@param field "self"|"total"
 ---@return prof.DiffPart
-local function part_of(row, measure)
-  return { weight = row and row[measure] or 0, squares = row and row[measure .. "_squares"] or 0 }
+local function part_of(row, field)
+  return { weight = row and row[field] or 0, squares = row and row[field .. "_squares"] or 0 }
 end
 
 ---@param diff prof.Diff
@@ -180,8 +173,8 @@ local function compare_functions(diff)
     }
   end
   table.sort(rows, function(a, b)
-    for _, measure in ipairs { "self", "total" } do
-      local first, second = math.abs(a[measure].points), math.abs(b[measure].points)
+    for _, field in ipairs { "self", "total" } do
+      local first, second = math.abs(a[field].points), math.abs(b[field].points)
       if first ~= second then
         return first > second
       end
@@ -228,7 +221,7 @@ function Diff:write(path, how)
   return files.write(path, require("prof.view.diff")[format](self, how))
 end
 
----Compares two profiles, function by function.
+---Compares the first measures of two profiles, function by function.
 ---@param before prof.Profile
 ---@param after prof.Profile
 ---@param how? { absolute: boolean? } compare weights as they are, rather than as shares of their totals

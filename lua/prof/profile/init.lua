@@ -1,6 +1,10 @@
--- A profile: weights by stack and labels, and optionally the time and duration of each sample.
+-- A profile: the weights of one or more measures by stack and labels, and perhaps the time of each sample.
 
+local Rows = require "prof.profile.rows"
+local Store = require "prof.profile.store"
+local measures = require "prof.profile.measures"
 local options = require "prof.util.options"
+local tables = require "prof.profile.tables"
 
 ---The segment of a file that a frame lies in.
 ---@class prof.Mapping
@@ -14,7 +18,7 @@ local options = require "prof.util.options"
 ---@class prof.Frame
 ---@field name string
 ---@field short_name string? a shorter form, for graphs
----@field kind "native"|"kernel"|"jit"|"lua"|nil
+---@field kind string? "native", "kernel", "jit", or a runtime's: "lua", "python", "java", "javascript"
 ---@field inlined boolean? into the frame before it
 ---@field file string?
 ---@field line integer? where it calls the next frame, or for the last, where it was
@@ -32,9 +36,11 @@ local options = require "prof.util.options"
 ---script's own. They are shared, and so read-only.
 ---@alias prof.Labels table<string, string|number|boolean>
 
----Weights by stack and labels, and perhaps a timeline of each sample. `filter`, `scale`, `focus`, `drop`, `rename`,
----`fold_recursion`, `label` and `between` return a new profile.
----@class prof.Profile
+---Weights by stack and labels, and perhaps a timeline of each sample. It may hold several
+---[measures](formats.md#measures); fields and methods that tell of one mean the first. `filter`, `scale`, `focus`,
+---`drop`, `rename`, `fold_recursion`, `label` and `between` return a new profile, with all of them.
+---@class prof.Profile: prof.ProfileState
+---@field types { name: string, unit: string }[] its measures
 ---@field unit string of the weights: "nanoseconds", "bytes", "count" or any word
 ---@field event string?
 ---@field period number? the weight of a sample, if that is fixed
@@ -43,18 +49,23 @@ local options = require "prof.util.options"
 ---@field began integer? when the recording did, on the clock of its samples
 ---@field ended integer? the same
 ---@field exit_status integer? of a launched command
----@field private _stats table?
----@field private _entries { stack: prof.Stack[], labels: prof.Labels[], weight: number[], count: integer[] }
----@field private _timeline { time: integer[], entry: integer[], weight: number[], cpu: (integer|false)[] }
----@field private _durations table<integer, integer> of the timeline's samples that have one
----@field private _untimed boolean? it has weight that is not in the timeline
----@field private _index table<prof.Labels, table<prof.Stack, integer>>
----@field private _known table<prof.Frame, true>
----@field private _frames table<string, prof.Frame> those given as names
----@field private _named table<string, prof.Stack> those given as lists of names
 local Profile = {}
 
-local meta = { __name = "prof.profile", __index = Profile }
+local meta = { __name = "prof.profile" }
+
+---`types` is made when it is read, since a script may set `unit` and `event`.
+---@param self prof.Profile
+---@param key any
+function meta.__index(self, key)
+  if key ~= "types" then
+    return Profile[key]
+  end
+  local types = {}
+  for i, measure in ipairs(measures.of(self)) do
+    types[i] = { name = measures.name(measure), unit = measure.unit }
+  end
+  return types
+end
 
 -- These load on first use, with the filters that they need.
 for _, name in ipairs { "filter", "scale", "focus", "drop", "rename", "fold_recursion", "label", "between" } do
@@ -70,13 +81,11 @@ end
 
 local profile = {}
 
-local NO_LABELS = {}
-local LENGTH = options.range(0, math.maxinteger)
-
 ---The fields of a new profile.
 ---@class prof.ProfileOptions
 ---@field unit string? "count" by default
 ---@field event string?
+---@field name string? of its measure; by default the event, or "weight"
 ---@field period number?
 ---@field start_time integer? nanoseconds since 1970
 ---@field duration number? nanoseconds
@@ -85,32 +94,36 @@ local LENGTH = options.range(0, math.maxinteger)
 local schema = {
   unit = "string",
   event = "string",
+  name = "string",
   period = "number",
   start_time = "integer",
   duration = "number",
   stats = "table",
 }
 
----An empty profile.
----@param given prof.ProfileOptions?
+---@param given prof.ProfileOptions
+---@param store prof.Store
 ---@return prof.Profile
-function profile.new(given)
-  given = options.check("prof.profile", given, schema)
+local function create(given, store)
   return setmetatable({
     unit = given.unit or "count",
     event = given.event,
     period = given.period,
     start_time = given.start_time,
     duration = given.duration,
+    _name = given.name,
     _stats = given.stats,
-    _entries = { stack = {}, labels = {}, weight = {}, count = {} },
-    _timeline = { time = {}, entry = {}, weight = {}, cpu = {} },
-    _durations = {},
-    _index = {},
-    _known = {},
-    _frames = {},
-    _named = {},
+    _store = store,
+    _rows = Rows.new(),
+    _others = {},
   }, meta)
+end
+
+---An empty profile.
+---@param given prof.ProfileOptions?
+---@return prof.Profile
+function profile.new(given)
+  return create(options.check("prof.profile", given, schema), Store.new())
 end
 
 ---As a prof.Expected: what was wanted, if the value is no profile.
@@ -120,92 +133,24 @@ function profile.expected(value)
   return getmetatable(value) ~= meta and "a profile" or nil
 end
 
----@param stack table
----@param known table<prof.Frame, true> saves looking into each frame again, which is most of the cost of adding
----@return boolean
-local function has_only_frames(stack, known)
-  for depth = 1, #stack do
-    local frame = stack[depth]
-    if not known[frame] then
-      if type(frame) ~= "table" or not frame.name then
-        return false
-      end
-      known[frame] = true
-    end
-  end
-  return true
-end
-
----A stack of frames is kept as it is. One with names in it is copied, so the caller may reuse its table.
----@private
+---@param self prof.Profile
 ---@param stack (string|prof.Frame)[]
----@return prof.Stack
-function Profile:_shared(stack)
-  if has_only_frames(stack, self._known) then
-    return stack
-  end
-  local copy, ids = {}, {}
-  for i = 1, #stack do
-    local frame = stack[i]
-    if type(frame) == "string" then
-      self._frames[frame] = self._frames[frame] or { name = frame, kind = "native" }
-      frame = self._frames[frame]
-    elseif type(frame) ~= "table" or not frame.name then
-      options.misuse("profile:add: frame %d must be a string, or a table with a name", i)
-    end
-    copy[i], ids[i] = frame, ("%p"):format(frame)
-  end
-  local key = table.concat(ids)
-  self._named[key] = self._named[key] or copy
-  return self._named[key]
-end
-
----@param value any
----@return string?
-local function finite(value)
-  return not (type(value) == "number" and value - value == 0) and "a finite number" or nil
-end
-
----@private
----@param stack (string|prof.Frame)[]
----@param weight number
----@param labels prof.Labels?
----@param count integer
----@return integer entry
-function Profile:_add(stack, weight, labels, count)
-  labels = labels or NO_LABELS
-  if type(stack) ~= "table" or type(labels) ~= "table" or finite(weight) or type(count) ~= "number" then
+---@return integer
+local function number_of(self, stack)
+  if type(stack) ~= "table" then
     options.argument("profile:add", "stack", stack, "table")
-    options.argument("profile:add", "weight", weight, finite)
-    options.argument("profile:add", "labels", labels, "table")
-    options.argument("profile:add", "count", count, "integer")
   end
-  local index, entries = self._index[labels], self._entries
-  if not index then
-    index = {}
-    self._index[labels] = index
-  end
-  stack = index[stack] and stack or Profile._shared(self, stack)
-  local at = index[stack]
-  if at then
-    entries.weight[at], entries.count[at] = entries.weight[at] + weight, entries.count[at] + count
-  else
-    at = #entries.stack + 1
-    index[stack] = at
-    entries.stack[at], entries.labels[at], entries.weight[at], entries.count[at] =
-      stack, labels, weight, count
-  end
-  return at
+  return self._store:number(stack)
 end
 
 ---Adds weight to a stack. Frames, lists of frames and labels are kept, not copied: do not change them.
+---Those that hold the same are one, whichever tables they came in.
 ---@param stack (string|prof.Frame)[] root first
 ---@param weight number
 ---@param labels prof.Labels?
 ---@param count integer? the samples behind the weight, if that is known
 function Profile:add(stack, weight, labels, count)
-  self:_add(stack, weight, labels, count or 0)
-  self._untimed = true
+  tables.add("profile:add", self._store, self._rows, number_of(self, stack), weight, labels, count)
 end
 
 ---Adds one sample, to the totals and to the timeline. With a duration, as a wait has, it starts at that time, and
@@ -219,42 +164,27 @@ end
 function Profile:add_sample(time, stack, weight, labels, cpu, duration)
   if type(time) ~= "number" then
     options.argument("profile:add_sample", "time", time, "integer")
-  elseif duration ~= nil and not (math.type(duration) == "integer" and duration >= 0) then
-    duration = math.tointeger(options.argument("profile:add_sample", "duration", duration, LENGTH))
   end
-  local timeline = self._timeline
-  local at = #timeline.time + 1
-  timeline.entry[at] = self:_add(stack, weight, labels, 1)
-  timeline.time[at], timeline.weight[at], timeline.cpu[at] = time, weight, cpu or false
-  self._durations[at] = duration ~= 0 and duration or nil
+  local number = number_of(self, stack)
+  tables.add("profile:add_sample", self._store, self._rows, number, weight, labels, 1, time, cpu, duration)
 end
 
 ---Yields stack, weight, labels, and the number of samples (0 if that is not known). The same names can come more
----than once.
+---than once, at different addresses or with different labels.
 ---@return fun(): prof.Stack, number, prof.Labels, integer
 function Profile:stacks()
-  local entries, at = self._entries, 0
-  local stack, weight, labels, count = entries.stack, entries.weight, entries.labels, entries.count
-  return function()
-    at = at + 1
-    return stack[at], weight[at], labels[at], count[at]
-  end
+  return self._rows:totals(self._store.labels, self._store.views)
 end
 
 ---Yields the timeline in the order it was added, as `add_sample` takes it: time, stack, weight, labels, cpu,
 ---duration.
 ---@return fun(): integer, prof.Stack, number, prof.Labels, integer?, integer?
 function Profile:samples()
-  local entries, timeline, durations, at = self._entries, self._timeline, self._durations, 0
+  local next_sample = self._rows:samples(self._store.labels, self._store.views)
   return function()
-    at = at + 1
-    local entry = timeline.entry[at]
-    return timeline.time[at],
-      entries.stack[entry],
-      timeline.weight[at],
-      entries.labels[entry],
-      timeline.cpu[at] or nil,
-      durations[at]
+    local stack, weight, labels, _, time, cpu, duration = next_sample()
+    ---@cast time integer
+    return time, stack, weight, labels, cpu, duration
   end
 end
 
@@ -262,14 +192,7 @@ end
 ---values are stack, weight, labels, count, and for a sample its time, CPU and duration.
 ---@return fun(): prof.Stack, number, prof.Labels, integer, integer?, integer?, integer?
 function Profile:entries()
-  if not self:has_timeline() then
-    return self:stacks()
-  end
-  local next_sample = self:samples()
-  return function()
-    local time, stack, weight, labels, cpu, duration = next_sample()
-    return stack, weight, labels, 1, time, cpu, duration
-  end
+  return self._rows:entries(self._store.labels, self._store.views)
 end
 
 ---Adds what `entries` yields: a sample if it has a time, or else a stack's total.
@@ -291,20 +214,20 @@ end
 ---Whether every sample has a time, so that `samples` tells all that `stacks` does.
 ---@return boolean
 function Profile:has_timeline()
-  return not self._untimed and #self._timeline.time > 0
+  return self._rows:has_timeline()
 end
 
 ---Whether it has a timeline in which some sample has a duration.
 ---@return boolean
 function Profile:has_durations()
-  return self:has_timeline() and next(self._durations) ~= nil
+  return self:has_timeline() and next(self._rows.durations) ~= nil
 end
 
 ---Where its time starts and ends, on the clock of its samples: the recording's span, widened to hold each of them.
 ---@return integer? first, integer? last
 function Profile:time_range()
-  local first, last, durations = self.began, self.ended, self._durations
-  for at, time in ipairs(self._timeline.time) do
+  local first, last, durations = self.began, self.ended, self._rows.durations
+  for at, time in ipairs(self._rows.timeline.time) do
     local finish = time + (durations[at] or 0)
     first, last = math.min(first or time, time), math.max(last or finish, finish)
   end
@@ -320,15 +243,15 @@ end
 ---How many stacks it has.
 ---@return integer
 function Profile:size()
-  return #self._entries.stack
+  return #self._rows.stack
 end
 
 ---The sum of the weights.
 ---@return number
 function Profile:total()
   local total = 0
-  for _, weight in ipairs(self._entries.weight) do
-    total = total + weight
+  for row = 1, self:size() do
+    total = total + self._rows.weight[row]
   end
   return total
 end
@@ -340,24 +263,88 @@ function Profile:stats()
     return self._stats
   end
   local stats = { samples = 0, lost = 0, lost_by = {}, status = {} }
-  for _, _, labels, count in self:stacks() do
+  for _, _, labels, count in self:tables():rows() do
     local status = labels.status or "complete"
     stats.samples, stats.status[status] = stats.samples + count, (stats.status[status] or 0) + count
   end
   return stats
 end
 
----An empty profile of the same event and time span, and with the same statistics.
+---@param store prof.Store
+---@param span table? the profile whose time it is to have; by default this one
 ---@return prof.Profile
-function Profile:blank()
-  local blank =
-    profile.new { unit = self.unit, event = self.event, period = self.period, stats = self._stats }
-  blank.start_time, blank.duration, blank.exit_status = self.start_time, self.duration, self.exit_status
-  blank.began, blank.ended = self.began, self.ended
+function Profile:_blank(store, span)
+  local given = { name = self._name, unit = self.unit, event = self.event, period = self.period }
+  given.stats, span = self._stats, span or self
+  local blank = create(given, store)
+  blank.start_time, blank.duration, blank.exit_status = span.start_time, span.duration, span.exit_status
+  blank.began, blank.ended = span.began, span.ended
   return blank
 end
 
----Adds all of another profile to this one, and returns this one.
+---An empty profile of the same event and time span, and with the same statistics. It has only the first measure.
+---@return prof.Profile
+function Profile:blank()
+  return self:_blank(Store.new())
+end
+
+---One measure as a new profile, with its own period, counts and statistics.
+---@param name string as in `types`; or a common name such as "cpu", or a unit, if only one has that
+---@return prof.Profile
+function Profile:select(name)
+  local measure, message = measures.find(self, options.argument("profile:select", "name", name, "string"))
+  if not measure then
+    options.misuse("profile:select: %s", message)
+  end
+  return measures.alone(self, measure --[[@as prof.Profile]])
+end
+
+---Gives this profile a copy of another's measures, after its own, and returns this one. Their names must be new.
+---@param other prof.Profile
+---@return prof.Profile self
+function Profile:add_measure(other)
+  local added = measures.of(options.argument("profile:add_measure", "other", other, profile.expected))
+  for _, measure in ipairs(added) do
+    if measures.named(self, measures.name(measure)) then
+      options.misuse("profile:add_measure: there is a measure '%s' already", measures.name(measure))
+    end
+  end
+  local stacks = self._store:importing(other._store)
+  for _, measure in ipairs(added) do
+    measures.add(measures.append(self, measure), measure, stacks)
+  end
+  return self
+end
+
+---The profile with its stacks as numbers, for formats.
+---@return prof.Tables
+function Profile:tables()
+  return tables.new(self._store, self._rows)
+end
+
+---The call tree that a flame graph shows: merged by name, under each thread's name, with `[incomplete: reason]` where
+---callers are missing. What weighs nothing is left out.
+---@param least number? leave out the nodes with less than this share of the total, from 0 to 1
+---@return prof.TreeNode root
+function Profile:tree(least)
+  options.argument("profile:tree", "least", least or 0, options.range(0.0, math.huge))
+  return require("prof.view.tree").build(self, least or 0)[0]
+end
+
+---Self and total weight by function, the greatest self first.
+---@return prof.FunctionRow[]
+function Profile:functions()
+  return (require "prof.view.functions"(self))
+end
+
+---Its size, and how much is lost, cut short or unnamed.
+---@return prof.Summary
+function Profile:summary()
+  return require "prof.view.summary"(self)
+end
+
+---Adds all of another profile to this one, each measure to that of its name, and returns this one. A further measure
+---that only one of them has is kept as it is.
 ---@param other prof.Profile
 ---@return prof.Profile? self, string? message, integer? errno
 function Profile:merge(other)

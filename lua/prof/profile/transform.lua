@@ -2,7 +2,8 @@
 
 local as_sample = require "prof.profile.saved_sample"
 local glob = require "prof.util.glob"
-local names = require "prof.view.names"
+local measures = require "prof.profile.measures"
+local names = require "prof.names"
 local node = require "prof.filter.node"
 local options = require "prof.util.options"
 local overlap = require "prof.profile.overlap"
@@ -14,60 +15,6 @@ local LONGEST_CYCLE = 16
 
 ---Which frames: a glob of their names, a list of globs, or a test.
 ---@alias prof.FrameTest string|string[]|fun(frame: prof.Frame): any
-
----Gives a part of a profile statistics of its own. What was lost may have been in any part.
----@param part prof.Profile
----@param whole prof.Profile
-local function recount(part, whole)
-  part:set_stats(nil)
-  local stats, before = part:stats(), whole:stats()
-  stats.backend, stats.lost, stats.lost_by = before.backend, before.lost, before.lost_by
-  part:set_stats(stats)
-end
-
----Copies each sample, or without a timeline each stack's total, as `change` returns it; nil leaves it out.
----@param profile prof.Profile
----@param change fun(stack: prof.Stack, weight: number, labels: prof.Labels, ...): prof.Stack?, number?, prof.Labels?
----@return prof.Profile
-local function copy(profile, change)
-  local result, left_out = profile:blank(), false
-  for stack, weight, labels, count, time, cpu, duration in profile:entries() do
-    local new_stack, new_weight, new_labels = change(stack, weight, labels, time, cpu, duration)
-    if new_stack then
-      result:add_entry(new_stack, new_weight or weight, new_labels or labels, count, time, cpu, duration)
-    end
-    left_out = left_out or not new_stack
-  end
-  if left_out then
-    recount(result, profile)
-  end
-  return result
-end
-
----Like copy, for a change of stacks alone. Those that become equal are merged.
----@param profile prof.Profile
----@param change fun(stack: prof.Stack): prof.Stack?
----@return prof.Profile
-local function restack(profile, change)
-  local shared, address = {}, names.memo(function(frame)
-    return ("%p"):format(frame)
-  end)
-  local changed = names.memo(function(stack)
-    local new, ids = change(stack), {}
-    if not new then
-      return false
-    end
-    for depth, frame in ipairs(new) do
-      ids[depth] = address[frame]
-    end
-    local key = table.concat(ids)
-    shared[key] = shared[key] or new
-    return shared[key]
-  end)
-  return copy(profile, function(stack)
-    return changed[stack] or nil
-  end)
-end
 
 ---@param where string
 ---@param which prof.FrameTest
@@ -84,7 +31,8 @@ local function frame_test(where, which)
   return glob.frames(globs)
 end
 
----Keeps what passes a filter. Without a timeline, each stack's total counts as one sample.
+---Keeps what passes a filter. Without a timeline, each stack's total counts as one sample. Each measure
+---is tested by itself.
 ---@param where prof.Filter|prof.Test
 ---@return prof.Profile
 function transform:filter(where)
@@ -93,9 +41,15 @@ function transform:filter(where)
   if not ok then
     options.misuse("profile:filter: %s", message)
   end
-  return copy(self, function(stack, ...)
-    return filter.test(as_sample(stack, ...)) and stack or nil
-  end)
+  local views = self._store.views
+  return measures.copy(self, {
+    recount = true,
+    entry = function(_, stack, weight, labels, count, ...)
+      if filter.test(as_sample(views[stack], weight, labels, ...)) then
+        return stack, weight, labels, count, ...
+      end
+    end,
+  })
 end
 
 ---@param where string
@@ -118,39 +72,61 @@ function transform:between(from, to)
     nanoseconds("profile:between", "from", from) or 0, nanoseconds("profile:between", "to", to)
   if stop and stop < start then
     options.misuse "profile:between: 'to' must not be before 'from'"
-  elseif self:size() > 0 and not self:has_timeline() then
-    options.misuse "profile:between: the profile has no timeline; record it with timeline = true"
   end
-  local result, first, last = self:blank(), self:time_range()
-  if not (first and last) then
-    return result
-  end
-  start, stop = first + start, stop and first + stop or math.maxinteger
-  for time, stack, weight, labels, cpu, duration in self:samples() do
-    local part_time, part, part_duration = overlap(time, weight, duration, start, stop)
-    if part_time and part then
-      result:add_sample(part_time, stack, part, labels, cpu, part_duration)
+  local all, first, last = measures.of(self), nil, nil
+  for i, measure in ipairs(all) do
+    if measure:size() > 0 and not measure:has_timeline() then
+      local which = i == 1 and "the profile" or ("the measure '%s'"):format(measures.name(measure))
+      options.misuse("profile:between: %s has no timeline; record it with timeline = true", which)
+    end
+    local began, ended = measure:time_range()
+    if began and ended then
+      first, last = math.min(first or began, began), math.max(last or ended, ended)
     end
   end
+  if not (first and last) then
+    return measures.copy(self, {})
+  end
+  start, stop = first + start, stop and first + stop or math.maxinteger
+  local result = measures.copy(self, {
+    entry = function(_, stack, weight, labels, count, time, cpu, duration)
+      local part_time, part, part_duration = overlap(time, weight, duration, start, stop)
+      return part_time and stack, part, labels, count, part_time, cpu, part_duration
+    end,
+  })
   result.began, result.ended = math.min(start, last), math.min(stop, last)
   result.duration = result.ended - result.began
   result.start_time = self.start_time and self.start_time + math.floor(result.began - (self.began or first))
-  recount(result, self)
+  for i, measure in ipairs(measures.of(result)) do
+    measures.recount(measure, all[i])
+  end
   return result
 end
 
----Multiplies every weight, and names the new unit if there is one.
+---Multiplies every weight. With a new unit it is a conversion, of only those measures that have the first's unit.
 ---@param factor number
 ---@param unit string?
 ---@return prof.Profile
 function transform:scale(factor, unit)
   options.argument("profile:scale", "factor", factor, options.range(-1e18, 1e18))
   options.argument("profile:scale", "unit", unit, "string|nil")
-  local result = copy(self, function(stack, weight)
-    local scaled = weight * (factor + 0.0) -- integers would wrap around
-    return stack, math.tointeger(scaled) or scaled
-  end)
-  result.unit, result.period = unit or self.unit, nil
+  local function is_scaled(measure)
+    return not unit or measure.unit == self.unit
+  end
+  local result = measures.copy(self, {
+    entry = function(measure, stack, weight, ...)
+      local scaled = is_scaled(measure) and weight * (factor + 0.0) or weight -- integers would wrap around
+      if scaled - scaled ~= 0 then
+        options.misuse("profile:scale: a weight of %s is too large for that", weight)
+      end
+      return stack, math.tointeger(scaled) or scaled, ...
+    end,
+  })
+  for _, measure in ipairs(measures.of(result)) do
+    if is_scaled(measure) then
+      measure.unit, measure.period = unit or measure.unit, nil
+    end
+  end
   return result
 end
 
@@ -159,13 +135,14 @@ end
 ---@return prof.Profile
 function transform:focus(which)
   local matches = frame_test("profile:focus", which)
-  return restack(self, function(stack)
+  local function from_match(stack)
     for depth, frame in ipairs(stack) do
       if matches(frame) then
         return table.move(stack, depth, #stack, 1, {})
       end
     end
-  end)
+  end
+  return measures.copy(self, { stack = from_match, recount = true })
 end
 
 ---Removes frames; their own weight goes to their callers.
@@ -173,13 +150,11 @@ end
 ---@return prof.Profile
 function transform:drop(which)
   local matches = frame_test("profile:drop", which)
-  return restack(self, function(stack)
-    local kept = {}
-    for _, frame in ipairs(stack) do
-      kept[#kept + 1] = not matches(frame) and frame or nil
-    end
-    return kept
-  end)
+  return measures.copy(self, {
+    frame = function(frame)
+      return not matches(frame) and frame
+    end,
+  })
 end
 
 ---Gives the frames that match a new name; or, given only a function, each frame the name that it returns.
@@ -189,7 +164,7 @@ end
 function transform:rename(which, name)
   local matches = frame_test("profile:rename", which)
   options.argument("profile:rename", "name", name, type(which) == "function" and "string|nil" or "string")
-  local renamed = names.memo(function(frame)
+  local function renamed(frame)
     local answer = matches(frame)
     if not answer then
       return frame
@@ -201,14 +176,8 @@ function transform:rename(which, name)
     new.name = options.argument("profile:rename", "name", name or answer, "string")
     new.short_name, new.unknown = nil, nil
     return new
-  end)
-  return restack(self, function(stack)
-    local new = {}
-    for depth, frame in ipairs(stack) do
-      new[depth] = renamed[frame]
-    end
-    return new
-  end)
+  end
+  return measures.copy(self, { frame = renamed })
 end
 
 ---The length of a run of functions that the path ends with twice over.
@@ -230,7 +199,7 @@ end
 ---@return prof.Profile
 function transform:fold_recursion()
   local name_of = names.memo(names.of_function)
-  return restack(self, function(stack)
+  local function fold(stack)
     local folded, path = {}, {}
     for _, frame in ipairs(stack) do
       folded[#folded + 1], path[#path + 1] = frame, name_of[frame]
@@ -244,7 +213,8 @@ function transform:fold_recursion()
       end
     end
     return folded
-  end)
+  end
+  return measures.copy(self, { stack = fold })
 end
 
 ---Adds labels to everything; or, given a function of a sample, those that it returns.
@@ -252,12 +222,7 @@ end
 ---@return prof.Profile
 function transform:label(labels)
   options.argument("profile:label", "labels", labels, "table|function")
-  local share = require("prof.codec.reading").shared_labels()
-  return copy(self, function(stack, weight, old, ...)
-    local added = labels
-    if type(labels) == "function" then
-      added = labels(as_sample(stack, weight, old, ...)) or {}
-    end
+  local function with(old, added)
     local new = {}
     for name, value in pairs(old) do
       new[name] = value
@@ -268,8 +233,18 @@ function transform:label(labels)
       options.argument("profile:label", "a label's name", name, "string")
       new[name] = options.argument("profile:label", name, value, "string|number|boolean")
     end
-    return stack, weight, share(new)
+    return new
+  end
+  local views, fixed = self._store.views, names.memo(function(old)
+    return with(old, labels)
   end)
+  return measures.copy(self, {
+    entry = function(_, stack, weight, old, count, ...)
+      local new = type(labels) == "table" and fixed[old]
+        or with(old, labels(as_sample(views[stack], weight, old, ...)) or {})
+      return stack, weight, new, count, ...
+    end,
+  })
 end
 
 return transform

@@ -14,11 +14,11 @@ parser:option("--format", "The format of the output, whatever its name.")
 parser:option("--title", "The title of a graph or a report.")
 local args = inputs.options(parser):parse()
 
-local how = { format = args.format, title = args.title }
+local how = { format = args.format, title = args.title, notice = cli.say }
 for _, path in ipairs(args.output) do
   cli.check(prof.format.check(path, how))
 end
-local profile = inputs.load(args.input, args)
+local profile = inputs.load(args.input, args, true)
 for _, path in ipairs(args.output) do
   cli.check(profile:write(path, how))
 end

@@ -4,7 +4,6 @@ local cli = require "prof.cli"
 local files = require "prof.util.files"
 local inputs = require "prof.command.inputs"
 local report = require "prof.view.report"
-local summary = require "prof.view.summary"
 
 local parser = cli.parser("report", "Show the heaviest functions of a saved profile, or another view of it.")
 parser:argument("input", inputs.HELP):args "+"
@@ -24,7 +23,7 @@ local view = args.tree and report.tree(profile, args.least)
   or args.callers and cli.check(report.callers(profile, args.callers, args.limit))
   or args.source and cli.check(report.source(profile, args.source, args.source_dir))
 if view then
-  cli.check(files.write("-", { summary.line(profile), "\n\n", view }))
+  cli.check(files.write("-", { profile:summary().line, "\n\n", view }))
 else
   cli.check(profile:write("-", { format = "text", limit = args.limit, sort = args.sort }))
 end

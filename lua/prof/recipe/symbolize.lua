@@ -27,7 +27,7 @@ if args.output[1] then
   local profile = cli.check(prof.load(args.file))
   local named = cli.check(prof.symbolize(profile, arguments.apply(args, {})))
   for _, path in ipairs(args.output) do
-    cli.check(named:write(path))
+    cli.check(named:write(path, { notice = cli.say }))
   end
   for _, line in ipairs(require("prof.symbolizer").advice(named)) do
     cli.say(line)

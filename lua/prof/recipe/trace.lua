@@ -1,7 +1,7 @@
 -- Print each sample as it comes, with its stack.
 
 local cli = require "prof.cli"
-local names = require "prof.view.names"
+local names = require "prof.names"
 local printable = require "prof.printable"
 local watching = require "prof.watching"
 

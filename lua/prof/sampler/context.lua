@@ -15,17 +15,18 @@ end
 ---@class prof.Context
 ---@field labels prof.Labels
 ---@field fields table what samples have: the labels, mode, uid and cgroup
----@field probe string?
+---@field measure string the name of the one that it belongs to
 ---@field lasts boolean the sample is a wait or a timed call, whose weight is its duration
 ---@field by_hook boolean the sample was taken by a BPF program that the kernel stack shows
 
 ---@class prof.Contexts
 ---@field probes table[]
+---@field measures prof.SessionMeasure[]
 ---@field scopes table<integer, prof.Labels> the script's own labels, by number
 ---@field task_labels boolean?
 ---@field is_tracepoint boolean?
 ---@field has_states boolean?
----@field private labels table<string, prof.Labels> by content, since profiles merge labels by identity
+---@field private labels table<string, prof.Labels> by content
 ---@field private cgroups table<integer, string|false>
 local Contexts = {}
 Contexts.__index = Contexts
@@ -42,7 +43,7 @@ function Contexts.key(labels)
   return table.concat(parts, ", ")
 end
 
----@param fields { probes: table[], task_labels: boolean?, is_tracepoint: boolean?, has_states: boolean? }
+---@param fields table probes, measures, task_labels, is_tracepoint, has_states
 ---@return prof.Contexts
 function Contexts.new(fields)
   local self = setmetatable(fields --[[@as prof.Contexts]], Contexts)
@@ -85,6 +86,17 @@ function Contexts:owns(name)
     or (name == "uid" or name == "cgroup") and self.task_labels
 end
 
+---@private
+---@param probe string?
+---@return string
+function Contexts:measure_of(probe)
+  local at = 1
+  while self.measures[at].probe ~= probe do
+    at = at + 1
+  end
+  return self.measures[at].name
+end
+
 ---@param raw table as the totals give it
 ---@return prof.Context
 function Contexts:describe(raw)
@@ -115,7 +127,7 @@ function Contexts:describe(raw)
   return {
     labels = fields.labels,
     fields = fields,
-    probe = probe,
+    measure = self:measure_of(probe),
     lasts = raw.source == BLOCKED or probe and self.probes[raw.source - FIRST_PROBE + 1].returns or false,
     by_hook = raw.source == BLOCKED or (not probe and self.is_tracepoint or false),
   }

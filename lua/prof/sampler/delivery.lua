@@ -2,6 +2,8 @@
 -- samples up, until a filter in Lua has to see each of them first; from then on that is done here.
 
 local Reader = require "prof.sampler.reader"
+local measures = require "prof.profile.measures"
+local names = require "prof.names"
 local profile = require "prof.profile"
 local system = require "prof.system"
 
@@ -28,7 +30,7 @@ local SLICE, PATIENCE_AFTER_SIGNAL = 2e7, 25e7
 ---@field rejected prof.Rejected
 ---@field private reader prof.Reader
 ---@field private test (fun(sample: prof.Sample): any)?
----@field private kept table<string|false, prof.Profile>? by probe
+---@field private kept table<string, prof.Profile>? by measure
 ---@field private waiting prof.Sample[][] batches that the script has yet to take
 ---@field private unsifted prof.Sample[]? the rest of a batch that the filter had no time for
 ---@field private waiting_count integer
@@ -46,12 +48,11 @@ function Delivery.new(fields)
   return self
 end
 
----@private
----@param probe string?
----@return prof.Profile
-function Delivery:kept_for(probe)
-  self.kept[probe or false] = self.kept[probe or false] or profile.new()
-  return self.kept[probe or false]
+---@return table<string, prof.Profile>
+local function nothing_kept()
+  return names.memo(function()
+    return profile.new()
+  end)
 end
 
 ---@private
@@ -130,7 +131,7 @@ function Delivery:sift(batch, limit)
     else
       passed[#passed + 1] = sample
       if self.timeline then
-        self:kept_for(sample.probe):add_sample(
+        self.kept[getmetatable(sample).measure]:add_sample(
           sample.time,
           sample.stack,
           sample.weight,
@@ -139,7 +140,7 @@ function Delivery:sift(batch, limit)
           rawget(sample, "duration")
         )
       elseif self.keep then
-        self:kept_for(sample.probe):add(sample.stack, sample.weight, sample.labels, 1)
+        self.kept[getmetatable(sample).measure]:add(sample.stack, sample.weight, sample.labels, 1)
       end
     end
   end
@@ -214,10 +215,8 @@ function Delivery:set_test(test, queue)
   if test and not self.kept then
     self.session:hand_over(queue)
     local old <close> = self:turn()
-    self.kept = {}
-    old:add_to(function(probe)
-      return self.keep and self:kept_for(probe) or nil
-    end)
+    self.kept = nothing_kept()
+    old:add_to(self.keep and self.kept or {})
   elseif self.kept then
     self.session:flush()
     self:gather(self.reader)
@@ -274,12 +273,11 @@ function Delivery:put_back(batch)
   self.waiting_count = self.waiting_count + #batch
 end
 
----Fills a profile with everything kept, and returns the counts as of then.
----@param into prof.Profile
----@param is_wanted fun(probe: string?): boolean
+---Fills profiles with everything kept, and returns the counts as of then.
+---@param into table<string, prof.Profile> by measure; one that is missing is not wanted
 ---@param release boolean start afresh afterwards
 ---@return table counts
-function Delivery:collect(into, is_wanted, release)
+function Delivery:collect(into, release)
   local reader = self.reader
   local counts
   if release then
@@ -292,20 +290,16 @@ function Delivery:collect(into, is_wanted, release)
     end
   end
   local _ <close> = release and reader or nil
-  for probe, kept in pairs(self.kept or {}) do
-    if is_wanted(probe or nil) then
-      for stack, weight, labels, count, time, cpu, duration in kept:entries() do
-        into:add_entry(stack, weight, labels, count, time, cpu, duration)
-      end
+  for _, measure in ipairs(self.kept and self.contexts.measures or {}) do
+    if into[measure.name] then
+      measures.add(into[measure.name], self.kept[measure.name])
     end
   end
   if self.keep and not self.kept then
-    reader:add_to(function(probe)
-      return is_wanted(probe) and into or nil
-    end)
+    reader:add_to(into)
   end
   if release then
-    self.kept = self.kept and {}
+    self.kept = self.kept and nothing_kept()
     self.contexts:forget()
   end
   return counts

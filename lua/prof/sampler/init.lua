@@ -65,6 +65,7 @@ local function set_up(self, kind)
   local is_tracepoint = self.native.event and self.native.event.type == 2 and self.native.bpf
   self.contexts = Contexts.new {
     probes = probes,
+    measures = settings.measures(self.native, probes),
     task_labels = given.task_labels,
     is_tracepoint = is_tracepoint,
     has_states = self.native.blocked,
@@ -280,7 +281,8 @@ function Sampler:stats()
   return results.stats(self)
 end
 
----Everything kept so far, or since the last cut. Where probes run beside an event, a probe is asked for by name.
+---Everything kept so far, or since the last cut. The event is the first measure, and each probe beside it a further
+---one under its own name. With `probe`, that one alone.
 ---@param given { probe: string? }?
 ---@return prof.Profile
 function Sampler:profile(given)

@@ -1,4 +1,7 @@
--- Turns the totals' numbers into stacks, samples and profiles. Each frame and stack is built once.
+-- Turns the totals' numbers into stacks, samples and profiles. Each frame is built once, and a stack becomes a list
+-- only for a sample that a script is given.
+
+local lazy = require("prof.names").memo
 
 ---One sample, safe to keep. Its labels are fields too. What samples share lies behind their metatable, which
 ---`pairs` sees and `next` does not.
@@ -39,18 +42,6 @@
 local Reader = {}
 Reader.__index = Reader
 
----A table that makes each entry when it is first asked for.
----@param make fun(key: any): any
----@return table
-local function lazy(make)
-  return setmetatable({}, {
-    __index = function(entries, key)
-      entries[key] = make(key)
-      return rawget(entries, key)
-    end,
-  })
-end
-
 ---@param sample prof.Sample
 local function sample_pairs(sample)
   local all, shared = {}, getmetatable(sample).__index
@@ -86,6 +77,7 @@ function Reader.new(totals, symbolizer, contexts)
       __index = setmetatable(shared, { __index = context.fields }),
       __pairs = sample_pairs,
       lasts = context.lasts,
+      measure = context.measure,
     }
   end)
   return self
@@ -101,27 +93,51 @@ local HOOK_FRAMES = {
   "^trace_call_bpf",
 }
 
----Removes the frames through which the kernel called our program.
+local MOST_HOOK_FRAMES = 6
+
+---Whether a frame is one through which the kernel called our program.
+---@param frame prof.Frame
+---@return boolean
+local function is_hook(frame)
+  for _, pattern in ipairs(frame.kind == "kernel" and HOOK_FRAMES or {}) do
+    if frame.name:find(pattern) then
+      return true
+    end
+  end
+  return false
+end
+
 ---@param stack prof.Stack
 local function drop_hook_frames(stack)
   local depth = #stack
-  for at = depth, math.max(depth - 5, 1), -1 do
-    for _, pattern in ipairs(stack[at].kind == "kernel" and HOOK_FRAMES or {}) do
-      depth = stack[at].name:find(pattern) and at - 1 or depth
-    end
+  for at = depth, math.max(depth - MOST_HOOK_FRAMES + 1, 1), -1 do
+    depth = is_hook(stack[at]) and at - 1 or depth
   end
   table.move({}, 1, #stack - depth, depth + 1, stack)
 end
 
+---The same, for a stack of a store.
+---@param store prof.Store
+---@param stack integer
+---@return integer
+local function without_hook_frames(store, stack)
+  local callers = stack
+  for _ = 1, MOST_HOOK_FRAMES do
+    local frame
+    frame, callers = store:top(callers)
+    if not frame then
+      break
+    end
+    stack = is_hook(frame) and callers or stack
+  end
+  return stack
+end
+
 ---@package
 ---@param id integer
----@return prof.Stack stack, prof.Context context, integer weight, integer count
----@overload fun(self: prof.Reader, id: integer): nil
+---@return prof.Stack, prof.Context
 function Reader:row(id)
-  local stack_id, context_id, weight, count = self.totals:row(id)
-  if not stack_id then
-    return nil
-  end
+  local stack_id, context_id = self.totals:row(id)
   local stack, context = self.stacks[stack_id], self.contexts[context_id]
   if not stack then
     stack = self.totals:stack(stack_id, self.frames)
@@ -130,7 +146,7 @@ function Reader:row(id)
     end
     self.stacks[stack_id] = stack
   end
-  return stack, context, weight, count
+  return stack, context
 end
 
 ---The next batch of samples; empty if none is waiting.
@@ -184,34 +200,67 @@ function Reader:has_rows(count)
   return self.totals:row(count - 1) ~= nil
 end
 
+---A function from a row to where it goes: a measure's rows, and the numbers of its stack and labels there.
+---@private
+---@param into table<string, prof.Profile>
+---@return fun(id: integer): { rows: prof.Rows, stack: integer, labels: integer, lasts: boolean }|false
+function Reader:placer(into)
+  local frames_in = lazy(function(store)
+    return lazy(function(id)
+      local numbers = {}
+      for i, frame in ipairs(self.frames[id]) do
+        numbers[i] = store.frame_numbers[frame]
+      end
+      return numbers[2] and numbers or numbers[1]
+    end)
+  end)
+  return function(id)
+    local stack_id, context_id = self.totals:row(id)
+    local context = self.contexts[context_id]
+    local profile = into[context.measure]
+    if not profile then
+      return false
+    end
+    local store = profile._store
+    local stack = self.totals:export(stack_id, frames_in[store], store.stacks)
+    stack = context.by_hook and without_hook_frames(store, stack) or stack
+    return {
+      rows = profile._rows,
+      stack = stack,
+      labels = store.label_numbers[context.labels],
+      lasts = context.lasts,
+    }
+  end
+end
+
 ---Adds the totals' samples to profiles.
----@param profile_for fun(probe: string?): prof.Profile?
-function Reader:add_to(profile_for)
+---@param into table<string, prof.Profile> by measure; one that is missing is not wanted
+function Reader:add_to(into)
   for id in pairs(self.unsure) do
     self.frames[id], self.stacks = nil, {}
   end
   -- The totals may be ahead of the timeline, by samples that are just arriving or that it had no room for.
-  local weights, counts = {}, {}
+  local place_of, weights, counts = self:placer(into), {}, {}
+  local places = lazy(place_of)
   for index = 0, math.maxinteger do
     local time, id, weight, cpu = self.totals:moment(index)
     if not time then
       break
     end
-    local stack, context = self:row(id)
-    local profile = profile_for(context.probe)
-    if stack and profile then
-      profile:add_sample(time, stack, weight, context.labels, cpu, context.lasts and weight or nil)
+    local place = places[id]
+    if place then
+      place.rows:add(place.stack, weight, place.labels, 1, time, cpu, place.lasts and weight or nil)
     end
     weights[id], counts[id] = (weights[id] or 0) + weight, (counts[id] or 0) + 1
   end
   for id = 0, math.maxinteger do
-    local stack, context, weight, count = self:row(id)
-    if not stack then
+    local _, _, weight, count = self.totals:row(id)
+    if not weight then
       break
     end
-    local profile = count > (counts[id] or 0) and profile_for(context.probe)
-    if profile then
-      profile:add(stack, weight - (weights[id] or 0), context.labels, count - (counts[id] or 0))
+    local place = count > (counts[id] or 0) and place_of(id)
+    if place then
+      place.rows:add(place.stack, weight - (weights[id] or 0), place.labels, count - (counts[id] or 0))
     end
   end
 end

@@ -1,5 +1,6 @@
 -- What a sampler has recorded: its statistics and its profiles.
 
+local measures = require "prof.profile.measures"
 local options = require "prof.util.options"
 local profile = require "prof.profile"
 local settings = require "prof.sampler.settings"
@@ -20,22 +21,62 @@ local function with_times(self, counts)
   return counts
 end
 
+---@param result prof.Stats
+---@param measure prof.SessionMeasure?
+local function set_rate(result, measure)
+  local rate, hz = measure and measure.rate, nil
+  if measure and rate then
+    hz = measure.is_frequency and rate or measure.description.unit == "nanoseconds" and 1e9 / rate or nil
+  end
+  result.period = measure and not measure.is_frequency and rate or nil
+  result.hz = hz and (math.abs(hz % 1 - 0.5) > 0.49 and math.floor(hz + 0.5) or hz)
+end
+
 ---@param self prof.Sampler
 ---@param counts table
 ---@param rejected table
 ---@return prof.Stats
 local function describe(self, counts, rejected)
-  local result, native = stats.derive(counts, rejected), self.native
+  local result = stats.derive(counts, rejected)
   result.backend, result.paused = self.backend, self.paused
-  if native.event then
-    result.period = not native.is_frequency and native.rate or nil
-    result.hz = native.is_frequency and native.rate
-      or native.event.unit == "nanoseconds" and 1e9 / native.rate
-      or nil
-    result.hz = result.hz
-      and (math.abs(result.hz % 1 - 0.5) > 0.49 and math.floor(result.hz + 0.5) or result.hz)
-  end
+  set_rate(result, settings.measures(self.native, self.contexts.probes)[1])
   return result
+end
+
+---An empty profile, and for each of the session's measures the one of the profile that it goes to.
+---@param self prof.Sampler
+---@param contents prof.SessionMeasure[][]
+---@return prof.Profile, table<string, prof.Profile>
+local function prepare(self, contents)
+  local result, into = nil, {}
+  for _, parts in ipairs(contents) do
+    local description = parts[1].description
+    description.name = result and parts[1].probe and parts[1].name
+    description.period = not self.has_mixed_rates and description.period or nil
+    local measure = profile.new(description)
+    measure = result and measures.append(result, measure) or measure
+    result = result or measure
+    for _, part in ipairs(parts) do
+      into[part.name] = measure
+    end
+  end
+  return result, --[[@as prof.Profile]]
+    into
+end
+
+---Gives each of several measures the counts of its own samples. What was filtered or lost may have been of any.
+---@param result prof.Profile
+---@param contents prof.SessionMeasure[][]
+---@param shared prof.Stats
+local function share_out(result, contents, shared)
+  for i, measure in ipairs(measures.of(result)) do
+    local own, counted = stats.since(shared), measure:stats()
+    own.samples, own.status, own.weight = counted.samples, counted.status, measure:total()
+    own.status.complete = own.status.complete or 0
+    own.taken, own.coverage = own.samples + own.filtered + own.lost, i == 1 and own.coverage or nil
+    set_rate(own, contents[i][1])
+    measure:set_stats(own)
+  end
 end
 
 ---@param self prof.Sampler
@@ -51,18 +92,19 @@ end
 ---@return prof.Profile
 function results.profile(self, method, given)
   check_open(self, method)
-  local native, probes = self.native, self.contexts.probes
-  local name = options.check("sampler:" .. method, given, { probe = "string" }).probe
-  local is_wanted, result = settings.contents(method, native, probes, name)
-  result.period = not self.has_mixed_rates and result.period or nil
-  result = profile.new(result)
+  local probe = options.check("sampler:" .. method, given, { probe = "string" }).probe
+  local contents = settings.contents(method, settings.measures(self.native, self.contexts.probes), probe)
+  local result, into = prepare(self, contents)
   local now = system.now() -- naming the frames takes a while
-  local counts = with_times(
-    self,
-    survived(self, pcall(self.delivery.collect, self.delivery, result, is_wanted, method == "cut"))
-  )
+  local counts =
+    with_times(self, survived(self, pcall(self.delivery.collect, self.delivery, into, method == "cut")))
   local rejected, at_cut = self.delivery.rejected, self.at_cut
-  result:set_stats(describe(self, stats.since(counts, at_cut.counts), stats.since(rejected, at_cut.rejected)))
+  local shared = describe(self, stats.since(counts, at_cut.counts), stats.since(rejected, at_cut.rejected))
+  if contents[2] and self.native.keep then
+    share_out(result, contents, shared)
+  else
+    result:set_stats(shared)
+  end
   result.start_time, result.duration = self.start_time, result:stats().elapsed
   result.began, result.ended = self.began, self.began and (self.stopped or now)
   result.exit_status = self.exit_status or self.child and self.child:wait()

@@ -184,36 +184,62 @@ function settings.native(where, given)
   return native
 end
 
----Which samples belong in a session's profile, and what that profile measures.
----@param method string
+---Something that a session measures. Each sample belongs to one, which its context names.
+---@class prof.SessionMeasure
+---@field name string
+---@field description prof.ProfileOptions of a profile of it
+---@field probe string? whose calls it is made of
+---@field rate integer? of an event: its period, or with `is_frequency` its samples a second
+---@field is_frequency boolean?
+
+---All that a session measures: its event or its blocked time, and then each probe.
 ---@param native table
 ---@param probes table[]
----@param name string? one probe's
----@return fun(probe: string?): boolean is_wanted, table description
-function settings.contents(method, native, probes, name)
-  local event, chosen, first = native.event, {}, nil
-  if not name and (event or native.blocked) then
-    return function(probe)
-      return probe == nil
-    end, {
-      unit = event and event.unit or "nanoseconds",
-      event = native.blocked and (event and "wall-clock" or "off-cpu") or event.name,
-      period = not (native.blocked or native.is_frequency) and native.rate or nil,
-    }
+---@return prof.SessionMeasure[]
+function settings.measures(native, probes)
+  local event, list, taken = native.event, {}, {}
+  if event or native.blocked then
+    local name = native.blocked and (event and "wall-clock" or "off-cpu") or event.name
+    local description = { unit = event and event.unit or "nanoseconds", event = name }
+    description.period = not (native.blocked or native.is_frequency) and native.rate or nil
+    list[1] =
+      { name = name, description = description, rate = native.rate, is_frequency = native.is_frequency }
   end
-  -- Calls and their latencies do not add up, so without a name the first probe decides which it is.
+  for _, measure in ipairs(list[1] and list or { { name = "calls" }, { name = "latency" } }) do
+    taken[measure.name] = "event"
+  end
   for _, probe in ipairs(probes) do
-    if probe.name == name or not name and (not first or not probe.returns == not first.returns) then
-      first, chosen[probe.name] = first or probe, true
+    local name = taken[probe.name] == "event" and "probe:" .. probe.name or probe.name
+    local description =
+      { unit = probe.returns and "nanoseconds" or "count", event = probe.returns and "latency" or "calls" }
+    list[#list + 1] = not taken[name] and { name = name, description = description, probe = probe.name }
+      or nil
+    taken[name] = taken[name] or "probe"
+  end
+  return list
+end
+
+---The measures of a session's profile, each as those of the session that add up to it. Without an event, the first
+---is all the probes that are like the first: calls and their latencies do not add up.
+---@param method string
+---@param measures prof.SessionMeasure[]
+---@param probe string? the only one that is wanted
+---@return prof.SessionMeasure[][]
+function settings.contents(method, measures, probe)
+  local contents, first = {}, measures[1]
+  for _, measure in ipairs(measures) do
+    if probe and measure.probe == probe then
+      return { { measure } }
+    elseif contents[1] and first.probe and measure.description.event == first.description.event then
+      table.insert(contents[1], measure)
+    else
+      contents[#contents + 1] = { measure }
     end
   end
-  if not first then
-    options.misuse("sampler:%s: there is no probe '%s'", method, name)
+  if probe or not first then
+    options.misuse("sampler:%s: there is no probe '%s'", method, probe)
   end
-  local returns = first and first.returns
-  return function(probe)
-    return chosen[probe] or false
-  end, { unit = returns and "nanoseconds" or "count", event = returns and "latency" or "calls" }
+  return contents
 end
 
 return settings

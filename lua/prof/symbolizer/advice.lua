@@ -1,6 +1,6 @@
 -- Which modules of a profile lack names, and what to do about it.
 
-local names = require "prof.view.names"
+local names = require "prof.names"
 
 local MIN_SHARE = 0.02
 local MAX_MODULES = 4
@@ -32,14 +32,14 @@ remedies.no_symbol = remedies["no symbols"] -- as read from another tool's file
 ---@param profile prof.Profile
 ---@return table<string[], table<string, number>>
 local function weigh(profile)
-  local weights = {}
-  for stack, weight in profile:stacks() do
-    local leaf, seen = #stack, nil
-    while leaf > 1 and stack[leaf].kind == "kernel" and not stack[leaf].unknown do
-      leaf = leaf - 1
+  local weights, tables = {}, profile:tables()
+  for stack, weight in tables:rows() do
+    local seen, leaf, callers = nil, tables:top(stack)
+    while leaf and callers ~= 0 and leaf.kind == "kernel" and not leaf.unknown do
+      leaf, callers = tables:top(callers)
     end
-    for depth = leaf, math.max(leaf - 1, 1), -1 do
-      local remedy, module = remedies[stack[depth].unknown], stack[depth].module
+    for _, frame in ipairs { leaf, leaf and (tables:top(callers)) } do
+      local remedy, module = remedies[frame.unknown], frame.module
       if remedy and module and module ~= seen and module ~= "[vdso]" then
         weights[remedy], seen = weights[remedy] or {}, module
         weights[remedy][module] = (weights[remedy][module] or 0) + weight

@@ -187,7 +187,7 @@ end
 ---@param text string
 ---@return string
 local function json_characters(text)
-  return require("prof.codec.json").encode(text):sub(2, -2)
+  return require("prof.json").encode(text):sub(2, -2)
 end
 
 ---What `prof symbolize` prints: a line for each frame, or as JSON a line for each address. It is several times

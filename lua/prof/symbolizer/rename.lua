@@ -1,6 +1,7 @@
 -- Names a saved profile's frames by their build ids, on any machine that has the debug files.
 
 local core = require "prof.core"
+local measures = require "prof.profile.measures"
 
 local PAGE = 4096
 
@@ -43,7 +44,7 @@ end
 ---@param profile prof.Profile
 ---@return prof.Profile
 return function(symbolizer, profile)
-  local files, renamed, stacks = {}, {}, {}
+  local files, renamed = {}, {}
 
   ---@param frame prof.Frame
   ---@return prof.Frame[]|false
@@ -84,14 +85,10 @@ return function(symbolizer, profile)
       end
       replaced = found or (replaced and frame.inlined)
     end
-    stacks[stack] = named
     return named
   end
 
-  local result = profile:blank()
-  for stack, weight, labels, count, time, cpu, duration in profile:entries() do
-    result:add_entry(stacks[stack] or rename(stack), weight, labels, count, time, cpu, duration)
-  end
+  local result = measures.copy(profile, { stack = rename })
   for _, file in pairs(files) do
     if file then
       file.elf:close()

@@ -1,6 +1,6 @@
 -- Globs over bytes: `*` is any run and `?` any one, as the BPF program matches a thread's name.
 
-local names = require "prof.view.names"
+local names = require "prof.names"
 
 local glob = {}
 

@@ -2,7 +2,7 @@
 
 local printable = require "prof.printable"
 
----Lines up rows of cells, two spaces apart.
+---Lines up rows of cells, two spaces apart, and makes each printable.
 ---@param alignment string a letter for each column: l or r
 ---@param rows string[][]
 ---@return string

@@ -1,14 +1,12 @@
 -- A comparison as a table, a differential flame graph, or JSON.
 
 local columns = require "prof.view.columns"
-local flame = require "prof.view.flame"
-local json = require "prof.codec.json"
-local names = require "prof.view.names"
-local palette = require "prof.view.palette"
+local drawing = require "prof.drawing"
+local json = require "prof.json"
+local names = require "prof.names"
 local prof = require "prof"
-local summary = require "prof.view.summary"
 local tree = require "prof.view.tree"
-local units = require "prof.view.units"
+local units = require "prof.units"
 
 local view = {}
 
@@ -58,8 +56,8 @@ function view.text(diff, how)
     lines[i + 1] = line
   end
   return ("before: %s\nafter:  %s\n%s Changes are in percent of the %s.\n\n%s%s"):format(
-    summary.line(diff.before.profile),
-    summary.line(diff.after.profile),
+    diff.before.profile:summary().line,
+    diff.after.profile:summary().line,
     conclusion,
     diff.absolute and "first total" or "total",
     columns("rrrrrrll", lines),
@@ -71,7 +69,7 @@ end
 ---@return string
 function view.json(diff)
   local function side(of)
-    return { total = of.total, unit = of.profile.unit, samples = summary.of(of.profile).samples }
+    return { total = of.total, unit = of.profile.unit, samples = of.profile:summary().samples }
   end
   local rows = json.array(table.move(diff.rows, 1, #diff.rows, 1, {}))
   local object =
@@ -82,8 +80,8 @@ end
 ---@param profile prof.Profile
 ---@return boolean
 local function has_one_comm(profile)
-  local _, _, first = profile:stacks()()
-  for _, _, labels in profile:stacks() do
+  local _, _, first = profile:tables():rows()()
+  for _, _, labels in profile:tables():rows() do
     if not names.thread(labels) or labels.comm ~= first.comm then
       return false
     end
@@ -93,20 +91,25 @@ end
 
 ---Both profiles in one, each at the same scale: so what vanished still has a width.
 ---@param diff prof.Diff
----@return prof.Profile both, { side: prof.DiffSide, weight: number, squares: number }[] origins of its entries
+---@return prof.Profile both
+---@return table<prof.DiffSide, { weight: number[], squares: number[] }> origins each side's part of its rows
 local function overlay(diff)
   local both, origins = prof.profile(), {}
   -- Two builds of a program often have different names, which must not part their stacks.
   local without_comm = has_one_comm(diff.before.profile) and has_one_comm(diff.after.profile)
+  local own_labels = names.memo(function(labels)
+    local comm = not without_comm and labels.comm or nil
+    return both._store.label_numbers[{ comm = comm, status = labels.status, first_field = labels.first_field }]
+  end)
   for _, side in ipairs { diff.before, diff.after } do
-    local own_labels = names.memo(function(labels)
-      local comm = not without_comm and labels.comm or nil
-      return { comm = comm, status = labels.status, first_field = labels.first_field }
-    end)
-    for stack, weight, labels, count in side.profile:stacks() do
-      both:add(stack, diff.absolute and weight or weight / side.total, own_labels[labels])
-      origins[#origins + 1] = { side = side, weight = weight, squares = weight ^ 2 / math.max(count, 1) }
+    local stacks, weights, squares = both._store:importing(side.profile._store), {}, {}
+    for stack, weight, labels, count in side.profile:tables():rows() do
+      local scaled = diff.absolute and weight or weight / side.total
+      local row = both._rows:add(stacks[stack], scaled, own_labels[labels], 0)
+      weights[row] = (weights[row] or 0) + weight
+      squares[row] = (squares[row] or 0) + weight ^ 2 / math.max(count, 1)
     end
+    origins[side] = { weight = weights, squares = squares }
   end
   return both, origins
 end
@@ -116,26 +119,16 @@ end
 ---@return string colour, string remark
 local function judge(change, diff)
   if change.significant == false or math.abs(change.points) < 1e-9 then
-    return palette.blend(SAME, SAME, 0), change.significant == false and ", within noise" or ""
+    return drawing.blend(SAME, SAME, 0), change.significant == false and ", within noise" or ""
   elseif change.before == 0 then
-    return palette.blend(NEW, NEW, 0), ", new"
+    return drawing.blend(NEW, NEW, 0), ", new"
   elseif change.after == 0 then
-    return palette.blend(VANISHED, VANISHED, 0), ", vanished"
+    return drawing.blend(VANISHED, VANISHED, 0), ", vanished"
   end
   local ratio = 1 + change.points / (100 * change.before / diff.before.total)
   local doublings = math.min(math.abs(math.log(ratio, 2)), 1)
-  return palette.blend(SAME, ratio > 1 and GREW or SHRANK, math.sqrt(doublings)),
+  return drawing.blend(SAME, ratio > 1 and GREW or SHRANK, math.sqrt(doublings)),
     (", %.2f times"):format(ratio)
-end
-
----@param root prof.TreeNode
----@return integer
-local function size_of(root)
-  local size = 0
-  for _ in tree.nodes(root) do
-    size = size + 1
-  end
-  return size
 end
 
 ---@param diff prof.Diff
@@ -143,24 +136,23 @@ end
 ---@return string
 function view.svg(diff, how)
   local both, origins = overlay(diff)
-  local root = tree.build(both, flame.LEAST_SHARE)
-  local tests, old, new = size_of(root), diff.before, diff.after
-  return flame.render(root, {
+  local nodes, sum = tree.build(both, drawing.LEAST_SHARE)
+  local old, new, parts = diff.before, diff.after, {}
+  for side, origin in pairs(origins) do
+    local weights, squares = sum(origin.weight), sum(origin.squares)
+    parts[side] = {}
+    for at = 0, #nodes do
+      parts[side][nodes[at]] = { weight = weights[at], squares = squares[at] }
+    end
+  end
+  return drawing.flame_graph(nodes[0], {
     title = how.title or "Difference",
     subtitle = ("%s, then %s. Width is the mean of both."):format(
       units.described(old.total, old.profile),
       units.described(new.total, new.profile)
     ),
     paint = function(node)
-      local sums = { [old] = { weight = 0, squares = 0 }, [new] = { weight = 0, squares = 0 } }
-      for i = 1, #node.runs, 2 do
-        for entry = node.runs[i], node.runs[i + 1] do
-          local origin = origins[entry]
-          local sum = sums[origin.side]
-          sum.weight, sum.squares = sum.weight + origin.weight, sum.squares + origin.squares
-        end
-      end
-      local change = diff:change(sums[old], sums[new], tests)
+      local change = diff:change(parts[old][node], parts[new][node], #nodes + 1)
       local colour, remark = judge(change, diff)
       return colour, ("%s before, %s after (%s)"):format(figures(diff, change)) .. remark
     end,
@@ -174,7 +166,7 @@ function view.svg(diff, how)
         { "vanished", VANISHED },
         { same, SAME },
       } do
-        keys[i] = { label = key[1], colour = palette.blend(key[2], key[2], 0) }
+        keys[i] = { label = key[1], colour = drawing.blend(key[2], key[2], 0) }
       end
       return keys
     end,

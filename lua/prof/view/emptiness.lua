@@ -1,6 +1,6 @@
 -- The likely reason why a recording has no samples.
 
-local units = require "prof.view.units"
+local units = require "prof.units"
 
 local CLOCKS = { ["cpu-clock"] = true, ["task-clock"] = true, ["wall-clock"] = true }
 local OF_PROBES = { calls = true, latency = true, allocations = true, ["unfreed allocations"] = true }

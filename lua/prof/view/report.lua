@@ -3,12 +3,12 @@
 local columns = require "prof.view.columns"
 local files = require "prof.util.files"
 local functions = require "prof.view.functions"
-local names = require "prof.view.names"
+local names = require "prof.names"
 local options = require "prof.util.options"
 local printable = require "prof.printable"
-local reading = require "prof.codec.reading"
+local reading = require "prof.reading"
 local tree = require "prof.view.tree"
-local units = require "prof.view.units"
+local units = require "prof.units"
 
 local report = {}
 
@@ -31,7 +31,7 @@ end
 ---@return string
 function report.tree(profile, least_percent)
   local lines, row = { { "total%", "total", "function" } }, row_maker(profile)
-  local root = tree.build(profile, least_percent / 100)
+  local root = profile:tree(least_percent / 100)
   local branches, indents = {}, { [root] = "" } -- what stands before a node's name, and before those of its callees
   for node in tree.nodes(root) do
     lines[#lines + 1] = node ~= root and row(node.total, branches[node] .. node.name) or nil

@@ -1,11 +1,10 @@
 -- What a reader must know before trusting a profile: its size, and how much is lost, cut short or unnamed.
 
-local names = require "prof.view.names"
+local names = require "prof.names"
 local printable = require "prof.printable"
-local units = require "prof.view.units"
+local units = require "prof.units"
 
-local summary = {}
-
+---What a reader must know before trusting a profile.
 ---@class prof.Summary
 ---@field total number
 ---@field samples integer 0 if it is not known
@@ -13,31 +12,13 @@ local summary = {}
 ---@field incomplete number weight
 ---@field has_status boolean? whether it tells whole stacks from others
 ---@field unnamed number the weight of stacks whose leaf has no name
+---@field line string all that in printable words
+---@field title string its busiest threads
 
 ---@param profile prof.Profile
----@return prof.Summary
-function summary.of(profile)
-  local sums = { total = 0, samples = 0, incomplete = 0, unnamed = 0, lost = profile:stats().lost or 0 }
-  local counted = true
-  for stack, weight, labels, count in profile:stacks() do
-    sums.total, sums.samples = sums.total + weight, sums.samples + count
-    counted = counted and (count > 0 or weight == 0)
-    sums.has_status = sums.has_status or labels.status ~= nil
-    if labels.status and labels.status ~= "complete" then
-      sums.incomplete = sums.incomplete + weight
-    end
-    if stack[1] and stack[#stack].unknown then
-      sums.unnamed = sums.unnamed + weight
-    end
-  end
-  sums.samples = counted and sums.samples or 0
-  return sums
-end
-
----@param profile prof.Profile
+---@param sums prof.Summary
 ---@return string
-function summary.line(profile)
-  local sums = summary.of(profile)
+local function line_of(profile, sums)
   local reason = sums.total == 0 and require "prof.view.emptiness"(profile)
   local parts = {
     sums.total == 0 and "The profile is empty" .. (reason and ": " .. reason or "")
@@ -55,20 +36,35 @@ function summary.line(profile)
   return printable(table.concat(parts, ", "))
 end
 
----A title for a profile that was given none: its busiest threads.
----@param profile prof.Profile
+---@param weights table<string, number> by thread
 ---@return string
-function summary.title(profile)
-  local weights = {}
-  for _, weight, labels in profile:stacks() do
-    local comm = names.thread(labels)
-    if comm then
-      weights[comm] = (weights[comm] or 0) + weight
-    end
-  end
+local function title_of(weights)
   local comms = names.ranked(weights)
   local more = #comms > 3 and (" and %d more"):format(#comms - 3) or ""
   return #comms == 0 and "Profile" or table.concat(comms, ", ", 1, math.min(#comms, 3)) .. more
 end
 
-return summary
+---@param profile prof.Profile
+---@return prof.Summary
+return function(profile)
+  local sums = { total = 0, samples = 0, incomplete = 0, unnamed = 0, lost = profile:stats().lost or 0 }
+  local tables, threads, counted = profile:tables(), {}, true
+  for stack, weight, labels, count in tables:rows() do
+    sums.total, sums.samples = sums.total + weight, sums.samples + count
+    counted = counted and (count > 0 or weight == 0)
+    sums.has_status = sums.has_status or labels.status ~= nil
+    if labels.status and labels.status ~= "complete" then
+      sums.incomplete = sums.incomplete + weight
+    end
+    local leaf, thread = tables:top(stack), names.thread(labels)
+    if leaf and leaf.unknown then
+      sums.unnamed = sums.unnamed + weight
+    end
+    if thread then
+      threads[thread] = (threads[thread] or 0) + weight
+    end
+  end
+  sums.samples = counted and sums.samples or 0
+  sums.line, sums.title = line_of(profile, sums), title_of(threads)
+  return sums
+end

@@ -1,17 +1,20 @@
--- The call tree, merged by name. It is built from the root down, so that what is too small to show costs nothing.
+-- The call tree, merged by name. C merges and prunes it, so what is too small to show never becomes a table.
 
-local names = require "prof.view.names"
-local shared_depth = require("prof.codec.tables").shared_depth
+local core = require "prof.core"
+local names = require "prof.names"
 
 local tree = {}
 
+---A node of `profile:tree`.
 ---@class prof.TreeNode
----@field name string marked, as in a folded stack
----@field frame prof.Frame the first one that had this name
+---@field name string as `names.marked` gives it
+---@field frame prof.Frame the first that had this name here
 ---@field total number
 ---@field depth integer 0 for the root
----@field runs integer[] the entries that pass through it: pairs of a first and a last position in profile:stacks()
 ---@field [integer] prof.TreeNode its callees, by name
+
+local ALL = { name = "all", kind = "process" }
+local LEAST_WEIGHT = 2.0 ^ -1074
 
 ---@param a prof.TreeNode
 ---@param b prof.TreeNode
@@ -20,8 +23,8 @@ local function by_name(a, b)
   return a.name < b.name
 end
 
----Yields each node before its callees, which the caller may add or sort in the meantime. It does not recurse:
----a stack can be deeper than Lua's own.
+---Yields each node before its callees, which the caller may sort in the meantime. It does not recurse: a stack can
+---be deeper than Lua's own.
 ---@param root prof.TreeNode
 ---@return fun(): prof.TreeNode?
 function tree.nodes(root)
@@ -35,50 +38,94 @@ function tree.nodes(root)
   end
 end
 
+---@class prof.TreeShape
+---@field name_of fun(frame: prof.Frame): string
+---@field thread_of fun(labels: prof.Labels): prof.Frame?
+---@field least number the weight below which a node is left out
+
+---@param profile prof.Profile
+---@param shape prof.TreeShape
+---@return integer[] callers of each node, integer[] reached the last node of each row
+local function merge(profile, shape)
+  local store, tables, count = profile._store, profile:tables(), 0
+  local merged, ends = core.stacks(store.stacks), {}
+  local name_numbers = names.memo(function()
+    count = count + 1
+    return count
+  end)
+  local numbers = names.memo(function(frame)
+    return name_numbers[shape.name_of(store.frames[frame])]
+  end)
+  local roots = names.memo(function(labels)
+    local thread = shape.thread_of(labels)
+    return (merged:push(0, { thread and shape.name_of(thread) }, name_numbers, {}))
+  end)
+  for stack, _, labels in tables:rows() do
+    ends[#ends + 1] = merged:import(roots[labels], store.stacks, tables:with_warning(stack, labels), numbers)
+  end
+  return merged:prune(ends, profile._rows.weight, shape.least)
+end
+
+---Makes the nodes, with no totals yet, and a function that adds up a column of the profile's rows for each.
+---@param profile prof.Profile
+---@param shape prof.TreeShape
+---@return table<integer, prof.TreeNode> nodes the root is 0, and callers come before their callees
+---@return fun(column: number[]): number[], number[] sum gives the nodes' totals, and what ends in them
+function tree.grow(profile, shape)
+  local callers, reached = merge(profile, shape)
+  local nodes = { [0] = { name = ALL.name, frame = ALL, depth = 0 } }
+  for at, caller in ipairs(callers) do
+    nodes[at] = { depth = nodes[caller].depth + 1 }
+    table.insert(nodes[caller], nodes[at])
+  end
+  local tables, name_of, row = profile:tables(), names.memo(shape.name_of), 0
+  for stack, _, labels in tables:rows() do
+    row = row + 1
+    local at = reached[row]
+    local path = not nodes[at].frame and tables:frames(tables:with_warning(stack, labels))
+    local thread = path and shape.thread_of(labels)
+    while path and not nodes[at].frame do
+      local node = nodes[at]
+      node.frame = path[node.depth - (thread and 1 or 0)] or thread
+      node.name, at = name_of[node.frame], callers[at]
+    end
+  end
+  return nodes,
+    function(column)
+      local own = {}
+      for at = 0, #callers do
+        own[at] = 0
+      end
+      for i, at in ipairs(reached) do
+        own[at] = own[at] + (column[i] or 0)
+      end
+      local totals = table.move(own, 0, #callers, 0, {})
+      for at = #callers, 1, -1 do
+        totals[callers[at]] = totals[callers[at]] + totals[at]
+      end
+      return totals, own
+    end
+end
+
+---The tree that a flame graph shows.
 ---@param profile prof.Profile
 ---@param least_share number nodes with less of the total are left out
----@return prof.TreeNode root
+---@return table<integer, prof.TreeNode> nodes, fun(column: number[]): number[], number[] sum as tree.grow gives them
 function tree.build(profile, least_share)
-  local marked, prefix_of = names.memo(names.marked), names.memo(names.prefix)
-  -- Down to the depth in `follows`, an entry goes the way of the one before it, so they are handled as a run.
-  local stacks, prefixes, follows, sums = {}, {}, {}, { [0] = 0 }
-  for stack, weight, labels in profile:stacks() do
-    local entry, prefix = #stacks + 1, prefix_of[labels]
-    stack = names.after_prefix(stack, labels)
-    stacks[entry], prefixes[entry], sums[entry] = stack, prefix, sums[entry - 1] + math.max(weight, 0)
-    follows[entry] = prefix == prefixes[entry - 1] and #prefix + shared_depth(stack, stacks[entry - 1]) or 0
+  local weights, total = {}, 0
+  for row = 1, profile:size() do
+    weights[row] = math.max(profile._rows.weight[row], 0)
+    total = total + weights[row]
   end
-  follows[#stacks + 1] = 0
-  local all = { name = "all", kind = "process" }
-  local root = { name = all.name, frame = all, total = sums[#stacks], depth = 0, runs = { 1, #stacks } }
-
-  local least = root.total * least_share
-  for node in tree.nodes(root) do
-    local callees, runs, depth = {}, node.runs, node.depth + 1
-    for i = 1, #runs, 2 do
-      local first, stop = runs[i], runs[i + 1]
-      while first <= stop do
-        local after, prefix = first + 1, prefixes[first]
-        while follows[after] >= depth do
-          after = after + 1
-        end
-        local frame = prefix[depth] or stacks[first][depth - #prefix]
-        if frame then
-          local name = marked[frame]
-          local callee = callees[name] or { name = name, frame = frame, total = 0, depth = depth, runs = {} }
-          local size = #callee.runs
-          callee.runs[size + 1], callee.runs[size + 2] = first, after - 1
-          callees[name], callee.total = callee, callee.total + (sums[after - 1] - sums[first - 1])
-        end
-        first = after
-      end
-    end
-    for _, found in pairs(callees) do
-      node[#node + 1] = found.total >= least and found.total > 0 and found or nil
-    end
-    table.sort(node, by_name)
+  local least = math.max(total * least_share, LEAST_WEIGHT)
+  local nodes, sum =
+    tree.grow(profile, { name_of = names.marked, thread_of = names.thread_frame, least = least })
+  local totals = sum(weights)
+  for at = 0, #nodes do
+    nodes[at].total = totals[at]
+    table.sort(nodes[at], by_name)
   end
-  return root
+  return nodes, sum
 end
 
 return tree

@@ -6,7 +6,7 @@
 -- else by the widths of its columns.
 
 local columns = require "prof.codec.perf.columns"
-local reading = require "prof.codec.reading"
+local reading = require "prof.reading"
 
 local heading = {}
 
@@ -22,6 +22,7 @@ local COMM_WIDTH, ADDRESS_WIDTH = 16, 16
 ---@field anchor 0|1|2 how surely it is a heading: it has a time (2), an event (1) or neither
 ---@field fits boolean? its fields have the widths that perf gives them
 
+---Where `perf script` says that a sample was taken.
 ---@class prof.PerfTask
 ---@field comm string
 ---@field pid integer?

@@ -1,7 +1,7 @@
 -- Groups the lines of `perf script` into samples, and passes over all else that it prints.
 
 local heading = require "prof.codec.perf.heading"
-local reading = require "prof.codec.reading"
+local reading = require "prof.reading"
 
 local scan = {}
 

@@ -1,7 +1,7 @@
 -- What perf says on standard error, in a file that got both streams. Standard output is buffered, so a warning
 -- can land in the middle of a line.
 
-local reading = require "prof.codec.reading"
+local reading = require "prof.reading"
 
 local warnings = {}
 

@@ -1,12 +1,11 @@
 -- An uncompressed pprof message as a profile.
 
-local json = require "prof.codec.json"
-local names = require "prof.view.names"
-local prof = require "prof"
-local protobuf = require "prof.codec.protobuf"
-local reading = require "prof.codec.reading"
+local columns = require "prof.codec.pprof.columns"
+local measures = require "prof.profile.measures"
+local names = require "prof.names"
+local protobuf = require "prof.protobuf"
+local reading = require "prof.reading"
 local schema = require "prof.codec.pprof.schema"
-local units = require "prof.view.units"
 
 ---@alias prof.PprofText fun(index: integer?): string? nil for the empty string
 
@@ -49,7 +48,7 @@ local function locations_of(message, text)
     }
   end)
 
-  local modules, kinds = names.memo(names.base_name), names.memo(reading.kind_of)
+  local modules, kinds = names.memo(names.base_name), names.memo(names.kind_of_file)
 
   local function frame_at(location)
     local mapping = nonzero(location.mapping_id) and mappings[location.mapping_id] or { limit = 0 }
@@ -65,7 +64,7 @@ local function locations_of(message, text)
   local function describe(frame, line)
     local definition = nonzero(line.function_id) and functions[line.function_id] or {}
     frame.kind = text(line.kind) or frame.kind
-    frame.name = frame.kind ~= "lua" and text(definition.name) or text(definition.system_name)
+    frame.name = not names.kind(frame).is_script and text(definition.name) or text(definition.system_name)
     frame.file, frame.line = text(definition.filename), nonzero(line.line)
     frame.start_line = message.recording and definition.start_line or nonzero(definition.start_line)
     frame.short_name, frame.unknown = text(line.short_name), text(line.unknown)
@@ -92,24 +91,6 @@ local function locations_of(message, text)
   end)
 end
 
----The column of weights, and that of sample counts if there is one. By default it is the one that pprof shows.
----@param message table
----@param text prof.PprofText
----@param how prof.ReadOptions
----@return integer weights, integer? counts
-local function choose_columns(message, text, how)
-  local events, columns, counts = {}, {}, nil
-  for i, column in ipairs(message.sample_type) do
-    local name = text(column.type) or "weight"
-    columns[name], counts = i, name == "samples" and i or counts
-    events[#events + 1] = (name ~= "samples" or how.event or #message.sample_type == 1) and name or nil
-  end
-  local default = text(message.default_sample_type)
-  local event = how.event and not columns[how.event] and columns[names.measure(how.event)]
-    or columns[reading.choose_event(events, how, columns[default] and default or events[#events]) or false]
-  return event or reading.reject "it has no sample types", counts
-end
-
 ---@param sample table
 ---@param text prof.PprofText
 ---@return prof.Labels
@@ -126,23 +107,28 @@ local function labels_of(sample, text)
   return labels
 end
 
+---The file's samples, as the numbers of their stacks and labels in a store.
+---@class prof.PprofSamples
+---@field stack integer[]
+---@field labels integer[]
+
 ---Whether the timeline tells the same as the samples: another tool may have changed only them.
 ---@param timeline table?
----@param entries table[]
+---@param weights (number|false)[]
 ---@return boolean
-local function agrees(timeline, entries)
+local function agrees(timeline, weights)
   if not timeline or #timeline.time_step ~= #timeline.sample_index then
     return false
   end
   local sums = {}
   for i, index in ipairs(timeline.sample_index) do
-    if not (entries[index + 1] and timeline.weight[i] and timeline.cpu_plus_one[i]) then
+    if not (weights[index + 1] and timeline.weight[i] and timeline.cpu_plus_one[i]) then
       return false
     end
     sums[index + 1] = (sums[index + 1] or 0) + timeline.weight[i]
   end
-  for i, entry in ipairs(entries) do
-    if sums[i] ~= entry.weight then
+  for i, weight in ipairs(weights) do
+    if (sums[i] or false) ~= weight then
       return false
     end
   end
@@ -159,46 +145,28 @@ local function lasts(profile, labels)
 end
 
 ---@param profile prof.Profile
----@param entries table[]
----@param timeline table?
-local function fill(profile, entries, timeline)
-  if timeline and agrees(timeline, entries) then
+---@param measure prof.Profile
+---@param column prof.PprofColumn
+---@param samples prof.PprofSamples
+local function fill(profile, measure, column, samples)
+  local timeline, rows, label_sets = column.timeline, measure._rows, profile._store.labels
+  if timeline and agrees(timeline, column.weights) then
     local time = 0
     for i, index in ipairs(timeline.sample_index) do
-      local entry, cpu = entries[index + 1], nonzero(timeline.cpu_plus_one[i])
+      local labels, weight, cpu =
+        samples.labels[index + 1], timeline.weight[i], nonzero(timeline.cpu_plus_one[i])
+      local duration = math.max(timeline.duration[i] or lasts(measure, label_sets[labels]) and weight or 0, 0)
       time = time + timeline.time_step[i]
-      local weight = timeline.weight[i]
-      local duration = math.max(timeline.duration[i] or lasts(profile, entry.labels) and weight or 0, 0)
-      profile:add_sample(time, entry.stack, weight, entry.labels, cpu and cpu - 1, duration)
+      rows:add(samples.stack[index + 1], weight, labels, 1, time, cpu and cpu - 1, duration)
     end
     profile.began, profile.ended = timeline.began, timeline.ended
     return
   end
-  for _, entry in ipairs(entries) do
-    if entry.weight ~= 0 or entry.count > 0 then
-      profile:add(entry.stack, entry.weight, entry.labels, entry.count)
+  for i, weight in ipairs(column.weights) do
+    if weight and (weight ~= 0 or column.counts[i] > 0) then
+      rows:add(samples.stack[i], weight, samples.labels[i], column.counts[i])
     end
   end
-end
-
----@param message table
----@param text prof.PprofText
----@param column integer
----@return prof.Profile profile, integer factor
-local function empty_profile(message, text, column)
-  local kind, period_type = message.sample_type[column], message.period_type or {}
-  local unit, factor = units.base(text(kind.unit) or "count")
-  local given = { unit = unit, event = text(kind.type) }
-  given.start_time, given.duration = nonzero(message.time_nanos), nonzero(message.duration_nanos)
-  given.period = text(period_type.unit) == text(kind.unit) and nonzero((message.period or 0) * factor) or nil
-  local recording = message.recording and column == #message.sample_type and json.decode(message.recording)
-  if type(recording) ~= "table" then
-    return prof.profile(given), factor
-  end
-  given.event, given.period, given.stats = recording.event, recording.period, recording.stats
-  local profile = prof.profile(given)
-  profile.exit_status = recording.exit_status
-  return profile, factor
 end
 
 ---A location can hold any number of inlined frames, so a small file can stand for very many.
@@ -215,6 +183,35 @@ local function check_size(samples, locations)
   reading.check_size(size)
 end
 
+---@param message table
+---@param text prof.PprofText
+---@param store prof.Store
+---@return prof.PprofSamples
+local function samples_of(message, text, store)
+  local locations, samples = locations_of(message, text), { stack = {}, labels = {} }
+  check_size(message.sample, locations)
+  for i, sample in ipairs(message.sample) do
+    local stack, depth, ids = {}, 0, sample.location_id
+    for at = #ids, 1, -1 do
+      local frames = locations[ids[at]]
+      stack[depth + 1] = frames[1]
+      if frames[2] then
+        reading.check_depth(depth - 1)
+        table.move(frames, 2, #frames, depth + 2, stack)
+      end
+      depth = depth + #frames
+    end
+    reading.check_depth(depth - 1) -- one may be a warning
+    local labels = labels_of(sample, text)
+    local status = reading.take_status(stack) or labels.first_field and reading.take_status(stack, 2) or nil
+    if status and not labels.status then
+      labels.status = status
+    end
+    samples.stack[i], samples.labels[i] = store:push(0, stack), store.label_numbers[labels]
+  end
+  return samples
+end
+
 ---@param bytes string
 ---@param how prof.ReadOptions
 ---@return prof.Profile
@@ -224,37 +221,11 @@ return function(bytes, how)
     local value = message.string_table[(index or 0) + 1] or reading.reject "its string table is cut short"
     return value ~= "" and value or nil
   end
-  local weights, counts = choose_columns(message, text, how)
-  local profile, factor = empty_profile(message, text, weights)
-  local locations, share, entries = locations_of(message, text), reading.shared_labels(), {}
-  check_size(message.sample, locations)
-  for i, sample in ipairs(message.sample) do
-    if #sample.value ~= #message.sample_type then
-      reading.reject("sample %d has %d values for %d types", i, #sample.value, #message.sample_type)
-    elseif sample.value[weights] < 0 then
-      reading.reject("sample %d is negative, as in a difference of profiles; give both to `prof diff`", i)
-    end
-    local stack = {}
-    for at = #sample.location_id, 1, -1 do
-      local frames = locations[sample.location_id[at]]
-      table.move(frames, 1, #frames, #stack + 1, stack)
-      reading.check_depth(#stack - 1) -- one may be a warning
-    end
-    local labels = labels_of(sample, text)
-    local status = reading.take_status(stack) or labels.first_field and reading.take_status(stack, 2) or nil
-    if status and not labels.status then
-      labels.status = status
-    end
-    entries[i] = {
-      stack = stack,
-      labels = share(labels),
-      weight = reading.scaled(
-        weights == #sample.value and sample.exact_weight or sample.value[weights],
-        factor
-      ),
-      count = counts and math.max(sample.value[counts], 0) or 0,
-    }
+  local found = columns(message, text, how)
+  local profile = found[1].empty
+  local samples = samples_of(message, text, profile._store)
+  for i, column in ipairs(found) do
+    fill(profile, i == 1 and profile or measures.append(profile, column.empty), column, samples)
   end
-  fill(profile, entries, message.timeline)
   return profile
 end

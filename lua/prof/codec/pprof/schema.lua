@@ -14,14 +14,21 @@ schema.Label = {
 
 ---@param count integer of a sample's locations, one of which may be the warning that it is incomplete
 local function check_depth(count)
-  require("prof.codec.reading").check_depth(count - 1)
+  require("prof.reading").check_depth(count - 1)
 end
+
+-- In a file of several measures, an item for each.
+schema.SampleMeasures = {
+  { 1, "count_plus_one", repeated = true }, -- 0 if the measure lacks this sample
+  { 2, "exact_weight", "double", repeated = true }, -- if any is a fraction
+}
 
 schema.Sample = {
   { 1, "location_id", repeated = true, check = check_depth },
   { 2, "value", repeated = true },
   { 3, "label", schema.Label, repeated = true },
   { 1001, "exact_weight", "double" },
+  { 1002, "measures", schema.SampleMeasures },
 }
 
 -- One with no address range only gives frames their module.
@@ -77,8 +84,10 @@ schema.Profile = {
   { 11, "period_type", schema.ValueType },
   { 12, "period" },
   { 14, "default_sample_type" },
-  { 1001, "recording", "string" }, -- JSON: event, period, exit_status, stats
+  { 1001, "recording", "string" }, -- JSON: name, event, period, stats, exit_status
   { 1002, "timeline", schema.Timeline },
+  -- In a file of several measures, these take the place of the last two, but for exit_status.
+  { 1003, "measures", { { 1, "recording", "string" }, { 2, "timeline", schema.Timeline } }, repeated = true },
 }
 
 return schema

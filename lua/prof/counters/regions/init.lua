@@ -5,7 +5,7 @@ local columns = require "prof.view.columns"
 local counters = require "prof.counters"
 local options = require "prof.util.options"
 local reading = require "prof.counters.reading"
-local units = require "prof.view.units"
+local units = require "prof.units"
 
 local regions = {}
 

@@ -21,9 +21,11 @@ function json.raw(text)
   return setmetatable({ text }, Raw)
 end
 
+---For a field that is to be null.
+---@type table
 json.null = json.raw "null"
 
----An array of integers, or of pieces of JSON; quicker than json.array.
+---An array of integers, or of pieces of JSON; quicker than `json.array`.
 ---@param list (integer|string)[]
 ---@return table
 function json.joined(list)
@@ -55,6 +57,7 @@ local function number(value)
   return tonumber(short) == value and short or ("%.17g"):format(value)
 end
 
+---JSON with every digit, with keys in order and in valid UTF-8. A table with a first item is an array.
 ---@param value any
 ---@return string
 function json.encode(value)

@@ -1,24 +1,60 @@
--- Draws a call tree as an SVG flame graph. It is whole as a picture; its script adds zoom and search.
+-- What the formats that draw share: colours, the flame graph, and the files of their pages.
 
 local files = require "prof.util.files"
 local markup = require "prof.codec.markup"
-local names = require "prof.view.names"
+local names = require "prof.names"
 local printable = require "prof.printable"
 local tree = require "prof.view.tree"
 
-local flame = {}
+local drawing = {}
 
 local WIDTH, MARGIN, ROW, HEADER, FOOTER = 1200, 12, 17, 62, 30
 local CHARACTER = 6.65 -- the width of one, in the style sheet's monospace font
 
----Narrower frames than a tenth of a pixel are left out.
-flame.LEAST_SHARE = 0.1 / WIDTH
+---The share of a flame graph that is a tenth of a pixel wide: the least that is worth drawing.
+---@type number
+drawing.LEAST_SHARE = 0.1 / WIDTH
 
+---What a flame graph says, and its colours.
 ---@class prof.FlameStyle
 ---@field title string
 ---@field subtitle string
 ---@field paint fun(node: prof.TreeNode): string, string its colour, and what to say of it
 ---@field legend fun(): { label: string, colour: string }[] is called after the painting
+
+---The colour between two others, as `#rrggbb`.
+---@param from integer
+---@param to integer
+---@param share number from 0 to 1
+---@return string
+function drawing.blend(from, to, share)
+  local colour = 0
+  for shift = 0, 16, 8 do
+    local low, high = from >> shift & 255, to >> shift & 255
+    colour = colour | math.floor(low + (high - low) * share + 0.5) << shift
+  end
+  return ("#%06x"):format(colour)
+end
+
+---A frame's colour: one of its kind's, chosen by its name so that neighbours can be told apart.
+---@param frame prof.Frame
+---@return string
+function drawing.colour(frame)
+  local kind, name, hash = names.drawn_kind(frame), frame.name, 0
+  for i = math.max(1, #name - 23), #name do
+    hash = (hash * 31 + name:byte(i)) % 65521
+  end
+  return drawing.blend(kind.from, kind.to, hash * 40503 % 256 / 255)
+end
+
+drawing.markup = markup
+
+---A page, style sheet or script that comes with prof.
+---@param name string a path below `lua/prof/view`
+---@return string
+function drawing.asset(name)
+  return files.asset("view/" .. name)
+end
 
 ---@param root prof.TreeNode
 ---@return integer
@@ -103,10 +139,11 @@ $script]]></script>
 </svg>
 ]=]
 
+---A call tree as SVG. It is whole as a picture; its script adds zoom and search.
 ---@param root prof.TreeNode
 ---@param style prof.FlameStyle
----@return string svg
-function flame.render(root, style)
+---@return string
+function drawing.flame_graph(root, style)
   local bottom = HEADER + height_of(root) * ROW
   local drawn = root.total > 0 and boxes(root, bottom, style) or ""
   return (
@@ -118,10 +155,10 @@ function flame.render(root, style)
       subtitle = markup(style.subtitle),
       legend = legend(style.legend()),
       boxes = drawn,
-      style = files.asset "view/flame.css",
-      script = files.asset "view/search.js" .. files.asset "view/flame.js",
+      style = drawing.asset "flame.css",
+      script = drawing.asset "search.js" .. drawing.asset "flame.js",
     })
   )
 end
 
-return flame
+return drawing

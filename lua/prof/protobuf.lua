@@ -9,6 +9,7 @@ local byte_at = string.byte
 local VARINT, FIXED64, SIZED, FIXED32 = 0, 1, 2, 5
 local LONGEST_VARINT = 10
 
+---A field of a protocol buffer's message.
 ---@class prof.ProtobufField
 ---@field [1] integer its number
 ---@field [2] string its name
@@ -62,7 +63,7 @@ local function encode_list(field, list)
   return (kind or #list == 0) and table.concat(parts) or sized(number, table.concat(parts))
 end
 
----A string in the place of a nested message is taken as its encoding.
+---A message as bytes. A string in the place of a nested message is taken as its encoding.
 ---@param fields prof.ProtobufField[]
 ---@param message table
 ---@return string

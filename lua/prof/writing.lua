@@ -1,14 +1,15 @@
--- The numbered tables in which formats keep each string, function or location once.
+-- What the writers of formats, and exporters, share.
 
-local names = require "prof.view.names"
+local core = require "prof.core"
+local names = require "prof.names"
 
-local tables = {}
+local writing = {}
 
 ---A list, and a table that gives each key its number, adding it to the list on first use.
 ---@param first integer the number of the first
 ---@param make (fun(key: any, number: integer): any)? what the list is to hold; the key, unless this is given
 ---@return any[] list, table<any, integer> number_of
-function tables.numbered(first, make)
+function writing.numbered(first, make)
   local list = {}
   return list,
     names.memo(function(key)
@@ -18,23 +19,10 @@ function tables.numbered(first, make)
     end)
 end
 
----How many roots two stacks share.
----@param a any[]
----@param b any[]
----@return integer
-function tables.shared_depth(a, b)
-  for depth = 1, #a do
-    if a[depth] ~= b[depth] then
-      return depth - 1
-    end
-  end
-  return #a
-end
-
 ---A function from a stack to its locations, leaf first. A location is the frames of one address, outermost first.
----@param number fun(frames: prof.Frame[]): integer is called once for each run of the same frame tables
+---@param number fun(frames: prof.Frame[]): integer is called once for each
 ---@return fun(stack: prof.Stack): integer[]
-function tables.locations(number)
+function writing.locations(number)
   local known = {} -- a trie by frame, innermost first; [1] is the number of the location that ends there
   return function(stack)
     local numbers, count, last = {}, 0, #stack
@@ -44,9 +32,8 @@ function tables.locations(number)
       local parent = node
       node = parent[frame] or {}
       parent[frame] = node
-      if
-        not (frame.inlined and caller and caller.address == frame.address and caller.mapping == frame.mapping)
-      then
+      local is_inside = frame.inlined and caller and caller.address == frame.address
+      if not (is_inside and core.same_content(caller.mapping, frame.mapping)) then
         node[1] = node[1] or number(table.move(stack, depth, last, 1, {}))
         count = count + 1
         numbers[count], node, last = node[1], known, depth - 1
@@ -58,7 +45,7 @@ end
 
 ---A function from a frame to its mapping. Frames of a module that has none share one with no address range.
 ---@return fun(frame: prof.Frame): prof.Mapping?
-function tables.mappings()
+function writing.mappings()
   local made = {}
   return function(frame)
     if frame.mapping or not (frame.module or frame.build_id) then
@@ -70,19 +57,21 @@ function tables.mappings()
   end
 end
 
+---One thread's part of a profile.
 ---@class prof.ThreadSamples
 ---@field name string
 ---@field pid integer?
 ---@field tid integer?
 ---@field total number
----@field [integer] { time: integer?, duration: integer?, stack: prof.Stack, weight: number, warning: table? }
+---Its samples. A stack is a number of `profile:tables`, with its warning,
+---@field [integer] { time: integer?, duration: integer?, stack: integer, weight: number } and never empty
 
 ---A profile by thread, the heaviest first: its samples in order of time if it has them, or else its entries.
 ---@param profile prof.Profile
 ---@return prof.ThreadSamples[]
-function tables.threads(profile)
-  local threads, by_key = {}, {}
-  local places = names.memo(function(labels)
+function writing.threads(profile)
+  local tables, threads, by_key = profile:tables(), {}, {}
+  local thread_of = names.memo(function(labels)
     local comm = names.thread(labels)
     local key = ("%s/%s/%s"):format(labels.pid, labels.tid, comm)
     if not by_key[key] then
@@ -90,20 +79,14 @@ function tables.threads(profile)
       by_key[key] = { name = comm or "all", pid = pid, tid = tid, total = 0, key = key }
       threads[#threads + 1] = by_key[key]
     end
-    return { thread = by_key[key], warning = not labels.first_field and names.warning(labels) or nil }
+    return by_key[key]
   end)
-  for stack, weight, labels, _, time, _, duration in profile:entries() do
-    local thread, warning = places[labels].thread, places[labels].warning
+  for stack, weight, labels, _, time, _, duration in tables:entries() do
+    local thread = thread_of[labels]
     if weight > 0 then
-      stack = names.after_prefix(stack[1] and stack or { names.NO_STACK }, labels)
-      thread[#thread + 1] = {
-        time = time,
-        duration = duration,
-        stack = stack,
-        weight = weight,
-        warning = warning,
-        order = #thread,
-      }
+      stack = tables:with_warning(stack == 0 and tables:number { names.NO_STACK } or stack, labels)
+      thread[#thread + 1] =
+        { time = time, duration = duration, stack = stack, weight = weight, order = #thread }
       thread.total = thread.total + weight
     end
   end
@@ -118,4 +101,14 @@ function tables.threads(profile)
   return threads
 end
 
-return tables
+---Compresses as gzip does.
+---@param bytes string
+---@return string
+function writing.gzip(bytes)
+  return require("prof.util.files").gzip(bytes)
+end
+
+writing.base64 = require "prof.codec.base64"
+writing.columns = require "prof.view.columns"
+
+return writing

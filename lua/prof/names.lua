@@ -1,15 +1,32 @@
 -- How frames and labels are named wherever a profile is shown.
 
+local kinds = require "prof.view.kinds"
 local printable = require "prof.printable"
 
 local names = {}
 
 ---What stands for a stack with no frames.
+---@type prof.Frame
 names.NO_STACK = { name = "[no stack]", kind = "native", unknown = "no stack" }
 
-local SUFFIXES = { kernel = "_[k]", jit = "_[j]" }
+---The kinds of frame, in the order of a legend.
+---@type prof.Kind[]
+names.kinds = kinds
 
----A table that computes each value on first use.
+---@type table<string, prof.Kind>, table<string, prof.Kind>
+local by_key, by_mark = {}, {}
+for _, kind in ipairs(kinds) do
+  by_key[kind.key], by_mark[kind.mark or kind] = kind, kind
+end
+
+---What is known of a frame's kind. One that prof does not know is like "native".
+---@param frame prof.Frame
+---@return prof.Kind
+function names.kind(frame)
+  return by_key[frame.kind] or by_key.native
+end
+
+---A table that computes each value on first use, so that a frame is named once however many stacks have it.
 ---@generic K, V
 ---@param compute fun(key: K): V
 ---@return table<K, V>
@@ -23,11 +40,11 @@ function names.memo(compute)
   })
 end
 
----The name of a frame's function. Lua's are not unique, so they also say where they are defined.
+---The name of a frame's function. A script's also says where it is defined: `name (file:line)`.
 ---@param frame prof.Frame
 ---@return string
 function names.full(frame)
-  if frame.kind == "lua" and frame.file then
+  if frame.file and names.kind(frame).is_script then
     return ("%s (%s:%d)"):format(frame.name, frame.file, frame.start_line or frame.line or 0)
   end
   return frame.name == "" and "[unknown]" or frame.name
@@ -37,7 +54,7 @@ end
 ---@param frame prof.Frame
 ---@return string
 function names.marked(frame)
-  return names.full(frame) .. (SUFFIXES[frame.kind] or frame.inlined and "_[i]" or "")
+  return names.full(frame) .. (names.kind(frame).mark or frame.inlined and "_[i]" or "")
 end
 
 ---The name by which inlined and called copies are one function. The kernel's are marked: libc has its names too.
@@ -68,17 +85,31 @@ local function is_placeholder(name)
     or name:find "^%[[^ ]+%.so[%d.]*%]$"
 end
 
+---@param file string
+---@return string? kind
+local function kind_of_source(file)
+  for _, kind in ipairs(kinds) do
+    for _, pattern in ipairs(kind.sources or {}) do
+      if file:find(pattern) then
+        return kind.key
+      end
+    end
+  end
+end
+
 ---The frame that a marked name stands for.
 ---@param text string
 ---@return prof.Frame
 function names.parse(text)
-  local name, mark = text:match "^(.+)_%[([kij])%]$"
-  local frame = { name = name or text, kind = mark == "k" and "kernel" or mark == "j" and "jit" or "native" }
-  frame.inlined = mark == "i" or nil
-  if not mark and #text < 4096 and text:find ":%d+%)$" then
+  local name, mark = text:match "^(.+)(_%[%l%])$"
+  local is_marked = by_mark[mark] or mark == "_[i]"
+  local frame = { name = is_marked and name or text, kind = (by_mark[mark] or by_key.native).key }
+  frame.inlined = mark == "_[i]" or nil
+  if #text < 4096 and text:find ":%d+%)$" then
     local bare, file, line = text:match "^(.-) %((.+):(%d%d?%d?%d?%d?%d?%d?%d?)%)$"
-    if bare and (file:find "%.lua$" or file:find '^%[string "') then
-      return { name = bare, kind = "lua", file = file, start_line = tonumber(line) }
+    local kind = bare and kind_of_source(file)
+    if kind then
+      return { name = bare, kind = kind, file = file, start_line = tonumber(line) }
     end
   elseif is_placeholder(frame.name) then
     frame.unknown = "no_symbol"
@@ -93,7 +124,16 @@ function names.thread(labels)
   return labels.comm and labels.comm ~= labels.first_field and tostring(labels.comm) or nil
 end
 
+---The same as a frame, which stands before the stack in a graph.
+---@param labels prof.Labels
+---@return prof.Frame?
+function names.thread_frame(labels)
+  local thread = names.thread(labels)
+  return thread and { name = thread, kind = "process" }
+end
+
 ---Whether a stack still starts with the first field of its folded line.
+---@private
 ---@param stack prof.Stack
 ---@param labels prof.Labels
 ---@return boolean
@@ -107,7 +147,7 @@ end)
 
 ---The frame that stands for the missing callers of a stack that is not whole.
 ---@param labels prof.Labels
----@return table?
+---@return prof.Frame?
 function names.warning(labels)
   return labels.status and labels.status ~= "complete" and warnings[labels.status] or nil
 end
@@ -126,32 +166,33 @@ function names.with_warning(stack, labels)
   return copy
 end
 
----The frames that stand before a stack: its thread's name, and a warning if it is not whole.
----@param labels prof.Labels
----@return table[]
-function names.prefix(labels)
-  local thread = names.thread(labels)
-  local prefix = { thread and { name = thread, kind = "process" } }
-  prefix[#prefix + 1] = not labels.first_field and names.warning(labels) or nil
-  return prefix
-end
-
----The frames that follow the prefix. A folded line's warning is among them, since its first field comes before.
----@param stack prof.Stack
----@param labels prof.Labels
----@return prof.Stack
-function names.after_prefix(stack, labels)
-  return labels.first_field and names.with_warning(stack, labels) or stack
-end
-
----What decides a frame's colour.
+---The kind as which a frame is drawn: a native one may be "unnamed" or "inlined".
 ---@param frame prof.Frame
----@return string
-function names.category(frame)
-  local kind = frame.kind or "native"
-  return kind == "native" and (frame.unknown and "unnamed" or frame.inlined and "inlined") or kind
+---@return prof.Kind
+function names.drawn_kind(frame)
+  local is_native = (frame.kind or "native") == "native"
+  return by_key[is_native and (frame.unknown and "unnamed" or frame.inlined and "inlined")]
+    or names.kind(frame)
 end
 
+---What kind of code a file holds, by its path.
+---@private
+---@param path string
+---@return "native"|"kernel"|"jit"
+function names.kind_of_file(path)
+  if
+    path:find "^%[kernel"
+    or path:find "^%[guest%.kernel"
+    or path:find "/vmlinux[^/]*$"
+    or path:find "%.ko$"
+    or path:find "%.ko%.%a+$"
+  then
+    return "kernel"
+  end
+  return (path:find "/perf%-%d+%.map$" or path:find "/jitted%-[%d-]+%.so$") and "jit" or "native"
+end
+
+---@private
 ---@param path string
 ---@return string
 function names.base_name(path)
@@ -165,10 +206,10 @@ function names.plain_event(event)
   return (event:gsub(":[ukhIHGpPSDWeb]+$", ""))
 end
 
----What an event measures, under the name that other tools know: the clocks are both "cpu".
+---The name by which other tools know an event: it has no modifiers, and the clocks are both "cpu".
 ---@param event string
 ---@return string
-function names.measure(event)
+function names.common_event(event)
   local name = names.plain_event(event)
   return (name == "cpu-clock" or name == "task-clock") and "cpu" or name
 end

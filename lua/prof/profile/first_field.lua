@@ -2,31 +2,10 @@
 -- line does not say which. So it is read as both: it stays on the stack, and is the label `comm`. The label
 -- `first_field` repeats it, which tells views that the two are one.
 
-local names = require "prof.view.names"
-local reading = require "prof.codec.reading"
+local measures = require "prof.profile.measures"
+local names = require "prof.names"
 
 local first_field = {}
-
----A function that gives the labels of a line's stack, and takes off it what is not a frame.
----@param is_thread boolean? the user says that first fields are threads' names
----@return fun(stack: prof.Stack): prof.Labels?
-function first_field.labeller(is_thread)
-  local share = reading.shared_labels()
-  local function labels_of(frame, status)
-    local comm = names.marked(frame)
-    return share { comm = comm, first_field = not is_thread and comm or nil, status = status }
-  end
-  local whole = names.memo(labels_of)
-  return function(stack)
-    local status = reading.take_status(stack)
-    if status or not stack[1] then
-      return status and share { status = status }
-    end
-    status = reading.take_status(stack, 2)
-    local first = is_thread and table.remove(stack, 1) or stack[1]
-    return status and labels_of(first, status) or whole[first]
-  end
-end
 
 ---What some profiles show of names, as they are spelled in a folded line.
 ---@class prof.NameEvidence
@@ -73,14 +52,16 @@ local function with_threads(profile, found)
     copy.first_field = nil
     return copy
   end)
-  local result = profile:blank()
-  for stack, weight, labels, count, time, cpu, duration in profile:entries() do
-    if settled[labels] ~= labels and names.has_first_field(stack, labels) then
-      stack = table.move(stack, 2, #stack, 1, {})
-    end
-    result:add_entry(stack, weight, settled[labels], count, time, cpu, duration)
-  end
-  return result
+  local store = profile._store
+  return measures.copy(profile, {
+    entry = function(_, stack, weight, labels, ...)
+      local frames = settled[labels] ~= labels and store.views[stack]
+      if frames and names.has_first_field(frames, labels) then
+        stack = store:push(0, table.move(frames, 2, #frames, 1, {}))
+      end
+      return stack, weight, settled[labels], ...
+    end,
+  })
 end
 
 ---Whether a profile has first fields, and whether it has threads that are not.
@@ -88,7 +69,7 @@ end
 ---@return boolean first_fields, boolean threads
 function first_field.survey(profile)
   local first_fields, threads = false, false
-  for _, _, labels in profile:stacks() do
+  for _, _, labels in profile:tables():rows() do
     first_fields, threads = first_fields or labels.first_field ~= nil, threads or names.thread(labels) ~= nil
   end
   return first_fields, threads

@@ -18,6 +18,7 @@ function units.base(unit)
   return factor and "nanoseconds" or unit, factor or 1
 end
 
+---The nearest integer.
 ---@param value number
 ---@return integer
 function units.round(value)
@@ -67,7 +68,7 @@ function units.amount(value, unit)
   return units.grouped(value)
 end
 
----Like amount, but always says of what: "1.25 s of cpu-clock", "12,345 page-faults".
+---Like `amount`, but always says of what: "1.25 s of cpu-clock", "12,345 page-faults".
 ---@param value number
 ---@param profile { unit: string, event: string? }
 ---@return string
@@ -79,6 +80,7 @@ function units.described(value, profile)
   return amount .. " " .. (unit ~= "count" and unit or event or "in total")
 end
 
+---A share, such as "12.5%".
 ---@param part number
 ---@param whole number
 ---@return string
