@@ -2,19 +2,26 @@
 
 local agent = require "spec.support.agent"
 local cjson = require "cjson"
+local profiles = require "spec.support.profiles"
 local support = require "spec.support"
+
+-- Starts a receiver, which writes a line for each sample to the file "received".
+local function receive(dir)
+  local free_port =
+    "import socket; s = socket.socket(); s.bind(('127.0.0.1', 0)); print(s.getsockname()[1], end='')"
+  local address = "127.0.0.1:" .. support.must { "python3", "-c", free_port }
+  local receiver = { support.build .. "/interop/collector", address }
+  local running = agent.background(receiver, support.write(dir / "received", ""))
+  agent.await("the receiver", function()
+    return support.read(dir / "received"):find "ready"
+  end)
+  return running, address
+end
 
 describe("the OpenTelemetry Collector's receiver", function()
   it("gets the stacks, totals and labels of a real program", function()
     local dir <close> = support.folder()
-    local free_port =
-      "import socket; s = socket.socket(); s.bind(('127.0.0.1', 0)); print(s.getsockname()[1], end='')"
-    local address = "127.0.0.1:" .. support.must { "python3", "-c", free_port }
-    local receiver = { support.build .. "/interop/collector", address }
-    local _ <close> = agent.background(receiver, support.write(dir / "received", ""))
-    agent.await("the receiver", function()
-      return support.read(dir / "received"):find "ready"
-    end)
+    local _ <close>, address = receive(dir)
     local options = ("--push otlp --url http://%s --spool %s --metrics %s"):format(
       address,
       dir / "spool",
@@ -42,5 +49,28 @@ describe("the OpenTelemetry Collector's receiver", function()
     assert.equal(health.intervals_total, health.delivered_intervals_total)
     assert.near(0.5e9, by_caller.light, 0.1e9)
     assert.near(1.5e9, by_caller.heavy, 0.2e9)
+  end)
+
+  it("gets each measure of an interval", function()
+    local dir <close> = support.folder()
+    local _ <close>, address = receive(dir)
+    local given = { pid = 1, push = "otlp", url = "http://" .. address, spool = dir / "spool" }
+    local sink, set =
+      assert(require "prof.agent.push"(require "prof.agent.settings"(nil, given), error)), { zone = "a" }
+    sink:put(
+      profiles.measured(),
+      require("prof.names").memo(function()
+        return set
+      end)
+    )
+    sink:flush()
+    sink:close()
+    local totals = {}
+    for line in support.read(dir / "received"):gmatch "\n({[^\n]*)" do
+      local sample = cjson.decode(line)
+      local type = sample.type .. " " .. sample.unit
+      totals[type] = (totals[type] or 0) + sample.values[1]
+    end
+    assert.same({ ["cpu nanoseconds"] = 1e8, ["page_faults count"] = 70 }, totals)
   end)
 end)

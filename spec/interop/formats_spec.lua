@@ -43,6 +43,47 @@ describe("go tool pprof", function()
     assert.matches("10ms +Hot.run\n +%[incomplete: truncated%]\n", pprof(profiles.example(), "-traces"))
   end)
 
+  it("shows the first measure, and any other by -sample_index", function()
+    local both = profiles.measured()
+    assert.matches("Type: cpu\n.*Total samples = 100ms", pprof(both, "-top"))
+    assert.not_matches("touch", pprof(both, "-top"))
+    local faults = pprof(both, "-top", "-sample_index=page-faults")
+    assert.matches(
+      "Type: page%-faults\n.*of 70 total.*\n +40 57.14%%[^\n]* parse.*\n +30 42.86%%[^\n]* touch",
+      faults
+    )
+    assert.not_matches("handler", faults)
+    assert.matches("of 100 total", pprof(both, "-top", "-sample_index=samples"))
+    local rewritten = assert(profiles.load(pprof(both, "-proto")))
+    assert.same({ 100000000, 70 }, { rewritten:total(), rewritten:select("page-faults"):total() })
+  end)
+
+  it("agrees with prof on each column of a heap profile that Go wrote", function()
+    local dir <close> = support.folder()
+    support.write(dir / "a.go", "package a\nfunc F(x int) int { return x + 1 }\n")
+    support.must {
+      "go",
+      "tool",
+      "compile",
+      "-memprofilerate=1",
+      "-memprofile",
+      dir / "heap",
+      "-o",
+      dir / "a.o",
+      dir / "a.go",
+    }
+    local heap = assert(prof.load(dir / "heap"))
+    assert.equal(4, #heap.types)
+    assert.matches("Type: " .. heap.event, (support.must { "go", "tool", "pprof", "-top", dir / "heap" }))
+    for _, type in ipairs(heap.types) do
+      local words = { "-top", "-unit=B", "-sample_index=" .. type.name }
+      local theirs = support.must { "go", "tool", "pprof", words[1], words[2], words[3], dir / "heap" }
+      local total = ("of %dB? total"):format(heap:select(type.name):total())
+      assert.matches(total, theirs)
+      assert.matches(total, pprof(heap, table.unpack(words)))
+    end
+  end)
+
   it("writes files that prof reads", function()
     local rewritten = assert(profiles.load(pprof(profiles.example(), "-proto")))
     assert.same({ 100000000, 100 }, { rewritten:total(), rewritten:stats().samples })

@@ -5,14 +5,17 @@ local support = require "spec.support"
 
 local FIXTURES = support.root .. "/spec/fixtures/faults/"
 
+local function host()
+  return support.fixture(
+    "faults/failing_host.c",
+    'gcc -O2 -I/usr/include/lua5.4 "$IN" -llua5.4 -rdynamic -o "$OUT"'
+  )
+end
+
 describe("a session's set-up #host #unsanitized", function()
   it("fails clearly and leaves nothing behind, whichever call fails, on perf and on BPF", function()
     sampling.need "perf"
     sampling.need "bpf"
-    local host = support.fixture(
-      "faults/failing_host.c",
-      'gcc -O2 -I/usr/include/lua5.4 "$IN" -llua5.4 -rdynamic -o "$OUT"'
-    )
     local bystander <close> = sampling.spawn { "sleep", "1d" }
     local reach = os.getenv "PROF_FAULTS"
     local out = support.must {
@@ -20,7 +23,7 @@ describe("a session's set-up #host #unsanitized", function()
       "GLIBC_TUNABLES=glibc.pthread.stack_cache_size=0", -- a cached stack keeps blocks of the heap
       "LUA_PATH_5_4=" .. package.path,
       "LUA_CPATH_5_4=" .. package.cpath,
-      host,
+      host(),
       FIXTURES .. "set_up.lua",
       reach or "places",
       bystander.pid,
@@ -32,6 +35,14 @@ describe("a session's set-up #host #unsanitized", function()
     io.write(reach and out or "")
     assert.equal("", (out:gsub("%l+: %d+ faults, %d+ refusals\n", "")))
     assert.matches("^perf: %d%d+ faults, %d%d+ refusals\n.*bpf: %d%d+ faults, %d%d+ refusals\n", out)
+  end)
+end)
+
+describe("a profile #host #unsanitized", function()
+  it("says that memory ran out, and keeps whole rows, whichever of the store's allocations fails", function()
+    local paths = { "LUA_PATH_5_4=" .. package.path, "LUA_CPATH_5_4=" .. package.cpath }
+    local out = support.must { "env", paths[1], paths[2], host(), FIXTURES .. "profile.lua" }
+    assert.matches("^36 820 36 300 after %d%d+ faults\n$", out)
   end)
 end)
 

@@ -75,6 +75,13 @@ function support.run_in(folder, line)
   return support.run(("cd %s && export prof=%s && %s"):format(folder.path, support.prof, line))
 end
 
+-- Seeds math.random, anew for each run unless PROF_SEED is set. Returns what to print so that a run can be repeated.
+function support.seed()
+  local seed = tonumber(os.getenv "PROF_SEED") or string.unpack("I4", (support.must "head -c 4 /dev/urandom"))
+  math.randomseed(seed)
+  return "PROF_SEED=" .. seed
+end
+
 -- The README, then the pages of the manual.
 function support.pages()
   local pages = {}

@@ -60,6 +60,18 @@ function profiles.example()
   return profile
 end
 
+-- The example, and 7 samples of 10 page faults: 4 in a stack that also has CPU time, and 3 in one that has none.
+function profiles.measured()
+  local both, faults = profiles.example(), prof.profile { event = "page-faults", period = 10 }
+  local next_row = both:stacks()
+  next_row()
+  local stack, _, labels = next_row()
+  for i = 1, 7 do
+    faults:add_sample(5000000000 + i * 10000000, i <= 4 and stack or { stack[1], "touch" }, 10, labels, 0)
+  end
+  return both:add_measure(faults)
+end
+
 -- A run of 4 s, in which one thread waits from 0.1 s to 2.1 s and from 2.5 s to 2.8 s.
 function profiles.waits()
   local profile = prof.profile { unit = "nanoseconds", event = "off-cpu", start_time = 1700000000000000000 }
@@ -102,6 +114,20 @@ function profiles.large(count)
     profile:add(stack, 1000000 * math.random(5), labels, 1)
   end
   return profile
+end
+
+local function spelled(value)
+  local parts = {}
+  for key, item in pairs(value) do
+    parts[#parts + 1] = ("%s=%s"):format(key, type(item) == "table" and spelled(item) or ("%q"):format(item))
+  end
+  table.sort(parts)
+  return "{" .. table.concat(parts, " ") .. "}"
+end
+
+-- A text that is the same for equal stacks with equal labels, and only for those.
+function profiles.spelled(stack, labels)
+  return spelled { stack, labels }
 end
 
 function profiles.render(profile, format)

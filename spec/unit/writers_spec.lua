@@ -42,6 +42,20 @@ worker 1;main;handler (site.lua:7);handler (site.lua:7) 15000000
   end)
 end)
 
+describe("a runtime's frames", function()
+  it("say where a script's function is defined, have colours of their own, and survive pprof", function()
+    local p, colours = prof.profile(), {}
+    for _, kind in ipairs { "lua", "python", "java", "javascript", "unheard of" } do
+      p:add({ { name = "f", kind = kind, file = kind, start_line = 3, line = 5 } }, 1)
+      colours[require("prof.drawing").colour { name = "f", kind = kind }] = true
+    end
+    assert.equal("f 2\nf (javascript:3) 1\nf (lua:3) 1\nf (python:3) 1\n", profiles.render(p, "folded"))
+    assert.equal(5, #require("prof.names").sorted_keys(colours))
+    assert.same(contents(p), contents(assert(profiles.load(profiles.render(p, "pprof")))))
+    assert.matches(">Python<", profiles.render(p, "svg"))
+  end)
+end)
+
 describe("the table", function()
   it("counts a recursive function once, and says what is missing", function()
     local text = profiles.render(profiles.example(), "text")
