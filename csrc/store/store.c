@@ -20,7 +20,7 @@ uint32_t store_frame(struct store *store, struct store_frame frame)
     return (uint32_t)count;
 }
 
-static bool grow(struct stacks *stacks)
+static bool grow(struct stack_table *stacks)
 {
     struct stacks_size size = stacks_next_size(stacks);
     void *old = stacks->nodes, *memory = malloc(stacks_bytes(size));
@@ -33,7 +33,7 @@ static bool grow(struct stacks *stacks)
 
 uint32_t store_push(struct store *store, uint32_t stack, uint32_t frame)
 {
-    struct stacks *stacks = &store->stacks;
+    struct stack_table *stacks = &store->stacks;
     if (stack == STORE_FAILED || frame == STORE_FAILED)
         return STORE_FAILED;
     if (stacks->count < STORE_MAX_STACKS && (!stacks_are_full(stacks) || grow(stacks)))

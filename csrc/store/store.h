@@ -20,7 +20,7 @@ struct store_frame {
 struct store {
     VECTOR(struct store_frame) frames;
     struct table frame_ids;
-    struct stacks stacks;
+    struct stack_table stacks;
 };
 
 uint32_t store_frame(struct store *store, struct store_frame frame);

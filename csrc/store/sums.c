@@ -1,6 +1,6 @@
 #include "store/sums.h"
 
-void sums_prune(const struct stacks *stacks, union tree_node *nodes, size_t last, double least)
+void sums_prune(const struct stack_table *stacks, union tree_node *nodes, size_t last, double least)
 {
     for (uint32_t id = (uint32_t)last; id != STACKS_EMPTY; id--)
         nodes[stacks_top(stacks, id).parent].weight += nodes[id].weight;
@@ -12,7 +12,7 @@ void sums_prune(const struct stacks *stacks, union tree_node *nodes, size_t last
     }
 }
 
-void sums_add_to_groups(const struct stacks *stacks, uint32_t stack, size_t row, long double weight,
+void sums_add_to_groups(const struct stack_table *stacks, uint32_t stack, size_t row, long double weight,
                         const uint32_t *group_of, struct group_sum *groups)
 {
     for (; stack != STACKS_EMPTY; stack = stacks_top(stacks, stack).parent) {

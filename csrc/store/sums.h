@@ -19,7 +19,7 @@ union tree_node {
  * through which at least `least` passes. Weights are not negative. Numbers count up from the root's 0,
  * callers first.
  */
-void sums_prune(const struct stacks *stacks, union tree_node *nodes, size_t last, double least);
+void sums_prune(const struct stack_table *stacks, union tree_node *nodes, size_t last, double least);
 
 /* A long double holds any sum of 64-bit integers exactly. */
 struct group_sum {
@@ -28,5 +28,5 @@ struct group_sum {
 };
 
 /* Adds the weight of a row, whose number is not 0, once to the group of each frame of its stack. */
-void sums_add_to_groups(const struct stacks *stacks, uint32_t stack, size_t row, long double weight,
+void sums_add_to_groups(const struct stack_table *stacks, uint32_t stack, size_t row, long double weight,
                         const uint32_t *group_of, struct group_sum *groups);

@@ -24,7 +24,7 @@ uint32_t bind_check_stack(lua_State *L, const struct stacks_handle *handle, int 
 /* Leaves the stacks at `index` as they are if a finalizer adds to them in the meantime. */
 static void resize(lua_State *L, int index, struct stacks_size size)
 {
-    struct stacks *stacks = &((struct stacks_handle *)lua_touserdata(L, index))->stacks;
+    struct stack_table *stacks = &((struct stacks_handle *)lua_touserdata(L, index))->stacks;
     size_t count = stacks->count;
     if (count >= MAX_STACKS / 2)
         luaL_error(L, "the profile has too many stacks");

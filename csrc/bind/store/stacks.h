@@ -9,7 +9,7 @@
 #include "store/stacks.h"
 
 struct stacks_handle {
-    struct stacks stacks;
+    struct stack_table stacks;
     uint32_t last_frame;
 };
 

@@ -14,7 +14,7 @@ static struct stacks_handle check_bounds(lua_State *L)
     return *bind_check_stacks(L, SELF);
 }
 
-static const struct stacks *current(lua_State *L)
+static const struct stack_table *current(lua_State *L)
 {
     return &((const struct stacks_handle *)lua_touserdata(L, SELF))->stacks;
 }
