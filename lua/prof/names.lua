@@ -1,6 +1,7 @@
 -- How frames and labels are named wherever a profile is shown.
 
 local kinds = require "prof.view.kinds"
+local options = require "prof.util.options"
 local printable = require "prof.printable"
 
 local names = {}
@@ -50,10 +51,14 @@ function names.full(frame)
   return frame.name == "" and "[unknown]" or frame.name
 end
 
----The full name with the mark of its kind, as in a folded stack. Graphs merge frames by it.
+---The full name with the mark of its kind, as in a folded stack. Graphs merge frames by it. It is not yet
+---`printable`.
 ---@param frame prof.Frame
 ---@return string
 function names.marked(frame)
+  if type(frame) ~= "table" then -- this runs for each frame of a stream
+    options.argument("names.marked", "frame", frame, "table")
+  end
   return names.full(frame) .. (names.kind(frame).mark or frame.inlined and "_[i]" or "")
 end
 

@@ -109,6 +109,5 @@ function writing.gzip(bytes)
 end
 
 writing.base64 = require "prof.codec.base64"
-writing.columns = require "prof.view.columns"
 
 return writing

@@ -56,7 +56,8 @@ describe("the OpenTelemetry Collector's receiver", function()
     local _ <close>, address = receive(dir)
     local given = { pid = 1, push = "otlp", url = "http://" .. address, spool = dir / "spool" }
     local sink, set =
-      assert(require "prof.agent.push"(require "prof.agent.settings"(nil, given), error)), { zone = "a" }
+      assert(require "prof.agent.push"(require("prof.agent.settings").read(nil, given), error)),
+      { zone = "a" }
     sink:put(
       profiles.measured(),
       require("prof.names").memo(function()

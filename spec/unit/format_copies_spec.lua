@@ -54,7 +54,7 @@ describe("a copy in a user's folder #host", function()
   -- An interval of the agent's, from its settings to its spool.
   local SPOOL = [[
     local agent = require "prof.agent.settings"
-    local settings = agent(nil, { pid = 1, push = arg[1], url = "http://127.0.0.1:1", spool = arg[1] })
+    local settings = agent.read(nil, { pid = 1, push = arg[1], url = "http://127.0.0.1:1", spool = arg[1] })
     local sink, set = assert(require "prof.agent.push"(settings, error)), { service_name = "app" }
     sink:put(assert(require("prof").load "in.pb.gz"), setmetatable({}, { __index = function() return set end }))
     io.write(settings.url, table.concat(settings.exporter.headers), table.concat(sink.spool:read(sink.spool.queue[1])))

@@ -30,7 +30,7 @@ local function write(profile, out, how)
       row.name,
     }
   end
-  out:write("\n", require("prof.writing").columns("rrrrll", lines))
+  out:write("\n", require "prof.columns"("rrrrll", lines))
   if shown < #rows then
     out:write(("... and %s more\n"):format(units.grouped(#rows - shown)))
   end
