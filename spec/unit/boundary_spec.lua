@@ -30,7 +30,7 @@ describe("the lint of a bundled script", function()
   for source, complaint in pairs {
     ['require "prof.core"'] = "prof.core is not a public module",
     ["require('prof.util.files')"] = "prof.util.files is not a public module",
-    ["return function() return require [[prof.units]] end"] = "prof.units is not a public module",
+    ["return function() return require [[prof.view.tree]] end"] = "prof.view.tree is not a public module",
     ['require "prof/core"'] = "prof/core is not a public module",
     ['require "lfs"'] = "lfs is not a public module",
     ['pcall(require, "prof.core")'] = "require is refused",

@@ -141,7 +141,7 @@ return function(path, candidates, how)
     return nil, ("%s: %s"):format(name, mistaken), ERRNO.EINVAL
   elseif not profile then
     return nil, ("%s%s: %s"):format(name, line and ":" .. line or "", why), ERRNO.EINVAL
-  elseif profile:size() == 0 and not profile.start_time then -- an idle recording is no surprise
+  elseif profile:size() == 0 and not (profile.start_time or profile._others[1]) then -- an idle recording is no surprise
     notice "it holds no samples"
   end
   return profile

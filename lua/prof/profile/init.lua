@@ -18,7 +18,7 @@ local tables = require "prof.profile.tables"
 ---@class prof.Frame
 ---@field name string
 ---@field short_name string? a shorter form, for graphs
----@field kind string? "native", "kernel", "jit", or a runtime's: "lua", "python", "java", "javascript"
+---@field kind "native"|"kernel"|"jit"|"lua"|"python"|"java"|"javascript"|string|nil
 ---@field inlined boolean? into the frame before it
 ---@field file string?
 ---@field line integer? where it calls the next frame, or for the last, where it was

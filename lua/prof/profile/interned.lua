@@ -2,6 +2,8 @@
 
 local core = require "prof.core"
 
+local content_hash, same_content = core.content_hash, core.same_content
+
 ---@param convert (fun(key: any): table?)? the table that a key stands for; nil refuses the key
 ---@return table[] list the first table of each content
 ---@return table<any, integer> number_of adds to the list on first use
@@ -12,16 +14,19 @@ return function(convert)
     if not value then
       return nil
     end
-    local hash = core.content_hash(value)
-    while by_hash[hash] and not core.same_content(list[by_hash[hash]], value) do
+    local hash = content_hash(value)
+    local number = by_hash[hash]
+    while number and not same_content(list[number], value) do
       hash = hash + 1
+      number = by_hash[hash]
     end
-    if not by_hash[hash] then
-      list[#list + 1] = value
-      by_hash[hash] = #list
+    if not number then
+      number = #list + 1
+      list[number] = value
+      by_hash[hash] = number
     end
-    number_of[key] = by_hash[hash]
-    return by_hash[hash]
+    number_of[key] = number
+    return number
   end
   return list, setmetatable({}, { __mode = "k", __index = look_up })
 end

@@ -200,36 +200,31 @@ function Reader:has_rows(count)
   return self.totals:row(count - 1) ~= nil
 end
 
----A function from a row to where it goes: a measure's rows, and the numbers of its stack and labels there.
+---Makes a function from a row's stack and context to a measure's rows and their numbers there, if it is wanted.
 ---@private
 ---@param into table<string, prof.Profile>
----@return fun(id: integer): { rows: prof.Rows, stack: integer, labels: integer, lasts: boolean }|false
+---@return fun(stack_id: integer, context: prof.Context): prof.Rows?, integer, integer
 function Reader:placer(into)
   local frames_in = lazy(function(store)
+    local number_of = store.frame_numbers
     return lazy(function(id)
-      local numbers = {}
-      for i, frame in ipairs(self.frames[id]) do
-        numbers[i] = store.frame_numbers[frame]
+      local frames = self.frames[id]
+      local numbers = frames[2] and {}
+      for i = 1, numbers and #frames or 0 do
+        numbers[i] = number_of[frames[i]]
       end
-      return numbers[2] and numbers or numbers[1]
+      return numbers or number_of[frames[1]]
     end)
   end)
-  return function(id)
-    local stack_id, context_id = self.totals:row(id)
-    local context = self.contexts[context_id]
+  return function(stack_id, context)
     local profile = into[context.measure]
     if not profile then
-      return false
+      return nil, 0, 0
     end
     local store = profile._store
     local stack = self.totals:export(stack_id, frames_in[store], store.stacks)
     stack = context.by_hook and without_hook_frames(store, stack) or stack
-    return {
-      rows = profile._rows,
-      stack = stack,
-      labels = store.label_numbers[context.labels],
-      lasts = context.lasts,
-    }
+    return profile._rows, stack, store.label_numbers[context.labels]
   end
 end
 
@@ -239,28 +234,36 @@ function Reader:add_to(into)
   for id in pairs(self.unsure) do
     self.frames[id], self.stacks = nil, {}
   end
-  -- The totals may be ahead of the timeline, by samples that are just arriving or that it had no room for.
-  local place_of, weights, counts = self:placer(into), {}, {}
-  local places = lazy(place_of)
+  local place_of = self:placer(into)
+  local timed = lazy(function(id)
+    local stack_id, context_id = self.totals:row(id)
+    local context = self.contexts[context_id]
+    local rows, stack, labels = place_of(stack_id, context)
+    return { rows = rows, stack = stack, labels = labels, lasts = context.lasts, weight = 0, count = 0 }
+  end)
   for index = 0, math.maxinteger do
     local time, id, weight, cpu = self.totals:moment(index)
     if not time then
       break
     end
-    local place = places[id]
-    if place then
-      place.rows:add(place.stack, weight, place.labels, 1, time, cpu, place.lasts and weight or nil)
+    local row = timed[id]
+    if row.rows then
+      row.rows:add(row.stack, weight, row.labels, 1, time, cpu, row.lasts and weight or nil)
     end
-    weights[id], counts[id] = (weights[id] or 0) + weight, (counts[id] or 0) + 1
+    row.weight, row.count = row.weight + weight, row.count + 1
   end
+  -- The totals may be ahead of the timeline, by samples that are just arriving or that it had no room for.
+  local none = { weight = 0, count = 0 }
   for id = 0, math.maxinteger do
-    local _, _, weight, count = self.totals:row(id)
-    if not weight then
+    local stack_id, context_id, weight, count = self.totals:row(id)
+    local added = rawget(timed, id) or none
+    if not stack_id then
       break
-    end
-    local place = count > (counts[id] or 0) and place_of(id)
-    if place then
-      place.rows:add(place.stack, weight - (weights[id] or 0), place.labels, count - (counts[id] or 0))
+    elseif count > added.count then
+      local rows, stack, labels = place_of(stack_id, self.contexts[context_id])
+      if rows then
+        rows:add(stack, weight - added.weight, labels, count - added.count)
+      end
     end
   end
 end
