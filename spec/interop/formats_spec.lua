@@ -60,18 +60,17 @@ describe("go tool pprof", function()
 
   it("agrees with prof on each column of a heap profile that Go wrote", function()
     local dir <close> = support.folder()
-    support.write(dir / "a.go", "package a\nfunc F(x int) int { return x + 1 }\n")
-    support.must {
-      "go",
-      "tool",
-      "compile",
-      "-memprofilerate=1",
-      "-memprofile",
-      dir / "heap",
-      "-o",
-      dir / "a.o",
-      dir / "a.go",
-    }
+    local program = [[
+      package main
+      import ("os"; "runtime"; "runtime/pprof")
+      var kept [][]byte
+      func main() {
+        runtime.MemProfileRate = 1
+        for i := 0; i < 100; i++ { kept = append(kept, make([]byte, 1000+i)) }
+        runtime.GC()
+        pprof.WriteHeapProfile(os.Stdout)
+      }]]
+    support.write(dir / "heap", (support.must { "go", "run", support.write(dir / "a.go", program) }))
     local heap = assert(prof.load(dir / "heap"))
     assert.equal(4, #heap.types)
     assert.matches("Type: " .. heap.event, (support.must { "go", "tool", "pprof", "-top", dir / "heap" }))
