@@ -125,17 +125,21 @@ static __always_inline void send_end(struct task_struct *task, int source, __u64
 }
 
 /* Returns NULL if this tick of the event is not to be a sample. */
-static __always_inline struct scratch *begin_event(enum hook hook, __u64 worth, int in_kernel)
+static __always_inline struct scratch *begin_event(void *context, enum hook hook, __u64 worth, int in_kernel)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     const struct shared *common = only_value(&shared);
     struct cpu_counts *count = only_value(&counts);
     if (!common || !count || !is_wanted(task))
         return NULL;
-    __u64 weight = thin(&count->thinning, common->tick ?: worth, common->period, bpf_get_prandom_u32());
+    __u64 event = bpf_get_attach_cookie(context) % MAX_SAMPLED_EVENTS;
+    const struct event_rate *rate = &common->rates[event];
+    __u64 weight = thin(&count->thinning[event], rate->tick ?: worth, rate->period, bpf_get_prandom_u32());
     struct scratch *work = weight ? begin(hook, task, SOURCE_EVENT, in_kernel) : NULL;
-    if (work)
+    if (work) {
         work->record.weight = weight;
+        work->record.event = event;
+    }
     return work;
 }
 
@@ -143,7 +147,7 @@ static __always_inline struct scratch *begin_event(enum hook hook, __u64 worth, 
 SEC("perf_event")
 int on_event(struct perf_sample_context *context)
 {
-    struct scratch *work = begin_event(BY_EVENT, context->period, context->regs[UW_PC] >> 63);
+    struct scratch *work = begin_event(context, BY_EVENT, context->period, context->regs[UW_PC] >> 63);
     if (!work)
         return 0;
     if (work->record.in_kernel)
@@ -156,7 +160,7 @@ int on_event(struct perf_sample_context *context)
 SEC("tracepoint")
 int on_tracepoint(void *context)
 {
-    struct scratch *work = begin_event(BY_TRACEPOINT, 1, 1);
+    struct scratch *work = begin_event(context, BY_TRACEPOINT, 1, 1);
     if (!work)
         return 1;
     add_kernel_stack(work, context);
@@ -260,9 +264,10 @@ SEC("uprobe")
 int on_call(__u64 *regs)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    if (!is_wanted(task))
+    const __u32 *probe = probe_at(site_of(regs), 0);
+    if (!probe || !is_wanted(task))
         return 0;
-    __u64 cookie = bpf_get_attach_cookie(regs), time = bpf_ktime_get_ns(), id = 0;
+    __u64 cookie = *probe, time = bpf_ktime_get_ns(), id = 0;
     /* Even a call that is filtered out or lost is noted, so that its end is not taken for another's. */
     if (cookie & (PROBE_RETURNS | PROBE_LOOPS) && !(id = call_starts(pid_of(task), regs, cookie, time)))
         return 0;
@@ -291,15 +296,30 @@ int on_call(__u64 *regs)
     return 0;
 }
 
-SEC("uprobe")
-int on_return(__u64 *regs)
+struct hit {
+    __u64 *regs;
+    __u32 site;
+};
+
+static long end_call(__u32 turn, const struct hit *hit)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    __u64 cookie = bpf_get_attach_cookie(regs);
+    const __u32 *probe = probe_at(hit->site, turn);
+    if (!probe)
+        return 1;
+    __u64 cookie = *probe, *regs = hit->regs;
     struct call_key key = call_key_of(pid_of(task), regs, cookie);
     __u64 start = call_ends(key, regs, cookie);
     if (start && cookie & PROBE_RETURNS)
         send_end(task, SOURCE_PROBE + PROBE_NUMBER(cookie), call_id(&key), regs[UW_RESULT], start);
+    return 0;
+}
+
+SEC("uprobe")
+int on_return(__u64 *regs)
+{
+    struct hit hit = {regs, site_of(regs)};
+    bpf_loop(MAX_TURNS, end_call, &hit, 0);
     return 0;
 }
 

@@ -6,14 +6,14 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-#include "rule.h"
+#include "wire.h"
 
-#define MAX_PROBES 64
+#define MAX_PROBES 240 /* with the other sources, they fit a byte */
 
 struct session_options {
     bool use_bpf;
-    bool has_event;
-    struct perf_event_attr event; /* with its period or frequency */
+    struct perf_event_attr events[MAX_SAMPLED_EVENTS]; /* each with its period or frequency */
+    size_t event_count;
     bool blocked, preempted, probes;
     bool kernel_stacks, user_stacks, frame_pointers;
     bool follow;
@@ -45,6 +45,7 @@ struct probe {
     unsigned number, flags; /* of enum probe_flag */
     const struct site *sites;
     size_t site_count;
+    bool waits; /* to be armed with the next, so that they can share events */
 };
 
 enum loss {
@@ -58,17 +59,20 @@ enum loss {
 };
 
 struct session_counts {
-    __u64 taken, samples, weight, filtered;
+    __u64 taken, samples, filtered;
+    __u64 weight; /* of the first event, and of waits */
     __u64 lost[LOSS_COUNT];
     __u64 status[STATUS_COUNT];
-    __u64 copied;       /* samples whose walk user space finished */
-    __u64 unqueued;     /* in the totals, but too early for a script that had not begun to read */
-    __u64 throttles;    /* times that the kernel held the event back */
-    __u64 lost_changes; /* records of mappings and tasks */
-    __u64 untracked;    /* children that could not be followed */
-    __u64 unopened;     /* files and lists of mappings for which there was no descriptor */
-    __u64 stale_probes; /* taken out, since their file was overwritten */
-    __u64 counted;      /* the perf back end: the event's own total, sampled or not */
+    __u64 copied;           /* samples whose walk user space finished */
+    __u64 unqueued;         /* in the totals, but too early for a script that had not begun to read */
+    __u64 throttles;        /* times that the kernel held the event back */
+    __u64 lost_changes;     /* records of mappings and tasks */
+    __u64 untracked;        /* children that could not be followed */
+    __u64 detached;         /* processes whose events the kernel took away at an exec */
+    char detached_comm[16]; /* the last of them */
+    __u64 unopened;         /* files and lists of mappings for which there was no descriptor */
+    __u64 stale_probes;     /* taken out, since their file was overwritten */
+    __u64 counted;          /* the perf back end: the first event's own total, sampled or not */
     __u64 drain_ns, kernel_ns;
     __u64 kernel_bytes, buffer;
     bool sees_kernel;

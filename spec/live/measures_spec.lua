@@ -76,6 +76,22 @@ describe("an event beside BPF probes #host", function()
     end)
   end
 
+  it("gains a measure for a probe that is found late", function()
+    local dir <close> = support.folder()
+    local library = support.fixture("stacks/plugin.c", "gcc -O2 -shared -fPIC")
+    local target <close> = sampling.held(dir, { sampling.lives(), "plugins", "20", "100000", library })
+    local given = { pid = target.pid, probes = { "main", { name = "enter", optional = true } } }
+    local session <close> = assert(prof.sampler(sampling.options("bpf", given)))
+    assert(session:start())
+    local all = session:cut()
+    assert.equal(2, #all.types)
+    target.go()
+    sampling.await(function()
+      session:wait { duration = 0.05 }
+      return #assert(all:merge(session:cut())).types == 3 and all:select("enter"):total() > 0
+    end, "a call")
+  end)
+
   it("leaves, without it, the probes that are like the first as one measure", function()
     sampling.need "bpf"
     local probes = { "call_hot", { name = "nap", returns = true }, "hot" }

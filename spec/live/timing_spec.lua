@@ -90,6 +90,30 @@ describe("a timed call", function()
     assert.equal(1, #time("with_data", { program(), "by_hand" }))
   end)
 
+  describe("in code with neither symbols nor unwind tables #host", function()
+    local function bare()
+      local flags = "-O2 -fno-builtin -fno-asynchronous-unwind-tables"
+      return support.fixture(
+        "probes/bare.c",
+        ('musl-gcc %s "$IN" -o "$OUT" && strip -x "$OUT"'):format(flags)
+      )
+    end
+
+    it("ends at a return that the jump leads to", function()
+      assert.same({ 1, 2, 3, 4 }, (select(2, time("to_hidden", { bare() }))))
+    end)
+
+    it("puts no breakpoint on data that reads as an epilogue", function()
+      assert.equal(1, #time("to_data", { bare() }))
+    end)
+
+    it("is seen to end in musl", function()
+      for name, count in pairs { calloc = 100, realloc = 100, free = 200 } do
+        assert.equal(count, #time(name, { bare() }), name)
+      end
+    end)
+  end)
+
   it("has no breakpoint on an instruction that the kernel would run wrongly #host #x86_64", function()
     if support.must { program(), "vector" } == "" then
       return pending "this CPU has no AVX"
@@ -172,6 +196,30 @@ describe("a probe", function()
       {},
       (scripts.samples { command = { program(), "family" }, probes = { "leaf" }, follow = false })
     )
+  end)
+
+  it("shares its events with the others in its file, and a return with those that end there", function()
+    sampling.need "bpf"
+    local names, probes =
+      { "by_tail", "by_pointer", "by_library", "leaf", "nested", "by_case", "co_read" }, {}
+    for i, name in ipairs(names) do
+      probes[i] = { name = name, returns = true }
+    end
+    probes[#probes + 1] = { name = "again", path = program(), returns = true }
+    probes[#probes].offset =
+      require("prof.sampler.probes").resolve({ "by_tail" }, { command = { program() } })[1].offset
+    local quiet = { "sh", "-c", program() .. " tails > /dev/null" }
+    local session <close> = assert(prof.sampler { command = quiet, probes = probes })
+    local listing = support.must(("cat /proc/%d/fdinfo/* 2>&1; true"):format(prof.system.identity().pid))
+    local _, links = listing:gsub("link_type:%s*perf", "")
+    assert.is_true(links >= 2 and links <= 6, links .. " events")
+    assert(session:start())
+    local results = { by_tail = {}, again = {}, by_pointer = {}, by_library = {} }
+    for call in session:samples() do
+      table.insert(results[call.probe] or {}, call.result)
+    end
+    local all = { 1, 2, 3 }
+    assert.same({ by_tail = all, again = all, by_pointer = all, by_library = all }, results)
   end)
 
   it("leaves no definition in the kernel", function()

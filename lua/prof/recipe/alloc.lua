@@ -24,7 +24,14 @@ watching.each(args, session, function(call)
 end)
 local status, profile = session:finish(), blocks:profile(session)
 watching.tell_of_late_probes(session)
-if args.unfreed and profile:stats().lost > 0 then
+for _, warning in ipairs(blocks.warnings) do
+  cli.say("%s", warning)
+end
+local stats = profile:stats()
+if stats.lost_by.unfinished > 0 then
+  cli.say "some calls were not seen to return, as when 'new' throws, and are left out"
+end
+if args.unfreed and stats.lost > stats.lost_by.unfinished then
   cli.say "some calls were lost, so blocks that were freed may show here: try a larger --buffer"
 end
 if args.unfreed and blocks.untracked > 0 then

@@ -21,13 +21,14 @@ end
 ---@field by_hook boolean the sample was taken by a BPF program that the kernel stack shows
 
 ---@class prof.Contexts
----@field probes table[]
----@field measures prof.SessionMeasure[]
+---@field probes table
+---@field measures fun(): prof.SessionMeasure[] as of now, since probes can be found late
 ---@field scopes table<integer, prof.Labels> the script's own labels, by number
 ---@field task_labels boolean?
 ---@field is_tracepoint boolean?
 ---@field has_states boolean?
 ---@field private labels table<string, prof.Labels> by content
+---@field private measure_names table<string|false, string> by probe
 ---@field private cgroups table<integer, string|false>
 local Contexts = {}
 Contexts.__index = Contexts
@@ -48,7 +49,7 @@ end
 ---@return prof.Contexts
 function Contexts.new(fields)
   local self = setmetatable(fields --[[@as prof.Contexts]], Contexts)
-  self.scopes = {}
+  self.scopes, self.measure_names = {}, {}
   self:forget()
   return self
 end
@@ -92,11 +93,10 @@ end
 ---@param probe string?
 ---@return string
 function Contexts:measure_of(probe)
-  local at = 1
-  while self.measures[at].probe ~= probe do
-    at = at + 1
+  for _, measure in ipairs(not self.measure_names[probe or false] and self.measures() or {}) do
+    self.measure_names[measure.probe or false] = measure.name
   end
-  return self.measures[at].name
+  return self.measure_names[probe or false]
 end
 
 ---@param raw table as the totals give it

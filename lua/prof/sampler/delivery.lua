@@ -290,7 +290,7 @@ function Delivery:collect(into, release)
     end
   end
   local _ <close> = release and reader or nil
-  for _, measure in ipairs(self.kept and self.contexts.measures or {}) do
+  for _, measure in ipairs(self.kept and self.contexts.measures() or {}) do
     if into[measure.name] then
       measures.add(into[measure.name], self.kept[measure.name])
     end

@@ -65,7 +65,9 @@ local function set_up(self, kind)
   local is_tracepoint = self.native.event and self.native.event.type == 2 and self.native.bpf
   self.contexts = Contexts.new {
     probes = probes,
-    measures = settings.measures(self.native, probes),
+    measures = function()
+      return settings.measures(self.native, probes)
+    end,
     task_labels = given.task_labels,
     is_tracepoint = is_tracepoint,
     has_states = self.native.blocked,
@@ -80,8 +82,8 @@ local function set_up(self, kind)
     queue = self.native.queue,
   }
   set_filter(self, given.where)
-  for number, probe in ipairs(probes) do
-    local ok, why, code = require("prof.sampler.probes").place(self.session, probe, number)
+  if given.probes then
+    local ok, why, code = require("prof.sampler.probes").place(self.session, probes, 1)
     if not ok then
       return nil, why, code
     end

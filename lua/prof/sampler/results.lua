@@ -39,7 +39,8 @@ end
 local function describe(self, counts, rejected)
   local result = stats.derive(counts, rejected)
   result.backend, result.paused = self.backend, self.paused
-  set_rate(result, settings.measures(self.native, self.contexts.probes)[1])
+  result.probed_files = self.contexts.probes.mapped
+  set_rate(result, settings.measures(self.native, {})[1])
   return result
 end
 
@@ -93,7 +94,7 @@ end
 function results.profile(self, method, given)
   check_open(self, method)
   local probe = options.check("sampler:" .. method, given, { probe = "string" }).probe
-  local contents = settings.contents(method, settings.measures(self.native, self.contexts.probes), probe)
+  local contents = settings.contents(method, self.contexts.measures(), probe)
   local result, into = prepare(self, contents)
   local now = system.now() -- naming the frames takes a while
   local counts =

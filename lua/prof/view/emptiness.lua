@@ -13,16 +13,21 @@ return function(profile)
     return nil
   end
   local unfinished = (stats.lost_by or {}).unfinished or 0
-  if stats.samples > 0 then
+  if stats.samples > 0 or event:find "allocations$" and (stats.filtered or 0) > 0 then
     return event == "unfreed allocations" and "all that was allocated was freed"
       or event == "allocations" and "no allocation passed the filter, or none succeeded"
       or nil
   elseif unfinished > 0 and unfinished == stats.lost then
     return "no call was seen to end: the function still runs, never returns, or is left by an exception"
+      .. " or by a jump that prof could not follow"
   elseif stats.lost > 0 then
     return "every sample was lost: try a lower rate, or a larger buffer"
   elseif (stats.filtered or 0) > 0 then
     return ("the filter dropped all %s samples"):format(units.grouped(stats.filtered))
+  elseif (stats.detached or 0) > 0 then
+    return "the kernel ended the recording of a program as it started"
+  elseif OF_PROBES[event] and stats.probed_files == 0 then
+    return "the function is in no file that the target loaded: its own copy may be stripped or inlined"
   elseif OF_PROBES[event] then
     return "no call was made: the target may have been idle, or may use an inlined copy or another module's"
   elseif event == "off-cpu" then
