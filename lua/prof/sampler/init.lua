@@ -197,7 +197,7 @@ function Sampler:set(changes)
     end
     local rate, is_frequency = settings.rate("sampler:set", native.event, changes)
     if rate ~= native.rate or is_frequency ~= native.is_frequency then
-      local ok, message, errno = self.session:rate(rate, is_frequency)
+      local ok, message, errno = self.session:rate(1, rate, is_frequency)
       if not ok then
         return nil, message, errno
       end

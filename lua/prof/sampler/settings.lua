@@ -188,6 +188,8 @@ function settings.native(where, given)
     end
     native.event, native.rate, native.is_frequency = event, settings.rate(where, event, given)
   end
+  native.events =
+    { native.event and { event = native.event, rate = native.rate, is_frequency = native.is_frequency } }
   if given.backend == "perf" and (native.blocked or native.probes) then
     return nil, "blocked time and probes need the BPF back end", ERRNO.EINVAL
   end
