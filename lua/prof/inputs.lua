@@ -19,13 +19,14 @@ end
 ---Reads, merges and filters profiles, or ends the command.
 ---@param words string|string[] each a file, "-", or an agent's `FOLDER[@FROM..TO]`
 ---@param args table as parsed after `declare`
+---@param keeps_all boolean? keep every measure; otherwise the first is kept, and the user is told of the others
 ---@return prof.Profile
-function inputs.load(words, args)
+function inputs.load(words, args, keeps_all)
   words = type(words) == "table" and words or { words }
   for i = 1, math.max(#words, 1) do
     options.argument("inputs.load", "words", words[i], "string")
   end
-  return saved.load(words, options.argument("inputs.load", "args", args, "table"))
+  return saved.load(words, options.argument("inputs.load", "args", args, "table"), keeps_all)
 end
 
 ---Yields the hexadecimal numbers on standard input, in lists of as many as have arrived. Any other word ends the

@@ -2,17 +2,9 @@
 
 local is_profile = require("prof.profile").expected
 local options = require "prof.util.options"
-local summary = require "prof.view.summary"
 local views = require "prof.view.report"
 
 local report = {}
-
----One line, without its end: the total, and how much is lost, incomplete or unnamed.
----@param profile prof.Profile
----@return string
-function report.summary(profile)
-  return summary.line(options.argument("report.summary", "profile", profile, is_profile))
-end
 
 ---The call tree, the heaviest branch first.
 ---@param profile prof.Profile

@@ -2,7 +2,7 @@
 
 local prof = require "prof"
 local public = dofile "spec/lint/public.lua"
-local sorted_keys = require("prof.view.names").sorted_keys
+local sorted_keys = require("prof.names").sorted_keys
 
 local INTRODUCTION = [[
 # API reference
@@ -235,7 +235,10 @@ for i, module in ipairs(public.modules) do
   local first_line = lines_of(assert(package.searchpath(module.name, "lua/?.lua;lua/?/init.lua")))[1]
   local rows = module_rows(module.name:match "%.(.*)", module.name, module.only)
   helpers[i] = ('\n### require "%s"\n\n%s\n%s%s'):format(module.name, first_line:sub(4), CALLS, rows)
+  helpers[i] = (module.heading and "\n## " .. module.heading .. "\n" or "") .. helpers[i]
 end
+
+code "prof.Exporter" -- which no function takes
 
 local sections = {}
 while #sorted_keys(sections) < #sorted_keys(wanted) do

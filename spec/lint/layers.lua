@@ -8,7 +8,7 @@ local depth = {}
 for index, name in ipairs(layers) do
   depth[name] = index
 end
-local scripts = { recipe = true, bundle = true }
+local scripts = { recipe = true, format = true, bundle = true, export = true }
 
 local beyond_api = require "spec.lint.boundary"
 

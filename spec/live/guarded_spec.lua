@@ -1,5 +1,5 @@
 local busted = require "busted"
-local json = require "prof.codec.json"
+local json = require "prof.json"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 

@@ -37,7 +37,7 @@ describe("the kit for recipes", function()
       { nil, "no function is named 'mian' (did you mean 'main'?)" },
       { report.source(profile, "mian") }
     )
-    assert.equal("4 in total", report.summary(profile))
+    assert.equal("4 in total", profile:summary().line)
   end)
 
   it("names a frame with the mark of its kind", function()

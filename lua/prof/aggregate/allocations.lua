@@ -186,8 +186,8 @@ local function stats_of(session, result)
   return stats
 end
 
----Bytes by stack: all, or those not freed, with the session's statistics, whose samples are the blocks.
----Call it once, at the end.
+---Bytes by stack, and `objects` as a second measure: all, or those not freed, with the session's statistics, whose
+---samples are the blocks. Call it once, at the end.
 ---@param session prof.Sampler
 ---@return prof.Profile
 function Heap:profile(session)
@@ -205,7 +205,11 @@ function Heap:profile(session)
   end
   result:set_stats(stats_of(session, result))
   result.duration = result:stats().elapsed
-  return result
+  local objects = profile.new { name = "objects", event = result.event, stats = stats_of(session, result) }
+  for stack, _, labels, count in result:stacks() do
+    objects:add(stack, count, labels, count)
+  end
+  return result:add_measure(objects)
 end
 
 return heap

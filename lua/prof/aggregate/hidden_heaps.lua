@@ -49,7 +49,7 @@ return function(path, file, found)
   if not warnings[1] and not next(found) and (elf.facts(file) or {}).is_static then
     warnings[1] = path .. " is linked statically and has no symbol for malloc, so its allocations are missing"
   end
-  for _, symbol in ipairs(require("prof.view.names").sorted_keys(found)) do
+  for _, symbol in ipairs(require("prof.names").sorted_keys(found)) do
     if found[symbol] ~= true then
       warnings[#warnings + 1] = ("calls of %s in %s are missing: %s"):format(symbol, path, found[symbol])
     end

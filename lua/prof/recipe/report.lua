@@ -23,7 +23,7 @@ local view = args.tree and report.tree(profile, args.least)
   or args.callers and cli.check(report.callers(profile, args.callers, args.limit))
   or args.source and cli.check(report.source(profile, args.source, args.source_dir))
 if view then
-  cli.check(prof.files.write("-", { report.summary(profile), "\n\n", view }))
+  cli.check(prof.files.write("-", { profile:summary().line, "\n\n", view }))
 else
   cli.check(profile:write("-", { format = "text", limit = args.limit, sort = args.sort }))
 end

@@ -65,6 +65,9 @@ local function set_up(self, kind)
   local is_tracepoint = self.native.event and self.native.event.type == 2 and self.native.bpf
   self.contexts = Contexts.new {
     probes = probes,
+    measures = function()
+      return settings.measures(self.native, probes)
+    end,
     task_labels = given.task_labels,
     is_tracepoint = is_tracepoint,
     has_states = self.native.blocked,
@@ -194,7 +197,7 @@ function Sampler:set(changes)
     end
     local rate, is_frequency = settings.rate("sampler:set", native.event, changes)
     if rate ~= native.rate or is_frequency ~= native.is_frequency then
-      local ok, message, errno = self.session:rate(rate, is_frequency)
+      local ok, message, errno = self.session:rate(1, rate, is_frequency)
       if not ok then
         return nil, message, errno
       end
@@ -280,7 +283,8 @@ function Sampler:stats()
   return results.stats(self)
 end
 
----Everything kept so far, or since the last cut. Where probes run beside an event, a probe is asked for by name.
+---Everything kept so far, or since the last cut. The event is the first measure, and each probe beside it a further
+---one under its own name. With `probe`, that one alone.
 ---@param given { probe: string? }?
 ---@return prof.Profile
 function Sampler:profile(given)

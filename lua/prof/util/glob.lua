@@ -1,7 +1,7 @@
 -- Globs over bytes: `*` is any run and `?` any one, as the BPF program matches a thread's name.
 -- fnmatch will not do: it stops at a zero byte, which a label may hold, and its `?` follows the host's locale.
 
-local names = require "prof.view.names"
+local names = require "prof.names"
 
 local glob = {}
 
