@@ -112,8 +112,11 @@ VM_FUNCTION int vm_search(struct vm_walk *walk)
     if (place >= walk->window.end) {
         __u64 next = walk->next_window++;
         VM_OPAQUE(next);
-        if (next >= VM_MAX_WINDOWS || next >= walk->window_count)
+        if (next >= VM_MAX_WINDOWS || next >= walk->window_count) {
+            if (walk->state_count && next > walk->blind_window)
+                walk->entries[0].flags |= VM_CROWDED;
             return 1;
+        }
         walk->window = walk->windows[next];
         if (walk->window.at < place)
             walk->window.at = place;
