@@ -18,7 +18,12 @@
 #include "spec/fixtures/replay/images.h"
 #include "symbolize/symbolizer.h"
 
-typedef VECTOR(struct saved_part) part_list;
+#define MAX_PARTS 1024
+
+typedef struct {
+    struct saved_part items[MAX_PARTS];
+    size_t count;
+} part_list;
 
 static struct processes processes;
 static struct process *process;
@@ -58,7 +63,6 @@ static void free_parts(part_list *list)
 {
     for (size_t i = 0; i < list->count; i++)
         free((void *)list->items[i].bytes);
-    free(list->items);
 }
 
 /* Copies as much of it as the parts have room for. */
@@ -78,7 +82,7 @@ static void write_memory(struct saved_part from)
 static void apply_maps(char *text)
 {
     part_list earlier = parts;
-    parts = (part_list){0};
+    parts.count = 0;
     process = need(processes_add(&processes, getpid()));
     for (char *line; (line = strsep(&text, "\n")) && *line;) {
         struct mapped mapped;
@@ -90,7 +94,9 @@ static void apply_maps(char *text)
             continue;
         if (last && last->address + last->size == start)
             last->size += end - start;
-        else if (!vector_push(&parts, ((struct saved_part){start, end - start, NULL})))
+        else if (parts.count < MAX_PARTS)
+            parts.items[parts.count++] = (struct saved_part){start, end - start, NULL};
+        else
             abort();
     }
     for (size_t i = 0; i < parts.count; i++)
