@@ -194,6 +194,20 @@ function cli.target(args)
   return target
 end
 
+---An action for an option that names events, which may be repeated or be a list with commas. One event is kept as a
+---string, and several as a list.
+---@param args table
+---@param name string
+---@param text string
+function cli.add_events(args, name, text)
+  local all = type(args[name]) == "table" and args[name] or { args[name] }
+  for _, item in ipairs(require("prof.counters.events.names").split(text)) do
+    local members = type(item) == "table" and item or { item }
+    table.move(members, 1, #members, #all + 1, all)
+  end
+  args[name] = all[2] and all or all[1] or text
+end
+
 ---Declares how to name addresses: --debug-dir and --no-lines.
 ---@param parser table
 ---@return table parser

@@ -19,22 +19,6 @@ local families = setmetatable({}, { __mode = "k" })
 
 ---@param args table
 ---@param name string
----@param event string
-local function one_event(args, name, event)
-  if args[name] and args[name] ~= event then
-    cli.exit(
-      2,
-      ("a recording samples one event, not both %s and %s; 'prof stat' counts several"):format(
-        args[name],
-        event
-      )
-    )
-  end
-  args[name] = event
-end
-
----@param args table
----@param name string
 ---@param text string
 local function all_filters(args, name, text)
   args[name] = args[name] and ("(%s) and (%s)"):format(args[name], text) or text
@@ -46,8 +30,8 @@ end
 function recording.declare(parser)
   parser:option("-F --hz", "Samples a second (999 by default)."):convert(cli.positive)
   parser
-    :option("-e --event", "The event to sample (cpu-clock by default); see 'prof list'.")
-    :action(one_event)
+    :option("-e --event", "An event to sample (cpu-clock by default); several make as many measures.")
+    :action(cli.add_events)
   parser:option("-c --period", "Sample once in this many events."):convert(cli.whole)
   parser:option("-d --duration", "End after this long."):argname("SECONDS"):convert(cli.positive)
   parser
@@ -193,6 +177,24 @@ local function warn(profile)
   end
 end
 
+---The first measure's statistics, with the samples of them all.
+---@param profile prof.Profile
+---@return table
+local function of_all_measures(profile)
+  local all = setmetatable({ samples = 0, status = {} }, { __index = profile:stats() })
+  for at, type in ipairs(profile.types) do
+    local stats = at == 1 and profile:stats() or profile:select(type.name):stats()
+    -- Bytes and objects are two measures of the same samples.
+    if at == 1 or stats.period or stats.hz then
+      all.samples = all.samples + stats.samples
+      for status, count in pairs(stats.status) do
+        all.status[status] = (all.status[status] or 0) + count
+      end
+    end
+  end
+  return all
+end
+
 ---Writes the outputs, and ends with one line that accounts for the recording.
 ---@param args table
 ---@param profile prof.Profile
@@ -216,7 +218,8 @@ function recording.finish(args, profile)
     note(args.stats, files.write(args.stats, require("prof.json").encode(stats) .. "\n"))
   end
   warn(profile)
-  recording.explain(args, profile, profile:size() == 0)
+  stats = of_all_measures(profile)
+  recording.explain(args, profile, profile:size() == 0 and stats.samples == profile:stats().samples)
   cli.say(
     "%s, %s complete%s, %s lost%s; wrote %s",
     stats.samples == 1 and "1 sample" or units.grouped(stats.samples) .. " samples",

@@ -58,6 +58,26 @@ describe("go tool pprof", function()
     assert.same({ 100000000, 70 }, { rewritten:total(), rewritten:select("page-faults"):total() })
   end)
 
+  it("finds each event of a real recording, after cuts and a merge", function()
+    local command = { support.fixture "stacks/three_kinds.c", "200", "3000", "0" }
+    local given = {
+      command = command,
+      event = { "cpu-clock", "page-faults" },
+      period = 1,
+      buffer = 1 << 24,
+      stacks = "user",
+    }
+    local session <close> = assert(require("prof").sampler(given))
+    assert(session:start())
+    session:wait { duration = 0.1 }
+    local all = session:cut()
+    session:wait()
+    assert(all:merge(session:cut()))
+    local faults = pprof(all, "-top", "-sample_index=page-faults")
+    assert.matches(("of %d total.-\n +300%%d [^\n]* touch"):format(all:select("page-faults"):total()), faults)
+    assert.matches("%dms [^\n]* spin\n", pprof(all, "-top", "-sample_index=cpu"))
+  end)
+
   it("agrees with prof on each column of a heap profile that Go wrote", function()
     local dir <close> = support.folder()
     local program = [[

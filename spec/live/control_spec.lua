@@ -160,12 +160,6 @@ describe("an option that is given twice", function()
     )
   end
 
-  it("is refused if it is the event", function()
-    local _, said, status = run "-e page-faults -e cpu-clock"
-    assert.equal(2, status)
-    assert.matches("not both page%-faults and cpu%-clock", said)
-  end)
-
   it("narrows further if it is a filter", function()
     assert.equal("", (run [[--where 'comm "nobody"' --where 'func "early"']]))
     assert.matches(";early;", (run [[--where 'comm "work*"' --where 'func "early"']]))

@@ -116,3 +116,12 @@ describe("a diff of folded stacks", function()
     assert.same({}, changed(bare, loaded(MARKED)))
   end)
 end)
+
+describe("a folded line with a weight and no frames", function()
+  it("is a sample with no stack", function()
+    assert.equal(
+      "[no stack] 2\nmain;f 3\n",
+      profiles.render(assert(profiles.load "main;f 3\n 2\n"), "folded")
+    )
+  end)
+end)

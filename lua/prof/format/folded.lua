@@ -12,6 +12,9 @@ local LONGEST_ENDING = 200
 ---@return string? stack, number|string weight or else what is wrong
 local function split(line)
   local ending, word = line:sub(-LONGEST_ENDING):match "^.*%S(%s+(%S+)%s*)$"
+  if not ending and line:find "^%s+%d+%s*$" then -- a sample with no frames, as py-spy writes it
+    return names.NO_STACK.name, tonumber(line) --[[@as number]]
+  end
   local weight = word and word:find "^%+?[%d.][%d.eE+-]*$" and tonumber(word)
   if weight and weight < math.huge then
     return line:sub(line:find "%S" or 1, -#ending - 1), math.tointeger(weight) or weight

@@ -191,7 +191,11 @@ local function read(text, how)
     events[name].time = {}
   end
   if name then
-    fill(profile, name, events[name])
+    local is_unnamed = name == "samples" and events[name].period[1]
+    if is_unnamed then
+      how.notice "its weights are the periods of an event that it does not name; add 'event' to perf script's -F"
+    end
+    fill(profile, is_unnamed and "unnamed events" or name, events[name])
   end
   local stats = profile:stats()
   stats.lost, stats.lost_by.perf = lost, lost > 0 and lost or nil

@@ -139,6 +139,7 @@ function measures.recount(part, whole)
   part:set_stats(nil)
   local stats, before = part:stats(), whole:stats()
   stats.backend, stats.lost, stats.lost_by = before.backend, before.lost, before.lost_by
+  stats.is_narrowed = before.is_narrowed or whole:size() > 0 or nil
   part:set_stats(stats)
 end
 

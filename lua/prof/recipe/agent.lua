@@ -22,7 +22,9 @@ parser:option("--label", "A label for every series."):argname("K=V"):count "*"
 parser:option("--interval", "The length of a profile (15)."):argname("SECONDS"):convert(cli.positive)
 parser:option("-d --duration", "Stop after this long."):argname("SECONDS"):convert(cli.positive)
 parser:option("-F --hz", "Samples a second (19)."):convert(cli.positive)
-parser:option("-e --event", "What to sample (cpu-clock).")
+parser
+  :option("-e --event", "What to sample (cpu-clock); several make as many measures.")
+  :action(cli.add_events)
 parser:option("-c --period", "Sample once in this many events."):convert(cli.whole)
 parser:option("--backend", "How to sample."):choices { "auto", "bpf", "perf" }
 parser:option("--where", "Keep only what matches a filter."):argname "EXPRESSION"

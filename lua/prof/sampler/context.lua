@@ -2,6 +2,7 @@
 
 local cgroup = require "prof.util.cgroup"
 local core = require "prof.core"
+local events = require "prof.sampler.events"
 local system = require "prof.system"
 
 local BLOCKED, FIRST_PROBE = 1, 2
@@ -25,7 +26,8 @@ end
 ---@field measures fun(): prof.SessionMeasure[] as of now, since probes can be found late
 ---@field scopes table<integer, prof.Labels> the script's own labels, by number
 ---@field task_labels boolean?
----@field is_tracepoint boolean?
+---@field events prof.SampledEvent[]
+---@field is_bpf boolean
 ---@field has_states boolean?
 ---@field private labels table<string, prof.Labels> by content
 ---@field private measure_names table<string|false, string> by probe
@@ -45,7 +47,7 @@ function Contexts.key(labels)
   return table.concat(parts, ", ")
 end
 
----@param fields table probes, measures, task_labels, is_tracepoint, has_states
+---@param fields table probes, measures, task_labels, events, is_bpf, has_states
 ---@return prof.Contexts
 function Contexts.new(fields)
   local self = setmetatable(fields --[[@as prof.Contexts]], Contexts)
@@ -85,18 +87,26 @@ function Contexts:owns(name)
   return OWN_LABELS[name]
     or core.runtime_labels[name]
     or name == "state" and self.has_states
+    or name == "event" and self.events[2] ~= nil
     or name == "probe" and self.probes[1] ~= nil
     or (name == "uid" or name == "cgroup") and self.task_labels
 end
 
 ---@private
----@param probe string?
+---@param source string|integer a probe's name, or an event's number
 ---@return string
-function Contexts:measure_of(probe)
-  for _, measure in ipairs(not self.measure_names[probe or false] and self.measures() or {}) do
-    self.measure_names[measure.probe or false] = measure.name
+function Contexts:measure_of(source)
+  for at, measure in ipairs(not self.measure_names[source] and self.measures() or {}) do
+    self.measure_names[measure.probe or at] = measure.name
   end
-  return self.measure_names[probe or false]
+  return self.measure_names[source]
+end
+
+---Whether a sample's weight is of the first event, or of blocked time.
+---@param fields table
+---@return boolean
+function Contexts:is_first(fields)
+  return not fields.probe and not (self.events[2] and fields.event ~= self:measure_of(1))
 end
 
 ---@param raw table as the totals give it
@@ -116,11 +126,14 @@ function Contexts:describe(raw)
   end
   local key = Contexts.key(labels)
   self.labels[key] = self.labels[key] or labels
-  local fields = { labels = self.labels[key], mode = raw.mode }
+  local fields, measure = { labels = self.labels[key], mode = raw.mode }, self:measure_of(probe or raw.event)
   for name, value in pairs(labels) do
     if not FIELDS[name] or self:owns(name) then
       fields[name] = value
     end
+  end
+  if self.events[2] and not probe then
+    fields.event = measure
   end
   setmetatable(fields, {
     __index = function(_, name)
@@ -131,9 +144,10 @@ function Contexts:describe(raw)
   return {
     labels = fields.labels,
     fields = fields,
-    measure = self:measure_of(probe),
+    measure = measure,
     lasts = raw.source == BLOCKED or probe and self.probes[raw.source - FIRST_PROBE + 1].returns or false,
-    by_hook = raw.source == BLOCKED or (not probe and self.is_tracepoint or false),
+    by_hook = raw.source == BLOCKED
+      or not probe and self.is_bpf and events.is_tracepoint(self.events[raw.event].event),
   }
 end
 

@@ -62,7 +62,7 @@ end
 function Delivery:reject(fields, count, weight)
   local rejected = self.rejected
   rejected.samples, rejected.weight =
-    rejected.samples + count, rejected.weight + (fields.probe and 0 or weight)
+    rejected.samples + count, rejected.weight + (self.contexts:is_first(fields) and weight or 0)
   rejected.status[fields.status] = (rejected.status[fields.status] or 0) + count
 end
 

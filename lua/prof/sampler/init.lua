@@ -4,7 +4,9 @@ local Contexts = require "prof.sampler.context"
 local Delivery = require "prof.sampler.delivery"
 local Scopes = require "prof.sampler.scopes"
 local core = require "prof.core"
+local events = require "prof.sampler.events"
 local launch = require "prof.sampler.launch"
+local measures = require "prof.sampler.measures"
 local open = require "prof.sampler.open"
 local options = require "prof.util.options"
 local settings = require "prof.sampler.settings"
@@ -62,14 +64,14 @@ local function set_up(self, kind)
     return nil, message, errno
   end
   self.backend = self.native.bpf and "bpf" or "perf"
-  local is_tracepoint = self.native.event and self.native.event.type == 2 and self.native.bpf
   self.contexts = Contexts.new {
     probes = probes,
     measures = function()
-      return settings.measures(self.native, probes)
+      return measures.list(self.native, probes)
     end,
     task_labels = given.task_labels,
-    is_tracepoint = is_tracepoint,
+    events = self.native.events,
+    is_bpf = self.native.bpf,
     has_states = self.native.blocked,
   }
   self.scopes = Scopes.new(self.contexts.scopes)
@@ -192,17 +194,17 @@ function Sampler:set(changes)
   changes = options.check("sampler:set", changes, changeable)
   local native = self.native
   if changes.hz or changes.period then
-    if not native.event then
+    if not native.events[1] then
       options.misuse "sampler:set: this sampler has no event, and so no rate"
     end
-    local rate, is_frequency = settings.rate("sampler:set", native.event, changes)
-    if rate ~= native.rate or is_frequency ~= native.is_frequency then
-      local ok, message, errno = self.session:rate(1, rate, is_frequency)
-      if not ok then
-        return nil, message, errno
+    for at, new in ipairs(events.at_rates("sampler:set", native.events, changes)) do
+      if new.rate ~= native.events[at].rate or new.is_frequency ~= native.events[at].is_frequency then
+        local ok, message, errno = self.session:rate(at, new.rate, new.is_frequency)
+        if not ok then
+          return nil, message, errno
+        end
+        self.has_mixed_rates, native.events[at] = self.has_mixed_rates or self.start_time ~= nil, new
       end
-      self.has_mixed_rates = self.has_mixed_rates or self.start_time ~= nil
-      native.rate, native.is_frequency = rate, is_frequency
     end
   end
   if changes.where ~= nil then
@@ -283,7 +285,7 @@ function Sampler:stats()
   return results.stats(self)
 end
 
----Everything kept so far, or since the last cut. The event is the first measure, and each probe beside it a further
+---Everything kept so far, or since the last cut. Each event is a measure, and each probe beside them a further
 ---one under its own name. With `probe`, that one alone.
 ---@param given { probe: string? }?
 ---@return prof.Profile
@@ -291,7 +293,8 @@ function Sampler:profile(given)
   return results.profile(self, "profile", given)
 end
 
----Like `profile`, and then starts afresh: no sample is in two cuts or in none, and memory is released.
+---Like `profile`, and then starts afresh: no sample is in two cuts or in none, and memory is released. With
+---`probe`, the other measures are dropped.
 ---@param given { probe: string? }?
 ---@return prof.Profile
 function Sampler:cut(given)

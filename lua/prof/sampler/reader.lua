@@ -21,6 +21,7 @@ local lazy = require("prof.names").memo
 ---@field uid integer?
 ---@field cgroup string?
 ---@field state string? of a blocked thread, as ps shows it
+---@field event string? its measure's name, in a session of several events
 ---@field probe string? its name
 ---@field args integer[]? a probed call's six integer registers
 ---@field result integer? of a probe with `returns`

@@ -3,7 +3,7 @@
 local measures = require "prof.profile.measures"
 local options = require "prof.util.options"
 local profile = require "prof.profile"
-local settings = require "prof.sampler.settings"
+local session_measures = require "prof.sampler.measures"
 local life = require "prof.sampler.life"
 local stats = require "prof.sampler.stats"
 local system = require "prof.system"
@@ -40,7 +40,7 @@ local function describe(self, counts, rejected)
   local result = stats.derive(counts, rejected)
   result.backend, result.paused = self.backend, self.paused
   result.probed_files = self.contexts.probes.mapped
-  set_rate(result, settings.measures(self.native, {})[1])
+  set_rate(result, session_measures.list(self.native, {})[1])
   return result
 end
 
@@ -94,7 +94,7 @@ end
 function results.profile(self, method, given)
   check_open(self, method)
   local probe = options.check("sampler:" .. method, given, { probe = "string" }).probe
-  local contents = settings.contents(method, self.contexts.measures(), probe)
+  local contents = session_measures.contents(method, self.contexts.measures(), probe)
   local result, into = prepare(self, contents)
   local now = system.now() -- naming the frames takes a while
   local counts =

@@ -1,5 +1,6 @@
 -- A sampler's options: checked, then turned into what the C side takes.
 
+local events = require "prof.sampler.events"
 local options = require "prof.util.options"
 local symbolizer = require "prof.symbolizer"
 local targets = require "prof.util.targets"
@@ -57,7 +58,8 @@ settings.changeable = {
 ---@field self boolean? the calling process, less prof's own thread
 ---@field children boolean? with `pid` or `self`, also the descendants that are running already
 ---@field follow boolean? false leaves out threads and children that start later
----@field event string? any name that counters take; "cpu-clock" by default
+---Any name that counters take; "cpu-clock" by default. Up to eight make as many measures, and then `hz` is for all
+---@field event string|string[]|nil but tracepoints, and `period` for all but clocks.
 ---@field hz number? samples a second, up to 100,000; 999 by default
 ---@field period integer? in place of `hz`: one sample in this many events (for clocks, nanoseconds, at least 10,000)
 ---@field offcpu boolean? sample blocked time
@@ -88,7 +90,7 @@ settings.changeable = {
 settings.schema = options.merged(targets, settings.changeable, symbolizer.schema, {
   children = "boolean",
   follow = "boolean",
-  event = "string",
+  event = "string|table",
   offcpu = "boolean",
   wall = "boolean",
   probes = "table",
@@ -130,27 +132,6 @@ function settings.target(where, given)
   return kinds[1]
 end
 
----A clock is given a fixed period, so that each sample's weight is exact. Other events may be asked for a rate.
----@param where string
----@param event prof.Event
----@param given { hz: number?, period: integer? }
----@return integer rate, boolean is_frequency
-function settings.rate(where, event, given)
-  local is_clock, is_tracepoint = event.unit == "nanoseconds", event.type == 2
-  if given.hz and given.period then
-    options.misuse("%s: give 'hz' or 'period', not both", where)
-  elseif given.hz and is_tracepoint then
-    options.misuse("%s: a tracepoint takes a 'period', not 'hz'", where)
-  elseif is_clock and given.period and given.period < 10000 then
-    -- The kernel would use 10000 and still report the smaller period.
-    options.misuse("%s: a clock's 'period' is in nanoseconds, and must be at least 10000", where)
-  end
-  if given.period or is_tracepoint then
-    return math.tointeger(given.period) or 1, false
-  end
-  return math.floor((is_clock and 1e9 / (given.hz or 999) or given.hz or 999) + 0.5), not is_clock
-end
-
 ---@param where string
 ---@param given table checked options
 ---@return table? native, string? message, integer? errno
@@ -160,6 +141,7 @@ function settings.native(where, given)
     runtime = given.lua
   end
   local native = {
+    events = {},
     blocked = given.offcpu or given.wall,
     preempted = given.wall,
     probes = given.probes ~= nil,
@@ -178,80 +160,16 @@ function settings.native(where, given)
     interval_ms = given.stream == false and 250 or 20,
   }
   if given.event or given.hz or given.period or given.wall or not (given.offcpu or given.probes) then
-    local event, message, errno = require("prof.counters.events.names").resolve(given.event or "cpu-clock")
-    if not event then
+    local list, message, errno = events.resolve(where, given, native.blocked)
+    if not list then
       return nil, message, errno
-    elseif event.uncore then
-      return nil, ("%s counts for a whole package, and cannot be sampled"):format(event.name), ERRNO.EINVAL
-    elseif native.blocked and event.unit ~= "nanoseconds" then
-      options.misuse("%s: blocked time can only be added to a clock, not to '%s'", where, given.event)
     end
-    native.event, native.rate, native.is_frequency = event, settings.rate(where, event, given)
+    native.events = list
   end
-  native.events =
-    { native.event and { event = native.event, rate = native.rate, is_frequency = native.is_frequency } }
   if given.backend == "perf" and (native.blocked or native.probes) then
     return nil, "blocked time and probes need the BPF back end", ERRNO.EINVAL
   end
   return native
-end
-
----Something that a session measures. Each sample belongs to one, which its context names.
----@class prof.SessionMeasure
----@field name string
----@field description prof.ProfileOptions of a profile of it
----@field probe string? whose calls it is made of
----@field rate integer? of an event: its period, or with `is_frequency` its samples a second
----@field is_frequency boolean?
-
----All that a session measures: its event or its blocked time, and then each probe.
----@param native table
----@param probes table[]
----@return prof.SessionMeasure[]
-function settings.measures(native, probes)
-  local event, list, taken = native.event, {}, {}
-  if event or native.blocked then
-    local name = native.blocked and (event and "wall-clock" or "off-cpu") or event.name
-    local description = { unit = event and event.unit or "nanoseconds", event = name }
-    description.period = not (native.blocked or native.is_frequency) and native.rate or nil
-    list[1] =
-      { name = name, description = description, rate = native.rate, is_frequency = native.is_frequency }
-  end
-  for _, measure in ipairs(list[1] and list or { { name = "calls" }, { name = "latency" } }) do
-    taken[measure.name] = "event"
-  end
-  for _, probe in ipairs(probes) do
-    local name = taken[probe.name] == "event" and "probe:" .. probe.name or probe.name
-    local description =
-      { unit = probe.returns and "nanoseconds" or "count", event = probe.returns and "latency" or "calls" }
-    list[#list + 1] = not taken[name] and { name = name, description = description, probe = probe.name }
-      or nil
-    taken[name] = taken[name] or "probe"
-  end
-  return list
-end
-
----The measures of a session's profile, each as those of the session that add up to it. Without an event, the first
----is all the probes that are like the first: calls and their latencies do not add up.
----@param method string
----@param measures prof.SessionMeasure[]
----@param probe string? the only one that is wanted
----@return prof.SessionMeasure[][]
-function settings.contents(method, measures, probe)
-  local contents, first = {}, measures[1]
-  for _, measure in ipairs(measures) do
-    if probe and measure.probe == probe then
-      return { { measure } }
-    elseif contents[1] and first.probe and measure.description.event == first.description.event then
-      table.insert(contents[1], measure)
-    else
-      contents[#contents + 1] = { measure }
-    end
-  end
-  if probe or not first then
-    options.misuse("sampler:%s: there is no probe '%s'", method, probe)
-  end
-  return contents
 end
 
 return settings

@@ -35,6 +35,7 @@ local stats = {}
 ---@field stale_probes integer probes that were taken out because their file was overwritten
 ---@field probed_files integer? how many of the files that the targets have mapped have probes
 ---@field coverage number? on the perf back end, the share of the event's count that samples stand for
+---@field is_narrowed boolean? the profile is what a filter or a range of time has left of another
 ---@field sees_kernel boolean whether time in the kernel is sampled
 
 local LEVELS = { buffer = true, kernel_memory = true }

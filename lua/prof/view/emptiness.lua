@@ -11,13 +11,15 @@ return function(profile)
   local stats, event = profile:stats(), profile.event or ""
   if not stats.backend then
     return nil
+  elseif stats.is_narrowed then
+    return "it has samples, but none that passes the filter or lies in the range of time"
   end
   local unfinished = (stats.lost_by or {}).unfinished or 0
   if stats.samples > 0 or event:find "allocations$" and (stats.filtered or 0) > 0 then
     return event == "unfreed allocations" and "all that was allocated was freed"
       or event == "allocations" and "no allocation passed the filter, or none succeeded"
       or nil
-  elseif unfinished > 0 and unfinished == stats.lost then
+  elseif OF_PROBES[event] and unfinished > 0 and unfinished == stats.lost then
     return "no call was seen to end: the function still runs, never returns, or is left by an exception"
       .. " or by a jump that prof could not follow"
   elseif stats.lost > 0 then
@@ -37,7 +39,8 @@ return function(profile)
   elseif stats.elapsed and stats.period and stats.elapsed < 20 * stats.period then
     return "the recording was too short for this rate: raise the rate, or give the target more to do"
   end
-  return ("the target used next to no CPU time%s; 'prof wall' shows what it waits for"):format(
-    stats.sees_kernel and "" or " outside the kernel, which needs privileges to sample"
+  return ("the target used next to no CPU time%s; 'prof wall'%s shows what it waits for"):format(
+    stats.sees_kernel and "" or " outside the kernel, which needs privileges to sample",
+    stats.backend == "bpf" and "" or ", as root,"
   )
 end
