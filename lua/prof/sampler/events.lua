@@ -50,7 +50,7 @@ end
 ---Each event at the rate that is asked of it. Among clocks and other events, `period` is for the others alone, and
 ---`hz` for those that have none.
 ---@param where string
----@param list { event: prof.Event, rate: integer?, is_frequency: boolean? }[] one that has a rate keeps it unless a new one is for it
+---@param list table[] each with its `event`; one that has a rate keeps it unless a new one is for it
 ---@param given { hz: number?, period: integer? }
 ---@return prof.SampledEvent[]
 function events.at_rates(where, list, given)
@@ -77,7 +77,10 @@ end
 ---@param with_waits boolean? blocked time is to be added to the first
 ---@return prof.SampledEvent[]? list, string? message, integer? errno
 function events.resolve(where, given, with_waits)
-  local names = type(given.event) == "table" and given.event or { given.event or "cpu-clock" } --[[@as string[] ]]
+  local names = given.event or "cpu-clock"
+  if type(names) == "string" then
+    names = { names }
+  end
   if #names == 0 or #names > MAX_EVENTS then
     options.misuse("%s: 'event' must list from 1 to %d events", where, MAX_EVENTS)
   end
