@@ -8,7 +8,9 @@
 
 bool common_attach(struct vm *vm)
 {
-    memcpy(&vm->settings, vm_code_of(vm)->layout, sizeof(struct vm_layout));
+    struct vm_layout layout = *vm_code_of(vm)->layout;
+    layout.call.is_finalizing &= vm_code_of(vm)->has_byte_of_flags ? UINT8_MAX : UINT32_MAX;
+    memcpy(&vm->settings, &layout, sizeof layout);
     return (vm->state = calloc(1, sizeof(struct vm_cache)));
 }
 
@@ -46,9 +48,11 @@ static const char *why_absent(struct vm_section section, const struct weaving *w
 {
     if (weaving->absence)
         return weaving->absence;
-    if (!weaving->is_late)
-        return "no state with a known layout";
     const struct vm_entry *header = (const struct vm_entry *)section.words;
+    if (section.count * 8 < sizeof *header)
+        return "no state with a known layout";
+    if (!weaving->is_late)
+        return header->flags & VM_CROWDED ? "too deep" : "no state with a known layout";
     return header->flags & VM_FORBIDDEN ? "no permission to read frames" : "had moved on";
 }
 
