@@ -23,6 +23,16 @@ describe("the children that a target has already", function()
     end)
   end
 
+  it("count towards a condition with children = true #host", function()
+    local worker <close> = server()
+    local session <close> =
+      assert(prof.sampler(sampling.options("perf", { pid = worker.master, children = true })))
+    local is_busy = prof.policy.cpu_above(0.05)
+    sampling.await(function()
+      return is_busy(session, session:stats())
+    end, "the worker's CPU time")
+  end)
+
   it("are counted with --children #host", function()
     sampling.need "perf"
     local worker <close> = server()

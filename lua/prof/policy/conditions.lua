@@ -13,24 +13,6 @@ local ERRNO = system.errno
 -- Over less time than this, in nanoseconds, a rate says little.
 local SHORTEST = 10000000
 
----A process and all that it has started so far. Counters follow only those that come after they are opened.
----@param pid integer
----@return integer[]
-local function family_of(pid)
-  local children, family = {}, { pid }
-  for _, name in ipairs(system.list "/proc" or {}) do
-    local stat = name:find "^%d+$" and system.read("/proc/" .. name .. "/stat") or ""
-    local parent = tonumber(stat:match "^.*%) [^Z] (%d+)" or 0) --[[@as integer]]
-    children[parent] = children[parent] or {}
-    table.insert(children[parent], tonumber(name))
-  end
-  for _, member in ipairs(family) do
-    table.move(children[member] or {}, 1, #(children[member] or {}), #family + 1, family)
-    children[member] = nil
-  end
-  return family
-end
-
 ---Running counters of some events for a session's targets.
 ---@param session prof.Sampler
 ---@param events string[]
@@ -39,10 +21,9 @@ local function count(session, events)
   local given = session.given
   local wanted =
     { events = events, follow = given.follow, tid = given.tid, cgroup = given.cgroup, all = given.all }
-  if given.command and given.follow ~= false then
-    wanted.pid = family_of(session.pids[1])
-  elseif not (given.tid or given.cgroup or given.all) then
-    wanted.pid = session.pids
+  if not (given.tid or given.cgroup or given.all) then
+    -- Counters follow only the children that start after they are opened.
+    wanted.pid, wanted.children = session.pids, given.children or given.command and given.follow ~= false
   end
   local counters, message, errno = require("prof").counters(wanted)
   if counters then
