@@ -25,6 +25,7 @@ LIBS = -lbpf -lelf -liberty -llzma -lz $(if $(filter x86_64,$(ARCH)),-lZydis) -l
 BPF_CFLAGS = -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -ffreestanding -MMD -MP \
 	-D__$(ARCH)__ -Ibpf -iquote . -idirafter /usr/include -idirafter /usr/include/$(shell uname -m)-linux-gnu
 
+# Of libdw-dev only dwarf.h is used.
 BUILD_PACKAGES = make clang libc6-dev lua5.4 liblua5.4-dev libbpf-dev libelf-dev libdw-dev libiberty-dev \
 	liblzma-dev zlib1g-dev libzydis-dev libpfm4-dev libdebuginfod-dev libcurl4-openssl-dev lua-argparse \
 	lua-cjson lua-zlib

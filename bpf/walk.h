@@ -1,4 +1,4 @@
-/* The walk of the current task's user stack, for as long as the kernel has been uploaded its rules. */
+/* The walk of the current task's user stack, for as far as its rules have been uploaded. */
 #pragma once
 
 #include "maps.h"

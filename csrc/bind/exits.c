@@ -1,4 +1,4 @@
-/* What prof.probes asks of a file's code. */
+/* What prof.sampler.probes asks of a file's code. */
 #include <elf.h>
 
 #include "bind/naming.h"

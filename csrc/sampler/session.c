@@ -351,7 +351,7 @@ void session_flush(struct session *session)
 
 struct totals *session_totals(struct session *session)
 {
-    /* Only this thread replaces it. */
+    /* Only this thread replaces them. */
     return totals_ref(session->parts.drain.totals);
 }
 

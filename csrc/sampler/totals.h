@@ -1,6 +1,6 @@
 /*
- * What has been recorded since the last cut: stacks, their totals, and the samples that wait for the script.
- * The drain thread writes and the script reads, both under its lock.
+ * What has been recorded since the last cut: stacks, their weights, and the samples that wait for the script.
+ * The drain thread writes and the script reads, both under their lock.
  */
 #pragma once
 

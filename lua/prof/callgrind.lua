@@ -21,7 +21,7 @@ end
 ---@type boolean?
 local instrumenting
 
----Whether the script runs under Callgrind. If not, the other calls do nothing and return the same as this.
+---Whether the script runs under Callgrind. If not, the other calls do nothing, and report the same.
 ---@return boolean active, string? reason
 function callgrind.active()
   return not inactive, inactive

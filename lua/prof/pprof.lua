@@ -12,7 +12,7 @@ end
 
 ---The reverse. It raises if the bytes are damaged, as `reading.reject` does.
 ---@param bytes string
----@param how prof.ReadOptions?
+---@param how prof.ReadOptions? only `event` and `notice` count
 ---@return prof.Profile
 function pprof.decode(bytes, how)
   require("prof.util.options").argument("pprof.decode", "bytes", bytes, "string")

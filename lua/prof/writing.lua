@@ -67,6 +67,7 @@ end
 ---@field [integer] { time: integer?, duration: integer?, stack: integer, weight: number } and never empty
 
 ---A profile by thread, the heaviest first: its samples in order of time if it has them, or else its entries.
+---What weighs nothing is left out.
 ---@param profile prof.Profile
 ---@return prof.ThreadSamples[]
 function writing.threads(profile)

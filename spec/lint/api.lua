@@ -14,7 +14,7 @@ local INTRODUCTION = [[
 - Misuse (a wrong type, an unknown option, a closed handle) raises, and names the argument and the nearest valid
   spelling. A call that returns "or fails" reports a failure of the system or a file as `nil, message, errno`.
 - A type that ends in `?` may be nil or left out. Types are in the namespace `prof.`, for a language server.
-- Options are in seconds. Times that prof measured are in nanoseconds.
+- Unless it says otherwise, an option is in seconds, and a time that prof measured is in nanoseconds.
 - A handle is released by `close`, by a `<close>` variable, or when it is collected.
 ]]
 

@@ -44,17 +44,18 @@ void luajit_read_details(struct prototype *prototype, struct vm_memory *memory)
 
     uint64_t start = vm_memory_word(memory, at->lines.items);
     uint64_t size = prototype->address + vm_memory_int(memory, at->locals.count) - start;
-    uint32_t span = vm_memory_int(memory, at->lines.count);
-    prototype->is_main &= span != 0;
+    uint32_t line_count = vm_memory_int(memory, at->lines.count);
+    prototype->is_main &= line_count != 0;
     prototype->is_built_in = prototype->first_line == UINT32_MAX;
     if (!start || size > 8ULL * MAX_PROTOTYPE_ITEMS || !(items = vm_memory_copy(memory, start, size)))
         return;
     struct cursor in = cursor_over(items, size);
     prototype->lines[0] = prototype->first_line;
     for (size_t pc = 1; pc < prototype->size; pc++)
-        prototype->lines[pc] = prototype->first_line + (uint32_t)cursor_unsigned(&in, span < 256     ? 1
-                                                                                      : span < 65536 ? 2
-                                                                                                     : 4);
+        prototype->lines[pc] =
+            prototype->first_line + (uint32_t)cursor_unsigned(&in, line_count < 256     ? 1
+                                                                   : line_count < 65536 ? 2
+                                                                                        : 4);
     read_variables(prototype, in, vm_memory_int(memory, at->upvalues.count) & 0xff);
     free(items);
 }

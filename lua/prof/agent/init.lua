@@ -175,8 +175,8 @@ end
 ---@field duration number? the seconds after which it ends
 ---@field say fun(message: string)? takes its messages, which otherwise go to standard error
 
----Runs an agent until its target is gone or a signal ends it. Returns a launched command's status, or else 0;
----but 1 in place of 0 if the disk never took an interval or the last metrics.
+---Runs an agent until its target is gone, its time is up or a signal ends it. Returns a launched command's status,
+---or else 0; but 1 in place of 0 if the disk never took an interval or the last metrics.
 ---@param given table? the [settings](agent.md#settings), which override those of `config`
 ---@param how prof.AgentOptions?
 ---@return integer? status, string? message, integer? errno

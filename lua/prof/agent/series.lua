@@ -38,18 +38,18 @@ local function label_pairs(event, labels)
   return list
 end
 
----@alias prof.SeriesGroup { labels: table<string, string>, span: prof.ProfileOptions }
+---@alias prof.SeriesGroup { labels: table<string, string>, description: prof.ProfileOptions }
 ---@alias prof.SeriesEntry { group: prof.SeriesGroup, stack: integer, weight: number, count: integer }
 
 ---Adds a measure's entries to a list, with those of one series together. An incomplete stack says so in its root.
 ---@param entries prof.SeriesEntry[]
 ---@param measure prof.Profile
----@param span prof.ProfileOptions
+---@param description prof.ProfileOptions
 ---@param labels_of table<prof.Labels, table<string, string>|false>
-local function list_entries(entries, measure, span, labels_of)
+local function list_entries(entries, measure, description, labels_of)
   local tables, groups = measure:tables(), {}
   local group_of = names.memo(function(labels)
-    groups[#groups + 1] = { labels = labels, span = span }
+    groups[#groups + 1] = { labels = labels, description = description }
     return groups[#groups]
   end)
   for stack, weight, sampled, count in tables:rows() do
@@ -73,9 +73,9 @@ end
 function series.requests(profile, labels_of, exporter)
   local entries, bodies, events, store = {}, {}, measures.common_names(profile), profile._store
   for i, measure in ipairs(measures.of(profile)) do
-    local span = { unit = measure.unit, event = events[i]:gsub("%W", "_"), period = measure.period }
-    span.start_time, span.duration = profile.start_time, profile.duration
-    list_entries(entries, measure, span, labels_of)
+    local description = { unit = measure.unit, event = events[i]:gsub("%W", "_"), period = measure.period }
+    description.start_time, description.duration = profile.start_time, profile.duration
+    list_entries(entries, measure, description, labels_of)
   end
   local no_labels = store.label_numbers[{}]
 
@@ -84,7 +84,7 @@ function series.requests(profile, labels_of, exporter)
     for i = first, last do
       local entry, group = entries[i], entries[i].group
       if i == first or group ~= entries[i - 1].group then
-        local part = prof.profile(group.span):_blank(store)
+        local part = prof.profile(group.description):_blank(store)
         batch[#batch + 1] = { labels = group.labels, profile = part }
         batch[#batch].label_pairs = label_pairs(part.event or "", group.labels)
       end

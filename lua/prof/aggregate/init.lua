@@ -27,6 +27,7 @@ local OTHER = "[other]"
 ---@field limit integer? of keys, 100,000 by default; further ones share "[other]"
 
 ---`aggregation(source, { duration })` returns a table of results by key, for a profile or as a session delivers.
+---It sees a profile's first measure, and a session's samples of every measure.
 ---@class prof.Aggregation
 ---@field package key function
 ---@field package init function
@@ -81,7 +82,7 @@ local function source_expected(value)
   return not is_session and profile.expected(value) and "a profile or a sampler" or nil
 end
 
-local span = { duration = options.range(0.0, 1e9) }
+local feed_schema = { duration = options.range(0.0, 1e9) }
 
 ---Adds a profile, or a session's samples until the duration has passed or its targets are gone.
 ---@param source prof.Profile|prof.Sampler
@@ -89,7 +90,7 @@ local span = { duration = options.range(0.0, 1e9) }
 ---@return prof.Tally self
 function Tally:feed(source, given)
   options.argument("prof.aggregate", "source", source, source_expected)
-  options.check("prof.aggregate", given, profile.expected(source) and span or {})
+  options.check("prof.aggregate", given, profile.expected(source) and feed_schema or {})
   if profile.expected(source) then
     ---@cast source prof.Sampler
     for sample in source:samples(given) do
@@ -152,7 +153,7 @@ function Aggregation:windows(source, seconds, given)
   options.argument("aggregation:windows", "source", source, source_expected)
   options.argument("aggregation:windows", "seconds", seconds, options.range(1e-6, 1e9))
   local is_live, length, count = profile.expected(source), math.floor(seconds * 1e9 + 0.5), 0
-  local duration = options.check("aggregation:windows", given, is_live and span or {}).duration
+  local duration = options.check("aggregation:windows", given, is_live and feed_schema or {}).duration
   local next_tally = is_live and windows.live(self, source --[[@as prof.Sampler]], length, duration)
     or windows.saved(self, source --[[@as prof.Profile]], length)
   return function()

@@ -17,7 +17,8 @@ local plan = require "prof.filter.plan"
 ---@field kernel (fun(): prof.KernelTest[]?)? tests of which any one must pass, if the BPF program can run them
 
 ---Filters combine with `&`, `|` and `~`, and `filter(sample)` tests a sample. Those of `pid`, `tid`, `uid`, `cpu`,
----`comm`, `cgroup` and `mode` run in the kernel. In a glob, `*` is any text and `?` any one byte.
+---`comm`, `cgroup` and `mode` [can run in the kernel](scripting.md#filters). In a glob, `*` is any text and `?` any
+---one byte.
 ---@class prof.Filter: prof.FilterNode
 ---@operator band(prof.Filter|prof.Test): prof.Filter
 ---@operator bor(prof.Filter|prof.Test): prof.Filter
@@ -156,7 +157,8 @@ local function records(profile, field)
   return is_empty
 end
 
----Whether a profile records all that the filter asks about; otherwise its answer would be a guess.
+---Whether a profile has each `pid`, `tid`, `uid`, `cpu`, `comm`, `cgroup` and `state` that the filter asks about;
+---otherwise its answer would be a guess.
 ---@param profile prof.Profile
 ---@return true? ok, string? message
 function Filter:check(profile)

@@ -19,7 +19,7 @@ local write_schema = {
 
 ---How to write. A format may take more: `text` takes `sort = "total"`.
 ---@class prof.WriteOptions
----@field format string? by default that of the extension
+---@field format string? by default that of the extension, and "folded" for "-"
 ---@field title string? for the formats that show one
 ---@field limit integer? the rows of a table
 ---@field event string? write only this measure, named as for `profile:select`

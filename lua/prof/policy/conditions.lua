@@ -5,7 +5,7 @@ local system = require "prof.system"
 
 local conditions = {}
 
----Holds while it returns a true value.
+---Holds while it returns a true value. The bundled ones may miss a target that `sampler:add` has added.
 ---@alias prof.Condition fun(session: prof.Sampler, stats: prof.Stats): any
 
 local ERRNO = system.errno

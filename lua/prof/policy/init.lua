@@ -32,8 +32,8 @@ end
 local TOLERANCE, MOST_DOWN, MOST_UP = 0.1, 1 / 4, 2
 local SHORTEST = 50000000 -- nanoseconds over which to judge the cost
 
----Moves the rate so that `stats.cost` is at most this share of one CPU. It stays between 1 Hz and the rate that
----the script chose, unless told otherwise.
+---Moves the rate so that `stats.cost` is at most this share of one CPU, to within about a tenth. It stays between
+---1 Hz and the rate that the script chose, unless told otherwise.
 ---@param share number
 ---@param given { min_hz: number?, max_hz: number? }?
 ---@return prof.Policy

@@ -32,8 +32,8 @@ local tables = require "prof.profile.tables"
 ---Root first. Stacks are shared, and so read-only.
 ---@alias prof.Stack prof.Frame[]
 
----A recording's have `pid`, `tid`, `comm` and `status`, where they apply `state`, `probe` and `lua_vm`, and the
----script's own. They are shared, and so read-only.
+---A recording's have `pid`, `tid`, `comm` and `status`, where they apply `state`, `probe`, `lua_vm`, `uid` and
+---`cgroup`, and the script's own. They are shared, and so read-only.
 ---@alias prof.Labels table<string, string|number|boolean>
 
 ---Weights by stack and labels, and perhaps a timeline of each sample. It may hold several
@@ -211,7 +211,7 @@ function Profile:add_entry(stack, weight, labels, count, time, cpu, duration)
   end
 end
 
----Whether every sample has a time, so that `samples` tells all that `stacks` does.
+---Whether it has samples and each has a time, so that `samples` tells all that `stacks` does.
 ---@return boolean
 function Profile:has_timeline()
   return self._rows:has_timeline()
@@ -240,7 +240,7 @@ function Profile:states_unit()
   return self.unit ~= "count" or self.event ~= nil
 end
 
----How many stacks it has.
+---How many times `stacks` yields: once for each stack and set of labels.
 ---@return integer
 function Profile:size()
   return #self._rows.stack
@@ -344,7 +344,8 @@ function Profile:summary()
 end
 
 ---Adds all of another profile to this one, each measure to that of its name, and returns this one. A further measure
----that only one of them has is kept as it is.
+---that only one of them has is kept as it is. It fails if the first measures, or two of a name, differ in unit
+---or event.
 ---@param other prof.Profile
 ---@return prof.Profile? self, string? message, integer? errno
 function Profile:merge(other)

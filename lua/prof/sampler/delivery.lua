@@ -199,7 +199,7 @@ function Delivery:gather(reader)
   end
 end
 
----Starts new totals, and returns the reader of the old one, for the caller to close.
+---Starts new totals, and returns the reader of the old ones, for the caller to close.
 ---@private
 ---@return prof.Reader reader, table counts
 function Delivery:turn()

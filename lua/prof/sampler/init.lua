@@ -176,7 +176,8 @@ function Sampler:stop()
   return switch(self, false, false)
 end
 
----Stops sampling, ends a launched command, and returns its exit status: 0 if it ended only because it was asked to.
+---Stops sampling, ends a launched command, and returns its exit status: 0 if it ended only because it was asked to,
+---and nil if it still runs three seconds later.
 ---@return integer?
 function Sampler:finish()
   self:stop()
@@ -286,7 +287,7 @@ function Sampler:stats()
 end
 
 ---Everything kept so far, or since the last cut. Each event is a measure, and each probe beside them a further
----one under its own name. With `probe`, that one alone.
+---one under its own name; [probes alone](formats.md#measures) add up. With `probe`, that one alone.
 ---@param given { probe: string? }?
 ---@return prof.Profile
 function Sampler:profile(given)

@@ -55,11 +55,12 @@ settings.changeable = {
 ---@field tid integer|integer[]|nil threads, and what those start
 ---@field cgroup string? a cgroup of version 2 and its descendants, by its path or its folder
 ---@field all boolean? the whole machine; inside a PID namespace, that namespace
----@field self boolean? the calling process, less prof's own thread
+---@field self boolean? the calling process, less prof's own threads
 ---@field children boolean? with `pid` or `self`, also the descendants that are running already
 ---@field follow boolean? false leaves out threads and children that start later
----Any name that counters take; "cpu-clock" by default. Up to eight make as many measures, and then `hz` is for all
----@field event string|string[]|nil but tracepoints, and `period` for all but clocks.
+---Any name that counters take, but for `prof.events.times` and uncore events; "cpu-clock" by default. Up to eight make
+---as many measures. Beside other kinds,
+---@field event string|string[]|nil a clock takes no `period`, and a tracepoint no `hz`.
 ---@field hz number? samples a second, up to 100,000; 999 by default
 ---@field period integer? in place of `hz`: one sample in this many events (for clocks, nanoseconds, at least 10,000)
 ---@field offcpu boolean? sample blocked time
@@ -80,11 +81,11 @@ settings.changeable = {
 ---@field debug_dirs string[]? the same
 ---@field debuginfod number|boolean|nil the same
 ---@field buffer integer? the bytes of each of the kernel's rings, a power of two from 64 KiB to 1 GiB
----@field rings integer? of the BPF back end: 1, 2, 4 or 8; by default one for 16 CPUs
+---@field rings integer? of the BPF back end: 1, 2, 4 or 8; by default about one for 16 CPUs
 ---@field queue integer? how many samples may wait for the script; 262,144 by default
 ---@field stream boolean? false keeps totals only, which is cheaper, and rules out `samples` and `poll`
----@field keep boolean? false keeps no totals: profiles are empty, and a stream runs in bounded memory
----@field timeline boolean? keep each sample's time too, for the first 4,194,304
+---@field keep boolean? false keeps no totals, unless with `timeline`: profiles are empty, and memory is bounded
+---@field timeline boolean? keep each sample's time too; past 4,194,304 between two cuts, a profile may have no timeline
 ---@field task_labels boolean? add `uid` and `cgroup` to the labels
 
 settings.schema = options.merged(targets, settings.changeable, symbolizer.schema, {

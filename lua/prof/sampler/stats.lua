@@ -3,7 +3,8 @@
 local stats = {}
 
 ---A session's counts. Once it has stopped, `taken` is `samples` plus `filtered` plus `lost`. A profile that prof
----did not record has only `samples`, `lost`, `lost_by` and `status`.
+---did not record has only `samples`, `lost`, `lost_by` and `status`; a narrowed one adds only `backend` and
+---`is_narrowed`. Each of several measures has its own `samples`, `status`, `weight` and rate.
 ---@class prof.Stats
 ---@field backend "bpf"|"perf"
 ---@field taken integer samples of the targets
@@ -13,16 +14,16 @@ local stats = {}
 ---By cause: `ring` (full), `queue` (the script was too slow), `busy` (programs nested too deeply on one CPU),
 ---@field lost_by table<string, integer> `unfinished` (a call or wait whose end was not seen), `memory`, `malformed`
 ---@field status table<string, integer> the samples of each [status](sampling.md#statuses)
----@field weight integer that of the samples kept
+---@field weight integer that of the samples kept; a session counts only its first event and its waits
 ---@field elapsed integer nanoseconds of sampling
 ---@field cost integer nanoseconds of the profiler's CPU time: the sum of the next three
 ---@field kernel_time integer in the BPF programs
----@field drain_time integer in the drain thread
+---@field drain_time integer in the drain thread, and the one that searches for VMs
 ---@field lua_time integer in the session's Lua code, policies and filters
----@field hz number?
----@field period integer?
+---@field hz number? a session's is that of its first event
+---@field period integer? the same
 ---@field paused boolean?
----@field buffer integer the bytes of all the rings
+---@field buffer integer the bytes of all the rings of samples
 ---@field kernel_memory integer the bytes of maps and rings
 ---@field copied integer samples whose walk user space finished
 ---@field unqueued integer in the totals, but not given to a script that had yet to read or ran out of time

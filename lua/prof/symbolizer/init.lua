@@ -26,7 +26,7 @@ local function list_of_paths(value)
   end
 end
 
----The options of everything that names addresses, as a schema for prof.options.
+---The options of everything that names addresses, as a schema for prof.util.options.
 ---@type table<string, prof.Expected>
 symbolizer.schema = { lines = "boolean", debug_dirs = list_of_paths, debuginfod = "number|boolean" }
 

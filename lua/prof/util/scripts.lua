@@ -1,4 +1,4 @@
--- Finds recipes, formats and bundles by name: the bundled ones, and those in the user's own folders.
+-- Finds recipes, formats, bundles and exporters by name: the bundled ones, and those in the user's own folders.
 
 local system = require "prof.system"
 

@@ -1,4 +1,4 @@
--- The options that name what to sample or count, as a schema for prof.options.
+-- The options that name what to sample or count, as a schema for prof.util.options.
 
 ---@param is_item fun(value: any): any
 ---@param wanted string

@@ -1,4 +1,4 @@
--- All that is known of the kinds of frame. A runtime's kind is one more entry here.
+-- How each kind of frame is named and drawn. A runtime's kind is one more entry here.
 
 ---How the frames of a kind are named and drawn. Some kinds are only drawn: a thread, a warning, an inlined frame.
 ---@class prof.Kind

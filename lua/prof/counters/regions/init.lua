@@ -218,7 +218,7 @@ local function calibrate(self, prepare)
 end
 
 ---Starts counting for the calling thread, by region.
----@param given prof.CounterOptions? without a target; "task-clock" if there are none
+---@param given prof.CounterOptions? without a target; `{ "task-clock" }` if it is nil or empty
 ---@return prof.Regions? regions, string? message, integer? errno
 function regions.new(given)
   given = options.argument("prof.regions", "options", given, "table|nil") or {}

@@ -93,7 +93,7 @@ end
 ---@param path string
 ---@return prof.ElfFacts? facts nil unless it is a sound 64-bit file
 function elf.facts(path)
-  -- The engine refuses what opening could block on, such as a FIFO.
+  -- The C side refuses what opening could block on, such as a FIFO.
   local checked <close> = require("prof.core").elf(path)
   local file <close> = checked and io.open(path, "rb")
   local ok, facts = pcall(read, file)

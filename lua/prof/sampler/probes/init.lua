@@ -19,7 +19,7 @@ local MAX_PROBES = 240
 ---@field returns boolean? sample when it returns, with the result and the latency
 ---@field stack boolean? false saves the walk
 ---@field nothrow boolean? has no effect: an exception may pass through any probed function
----@field optional boolean? leave it out if there is no such function
+---@field optional boolean? leave it out if there is no such function, unless that leaves no probe
 ---@field path string? with `offset`, a place that needs no looking up
 ---@field offset integer?
 ---Probe each function of exactly these symbols instead, in every file that has one. Its samples have the first symbol
