@@ -29,7 +29,7 @@ struct process {
     pid_t pid, parent;
     struct processes *owner;
     struct reader reader;
-    struct table examined; /* the walker's rules for blocks of generated code, until code is replaced */
+    struct table examined; /* the unwinder's rules for blocks of generated code, until code is replaced */
     VECTOR(struct mapping) mappings; /* sorted */
     struct table threads;
     struct image *generated; /* NULL until it has such code */

@@ -69,7 +69,7 @@ bool drain_init(struct drain *drain, const struct session_options *options)
     drain->kernel_log = kernel_log_ref(options->kernel_log);
     drain->processes.observer = (struct process_observer){drain, on_space_end, on_mapped};
     drain->totals = totals_new();
-    return drain->totals && walker_init(&drain->walker, options->depth, options->frame_pointers);
+    return drain->totals && unwinder_init(&drain->unwinder, options->depth, options->frame_pointers);
 }
 
 void drain_free(struct drain *drain)
@@ -79,7 +79,7 @@ void drain_free(struct drain *drain)
     processes_free(&drain->processes);
     vms_free(&drain->vms);
     functions_free(&drain->functions);
-    walker_free(&drain->walker);
+    unwinder_free(&drain->unwinder);
     totals_unref(drain->totals);
     kernel_log_unref(drain->kernel_log);
     scopes_free(&drain->scopes);

@@ -16,7 +16,7 @@ struct cpu_stream {
 struct drain {
     const struct session_options *options;
     struct processes processes;
-    struct walker walker;
+    struct unwinder unwinder;
     struct kernel_log *kernel_log;
     struct vms vms;
     struct functions functions;

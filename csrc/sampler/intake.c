@@ -67,7 +67,7 @@ static void finish_walk(struct drain *drain, struct process *process, struct raw
     struct sample_record *head = &sample->head;
     struct unwind_state first = sample->state;
     size_t walked = head->user_count;
-    walker_finish(&drain->walker, process, sample);
+    unwinder_finish(&drain->unwinder, process, sample);
     if (!drain->options->runtime)
         return;
     vms_notice(&drain->vms, process, sample->user, head->user_count);
@@ -77,7 +77,7 @@ static void finish_walk(struct drain *drain, struct process *process, struct raw
                                  first.regs,
                                  &sample->stack,
                                  sample->user + walked,
-                                 drain->walker.stack_pointers + walked,
+                                 drain->unwinder.stack_pointers + walked,
                                  head->user_count - walked};
     /* By now another function may have the sampled one's address, so ticks wait for BPF, which is exact. */
     bool is_soon_exact = drain->options->use_bpf && head->source == SOURCE_EVENT;
@@ -91,7 +91,7 @@ static void finish_walk(struct drain *drain, struct process *process, struct raw
     if (frames_mend(process, (struct sections_seen){sample->runtime, head->runtime_count, false}, &thread,
                     &restart)) {
         head->user_count = (__u16)(walked + restart.kept);
-        walker_finish(&drain->walker, process, sample);
+        unwinder_finish(&drain->unwinder, process, sample);
     }
 }
 

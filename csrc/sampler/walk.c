@@ -8,40 +8,40 @@ typedef struct stack_copy unwind_memory;
 #define unwind_read stack_copy_read
 #include "unwind.h"
 
-bool walker_init(struct walker *walker, unsigned depth, bool frame_pointers)
+bool unwinder_init(struct unwinder *unwinder, unsigned depth, bool frame_pointers)
 {
-    struct rulebook *book = &walker->book;
-    walker->depth = depth;
-    walker->frame_pointers = frame_pointers;
+    struct rulebook *book = &unwinder->book;
+    unwinder->depth = depth;
+    unwinder->frame_pointers = frame_pointers;
     if (!rulebook_init(book))
         return false;
-    walker->generated.common =
+    unwinder->generated.common =
         rule_block_of(book, (struct unwind_rule){.kind = RULE_FRAME_POINTER, .status = STATUS_JIT_CODE});
-    walker->forced = rule_block_of(
+    unwinder->forced = rule_block_of(
         book, (struct unwind_rule){.kind = RULE_FRAME_POINTER, .status = STATUS_NO_FRAME_POINTER});
-    walker->unreadable =
+    unwinder->unreadable =
         rule_block_of(book, (struct unwind_rule){.kind = RULE_STOP, .status = STATUS_NO_UNWIND_INFO});
-    return walker->generated.common && walker->forced && walker->unreadable;
+    return unwinder->generated.common && unwinder->forced && unwinder->unreadable;
 }
 
-void walker_free(struct walker *walker)
+void unwinder_free(struct unwinder *unwinder)
 {
-    generated_rules_free(&walker->generated);
-    free(walker->forced);
-    free(walker->unreadable);
-    rulebook_free(&walker->book);
+    generated_rules_free(&unwinder->generated);
+    free(unwinder->forced);
+    free(unwinder->unreadable);
+    rulebook_free(&unwinder->book);
 }
 
-static struct rule_block *block_at(struct walker *walker, struct process *process,
+static struct rule_block *block_at(struct unwinder *unwinder, struct process *process,
                                    const struct mapping *mapping, uint64_t address)
 {
-    if (walker->frame_pointers)
-        return walker->forced;
+    if (unwinder->frame_pointers)
+        return unwinder->forced;
     if (!mapping->image)
-        return generated_block(&walker->generated, &walker->book, process, address);
+        return generated_block(&unwinder->generated, &unwinder->book, process, address);
     if (mapping->image->kind != IMAGE_ELF)
-        return walker->unreadable;
-    return rules_block(&mapping->image->rules, &walker->book, address - mapping->bias);
+        return unwinder->unreadable;
+    return rules_block(&mapping->image->rules, &unwinder->book, address - mapping->bias);
 }
 
 static const struct object *object_of(const struct mapping *mapping)
@@ -72,7 +72,7 @@ static void read_code(struct process *process, const struct mapping *mapping, st
         reader_read(&process->reader, state->regs[UW_PC], &state->code, sizeof state->code);
 }
 
-static enum walk_status walk(struct walker *walker, struct process *process, struct raw_sample *sample)
+static enum walk_status walk(struct unwinder *unwinder, struct process *process, struct raw_sample *sample)
 {
     struct unwind_state *state = &sample->state;
     __u16 *count = &sample->head.user_count, first = *count;
@@ -80,20 +80,20 @@ static enum walk_status walk(struct walker *walker, struct process *process, str
     struct rule_block *block = NULL;
     uint64_t block_address = 0;
     bool by_reading_code = false;
-    while (*count < walker->depth) {
+    while (*count < unwinder->depth) {
         uint64_t address = unwind_address(state);
-        walker->stack_pointers[*count] = state->regs[UW_SP];
-        walker->frames[(*count)++] = address;
+        unwinder->stack_pointers[*count] = state->regs[UW_SP];
+        unwinder->frames[(*count)++] = address;
         if (!mapping || (address & ~(BLOCK_BYTES - 1)) != block_address) {
             block_address = address & ~(BLOCK_BYTES - 1);
             if (!(mapping = process_code_at(process, address)))
                 return STATUS_NO_MAPPING;
-            if (!(block = block_at(walker, process, mapping, address)))
+            if (!(block = block_at(unwinder, process, mapping, address)))
                 return STATUS_NO_UNWIND_INFO;
-            if (walker->upload)
-                walker->upload(walker->context, process, block_address, block, *count == first + 1);
+            if (unwinder->upload)
+                unwinder->upload(unwinder->context, process, block_address, block, *count == first + 1);
         }
-        struct unwind_rule rule = *rule_block_find(block, &walker->book, address);
+        struct unwind_rule rule = *rule_block_find(block, &unwinder->book, address);
         if (rule.kind == RULE_ASK && !state->interrupted && is_planted(mapping, &rule, state)) {
             --*count;
             return STATUS_COMPLETE;
@@ -102,7 +102,7 @@ static enum walk_status walk(struct walker *walker, struct process *process, str
             --*count;
             return STATUS_NO_UNWIND_INFO;
         }
-        walker->frames[*count - 1] = frame_address(state, &rule);
+        unwinder->frames[*count - 1] = frame_address(state, &rule);
         by_reading_code = false;
         if (rule.kind == RULE_ASK && object_of(mapping)) {
             rule = rules_ask(&mapping->image->rules, mapping->bias, state, &sample->stack);
@@ -118,9 +118,9 @@ static enum walk_status walk(struct walker *walker, struct process *process, str
     return STATUS_TRUNCATED;
 }
 
-void walker_finish(struct walker *walker, struct process *process, struct raw_sample *sample)
+void unwinder_finish(struct unwinder *unwinder, struct process *process, struct raw_sample *sample)
 {
-    memmove(walker->frames, sample->user, sample->head.user_count * sizeof *walker->frames);
-    sample->user = walker->frames;
-    sample->head.status = walk(walker, process, sample);
+    memmove(unwinder->frames, sample->user, sample->head.user_count * sizeof *unwinder->frames);
+    sample->user = unwinder->frames;
+    sample->head.status = walk(unwinder, process, sample);
 }

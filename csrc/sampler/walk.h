@@ -4,7 +4,7 @@
 #include "process/generated.h"
 #include "sampler/sample.h"
 
-struct walker {
+struct unwinder {
     struct rulebook book;
     struct rule_block *forced, *unreadable; /* the blocks of code that has no rules of its own */
     struct generated_rules generated;
@@ -18,7 +18,7 @@ struct walker {
     __u64 stack_pointers[MAX_USER_FRAMES]; /* of the frames that were walked here */
 };
 
-bool walker_init(struct walker *walker, unsigned depth, bool frame_pointers);
-/* Finishes the sample's walk. Its user frames are then the walker's, until the next call. */
-void walker_finish(struct walker *walker, struct process *process, struct raw_sample *sample);
-void walker_free(struct walker *walker);
+bool unwinder_init(struct unwinder *unwinder, unsigned depth, bool frame_pointers);
+/* Finishes the sample's walk. Its user frames are then the unwinder's, until the next call. */
+void unwinder_finish(struct unwinder *unwinder, struct process *process, struct raw_sample *sample);
+void unwinder_free(struct unwinder *unwinder);

@@ -54,7 +54,7 @@ static uint64_t replay(const struct slot *slots, bool bare)
     bpf_ring_mark(&ring);
     for (const void *data; (data = bpf_rings_next(&ring, 1, UINT64_MAX, &size, &blocked));) {
         if (bare) {
-            uint64_t hash = hash_bytes(0, memcpy(drain.walker.frames, data, size), size);
+            uint64_t hash = hash_bytes(0, memcpy(drain.unwinder.frames, data, size), size);
             __asm__ volatile("" : : "r"(hash) : "memory");
         } else if (sample_decode_bpf(data, size, &sample, &end) == DECODED_SAMPLE) {
             intake_sample(&drain, processes_get(&drain.processes, (pid_t)sample.head.process.pid), &sample);

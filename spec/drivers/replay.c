@@ -17,7 +17,7 @@
 
 #define COPY_BLOCKS 8
 
-static struct walker walker;
+static struct unwinder unwinder;
 static struct raw_sample sample;
 static uint8_t copy[COPY_BLOCKS * BLOCK_BYTES];
 static struct {
@@ -84,8 +84,8 @@ static void walk(struct process *process)
 {
     struct unwind_state saved = sample.state;
     sample.head = (struct sample_record){.copy_is_whole = 1};
-    sample.user = walker.frames + MAX_USER_FRAMES;
-    walker_finish(&walker, process, &sample);
+    sample.user = unwinder.frames + MAX_USER_FRAMES;
+    unwinder_finish(&unwinder, process, &sample);
     sample.state = saved;
 }
 
@@ -98,7 +98,7 @@ int main(int argc, char **argv)
         _exit(77);
     struct processes processes = {.observer = {NULL, ignore_end, ignore_mapping}};
     struct process *process = processes_add(&processes, pid);
-    if (!process || !walker_init(&walker, MAX_USER_FRAMES, false))
+    if (!process || !unwinder_init(&unwinder, MAX_USER_FRAMES, false))
         return 2;
     long every = strtol(argv[1], NULL, 10), right = 0, partial = 0, wrong = 0;
     int status = 0;
@@ -127,6 +127,6 @@ int main(int argc, char **argv)
     }
     printf("%ld right, %ld partial, %ld wrong\n", right, partial, wrong);
     processes_free(&processes);
-    walker_free(&walker);
+    unwinder_free(&unwinder);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 2;
 }

@@ -24,7 +24,7 @@ static struct processes processes;
 static struct process *process;
 static part_list parts;
 static struct vms vms;
-static struct walker walker;
+static struct unwinder unwinder;
 static struct raw_sample sample;
 static struct weaving weaving;
 static struct functions functions;
@@ -118,7 +118,7 @@ static void walk_natively(const __u64 *regs)
 {
     sample = (struct raw_sample){
         .head.copy_is_whole = 1,
-        .user = walker.frames,
+        .user = unwinder.frames,
         .state = {.known = UW_ALL, .address_mask = user_address_mask(), .interrupted = 1}};
     memcpy(sample.state.regs, regs, sizeof sample.state.regs);
     for (const struct saved_part *part = parts.items; part < parts.items + parts.count; part++) {
@@ -126,7 +126,7 @@ static void walk_natively(const __u64 *regs)
             sample.stack =
                 (struct stack_copy){.parts = {{part->address, part->size, part->bytes}}, .count = 1};
     }
-    walker_finish(&walker, process, &sample);
+    unwinder_finish(&unwinder, process, &sample);
 }
 
 static size_t walk_vms(const struct thread_view *thread, __u64 *words)
@@ -172,13 +172,13 @@ static void replay(const __u64 *regs, bool is_led)
     static struct store_frame native[MAX_USER_FRAMES], woven[MAX_WOVEN_FRAMES];
     walk_natively(regs);
     struct thread_view thread = {
-        &process->reader, regs, &sample.stack, sample.user, walker.stack_pointers, sample.head.user_count};
+        &process->reader, regs, &sample.stack, sample.user, unwinder.stack_pointers, sample.head.user_count};
     struct thread_view bare = {.reader = &process->reader, .regs = regs};
     struct sections_seen sections = {words, walk_vms(is_led ? &thread : &bare, words), false};
     struct restart restart = {0, &sample.state};
     if (frames_mend(process, sections, &thread, &restart)) {
         sample.head.user_count = (__u16)restart.kept;
-        walker_finish(&walker, process, &sample);
+        unwinder_finish(&unwinder, process, &sample);
     }
     for (size_t i = 0; i < sample.head.user_count; i++)
         native[i] = locate(sample.user[i]);
@@ -218,7 +218,7 @@ int main(int argc, char **argv)
     if (!file)
         return 2;
     symbolizer = need(symbolizer_new(DETAIL_FUNCTIONS));
-    if (!walker_init(&walker, MAX_USER_FRAMES, false))
+    if (!unwinder_init(&unwinder, MAX_USER_FRAMES, false))
         abort();
     for (struct image_record record; fread(&record, sizeof record, 1, file) == 1;) {
         if (record.size > sizeof bytes || fread(bytes, record.size, 1, file) != 1)
@@ -229,7 +229,7 @@ int main(int argc, char **argv)
     processes_free(&processes);
     functions_free(&functions);
     vms_free(&vms);
-    walker_free(&walker);
+    unwinder_free(&unwinder);
     free_parts(&parts);
     return fclose(file) != 0;
 }

@@ -40,7 +40,7 @@ static void describe(void *context, struct process *process)
 static void copy_rows(struct uploader *uploader, struct rule_block *block)
 {
     struct shared *shared = uploader->programs->shared;
-    const struct rulebook *book = &uploader->drain->walker.book;
+    const struct rulebook *book = &uploader->drain->unwinder.book;
     if (block->kernel_epoch == uploader->epoch)
         return;
     if (uploader->rows_used + block->count > MAX_ROWS) {
@@ -86,8 +86,8 @@ static void upload(void *context, struct process *process, uint64_t address, str
 void uploader_init(struct uploader *uploader, struct bpf_programs *programs, struct drain *drain)
 {
     *uploader = (struct uploader){.programs = programs, .drain = drain, .epoch = 1};
-    drain->walker.upload = upload;
+    drain->unwinder.upload = upload;
     drain->forget = forget;
     drain->vms.changed = describe;
-    drain->walker.context = drain->context = drain->vms.context = uploader;
+    drain->unwinder.context = drain->context = drain->vms.context = uploader;
 }
