@@ -69,6 +69,19 @@ for _, backend in ipairs { "bpf", "perf" } do
       )
     end)
 
+    it("are added up apart, or not at all", function()
+      local session <close> = assert(prof.sampler(options {}))
+      assert(session:start())
+      local apart, together = prof.aggregate({ key = "event" }):tally(), prof.aggregate():tally()
+      local complaint
+      for sample in session:samples() do
+        apart:add(sample)
+        complaint = complaint or select(2, pcall(together.add, together, sample))
+      end
+      assert.equal(session:profile():select("page-faults"):total(), apart:result()["page-faults"])
+      assert.matches("do not add up", complaint)
+    end)
+
     it("may be tracepoints", function()
       sampling.need_root "a tracepoint"
       local events = { "syscalls:sys_enter_getppid", "cpu-clock", "syscalls:sys_enter_getpgid" }

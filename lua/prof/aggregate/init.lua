@@ -27,10 +27,12 @@ local OTHER = "[other]"
 ---@field limit integer? of keys, 100,000 by default; further ones share "[other]"
 
 ---`aggregation(source, { duration })` returns a table of results by key, for a profile or as a session delivers.
+---It sees a profile's first measure, and a session's samples of every measure; adding up two events raises.
 ---@class prof.Aggregation
 ---@field package key function
 ---@field package init function
 ---@field package step function
+---@field package adds_weights boolean
 ---@field package merge function?
 ---@field package finish function?
 ---@field package limit integer
@@ -41,6 +43,7 @@ local Aggregation = {}
 ---@class prof.Tally
 ---@field package how prof.Aggregation
 ---@field package states table
+---@field package events table<any, string> what each state is a sum of, in a session of several
 ---@field package size integer
 local Tally = {}
 
@@ -70,6 +73,15 @@ function Tally:add(sample)
     key = admit(self, key)
     state = self.states[key] or how.init(key)
   end
+  local shared = getmetatable(sample)
+  local event = shared and shared.event
+  if event and how.adds_weights and key ~= OTHER then
+    if (self.events[key] or event) ~= event then
+      local complaint = "prof.aggregate: %s and %s do not add up; make the sample's 'event' a part of the key"
+      options.misuse(complaint, self.events[key], event)
+    end
+    self.events[key] = event
+  end
   local stepped = how.step(state, sample.weight, sample)
   self.states[key] = stepped == nil and state or stepped
 end
@@ -81,7 +93,7 @@ local function source_expected(value)
   return not is_session and profile.expected(value) and "a profile or a sampler" or nil
 end
 
-local span = { duration = options.range(0.0, 1e9) }
+local feed_schema = { duration = options.range(0.0, 1e9) }
 
 ---Adds a profile, or a session's samples until the duration has passed or its targets are gone.
 ---@param source prof.Profile|prof.Sampler
@@ -89,7 +101,7 @@ local span = { duration = options.range(0.0, 1e9) }
 ---@return prof.Tally self
 function Tally:feed(source, given)
   options.argument("prof.aggregate", "source", source, source_expected)
-  options.check("prof.aggregate", given, profile.expected(source) and span or {})
+  options.check("prof.aggregate", given, profile.expected(source) and feed_schema or {})
   if profile.expected(source) then
     ---@cast source prof.Sampler
     for sample in source:samples(given) do
@@ -139,7 +151,7 @@ end
 ---An empty tally, to feed by hand or from several sources.
 ---@return prof.Tally
 function Aggregation:tally()
-  return setmetatable({ how = self, states = {}, size = 0 }, tally_meta)
+  return setmetatable({ how = self, states = {}, events = {}, size = 0 }, tally_meta)
 end
 
 ---Yields the results of each span of so many seconds, and the seconds at which it began. A profile needs a timeline.
@@ -152,7 +164,7 @@ function Aggregation:windows(source, seconds, given)
   options.argument("aggregation:windows", "source", source, source_expected)
   options.argument("aggregation:windows", "seconds", seconds, options.range(1e-6, 1e9))
   local is_live, length, count = profile.expected(source), math.floor(seconds * 1e9 + 0.5), 0
-  local duration = options.check("aggregation:windows", given, is_live and span or {}).duration
+  local duration = options.check("aggregation:windows", given, is_live and feed_schema or {}).duration
   local next_tally = is_live and windows.live(self, source --[[@as prof.Sampler]], length, duration)
     or windows.saved(self, source --[[@as prof.Profile]], length)
   return function()
@@ -225,6 +237,7 @@ local function new(_, given)
       return 0
     end,
     step = given.step or sum,
+    adds_weights = not given.step,
     merge = given.merge or not given.step and sum or nil,
     finish = given.finish,
     limit = given.limit or 100000,

@@ -18,6 +18,7 @@ end
 ---@field labels prof.Labels
 ---@field fields table what samples have: the labels, mode, uid and cgroup
 ---@field measure string the name of the one that it belongs to
+---@field event string? the same, for one of several events
 ---@field lasts boolean the sample is a wait or a timed call, whose weight is its duration
 ---@field by_hook boolean the sample was taken by a BPF program that the kernel stack shows
 
@@ -132,9 +133,8 @@ function Contexts:describe(raw)
       fields[name] = value
     end
   end
-  if self.events[2] and not probe then
-    fields.event = measure
-  end
+  local event = self.events[2] and not probe and measure or nil
+  fields.event = event or fields.event
   setmetatable(fields, {
     __index = function(_, name)
       rawset(fields, name, (self:task_field(raw, name)))
@@ -145,6 +145,7 @@ function Contexts:describe(raw)
     labels = fields.labels,
     fields = fields,
     measure = measure,
+    event = event,
     lasts = raw.source == BLOCKED or probe and self.probes[raw.source - FIRST_PROBE + 1].returns or false,
     by_hook = raw.source == BLOCKED
       or not probe and self.is_bpf and events.is_tracepoint(self.events[raw.event].event),

@@ -79,6 +79,7 @@ function Reader.new(totals, symbolizer, contexts)
       __pairs = sample_pairs,
       lasts = context.lasts,
       measure = context.measure,
+      event = context.event,
     }
   end)
   return self
