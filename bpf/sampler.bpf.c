@@ -124,17 +124,26 @@ static __always_inline void send_end(struct task_struct *task, int source, __u64
         common->last_lost_end = record.time;
 }
 
+/* The weight of an event's tick as a sample; 0 to drop it. */
+__noinline __u64 weigh(__u64 event, __u64 worth)
+{
+    const struct shared *common = only_value(&shared);
+    struct cpu_counts *count = only_value(&counts);
+    if (!common || !count || event >= MAX_SAMPLED_EVENTS)
+        return 0;
+    const struct event_rate *rate = &common->rates[event];
+    if (rate->interval)
+        return pace(&count->pacing[event], rate->interval, bpf_ktime_get_ns(), bpf_get_prandom_u32());
+    return thin(&count->thinning[event], rate->tick ?: worth, rate->period, bpf_get_prandom_u32());
+}
+
 /* Returns NULL if this tick of the event is not to be a sample. */
 static __always_inline struct scratch *begin_event(void *context, enum hook hook, __u64 worth, int in_kernel)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    const struct shared *common = only_value(&shared);
-    struct cpu_counts *count = only_value(&counts);
-    if (!common || !count || !is_wanted(task))
+    if (!is_wanted(task))
         return NULL;
-    __u64 event = bpf_get_attach_cookie(context) % MAX_SAMPLED_EVENTS;
-    const struct event_rate *rate = &common->rates[event];
-    __u64 weight = thin(&count->thinning[event], rate->tick ?: worth, rate->period, bpf_get_prandom_u32());
+    __u64 event = bpf_get_attach_cookie(context) % MAX_SAMPLED_EVENTS, weight = weigh(event, worth);
     struct scratch *work = weight ? begin(hook, task, SOURCE_EVENT, in_kernel) : NULL;
     if (work) {
         work->record.weight = weight;

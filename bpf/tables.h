@@ -80,8 +80,9 @@ struct shared {
     __u32 filter;                /* 0 for none, else 1 + an index: a change fills the idle one */
     __u32 unused;
     struct event_rate {
-        __u64 period; /* that was asked for; 0 for a frequency */
-        __u64 tick;   /* how often a clock really fires; 0 for other events */
+        __u64 period;   /* that was asked for; 0 for a frequency */
+        __u64 tick;     /* how often a clock really fires; 0 for other events */
+        __u64 interval; /* between samples, of an event that is to be paced; else 0 */
     } rates[MAX_SAMPLED_EVENTS];
     struct filter_test target_cgroups;
     struct task_filter filters[2];
@@ -100,6 +101,7 @@ struct cpu_counts {
     __u64 untracked; /* children that the table of targets had no room for */
     __u64 spent;     /* nanoseconds, on the samples that were kept */
     struct thinning thinning[MAX_SAMPLED_EVENTS];
+    struct pacing pacing[MAX_SAMPLED_EVENTS];
 };
 
 /*

@@ -42,3 +42,32 @@ static inline __attribute__((always_inline)) __u64 thin(struct thinning *state, 
     }
     return is_chosen != mostly_kept ? period : 0;
 }
+
+/* A zeroed one is ready. */
+struct pacing {
+    __u64 period, seen, chosen; /* of this round */
+    __u64 began;
+};
+
+/*
+ * Takes each occurrence of an event, and returns its weight as a sample or 0, for about one sample an
+ * interval. The kernel's own frequency mode extrapolates from the gap between two, which in a burst gives
+ * periods far above all that ever happens. Here a period at most doubles, after a round that has really been
+ * that long.
+ */
+static inline __attribute__((always_inline)) __u64 pace(struct pacing *state, __u64 interval, __u64 now,
+                                                        __u64 noise)
+{
+    __u64 intervals = (now - state->began) / interval;
+    if (intervals >= 2 || state->seen >= state->period) {
+        if (intervals >= 2)
+            state->period >>= intervals < 64 ? intervals / 2 : 63;
+        else if (now - state->began < interval / 2)
+            state->period *= 2;
+        state->period += !state->period;
+        state->chosen = noise % state->period + 1;
+        state->seen = 0;
+        state->began = now;
+    }
+    return ++state->seen == state->chosen ? state->period : 0;
+}

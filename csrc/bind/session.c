@@ -214,7 +214,6 @@ static void push_counts(lua_State *L, const struct session_counts *counts)
         {"lost_changes", counts->lost_changes},
         {"untracked", counts->untracked},
         {"detached", counts->detached},
-        {"counted", counts->counted},
         {"drain_time", counts->drain_ns},
         {"kernel_time", counts->kernel_ns},
         {"stale_probes", counts->stale_probes},
@@ -229,6 +228,12 @@ static void push_counts(lua_State *L, const struct session_counts *counts)
         lua_pushstring(L, counts->detached_comm);
         lua_setfield(L, -2, "detached_comm");
     }
+    lua_newtable(L);
+    for (int event = 0; event < MAX_SAMPLED_EVENTS; event++) {
+        lua_pushinteger(L, (lua_Integer)counts->counted[event]);
+        lua_rawseti(L, -2, event + 1);
+    }
+    lua_setfield(L, -2, "counted");
     bind_set_boolean(L, "sees_kernel", counts->sees_kernel);
     lua_newtable(L);
     for (int loss = 0; loss < LOSS_COUNT; loss++)

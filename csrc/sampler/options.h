@@ -72,7 +72,7 @@ struct session_counts {
     char detached_comm[16]; /* the last of them */
     __u64 unopened;         /* files and lists of mappings for which there was no descriptor */
     __u64 stale_probes;     /* taken out, since their file was overwritten */
-    __u64 counted;          /* the perf back end: the first event's own total, sampled or not */
+    __u64 counted[MAX_SAMPLED_EVENTS]; /* the perf back end: each event's own total, sampled or not */
     __u64 drain_ns, kernel_ns;
     __u64 kernel_bytes, buffer;
     bool sees_kernel;

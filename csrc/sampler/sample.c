@@ -99,19 +99,24 @@ static void decode_user_part(struct cursor *in, struct raw_sample *sample)
     }
 }
 
-bool sample_decode_perf(const struct perf_event_header *record, struct raw_sample *sample, __u64 *id)
+__u64 sample_perf_id(const struct perf_event_header *record)
+{
+    return record->size >= sizeof *record + 8 ? *(const __u64 *)(record + 1) : 0;
+}
+
+bool sample_decode_perf(const struct perf_event_header *record, __u64 period, struct raw_sample *sample)
 {
     struct cursor in = cursor_over(record, record->size);
     struct sample_record *head = &sample->head;
     cursor_take(&in, sizeof *record);
     *head = (struct sample_record){.kind = RECORD_SAMPLE, .source = SOURCE_EVENT, .uid = UINT32_MAX};
     head->in_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
-    *id = cursor_unsigned(&in, 8);
+    cursor_take(&in, 8); /* the id */
     head->process.pid = (__u32)cursor_unsigned(&in, 4);
     head->tid = (__u32)cursor_unsigned(&in, 4);
     head->time = cursor_unsigned(&in, 8);
     head->cpu = (__u16)cursor_unsigned(&in, 8);
-    head->weight = cursor_unsigned(&in, 8);
+    head->weight = period ? period : cursor_unsigned(&in, 8);
     uint64_t count = cursor_unsigned(&in, 8);
     sample->kernel = take_words(&in, count);
     if (in.failed)

@@ -25,7 +25,9 @@ struct perf_event_header;
 /* The fields and registers that sample_decode_perf expects. */
 extern const __u64 perf_sample_fields, perf_sample_registers;
 
-/* Decodes a PERF_RECORD_SAMPLE, and gives the id of its event. The thread's name is not in it. */
-bool sample_decode_perf(const struct perf_event_header *record, struct raw_sample *sample, __u64 *id);
+/* Decodes a PERF_RECORD_SAMPLE, which has a period unless one is given. The thread's name is not in it. */
+bool sample_decode_perf(const struct perf_event_header *record, __u64 period, struct raw_sample *sample);
+/* The id of its event; 0 if it is too short to have one. */
+__u64 sample_perf_id(const struct perf_event_header *record);
 /* The bits of a user address that are not pointer authentication. */
 __u64 user_address_mask(void);

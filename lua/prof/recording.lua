@@ -147,13 +147,29 @@ function recording.explain(args, profile, is_empty)
   end
 end
 
+---@param profile prof.Profile
+---@return boolean is_of_first whether it has spoken of the first measure
+local function warn_of_frequencies(profile)
+  local is_of_first = false
+  for at, type in ipairs(profile.types) do
+    local stats = at == 1 and profile:stats() or profile:select(type.name):stats()
+    local is_estimate = stats.counted and stats.hz and not stats.period and stats.filtered + stats.lost == 0
+    if is_estimate and (stats.weight < 0.8 * stats.counted or stats.weight > 1.25 * stats.counted) then
+      local text = "%s happened %s times, but the kernel's weights add up to %s: give a period, with -c"
+      cli.say(text, type.name, units.grouped(stats.counted), units.grouped(stats.weight))
+      is_of_first = is_of_first or at == 1
+    end
+  end
+  return is_of_first
+end
+
 ---Says whatever could make the profile mislead.
 ---@param profile prof.Profile
 local function warn(profile)
   local stats = profile:stats()
   -- Samples that were lost are told of elsewhere, and were not missed.
   local coverage = stats.coverage and stats.samples > 0 and stats.coverage * stats.taken / stats.samples
-  if coverage and coverage < 0.8 and stats.filtered == 0 then
+  if not warn_of_frequencies(profile) and coverage and coverage < 0.8 and stats.filtered == 0 then
     cli.say(
       "the samples stand for only %s of the event's count: this back end misses tasks shorter than a period%s",
       units.percent(coverage, 1),

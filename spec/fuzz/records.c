@@ -54,11 +54,10 @@ static void deliver(struct drain *drain, unsigned origin, void *record, size_t s
         }
     } else if (size >= sizeof(struct perf_event_header)) {
         struct perf_event_header *header = record;
-        __u64 id;
         header->size = (__u16)(size & ~7U); /* which the ring's reader sees to */
         if (origin == A_CHANGE)
             apply_change(drain, header);
-        else if (sample_decode_perf(header, &sample, &id))
+        else if (sample_decode_perf(header, header->misc >> 15, &sample))
             take(drain, &sample);
     }
 }

@@ -82,6 +82,15 @@ for _, backend in ipairs { "bpf", "perf" } do
       assert.matches("do not add up", complaint)
     end)
 
+    it("lose nothing to a long period in a burst", function()
+      local command = { "lua5.4", "-e", "local _ = ('x'):rep(40 << 20)" }
+      local given =
+        { command = command, event = "page-faults", period = 1000, buffer = 1 << 22, backend = backend }
+      sampling.need(backend)
+      local stats = assert(prof.record(given)):stats()
+      assert.same({ 0, true }, { stats.lost, stats.taken < 30 })
+    end)
+
     it("may be tracepoints", function()
       sampling.need_root "a tracepoint"
       local events = { "syscalls:sys_enter_getppid", "cpu-clock", "syscalls:sys_enter_getpgid" }
@@ -129,4 +138,24 @@ describe("-e #host", function()
       assert.equal(samples, tonumber((said:match("([%d,]+) samples, "):gsub(",", ""))))
     end)
   end
+end)
+
+describe("bursts of page faults at a low frequency #host #unsanitized", function()
+  local BURSTS = "for _ = 1, 40 do local _ = ('x'):rep(40 << 20) collectgarbage() end"
+
+  local function record(backend)
+    sampling.need(backend)
+    local folder <close> = support.folder()
+    local line = '$prof record --backend %s -e page-faults -F 19 -o out.pb.gz -- lua5.4 -e "%s"'
+    local _, said = support.run_in(folder, line:format(backend, BURSTS))
+    return assert(prof.load(folder / "out.pb.gz")), said
+  end
+
+  it("add up on the BPF back end, and the perf back end says if they do not", function()
+    local rough, said = record "perf"
+    local counted = rough:stats().counted
+    local ratio = rough:total() / counted
+    assert.equal(ratio < 0.8 or ratio > 1.25, said:find "give a period" ~= nil, said)
+    assert.near(1, record("bpf"):total() / counted, 0.5)
+  end)
 end)

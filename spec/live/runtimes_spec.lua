@@ -7,6 +7,7 @@ local LIBRARIES = {
   ["5.3"] = "liblua5.3.so.0",
   ["5.4"] = "liblua5.4.so.0",
   jit = "libluajit-5.1.so.2",
+  same = "-",
 }
 
 -- Starts a workload, and waits until it has burnt more CPU time than its set-up takes.
@@ -60,7 +61,16 @@ local function levels(count)
 end
 
 describe("VMs that call each other in one process #host #unsanitized", function()
-  for _, versions in ipairs { "5.4 5.3", "5.4 5.4", "5.1 5.1 5.1", "jit 5.4", "5.3 jit", "5.4 jit 5.1 5.3" } do
+  for _, versions in ipairs {
+    "5.4 5.3",
+    "5.4 5.4",
+    "5.1 5.1 5.1",
+    "jit 5.4",
+    "5.3 jit",
+    "5.4 jit 5.1 5.3",
+    "jit jit",
+    "jit same",
+  } do
     it("make one stack on the BPF back end: " .. versions, function()
       local count = select(2, versions:gsub("%S+", ""))
       local right, wrong = share(nested(versions, "bpf"), levels(count))

@@ -85,6 +85,7 @@ enum vm_entry_flag {
     VM_COLLECTING = 1 << 5, /* of the header */
     VM_FORBIDDEN = 1 << 6,  /* of the header: the process may not be read */
     VM_CROWDED = 1 << 7,    /* of the header: there was no room to search for more states */
+    VM_IN_TRACE = 1 << 8,   /* of the header: the first coroutine is running compiled code */
 };
 
 #define VM_NO_PC 0xffffffffU

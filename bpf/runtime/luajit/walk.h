@@ -40,6 +40,8 @@ VM_INLINE int vm_jit_find_base(struct vm_walk *walk)
         return 0;
     if (activity == JIT_COLLECTING)
         walk->entries[0].flags |= VM_COLLECTING;
+    if (trace_base)
+        walk->entries[0].flags |= VM_IN_TRACE;
     int is_interpreting = vm_is_interpreting(walk);
     __u64 pc = walk->regs[JIT_PC], base = walk->regs[JIT_BASE];
     if (is_interpreting && vm_jit_try_base(walk, base, pc))
@@ -86,11 +88,8 @@ VM_FUNCTION int vm_jit_leave_c_frame(struct vm_walk *walk)
         return 0;
     __u64 previous = 0;
     vm_read_stack(walk, &previous, 8, walk->c_frame + JIT_PREVIOUS);
-    if (previous <= walk->c_frame) {
-        if (vm_is_main(walk, walk->state) && walk->next_window > walk->blind_window)
-            walk->enough = walk->c_frame;
+    if (previous <= walk->c_frame)
         walk->state = 0;
-    }
     walk->c_frame = JIT_C_FRAME(previous);
     walk->opens_c_frame = 1;
     return 0;

@@ -73,12 +73,26 @@ static bool is_of_other_copy(const struct vm *vm, uint64_t global)
     return is_other;
 }
 
+/* Its true owner may be attached only later. */
+static struct modules *check_owner(const struct vm *vm, struct modules *modules)
+{
+    struct process_vms *all = vms_of(vm->process);
+    if (modules->vms_at_check == all->count)
+        return modules;
+    modules->vms_at_check = all->count;
+    if (is_of_other_copy(vm, modules->global))
+        modules->instance = 0;
+    else if (!modules->instance)
+        modules->instance = ++all->last_instance;
+    return modules;
+}
+
 struct modules *cache_instance(const struct vm *vm, uint64_t global)
 {
     struct vm_cache *cache = vm->state;
     for (size_t i = 0; i < cache->instances.count; i++) {
         if (cache->instances.items[i]->global == global)
-            return cache->instances.items[i];
+            return check_owner(vm, cache->instances.items[i]);
     }
     struct modules *modules = cache->instances.count < MAX_INSTANCES ? calloc(1, sizeof *modules) : NULL;
     if (!modules || !vector_push(&cache->instances, modules)) {
@@ -86,9 +100,8 @@ struct modules *cache_instance(const struct vm *vm, uint64_t global)
         return NULL;
     }
     modules->global = global;
-    modules->instance = is_of_other_copy(vm, global) ? 0 : ++vms_of(vm->process)->last_instance;
     modules->is_outdated = true;
-    return modules;
+    return check_owner(vm, modules);
 }
 
 static void forget_prototypes(struct vm_cache *cache)

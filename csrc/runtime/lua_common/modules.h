@@ -13,7 +13,8 @@ struct module_field {
 /* Zeroed, with `global` set, it is ready. */
 struct modules {
     uint64_t global;
-    uint32_t instance; /* its number in the process; 0 if it belongs to another copy of Lua */
+    uint32_t instance;   /* its number in the process; 0 if it belongs to another copy of Lua */
+    size_t vms_at_check; /* how many the process had when that was decided */
     VECTOR(struct module_field) fields;
     struct table by_value; /* 1 + an index of `fields` */
     struct table names;    /* those that have been read, by function */

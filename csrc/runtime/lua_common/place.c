@@ -140,6 +140,10 @@ static void try_fit(const struct stacks *stacks, enum edge edge, struct fit *fit
     uint16_t first = stacks->next_role[0];
     fit->score = 0;
     fit->matched = edge == EDGE_SPARE_NATIVE_FRAME && stacks->roles[first] ? first + 1U : 0;
+    /* A Lua function cannot have called the interpreter by way of other code than the VM's. */
+    bool is_from_lua = fit->matched && chain->links[0].entry->kind == VM_LUA;
+    for (size_t at = fit->matched; is_from_lua && at < stacks->next_role[fit->matched]; at++)
+        fit->score = weave_is_in(stacks->weaving, at, stacks->vm) ? fit->score : INT_MIN / 2;
     match_links(stacks, edge, fit);
     place_the_rest(stacks, fit);
     for (size_t at = fit->matched; at < stacks->native.count && !chain->is_cut; at++)

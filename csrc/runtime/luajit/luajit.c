@@ -72,6 +72,16 @@ static uint64_t next_c_frame(struct vm_section section, uint64_t address)
     return found;
 }
 
+/* Generated code may be another compiler's, or another copy's, with native frames of its own below it. */
+static bool is_in_own_trace(const struct vm *vm, struct vm_section section)
+{
+    const struct vm_entry *entries = (const struct vm_entry *)section.words;
+    if (section.count * 8 < 2 * sizeof *entries || !(entries[0].flags & VM_IN_TRACE))
+        return false;
+    const struct modules *modules = cache_instance(vm, entries[1].value);
+    return !modules || modules->instance;
+}
+
 /*
  * Traces have no unwind rule, and the interpreter's is wrong in subroutines and on leaving a trace. But both
  * run on top of a C frame, and the VM knows where that is.
@@ -84,6 +94,8 @@ static bool mend(const struct vm *vm, struct vm_section section, const struct th
         bool is_trace = mapping && !mapping->image;
         if (!is_trace && thread->frames[i] - vm->place.interpreter >= vm->place.interpreter_size)
             continue;
+        if (is_trace && !is_in_own_trace(vm, section))
+            return false;
         uint64_t c_frame = next_c_frame(section, thread->stack_pointers[i]);
         if (!c_frame)
             return false;

@@ -154,6 +154,12 @@ static int enable(struct backend *backend, bool enabled, struct error *error)
     return must_survey ? survey(self, error) : 0;
 }
 
+/* The program sees each occurrence, and keeps to the frequency itself. */
+static bool is_paced(const struct perf_event_attr *attr)
+{
+    return attr->freq && attr->type == PERF_TYPE_SOFTWARE && !event_is_clock(attr);
+}
+
 static int open_event(struct bpf_backend *self, size_t index, struct event_set *set, struct error *error)
 {
     struct session_parts *parts = self->parts;
@@ -161,7 +167,8 @@ static int open_event(struct bpf_backend *self, size_t index, struct event_set *
                               &self->programs.fds[ON_EVENT], .cookie = index};
     if (set->attr.type == PERF_TYPE_TRACEPOINT) /* whose program sees every hit */
         return 0;
-    set->attr.sample_period = dither_period(&set->attr);
+    set->attr.sample_period = is_paced(&set->attr) ? 1 : dither_period(&set->attr);
+    set->attr.freq &= !is_paced(&set->attr);
     changes_share_rings(&set->attr); /* for its throttle records */
     set->attr.disabled = 1;
     set->attr.exclude_idle = set->attr.type == PERF_TYPE_SOFTWARE;
@@ -192,6 +199,8 @@ static int set_rate(struct backend *backend, bool must_reopen, struct error *err
             self->dithered_at[i] = clock_ns(CLOCK_MONOTONIC);
         }
         shared->rates[i].period = options->events[i].freq ? 0 : options->events[i].sample_period;
+        shared->rates[i].interval =
+            is_paced(&options->events[i]) ? NS_PER_SECOND / options->events[i].sample_freq : 0;
         event_set_enable(set, shared->enabled);
     }
     return result;

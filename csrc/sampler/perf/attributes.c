@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "perf/dither.h"
 #include "perf/events.h"
 #include "perf/open.h"
 #include "sampler/sample.h"
@@ -46,7 +47,6 @@ int attributes_complete(struct perf_event_attr *attr, const struct session_optio
     event_use_clock(attr);
     attr->disabled = 1;
     attr->inherit = options->follow;
-    attr->sample_type = perf_sample_fields;
     attr->sample_regs_user = perf_sample_registers;
     attr->sample_stack_user =
         options->user_stacks ? (uint32_t)(copy < LARGEST_COPY ? copy : LARGEST_COPY) : 8;
@@ -55,4 +55,15 @@ int attributes_complete(struct perf_event_attr *attr, const struct session_optio
     attr->exclude_callchain_user = 1;
     attr->exclude_callchain_kernel = attr->exclude_kernel || !options->kernel_stacks;
     return 0;
+}
+
+__u64 attributes_set_rate(struct perf_event_attr *attr, const struct perf_event_attr *firing)
+{
+    attr->freq = firing->freq;
+    attr->sample_period = dither_period(firing);
+    /* An event of the kernel's that is to say its period ignores the one given, and samples each occurrence.
+     */
+    bool is_fixed = !attr->freq && attr->sample_period > 1 && !event_is_clock(attr);
+    attr->sample_type = is_fixed ? perf_sample_fields & ~(__u64)PERF_SAMPLE_PERIOD : perf_sample_fields;
+    return is_fixed ? attr->sample_period : 0;
 }

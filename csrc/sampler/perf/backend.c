@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "perf/dither.h"
 #include "process/snapshot.h"
 #include "process/tasks.h"
 #include "sampler/backend.h"
@@ -27,6 +26,7 @@ struct perf_backend {
     struct front *fronts; /* a heap, earliest first */
     /* By id: the number of a thread's attachment, or 0, above that of the session's event, from 1. */
     struct table keys, old_keys;
+    __u64 weights[MAX_SAMPLED_EVENTS], old_weights[MAX_SAMPLED_EVENTS]; /* of samples that have no period */
     uint32_t last_attachment;
     struct event_totals earlier[MAX_SAMPLED_EVENTS]; /* of the events from before a change of rate */
     struct own_thread own;
@@ -133,13 +133,13 @@ static int set_rate(struct backend *backend, bool must_reopen, struct error *err
 {
     struct perf_backend *self = (struct perf_backend *)backend;
     struct event_set next[MAX_SAMPLED_EVENTS] = {0};
+    __u64 weights[MAX_SAMPLED_EVENTS] = {0};
     if (!must_reopen)
         return 0;
     for (size_t i = 0; i < self->parts->options.event_count; i++) {
         next[i] = (struct event_set){backend->events[i].attr, &self->parts->cpus, &self->rings,
                                      .keys = &self->keys};
-        next[i].attr.freq = self->parts->firing[i].freq;
-        next[i].attr.sample_period = dither_period(&self->parts->firing[i]);
+        weights[i] = attributes_set_rate(&next[i].attr, &self->parts->firing[i]);
         next[i].attr.wakeup_events = self->must_hurry;
         next[i].attr.disabled = 1;
     }
@@ -148,6 +148,8 @@ static int set_rate(struct backend *backend, bool must_reopen, struct error *err
     self->keys = (struct table){0};
     if (attach_again(self, next, error) == 0) {
         replace_events(self, next);
+        memcpy(self->old_weights, self->weights, sizeof weights);
+        memcpy(self->weights, weights, sizeof weights);
         return 0;
     }
     for (size_t i = 0; i < MAX_SAMPLED_EVENTS; i++)
@@ -164,16 +166,16 @@ static void take_sample(struct perf_backend *self, const struct perf_event_heade
     struct drain *drain = &self->parts->drain;
     struct raw_sample *sample = &self->sample;
     struct sample_record *head = &sample->head;
-    __u64 id;
+    /* The last samples of events that have been replaced count as they come. */
+    __u64 id = sample_perf_id(record), key = table_get(&self->keys, id);
+    __u32 old_key = key ? 0 : (__u32)table_get(&self->old_keys, id);
+    __u8 event = key || old_key ? (__u8)((key | old_key) - 1) : 0;
     drain->counts.taken++;
-    if (!sample_decode_perf(record, sample, &id)) {
+    if (!sample_decode_perf(record, (old_key ? self->old_weights : self->weights)[event], sample)) {
         drain->counts.lost[LOSS_MALFORMED]++;
         return;
     }
-    /* The last samples of events that have been replaced count as they come. */
-    uint64_t key = table_get(&self->keys, id);
-    key = key ? key : (uint32_t)table_get(&self->old_keys, id);
-    head->event = key ? (__u8)(key - 1) : 0;
+    head->event = event;
     if ((pid_t)head->process.pid <= 0 || (pid_t)head->tid == self->parts->drain_tid ||
         (!head->event && !own_thread_take(&self->own, id, sample))) {
         drain->skipped++;
@@ -294,10 +296,10 @@ static void count(struct backend *backend, struct session_counts *counts)
 {
     struct perf_backend *self = (struct perf_backend *)backend;
     __u64 lost = 0;
-    for (size_t i = self->parts->options.event_count; i-- > 0;) {
+    for (size_t i = 0; i < self->parts->options.event_count; i++) {
         struct event_totals sums = self->earlier[i];
         event_set_add_up(&backend->events[i], &sums);
-        counts->counted = sums.count;
+        counts->counted[i] = sums.count;
         lost += sums.lost;
     }
     /* A ring tells of its losses with its next record, and after the target's last there is none. */
@@ -358,7 +360,7 @@ int perf_backend_open(struct backend **backend, struct session_parts *parts, str
     for (size_t i = 0; i < options->event_count; i++) {
         struct event_set *set = &self->backend.events[i];
         *set = (struct event_set){options->events[i], &parts->cpus, &self->rings, .keys = &self->keys};
-        set->attr.sample_period = dither_period(&set->attr);
+        self->weights[i] = attributes_set_rate(&set->attr, &options->events[i]);
         if (attributes_complete(&set->attr, options, self->rings.items[0].ring.size, error) < 0)
             return -1;
     }

@@ -23,4 +23,7 @@ watching.printing(
   latencies.count > 0 and tostring(latencies) or "No call returned.",
   "\n"
 )
+if latencies.count > 0 and latencies:percentile(50) < 20000 then
+  cli.say "the probes add 2 to 10 us to a call, by its instructions: for calls this short, use 'prof record'"
+end
 return watching.finish(args, session)

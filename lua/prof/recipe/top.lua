@@ -28,6 +28,10 @@ local function show(profile)
   watching.print(height and WRAP or "\n")
 end
 
+if type(options.event) == "table" then
+  cli.say("showing %s; -o keeps the other events too", options.event[1])
+end
+
 local left, all = args.duration or math.huge, nil
 repeat
   local is_over = session:wait { duration = math.min(args.interval, left) }

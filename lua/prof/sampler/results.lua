@@ -69,12 +69,14 @@ end
 ---@param result prof.Profile
 ---@param contents prof.SessionMeasure[][]
 ---@param shared prof.Stats
-local function share_out(result, contents, shared)
+---@param counted_by_event integer[]
+local function share_out(result, contents, shared, counted_by_event)
   for i, measure in ipairs(measures.of(result)) do
     local own, counted = stats.since(shared), measure:stats()
     own.samples, own.status, own.weight = counted.samples, counted.status, measure:total()
     own.status.complete = own.status.complete or 0
     own.taken, own.coverage = own.samples + own.filtered + own.lost, i == 1 and own.coverage or nil
+    own.counted = contents[i][1].rate and counted_by_event[i] > 0 and counted_by_event[i] or nil
     set_rate(own, contents[i][1])
     measure:set_stats(own)
   end
@@ -102,7 +104,7 @@ function results.profile(self, method, given)
   local rejected, at_cut = self.delivery.rejected, self.at_cut
   local shared = describe(self, stats.since(counts, at_cut.counts), stats.since(rejected, at_cut.rejected))
   if contents[2] and self.native.keep then
-    share_out(result, contents, shared)
+    share_out(result, contents, shared, stats.since(counts, at_cut.counts).counted)
   else
     result:set_stats(shared)
   end

@@ -35,6 +35,7 @@ local stats = {}
 ---@field unopened integer files of the targets that could not be opened for want of a descriptor
 ---@field stale_probes integer probes that were taken out because their file was overwritten
 ---@field probed_files integer? how many of the files that the targets have mapped have probes
+---@field counted integer? on the perf back end, the event's own count
 ---@field coverage number? on the perf back end, the share of the event's count that samples stand for
 ---@field is_narrowed boolean? the profile is what a filter or a range of time has left of another
 ---@field sees_kernel boolean whether time in the kernel is sampled
@@ -77,8 +78,9 @@ function stats.derive(counts, rejected)
     result.status[status] = (count > 0 or status == "complete") and count or nil
   end
   result.cost = counts.drain_time + counts.kernel_time + counts.lua_time
-  result.coverage = counts.counted > 0 and math.min(counts.weight / counts.counted, 1) or nil
-  result.counted, result.detached_comm = nil, counts.detached > 0 and counts.detached_comm or nil
+  result.counted = counts.counted[1] > 0 and counts.counted[1] or nil
+  result.coverage = result.counted and math.min(counts.weight / result.counted, 1)
+  result.detached_comm = counts.detached > 0 and counts.detached_comm or nil
   return result
 end
 
