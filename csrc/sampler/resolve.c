@@ -5,6 +5,8 @@
 #include "object/unwind/roots.h"
 #include "symbolize/jit.h"
 
+#define ENTRY_BYTES 16
+
 /* Whether it has a name may be known only later, so it keeps both its address and where its region starts. */
 static struct store_frame generated_frame(struct image *image, const struct mapping *mapping,
                                           uint64_t address, uint64_t time)
@@ -18,7 +20,10 @@ static enum walk_status judge_zero_return(const struct native_stack *native)
 {
     const struct store_frame *last = native->count ? &native->frames[native->count - 1] : NULL;
     struct image *image = last ? last->origin : NULL;
-    bool is_root = image && image->kind == IMAGE_ELF && roots_never_returns(&image->rules, last->address);
+    /* So does a program on arm64, where the loader's entry has an ordinary rule. */
+    bool is_root = image && image->kind == IMAGE_ELF &&
+                   (last->address - image->rules.object->entry < ENTRY_BYTES ||
+                    roots_never_returns(&image->rules, last->address));
     return is_root ? STATUS_COMPLETE : STATUS_BAD_FRAME;
 }
 

@@ -5,7 +5,7 @@ local prof = require "prof"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
-local expect, ms = sampling.expect, sampling.ms
+local expect = sampling.expect
 local MAIN = "^;_start;[^;]*;[^;]*;main;"
 local FOR_EVER = "60000"
 
@@ -18,17 +18,6 @@ end
 
 local function orphan()
   return support.fixture("lua/orphan.c", 'gcc -O2 -pthread -I/usr/include/lua5.4 "$IN" -o "$OUT" -llua5.4')
-end
-
--- Starts a workload, and waits until it has burnt more CPU time than its set-up takes.
-local function running(command)
-  local process = sampling.spawn(command)
-  sampling.await(function()
-    local ticks =
-      prof.system.read(("/proc/%d/stat"):format(process.pid)):match("%)" .. (" %S+"):rep(11) .. " (%d+)")
-    return tonumber(ticks) >= (support.guest and 50 or 5)
-  end, "the workload to start")
-  return process
 end
 
 local function count(profile, pattern, labels)
@@ -57,18 +46,25 @@ end
 for _, backend in ipairs { "bpf", "perf" } do
   local ways = {}
 
+  -- It runs until prof has caught up, since what is not in a file can be read only while it does.
   function ways.launched(...)
     local command = { ... }
-    command[#command + 1] = ms(200)
-    local profile = sampling.record(backend, { command = command })
-    assert.equal(0, profile.exit_status)
-    return profile
+    command[#command + 1] = FOR_EVER
+    local session <close> = assert(prof.sampler(sampling.options(backend, { command = command })))
+    assert(session:start())
+    sampling.await_running(session.pids[1])
+    local enough = session:stats().samples + 200
+    sampling.await(function()
+      return session:stats().samples >= enough
+    end, "samples")
+    assert.equal(0, session:finish())
+    return session:profile()
   end
 
   function ways.attached(...)
     local command = { ... }
     command[#command + 1] = FOR_EVER
-    local process <close> = running(command)
+    local process <close> = sampling.running(command)
     return sampling.take(backend, { pid = process.pid }, 200)
   end
 
@@ -192,7 +188,7 @@ for _, backend in ipairs { "bpf", "perf" } do
     it("have Lua names, and those of a deleted program, when attached to such a host", function()
       local folder <close> = support.folder()
       support.must { "cp", orphan(), folder / "host" }
-      local process <close> = running { folder / "host", BUSY .. "busy(60)" }
+      local process <close> = sampling.running { folder / "host", BUSY .. "busy(60)" }
       os.remove(folder / "host")
       expect(sampling.take(backend, { pid = process.pid }, 300), ";busy;", ";serve;.*main chunk;busy;")
     end)
@@ -219,7 +215,8 @@ end
 
 describe("a probe #unsanitized", function()
   it("is hit in a process whose main thread has exited", function()
-    local process <close> = running { orphan(), "while true do for _ = 1, 100000 do end os.clock() end" }
+    local process <close> =
+      sampling.running { orphan(), "while true do for _ = 1, 100000 do end os.clock() end" }
     local given = { pid = process.pid, probes = { { name = "lua_pushnumber" } } }
     local session <close> = assert(prof.sampler(sampling.options("bpf", given)))
     assert(session:start())
@@ -233,7 +230,7 @@ describe("a symbolizer for a process", function()
   it("names code that was moved to anonymous memory, and no other code there", function()
     for how, name in pairs { announced = "^moved$", altered = "^%[jit%]" } do
       local folder <close> = support.folder()
-      local process <close> = running { fixture "huge_text", how, FOR_EVER, folder / "said" }
+      local process <close> = sampling.running { fixture "huge_text", how, FOR_EVER, folder / "said" }
       local symbolizer <close> = assert(prof.symbolizer { pid = process.pid })
       local address = math.tointeger(tonumber(support.read(folder / "said")))
       assert.matches(name, symbolizer:lookup(address)[1].name)
@@ -242,7 +239,7 @@ describe("a symbolizer for a process", function()
   end)
 
   it("reads one whose main thread has exited", function()
-    local process <close> = running { orphan(), "while true do end" }
+    local process <close> = sampling.running { orphan(), "while true do end" }
     local symbolizer <close> = assert(prof.symbolizer { pid = process.pid })
     assert.equal("serve", symbolizer:lookup(assert(symbolizer:address_of "serve"))[1].name)
   end)

@@ -10,16 +10,6 @@ local LIBRARIES = {
   same = "-",
 }
 
--- Starts a workload, and waits until it has burnt more CPU time than its set-up takes.
-local function running(command)
-  local process = sampling.spawn(command)
-  sampling.await(function()
-    local stat = prof.system.read(("/proc/%d/stat"):format(process.pid))
-    return tonumber(stat:match("%)" .. (" %S+"):rep(11) .. " (%d+)")) >= (support.guest and 100 or 5)
-  end, "the workload to start")
-  return process
-end
-
 -- The share of the samples whose Lua frames, and calls of the host's, make that path; and one that does not.
 local function share(profile, wanted)
   local right, wrong = 0, nil
@@ -39,7 +29,7 @@ local function nested(versions, backend)
   for version in versions:gmatch "%S+" do
     command[#command + 1] = LIBRARIES[version]
   end
-  local process <close> = running(command)
+  local process <close> = sampling.running(command)
   local session <close> = assert(prof.sampler(sampling.options(backend, { pid = process.pid })))
   assert(session:start())
   for _, count in ipairs { 100, 200 } do -- on a busy machine the first may come before the walkers
@@ -103,14 +93,14 @@ describe("a BPF walker #host", function()
   end
 
   it("is loaded only when its runtime is found", function()
-    local native <close> = running { "sha256sum", "/dev/zero" }
+    local native <close> = sampling.running { "sha256sum", "/dev/zero" }
     local session <close> = assert(prof.sampler(sampling.options("bpf", { pid = native.pid })))
     assert(session:start())
     sampling.await(function()
       return session:stats().samples > 50
     end, "samples")
     assert.equal(0, walkers())
-    local lua <close> = running { "lua5.4", "-e", "while true do end" }
+    local lua <close> = sampling.running { "lua5.4", "-e", "while true do end" }
     assert(session:add { pid = lua.pid })
     sampling.await(function()
       return walkers() == 1
@@ -120,7 +110,7 @@ end)
 
 describe("a VM is found with no sample in its interpreter #host", function()
   it("in a LuaJIT that runs one trace, on the BPF back end", function()
-    local process <close> = running { "luajit", "-e", "local s = 0 while true do s = s % 7 + 1 end" }
+    local process <close> = sampling.running { "luajit", "-e", "local s = 0 while true do s = s % 7 + 1 end" }
     local right, wrong = share(sampling.take("bpf", { pid = process.pid }, 1000), "main chunk")
     assert.is_true(right > 0.5, wrong)
   end)

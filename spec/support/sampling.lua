@@ -87,6 +87,20 @@ function sampling.await(condition, what)
   error("gave up waiting for " .. what)
 end
 
+-- Waits until a workload has burnt more CPU time than its set-up takes.
+function sampling.await_running(pid)
+  sampling.await(function()
+    local ticks = prof.system.read(("/proc/%d/stat"):format(pid)):match("%)" .. (" %S+"):rep(11) .. " (%d+)")
+    return tonumber(ticks) >= (support.guest and 50 or 5)
+  end, "the workload to start")
+end
+
+function sampling.running(command)
+  local process = sampling.spawn(command)
+  sampling.await_running(process.pid)
+  return process
+end
+
 -- Records a target that does not end by itself, until there are that many samples.
 function sampling.take(backend, given, count)
   local session <close> = assert(prof.sampler(sampling.options(backend, given)))
