@@ -1,6 +1,6 @@
 /* The programs: each source of samples, and the hook that follows new tasks. */
 #include "calls.h"
-#include "handover.h"
+#include "finish.h"
 #include "select.h"
 #include "walk.h"
 
@@ -156,6 +156,8 @@ static __always_inline struct scratch *begin_event(void *context, enum hook hook
 SEC("perf_event")
 int on_event(struct perf_sample_context *context)
 {
+    if (take_back(context, &after_event, BY_EVENT))
+        return 0;
     struct scratch *work = begin_event(context, BY_EVENT, context->period, context->regs[UW_PC] >> 63);
     if (!work)
         return 0;
@@ -169,6 +171,8 @@ int on_event(struct perf_sample_context *context)
 SEC("tracepoint")
 int on_tracepoint(void *context)
 {
+    if (take_back(context, &after_tracepoint, BY_TRACEPOINT))
+        return 1;
     struct scratch *work = begin_event(context, BY_TRACEPOINT, 1, 1);
     if (!work)
         return 1;
@@ -208,6 +212,8 @@ static __always_inline struct scratch *begin_blocked(enum hook hook, struct task
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *context)
 {
+    if (take_back(context, &after_switch, BY_SWITCH))
+        return 0;
     struct task_struct *next = (void *)context[2];
     if (is_wanted(next))
         send_end(next, SOURCE_BLOCKED, switches_of(next), WAIT_RUNS, 0);
@@ -272,6 +278,8 @@ int on_each_task(struct task_iterator_context *context)
 SEC("uprobe")
 int on_call(__u64 *regs)
 {
+    if (take_back(regs, &after_call, BY_CALL))
+        return 0;
     struct task_struct *task = bpf_get_current_task_btf();
     const __u32 *probe = probe_at(site_of(regs), 0);
     if (!probe || !is_wanted(task))

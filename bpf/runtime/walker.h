@@ -61,8 +61,8 @@ static __always_inline void carry_on(void *context, void *walkers, enum hook hoo
     if (!work)
         return;
     take_turn(work);
-    hand_over(context, walkers, work);
-    finish(work);
+    bpf_tail_call(context, walkers, WAY_BACK);
+    work->owner = 0; /* the session is closing */
 }
 
 /* Each has the name, the type and the result of the program that it follows. */

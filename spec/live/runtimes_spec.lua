@@ -103,7 +103,7 @@ describe("a BPF walker #host", function()
     local lua <close> = sampling.running { "lua5.4", "-e", "while true do end" }
     assert(session:add { pid = lua.pid })
     sampling.await(function()
-      return walkers() == 1
+      return walkers() == 2 -- with the way back
     end, "the walker")
   end)
 end)

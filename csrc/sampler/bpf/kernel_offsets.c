@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/file.h"
 
@@ -21,6 +22,8 @@ struct types {
     int fd;
     int failure; /* an errno */
     struct section records, names;
+    char *mapping; /* of the whole, which Linux 6.16 allows; a read gives only a page at a time */
+    size_t mapped;
     VECTOR(uint32_t) starts; /* of each type's record, from id 1; the last is the next to be indexed */
 };
 
@@ -145,6 +148,12 @@ static uint32_t find_struct(struct types *types, const char *name)
     return 0;
 }
 
+static struct section section_at(const struct types *types, size_t start, size_t size)
+{
+    return types->mapping ? (struct section){types->mapping + start, start, size, size}
+                          : (struct section){malloc(size), start, size, 0};
+}
+
 static bool types_open(struct types *types)
 {
     struct btf_header header;
@@ -154,10 +163,13 @@ static bool types_open(struct types *types)
     errno = EINVAL;
     if (header.magic != BTF_MAGIC)
         return false;
-    types->records = (struct section){malloc(header.type_len), (size_t)header.hdr_len + header.type_off,
-                                      header.type_len, 0};
-    types->names =
-        (struct section){malloc(header.str_len), (size_t)header.hdr_len + header.str_off, header.str_len, 0};
+    size_t records_end = (size_t)header.type_off + header.type_len,
+           names_end = (size_t)header.str_off + header.str_len;
+    types->mapped = header.hdr_len + (records_end > names_end ? records_end : names_end);
+    void *mapping = mmap(NULL, types->mapped, PROT_READ, MAP_PRIVATE, types->fd, 0);
+    types->mapping = mapping == MAP_FAILED ? NULL : mapping;
+    types->records = section_at(types, (size_t)header.hdr_len + header.type_off, header.type_len);
+    types->names = section_at(types, (size_t)header.hdr_len + header.str_off, header.str_len);
     errno = ENOMEM;
     return types->records.bytes && types->names.bytes && vector_push(&types->starts, 0);
 }
@@ -165,8 +177,12 @@ static bool types_open(struct types *types)
 static void types_close(struct types *types)
 {
     file_close(&types->fd);
-    free(types->records.bytes);
-    free(types->names.bytes);
+    if (types->mapping) {
+        munmap(types->mapping, types->mapped);
+    } else {
+        free(types->records.bytes);
+        free(types->names.bytes);
+    }
     free(types->starts.items);
 }
 

@@ -34,7 +34,10 @@ static int load(struct bpf_object *object, const struct bpf_programs *programs, 
     int result = share_maps(object, programs);
     result = result ? result : bpf_object__load(object);
     for (int i = 0; i < WALKING_PROGRAMS && !result; i++) {
-        if (programs->walkers[i] >= 0)
+        if (programs->walkers[i] < 0)
+            continue;
+        result = bpf_map_update_elem(programs->walkers[i], &(__u32){WAY_BACK}, &programs->fds[i], 0);
+        if (!result)
             result =
                 bpf_map_update_elem(programs->walkers[i], &runtime, &(int){bpf_program__fd(walkers[i])}, 0);
     }

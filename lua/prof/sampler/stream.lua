@@ -10,6 +10,7 @@ local check_open, live, survived = life.check_open, life.live, life.survived
 
 -- How long a script may go on with samples from before its deadline, and how often that is looked at.
 local GRACE, CHECK_EVERY = 25e7, 1e6
+local FAST, UNCHECKED = 1e5, 15
 
 ---@param self prof.Sampler
 local function tick(self)
@@ -123,6 +124,13 @@ function stream.samples(self, given)
   check_stream(self, "samples")
   local deadline, batch, at = deadline_of("sampler:samples", given), {}, 0
   local is_flushed, is_overdue, next_check, now = false, timer(deadline), 0, system.now
+  local unchecked, last_look = 0, 0
+  -- Reading the clock costs a quarter of a sample, so a script that is fast is let off for a few.
+  local function is_due()
+    local time = now()
+    unchecked, last_look = time - last_look < FAST and UNCHECKED or 0, time
+    return time > next_check and live[self]
+  end
   local function give_back()
     if batch[at + 1] and live[self] then
       self.delivery:put_back(table.move(batch, at + 1, #batch, 1, {}))
@@ -130,7 +138,8 @@ function stream.samples(self, given)
     batch = {}
   end
   local function next_sample()
-    if now() > next_check and live[self] then
+    unchecked = unchecked - 1
+    if unchecked < 0 and is_due() then
       -- A script that is merely late for the next sample has missed nothing.
       if batch[at + 1] and batch[at + 1].time > deadline then
         return nil
