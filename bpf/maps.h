@@ -29,6 +29,7 @@ struct vm_work {
     __u8 innermost[MAX_VMS]; /* 1 + the index of each VM's first frame; 0 if it has none */
     __u32 next;              /* the VM whose turn it is */
     __u32 word_count;
+    __u32 way_back; /* WAY_BACK: for a constant, the kernel would patch running code at each load and close */
     struct interpreter_frame frames[MAX_INTERPRETER_FRAMES]; /* leaf first */
     __u64 words[MAX_RUNTIME_WORDS];
 };

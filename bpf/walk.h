@@ -170,6 +170,7 @@ __noinline int walk_stack(struct scratch *work)
     work->record.space = work->info.space;
     if (settings.runtimes && work->info.vm_count) {
         bpf_probe_read_kernel(work->vms.regs, sizeof work->vms.regs, work->state.regs);
+        work->vms.way_back = WAY_BACK;
         __builtin_memset(work->vms.innermost, 0, sizeof work->vms.innermost);
         work->vms.frame_count = work->vms.next = work->vms.word_count = 0;
     }

@@ -61,7 +61,7 @@ static __always_inline void carry_on(void *context, void *walkers, enum hook hoo
     if (!work)
         return;
     take_turn(work);
-    bpf_tail_call(context, walkers, WAY_BACK);
+    bpf_tail_call(context, walkers, work->vms.way_back);
     work->owner = 0; /* the session is closing */
 }
 
