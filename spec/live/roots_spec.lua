@@ -1,6 +1,5 @@
 -- Stacks that no unwind table leads to the root of.
 
-local lua_frames = require "spec.support.lua_frames"
 local prof = require "prof"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
@@ -179,9 +178,7 @@ for _, backend in ipairs { "bpf", "perf" } do
     local BUSY = "local function busy(seconds) repeat for _ = 1, 20000 do end until os.clock() > seconds end "
 
     it("have Lua names in a host that was launched and whose main thread has exited", function()
-      local profile = lua_frames.record(backend, {}, BUSY .. "busy(os.clock() + 0.4)", function(code)
-        return { orphan(), code }
-      end)
+      local profile = ways.launched(orphan(), BUSY .. "busy(60)")
       expect(profile, ";busy;", ";serve;.*main chunk;busy;")
     end)
 
