@@ -62,7 +62,8 @@ describe("cpu_above, for the whole machine,", function()
     finally(function()
       prof.counters:revert()
     end)
-    local session, condition, verdicts = model { given = { all = true } }, policy.cpu_above(0.5), {}
+    local session, condition, verdicts =
+      model { given = { all = true }, pids = {} }, policy.cpu_above(0.5), {}
     session:run(function()
       busy = busy + (#verdicts < 2 and 0.4 or 0.6) * 0.25e9
       verdicts[#verdicts + 1] = condition(session)
