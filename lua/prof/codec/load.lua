@@ -16,9 +16,13 @@ local DETECTED_BYTES = 65536
 ---@return prof.Format?
 local function detect(candidates, bytes, text)
   local raw, decoded = bytes:sub(1, DETECTED_BYTES), text and text:sub(1, DETECTED_BYTES)
+  -- A protocol buffer need have no zero byte, and its numbers can spell a line of any text format.
+  local is_text = decoded
+    and not decoded:find("\0", 1, true)
+    and select(2, decoded:gsub("[\8\18]", "")) < 64 + #decoded / 64
   for _, fallback in ipairs { false, true } do
     for _, definition in ipairs(candidates) do
-      local start = definition.binary and raw or not (decoded or "\0"):find("\0", 1, true) and decoded
+      local start = definition.binary and raw or is_text and decoded
       local asked = definition.read and (definition.fallback or false) == fallback
       if start and asked and definition.detect and definition.detect(start) then
         return definition
