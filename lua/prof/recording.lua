@@ -4,6 +4,7 @@ local cli = require "prof.cli"
 local core = require "prof.core"
 local family = require "prof.util.family"
 local files = require "prof.util.files"
+local measures = require "prof.profile.measures"
 local names = require "prof.names"
 local prof = require "prof"
 local units = require "prof.units"
@@ -151,12 +152,12 @@ end
 ---@return boolean is_of_first whether it has spoken of the first measure
 local function warn_of_frequencies(profile)
   local is_of_first = false
-  for at, type in ipairs(profile.types) do
-    local stats = at == 1 and profile:stats() or profile:select(type.name):stats()
+  for at, measure in ipairs(measures.of(profile)) do
+    local stats = measure:stats()
     local is_estimate = stats.counted and stats.hz and not stats.period and stats.filtered + stats.lost == 0
     if is_estimate and (stats.weight < 0.8 * stats.counted or stats.weight > 1.25 * stats.counted) then
       local text = "%s happened %s times, but the kernel's weights add up to %s: give a period, with -c"
-      cli.say(text, type.name, units.grouped(stats.counted), units.grouped(stats.weight))
+      cli.say(text, profile.types[at].name, units.grouped(stats.counted), units.grouped(stats.weight))
       is_of_first = is_of_first or at == 1
     end
   end
@@ -198,8 +199,8 @@ end
 ---@return table
 local function of_all_measures(profile)
   local all = setmetatable({ samples = 0, status = {} }, { __index = profile:stats() })
-  for at, type in ipairs(profile.types) do
-    local stats = at == 1 and profile:stats() or profile:select(type.name):stats()
+  for at, measure in ipairs(measures.of(profile)) do
+    local stats = measure:stats()
     -- Bytes and objects are two measures of the same samples.
     if at == 1 or stats.period or stats.hz then
       all.samples = all.samples + stats.samples
