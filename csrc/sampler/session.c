@@ -15,7 +15,7 @@
 #include "sampler/pending.h"
 #include "sampler/targets.h"
 
-#define LONGEST_DETECTION_NS (100 * NS_PER_MS)
+#define LONGEST_DETECTION_NS (10 * NS_PER_SECOND) /* it takes milliseconds, but on a starved machine */
 #define MAINTENANCE_NS (500 * NS_PER_MS)
 #define SHORTEST_REST_NS (500 * 1000ULL)
 
