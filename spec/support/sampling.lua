@@ -206,12 +206,13 @@ end
 
 -- Call it before a workload. It returns a function that asserts that a weight is so much CPU time. An emulated CPU
 -- drops ticks whenever its host is busy, so in a guest the weight may fall short by as much as the kernel's own count.
+-- That count is of all CPUs, and the workload's may have dropped all of them.
 function sampling.time_check()
   local counted_before, measured_before = busy_times()
   return function(weight, milliseconds, tolerance)
     local counted, measured = busy_times()
-    local delivered = support.guest and math.min((counted - counted_before) / (measured - measured_before), 1)
-      or 1
+    local dropped = support.guest and math.max((measured - measured_before) - (counted - counted_before), 0) or 0
+    local delivered = math.max(1 - 10 * dropped / milliseconds, 0.25)
     local ratio = weight / (milliseconds * 1e6)
     assert(
       ratio < 1 + tolerance and ratio > (1 - tolerance) * delivered,

@@ -12,7 +12,7 @@ VM_PACKAGES = qemu-system-x86 qemu-system-arm cpio xz-utils gcc g++ gcc-$(CROSS)
 
 # Guests are slow, so each leaves out what the host has shown of the perf back end and that cannot differ there.
 SEEN_ON_HOST = --filter-out='targets on the perf' --filter-out='a session on the perf' \
-	--filter-out='stacks on the perf back end, '
+	--filter-out='stacks on the perf back end, ' --filter-out='several events on the perf'
 TAGS_x86_64 = --exclude-tags=host,arm64,pauth,exact $(SEEN_ON_HOST) --filter-out='stacks on the perf'
 TAGS_arm64 = --exclude-tags=host,x86_64,pauth,exact $(SEEN_ON_HOST)
 TAGS_arm64-pauth = --exclude-tags=host,x86_64,exact
