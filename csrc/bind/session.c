@@ -294,7 +294,10 @@ void bind_open_session(lua_State *L)
     for (size_t i = 0; i < runtime_count; i++) {
         if (runtime_registry[i].runtime->instance_label)
             bind_set_boolean(L, runtime_registry[i].runtime->instance_label, true);
+        if (runtime_registry[i].runtime->unit_label)
+            bind_set_boolean(L, runtime_registry[i].runtime->unit_label, true);
     }
+    bind_set_boolean(L, "vm_state", true);
     lua_setfield(L, -2, "runtime_labels");
     lua_pushcfunction(L, open_session);
     lua_setfield(L, -2, "session");

@@ -100,6 +100,27 @@ static int get_moment(lua_State *L)
     return 4;
 }
 
+static void set_vm_labels(lua_State *L, struct totals *totals, const struct labels *labels)
+{
+    static const char *const states[] = {[STATE_INTERPRETED] = "interpreted",
+                                         [STATE_COMPILED] = "compiled",
+                                         [STATE_C] = "C",
+                                         [STATE_COLLECTOR] = "collector",
+                                         [STATE_COMPILER] = "compiler"};
+    const struct runtime *runtime = runtime_registry[labels->runtime].runtime;
+    uint32_t id;
+    char unit[256] = "";
+    pthread_mutex_lock(&totals->lock);
+    if (store_unfold(&totals->store, labels->unit, &id, 1))
+        snprintf(unit, sizeof unit, "%s",
+                 (char *)((struct image *)totals->store.frames.items[id].origin)->names);
+    pthread_mutex_unlock(&totals->lock);
+    bind_set_integer(L, runtime->instance_label, labels->instance);
+    bind_set_string(L, "vm_state", states[labels->vm_state]);
+    if (*unit)
+        bind_set_string(L, runtime->unit_label, unit);
+}
+
 static int get_labels(lua_State *L)
 {
     struct totals *totals = check_handle(L)->totals;
@@ -117,7 +138,7 @@ static int get_labels(lua_State *L)
     bind_set_integer(L, "event", labels.event + 1);
     bind_set_integer(L, "scope", labels.scope);
     if (labels.instance)
-        bind_set_integer(L, runtime_registry[labels.runtime].runtime->instance_label, labels.instance);
+        set_vm_labels(L, totals, &labels);
     if (labels.task_state)
         bind_set_string(L, "state", (const char[]){(char)labels.task_state, 0});
     if (labels.cgroup) {
@@ -151,13 +172,18 @@ static void push_unknown(lua_State *L, const struct store_frame *frame)
 static void push_function(lua_State *L, const struct store_frame *frame)
 {
     const struct image *function = frame->origin;
+    struct function_detail detail = function_detail_of(*frame);
     lua_createtable(L, 1, 0);
     lua_createtable(L, 0, 5);
     bind_set_string(L, "name", function->names);
     bind_set_string(L, "kind", function->frame_kind);
     if (function->path[0]) {
         bind_set_string(L, "file", function->path);
-        bind_set_integer(L, "start_line", (lua_Integer)frame->detail);
+        bind_set_integer(L, "start_line", detail.start_line);
+    }
+    if (detail.fingerprint) {
+        bind_set_integer(L, "fingerprint", detail.fingerprint);
+        bind_set_integer(L, "name_rank", detail.name_rank);
     }
     if (frame->address)
         bind_set_integer(L, "line", (lua_Integer)frame->address);
@@ -177,6 +203,15 @@ static void append_early_note(lua_State *L, const struct store_frame *frame)
     lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
 }
 
+static void mark_vm_work(lua_State *L)
+{
+    for (lua_Integer i = 1; lua_rawgeti(L, -1, i) != LUA_TNIL; i++) {
+        bind_set_boolean(L, "in_vm", true);
+        lua_pop(L, 1);
+    }
+    lua_pop(L, 1);
+}
+
 static void push_frames(lua_State *L, struct symbolizer *symbolizer, const struct store_frame *frame)
 {
     const struct image *image = frame->origin;
@@ -192,6 +227,8 @@ static void push_frames(lua_State *L, struct symbolizer *symbolizer, const struc
         push_unknown(L, frame);
     if (image && image->kind == IMAGE_ELF && frame->detail == FRAME_UNSEARCHED)
         append_early_note(L, frame);
+    if (image && image->kind == IMAGE_ELF && frame->detail == FRAME_VM_WORK)
+        mark_vm_work(L);
 }
 
 /* name(id, symbolizer, patient) -> the frames of one address; false for generated code if patient; nothing

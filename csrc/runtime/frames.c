@@ -32,6 +32,20 @@ bool frames_mend(const struct process *process, struct sections_seen sections,
     return false;
 }
 
+size_t frames_coroutines(const struct process *process, struct sections_seen sections, uint64_t *addresses,
+                         size_t most)
+{
+    const struct process_vms *all = vms_of(process);
+    size_t count = 0;
+    for (const struct vm *vm = all->vms; vm < all->vms + all->count; vm++) {
+        if (vm->file->runtime->list_coroutines)
+            count += vm->file->runtime->list_coroutines(
+                section_find(sections.words, sections.count, vm->place.number), addresses + count,
+                most - count);
+    }
+    return count;
+}
+
 /* The index of a VM's innermost native frame, in its file or else only in its interpreter; or the count. */
 static size_t find_frame(const struct weaving *weaving, const struct vm *vm, bool in_interpreter)
 {
@@ -86,12 +100,12 @@ struct woven frames_weave(struct vms *vms, struct process *process, struct secti
         weaving->frame_kind = vm->file->runtime->frame_kind;
         weaving->absence = section.count ? NULL : is_refused ? "its walker could not be loaded" : TOO_EARLY;
         weaving->is_late = sections.is_late;
-        weaving->instance = 0;
+        weaving->labels = (struct vm_labels){0};
         vm->file->runtime->name(vms->workspaces[vm->place.runtime], vm, section, weaving);
-        if (weaving->instance && first < innermost) {
+        if (weaving->labels.instance && first < innermost) {
             innermost = first;
             result.runtime = vm->place.runtime;
-            result.instance = weaving->instance;
+            result.labels = weaving->labels;
         }
     }
     for (size_t at = count; vms->files_found && at-- > 0;)

@@ -15,9 +15,10 @@ struct sections_seen {
 
 struct woven {
     size_t count;
-    bool can_change;            /* the same sample may get better frames later */
-    bool is_early;              /* it came before a VM that it passes through could be walked */
-    uint32_t runtime, instance; /* for the runtime's label; the instance is 0 if there is none */
+    bool can_change;  /* the same sample may get better frames later */
+    bool is_early;    /* it came before a VM that it passes through could be walked */
+    uint32_t runtime; /* whose labels these are */
+    struct vm_labels labels;
 };
 
 /* Reads the VMs that a thread was in, after its sample. Returns how many words of sections that makes. */
@@ -26,6 +27,9 @@ size_t frames_read_late(struct vms *vms, struct process *process, const struct t
 /* True if a VM knows better than the view's native frames. */
 bool frames_mend(const struct process *process, struct sections_seen sections,
                  const struct thread_view *thread, struct restart *restart);
+/* Of our own process: the addresses of the coroutines that a sample was in, innermost first. */
+size_t frames_coroutines(const struct process *process, struct sections_seen sections, uint64_t *addresses,
+                         size_t most);
 /* Fills `frames`, root first. The weaving has been begun. */
 struct woven frames_weave(struct vms *vms, struct process *process, struct sections_seen sections,
                           struct weaving *weaving, enum runtime_mode mode,

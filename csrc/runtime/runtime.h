@@ -56,6 +56,7 @@ struct restart {
 struct runtime {
     const char *frame_kind;
     const char *instance_label; /* numbers the independent heaps of a process; may be NULL */
+    const char *unit_label;     /* names the piece of compiled code that is running; may be NULL */
     size_t workspace_size;
 
     /* NULL unless the file holds this runtime. It runs on a thread of its own, once for each file. */
@@ -76,6 +77,9 @@ struct runtime {
     /* True if the view's frames went astray in this VM's code, and the section knows better. May be NULL. */
     bool (*mend)(const struct vm *vm, struct vm_section section, const struct thread_view *thread,
                  struct restart *restart);
+
+    /* Of our own process: the addresses of the coroutines in a section, innermost first. May be NULL. */
+    size_t (*list_coroutines)(struct vm_section section, uint64_t *addresses, size_t most);
 
     /* Names a section's frames, and gives each its place in the native stack: see weave.h. */
     void (*name)(void *workspace, struct vm *vm, struct vm_section section, struct weaving *weaving);

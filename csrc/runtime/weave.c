@@ -12,11 +12,18 @@ void weave_begin(struct weaving *weaving, struct functions *functions, struct na
     memset(weaving->is_hidden, 0, native.count);
 }
 
+struct store_frame weave_nameless(struct weaving *weaving, const char *name, const char *file, uint32_t line,
+                                  struct function_detail detail)
+{
+    struct store_frame frame = {functions_get(weaving->functions, weaving->frame_kind, name, file), line, 0};
+    memcpy(&frame.detail, &detail, sizeof detail);
+    return frame;
+}
+
 struct store_frame weave_function(struct weaving *weaving, const char *name, const char *file, uint32_t line,
                                   uint32_t start_line)
 {
-    return (struct store_frame){functions_get(weaving->functions, weaving->frame_kind, name, file), line,
-                                start_line};
+    return weave_nameless(weaving, name, file, line, (struct function_detail){.start_line = start_line});
 }
 
 struct store_frame weave_note(struct weaving *weaving, const char *reason)
@@ -47,6 +54,15 @@ bool weave_is_in(const struct weaving *weaving, size_t index, const struct vm *v
     return frame->origin == vm->image && weaving->native.addresses[index] - frame->address == vm->bias;
 }
 
+static struct store_frame mark_vm_work(const struct weaving *weaving, size_t at)
+{
+    struct store_frame frame = weaving->native.frames[at];
+    const struct image *image = frame.origin;
+    if (weaving->is_hidden[at] && image && image->kind == IMAGE_ELF)
+        frame.detail = FRAME_VM_WORK;
+    return frame;
+}
+
 size_t weave_finish(const struct weaving *weaving, enum runtime_mode mode,
                     struct store_frame woven[MAX_WOVEN_FRAMES])
 {
@@ -54,7 +70,7 @@ size_t weave_finish(const struct weaving *weaving, enum runtime_mode mode,
     size_t count = 0, next = 0;
     for (size_t at = weaving->native.count + 1; at-- > 0;) {
         if (at < weaving->native.count && (keeps_all || (mode == RUNTIME_MIXED && !weaving->is_hidden[at])))
-            woven[count++] = weaving->native.frames[at];
+            woven[count++] = mark_vm_work(weaving, at);
         while (next < weaving->count && weaving->frames[next].under >= at)
             woven[count++] = weaving->frames[next++].frame;
     }

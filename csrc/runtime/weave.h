@@ -9,6 +9,37 @@
 
 enum runtime_mode { RUNTIME_OFF, RUNTIME_MIXED, RUNTIME_FULL, RUNTIME_ONLY };
 
+/* The detail of a native frame that is a VM's own work, and is kept for RUNTIME_FULL. */
+#define FRAME_VM_WORK 2
+
+/* What a VM says of a sample besides its frames. Each is 0 if there is nothing to say. */
+struct vm_labels {
+    enum vm_state {
+        STATE_NONE,
+        STATE_INTERPRETED,
+        STATE_COMPILED,
+        STATE_C,
+        STATE_COLLECTOR,
+        STATE_COMPILER
+    } state;
+    uint32_t instance;
+    struct store_frame unit; /* from weave_function: its name is the value */
+};
+
+/* The detail of a function's frame. */
+struct function_detail {
+    uint32_t start_line;
+    uint32_t fingerprint : 30; /* tells it from others that start on that line; 0 if its name does */
+    uint32_t name_rank : 2;    /* where a function goes by several names, the highest is the best */
+};
+
+static inline struct function_detail function_detail_of(struct store_frame frame)
+{
+    struct function_detail detail;
+    memcpy(&detail, &frame.detail, sizeof detail);
+    return detail;
+}
+
 /* Leaf first: where each frame was in the process, and what it stands for. */
 struct native_stack {
     const __u64 *addresses;
@@ -22,9 +53,9 @@ struct weaving {
     const char *absence; /* the reason to give where the section lacks frames; NULL if it is the runtime's */
     bool is_late;        /* the section was read after the sample */
     /* For it to set. */
-    bool has_frames;   /* of the program's own, as against notes of why there are none */
-    bool can_change;   /* the same section may get better names later */
-    uint32_t instance; /* for the runtime's label; 0 if there is none */
+    bool has_frames; /* of the program's own, as against notes of why there are none */
+    bool can_change; /* the same section may get better names later */
+    struct vm_labels labels;
 
     const char *frame_kind;
     struct functions *functions;
@@ -40,6 +71,9 @@ struct weaving {
  */
 struct store_frame weave_function(struct weaving *weaving, const char *name, const char *file, uint32_t line,
                                   uint32_t start_line);
+/* The same for a language whose functions have no names of their own. */
+struct store_frame weave_nameless(struct weaving *weaving, const char *name, const char *file, uint32_t line,
+                                  struct function_detail detail);
 /* A frame that says why the true ones are missing. */
 struct store_frame weave_note(struct weaving *weaving, const char *reason);
 /* Adds a frame, callers first, under the native one of that index; `native.count` is above the root. */

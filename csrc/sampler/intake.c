@@ -51,6 +51,8 @@ static uint32_t find_row(struct drain *drain, struct process *process, struct ra
     head->status = labels.status = resolved.status;
     labels.runtime = resolved.runtime;
     labels.instance = resolved.instance;
+    labels.vm_state = resolved.vm_state;
+    labels.unit = resolved.unit;
     sample->is_early = resolved.is_early;
     uint32_t row = totals_row(drain->totals, &labels, resolved.stack);
     pthread_mutex_unlock(&drain->totals->lock);

@@ -85,7 +85,10 @@ static bool push_woven(struct drain *drain, struct process *process, const struc
     for (size_t i = 0; i < woven.count; i++)
         result->stack = totals_push(drain->totals, result->stack, frames[i]);
     result->runtime = (uint8_t)woven.runtime;
-    result->instance = (uint16_t)woven.instance;
+    result->instance = (uint16_t)woven.labels.instance;
+    result->vm_state = (uint8_t)woven.labels.state;
+    if (woven.labels.unit.origin)
+        result->unit = totals_push(drain->totals, STORE_EMPTY_STACK, woven.labels.unit);
     result->can_change |= woven.can_change;
     result->is_early |= woven.is_early;
     return drain->weaving.has_frames;

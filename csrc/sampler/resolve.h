@@ -8,8 +8,9 @@ struct resolved {
     enum walk_status status;
     bool can_change; /* the same addresses may be other frames later, as generated code's are */
     bool is_early;   /* a VM's frames may be missing only because it had yet to be found */
-    uint8_t runtime;
+    uint8_t runtime, vm_state;
     uint16_t instance;
+    uint32_t unit;
 };
 
 /* Interns a finished sample's stack, cut where it cannot be trusted. The totals' lock is held. */

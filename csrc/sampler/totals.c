@@ -49,7 +49,8 @@ uint32_t totals_push(struct totals *totals, uint32_t stack, struct store_frame f
 
 uint32_t totals_row(struct totals *totals, const struct labels *labels, uint32_t stack)
 {
-    if (stack == STORE_FAILED || !vector_reserve(&totals->labels, totals->labels.count + 1) ||
+    if (stack == STORE_FAILED || labels->unit == STORE_FAILED ||
+        !vector_reserve(&totals->labels, totals->labels.count + 1) ||
         !vector_reserve(&totals->rows, totals->rows.count + 1))
         return STORE_FAILED;
     uint64_t key = hash_bytes(0, labels, sizeof *labels), label_id = table_get(&totals->label_ids, key);
@@ -70,11 +71,18 @@ uint32_t totals_row(struct totals *totals, const struct labels *labels, uint32_t
     return (uint32_t)id - 1;
 }
 
-uint32_t totals_adopt(struct totals *totals, struct totals *earlier, uint32_t row)
+static uint32_t adopt_stack(struct totals *totals, struct totals *earlier, uint32_t old)
 {
     uint32_t frames[MAX_STACK_FRAMES], stack = STORE_EMPTY_STACK;
-    const struct row *old = &earlier->rows.items[row];
-    for (size_t i = store_unfold(&earlier->store, old->stack, frames, MAX_STACK_FRAMES); i-- > 0;)
+    for (size_t i = store_unfold(&earlier->store, old, frames, MAX_STACK_FRAMES); i-- > 0;)
         stack = totals_push(totals, stack, earlier->store.frames.items[frames[i]]);
-    return totals_row(totals, &earlier->labels.items[old->labels], stack);
+    return stack;
+}
+
+uint32_t totals_adopt(struct totals *totals, struct totals *earlier, uint32_t row)
+{
+    const struct row *old = &earlier->rows.items[row];
+    struct labels labels = earlier->labels.items[old->labels];
+    labels.unit = adopt_stack(totals, earlier, labels.unit);
+    return totals_row(totals, &labels, adopt_stack(totals, earlier, old->stack));
 }

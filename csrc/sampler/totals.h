@@ -20,8 +20,10 @@ struct labels {
     uint32_t pid, tid, uid, scope;
     uint8_t source, status, task_state, in_kernel;
     uint8_t event;
-    uint8_t runtime;   /* whose label has the instance */
+    uint8_t runtime;   /* whose labels have the instance and the unit */
     uint16_t instance; /* 0 if there is none */
+    uint32_t unit;     /* a stack of one frame, whose name is the value; or empty */
+    uint32_t vm_state;
     char comm[COMM_SIZE];
 };
 

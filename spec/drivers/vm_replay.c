@@ -161,8 +161,8 @@ static void print_frame(struct store_frame frame)
     const struct image *image = frame.origin;
     struct answer answer;
     if (image && image->kind == IMAGE_FUNCTION) {
-        printf("\t%s|%s|%s|%lu|%lu", image->frame_kind, (char *)image->names, image->path, frame.detail,
-               frame.address);
+        printf("\t%s|%s|%s|%u|%lu", image->frame_kind, (char *)image->names, image->path,
+               function_detail_of(frame).start_line, frame.address);
         return;
     }
     answer_reset(&answer, NULL, 0, NULL);

@@ -211,7 +211,8 @@ function sampling.time_check()
   local counted_before, measured_before = busy_times()
   return function(weight, milliseconds, tolerance)
     local counted, measured = busy_times()
-    local dropped = support.guest and math.max((measured - measured_before) - (counted - counted_before), 0) or 0
+    local dropped = support.guest and math.max((measured - measured_before) - (counted - counted_before), 0)
+      or 0
     local delivered = math.max(1 - 10 * dropped / milliseconds, 0.25)
     local ratio = weight / (milliseconds * 1e6)
     assert(

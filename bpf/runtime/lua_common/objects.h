@@ -225,6 +225,7 @@ VM_INLINE void vm_emit_coroutine(struct vm_walk *walk, __u64 place)
 {
     walk->entry = (struct vm_entry){.value = walk->global,
                                     .body = place,
+                                    .state = walk->info.layout.tells_coroutines ? walk->state : 0,
                                     .kind = VM_COROUTINE,
                                     .flags = vm_is_main(walk, walk->state) ? VM_MAIN : 0};
     vm_emit(walk);

@@ -27,7 +27,8 @@ struct vm_array {
 /* Offsets into a version's objects. Each fits a byte, which spares the verifier any check of bounds. */
 struct vm_layout {
     __u8 version;
-    __u8 tag; /* of any collected object */
+    __u8 tag;              /* of any collected object */
+    __u8 tells_coroutines; /* entries have their addresses, which would set many samples apart */
     struct {
         __u8 tag, status, global, stack;
         __u8 call, first_call; /* LuaJIT: the running frame's base, and the end of the stack */
@@ -99,7 +100,10 @@ struct vm_identity {
 struct vm_entry {
     __u64 value; /* the function as Lua holds it; of a coroutine, the VM's global state */
     __u64 body;  /* its prototype or C function; of a coroutine, its place in the C stack */
-    struct vm_identity identity;
+    union {
+        struct vm_identity identity;
+        __u64 state; /* of a coroutine, if the layout says so */
+    };
     __u32 pc; /* the number of the current instruction */
     __u16 kind, flags;
 };

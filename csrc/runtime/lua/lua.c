@@ -76,5 +76,6 @@ const struct runtime lua_runtime = {
     .detach = common_detach,
     .walk = walk,
     .walk_late = common_walk_late,
+    .list_coroutines = chain_list_coroutines,
     .name = common_name,
 };

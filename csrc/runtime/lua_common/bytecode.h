@@ -16,7 +16,7 @@ enum slot_effect {
     ITERATES = 'f',
     JUMPS = 'j',
     RETURNS = 'r',
-    MAKES_CLOSURE = 'C', /* in Lua 5.1, where a description of each upvalue follows */
+    MAKES_CLOSURE = 'C', /* in Lua 5.1 a description of each upvalue follows */
     LOADS_CONSTANT = 'k',
     GETS_GLOBAL = 'g',
     GETS_UPVALUE = 'u',

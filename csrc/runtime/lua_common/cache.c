@@ -33,6 +33,17 @@ const struct prototype *cache_prototype(struct vm_cache *cache, struct vm_memory
     return prototype;
 }
 
+struct call_name cache_call_name(struct vm_cache *cache, const struct prototype *caller, uint32_t pc)
+{
+    enum { RANK_BITS = 3 }; /* the highest of them says that there is an entry */
+    uint64_t site = hash_mix((uintptr_t)caller, pc), kept = table_get(&cache->call_names, site);
+    if (kept)
+        return (struct call_name){table_pointer(kept >> RANK_BITS), kept & 3};
+    struct call_name name = call_site_name(caller, pc);
+    table_put(&cache->call_names, site, (uintptr_t)name.text << RANK_BITS | 4 | name.rank);
+    return name;
+}
+
 struct code_range cache_c_function(const struct vm *vm, uint64_t address, bool *is_new)
 {
     struct vm_cache *cache = vm->state;

@@ -1,6 +1,7 @@
 /* What has been read of one Lua VM. */
 #pragma once
 
+#include "runtime/lua_common/call_site.h"
 #include "runtime/lua_common/detect.h"
 #include "runtime/lua_common/modules.h"
 #include "runtime/lua_common/prototype.h"
@@ -9,7 +10,7 @@
 struct vm_cache {
     struct table prototypes; /* by address and shape */
     size_t prototype_bytes;
-    struct table call_names;            /* by call site; they point into the prototypes */
+    struct table call_names;            /* by call site: a pointer into its prototype, and a rank */
     struct table c_functions;           /* their sizes, by address */
     VECTOR(struct modules *) instances; /* one for each global state */
 };
@@ -17,6 +18,7 @@ struct vm_cache {
 /* NULL if it cannot be read. `is_new` is set if it had to be. */
 const struct prototype *cache_prototype(struct vm_cache *cache, struct vm_memory *memory,
                                         const struct vm_entry *entry, bool *is_new);
+struct call_name cache_call_name(struct vm_cache *cache, const struct prototype *caller, uint32_t pc);
 struct code_range cache_c_function(const struct vm *vm, uint64_t address, bool *is_new);
 /* NULL if there are too many. */
 struct modules *cache_instance(const struct vm *vm, uint64_t global);

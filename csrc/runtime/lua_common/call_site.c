@@ -40,8 +40,7 @@ static bool changes(const struct prototype *function, struct instruction it, uin
     case RAISES_EVENT:
         return false;
     case CLEARS:
-        return slot >= it.a &&
-               slot <= (function->version == VM_LUA53 || function->version == VM_LUA54 ? it.a : 0) + it.b;
+        return slot >= it.a && slot <= (is_after_51(function->version) ? it.a : 0) + it.b;
     case CALLS:
     case OVERWRITES:
         return slot >= it.a;
@@ -62,7 +61,7 @@ static uint32_t find_setter(const struct prototype *function, uint32_t slot, uin
         struct instruction it = decode(function, pc);
         if (describes_upvalue && !it.a && (it.effect == MOVES || it.effect == GETS_UPVALUE))
             continue;
-        describes_upvalue = it.effect == MAKES_CLOSURE;
+        describes_upvalue = it.effect == MAKES_CLOSURE && function->version == VM_LUA51;
         int64_t target = (int64_t)pc + 1 + it.distance;
         if (it.effect == JUMPS && target <= end && target > sure_from)
             sure_from = target;
@@ -80,48 +79,57 @@ static const char *constant_in(const struct prototype *function, uint32_t slot, 
     return prototype_constant(function, decode(function, setter).wide);
 }
 
-static const char *name_of_slot(const struct prototype *function, uint32_t slot, uint32_t pc)
+static struct call_name ranked(const char *text, enum name_rank rank)
+{
+    return (struct call_name){text, text ? rank : NAME_NONE};
+}
+
+static struct call_name name_of_slot(const struct prototype *function, uint32_t slot, uint32_t pc)
 {
     for (int moves = 0; moves < MAX_MOVES; moves++) {
         const char *local = prototype_local(function, slot, pc);
-        if (local || (pc = find_setter(function, slot, pc)) == NOWHERE)
-            return local;
+        if ((pc = find_setter(function, slot, pc)) == NOWHERE)
+            return ranked(local, NAME_OF_ROLE);
         struct instruction it = decode(function, pc);
+        if (local)
+            return ranked(local, it.effect == MAKES_CLOSURE ? NAME_OF_ORIGIN : NAME_OF_ROLE);
         switch (it.effect) {
         case MOVES:
             slot = it.b;
             break;
         case GETS_GLOBAL:
-            return prototype_constant(function, it.wide);
+            return ranked(prototype_constant(function, it.wide), NAME_OF_PLACE);
         case GETS_UPVALUE:
-            return prototype_upvalue(function, it.b);
+            return ranked(prototype_upvalue(function, it.b), NAME_OF_PLACE);
         case GETS_FIELD:
-            return prototype_constant(function, it.c);
+            return ranked(prototype_constant(function, it.c), NAME_OF_PLACE);
         case GETS_INDEX:
-            return "integer index";
+            return ranked("integer index", NAME_OF_ROLE);
         case GETS_BY_EITHER:
-            return it.c_is_constant ? prototype_constant(function, it.c) : constant_in(function, it.c, pc);
+            return ranked(it.c_is_constant ? prototype_constant(function, it.c)
+                                           : constant_in(function, it.c, pc),
+                          NAME_OF_PLACE);
         default:
-            return NULL;
+            return ranked(NULL, NAME_NONE);
         }
     }
-    return NULL;
+    return ranked(NULL, NAME_NONE);
 }
 
-const char *call_site_name(const struct prototype *caller, uint32_t pc)
+struct call_name call_site_name(const struct prototype *caller, uint32_t pc)
 {
     if (pc >= caller->size)
-        return NULL;
+        return ranked(NULL, NAME_NONE);
     struct instruction it = decode(caller, pc);
     if (it.effect == CALLS)
         return name_of_slot(caller, it.a, pc);
     if (it.effect == RAISES_EVENT)
-        return it.c < MAX_EVENTS ? caller->bytecode->events[it.c] : NULL;
+        return ranked(it.c < MAX_EVENTS ? caller->bytecode->events[it.c] : NULL, NAME_OF_ROLE);
     if (it.effect != ITERATES)
-        return caller->bytecode->metamethods[it.opcode];
-    if (caller->version == VM_LUA53 || caller->version == VM_LUA54)
-        return "for iterator";
-    return name_of_slot(caller, it.a - (caller->version == VM_LUAJIT ? 3 : 0), pc);
+        return ranked(caller->bytecode->metamethods[it.opcode], NAME_OF_ROLE);
+    if (is_after_51(caller->version))
+        return ranked("for iterator", NAME_OF_ROLE);
+    return ranked(name_of_slot(caller, it.a - (caller->version == VM_LUAJIT ? 3 : 0), pc).text, NAME_OF_ROLE);
 }
 
 bool call_site_is_plain(const struct prototype *caller, uint32_t pc)

@@ -3,8 +3,20 @@
 
 #include "runtime/lua_common/prototype.h"
 
-/* What an instruction calls the function that it runs. NULL if the code does not say. */
-const char *call_site_name(const struct prototype *caller, uint32_t pc);
+enum name_rank {
+    NAME_NONE,
+    NAME_OF_ROLE,   /* what this caller uses it for: a parameter, a variable, an iterator or a metamethod */
+    NAME_OF_PLACE,  /* where it is kept: an upvalue, a field or a global */
+    NAME_OF_ORIGIN, /* the local that it was defined as, or its place in a module */
+};
+
+struct call_name {
+    const char *text; /* NULL if the code does not say */
+    enum name_rank rank;
+};
+
+/* What an instruction calls the function that it runs. */
+struct call_name call_site_name(const struct prototype *caller, uint32_t pc);
 /* Whether it is a plain call, which PUC-Rio's interpreters make without entering themselves again. */
 bool call_site_is_plain(const struct prototype *caller, uint32_t pc);
 bool call_site_is_return(const struct prototype *function, uint32_t pc);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/hash.h"
 #include "runtime/lua_common/call_site.h"
 
 struct naming {
@@ -26,12 +25,10 @@ static int compare_places(const void *one, const void *other)
 }
 
 /* The walk meets coroutines in any order. The C stack has the true one. */
-static size_t sort_coroutines(struct chain *chain, const struct vm_entry *entries, size_t count,
-                              struct coroutine *coroutines)
+static size_t sort_coroutines(const struct vm_entry *entries, size_t count, struct coroutine *coroutines)
 {
     size_t found = 0;
     for (size_t i = 1; i < count; i++) {
-        chain->is_cut |= entries[i].kind == VM_FULL || entries[i].kind == VM_MOVED;
         if (entries[i].kind == VM_COROUTINE)
             coroutines[found++] = (struct coroutine){&entries[i], 0};
         else if (found)
@@ -45,23 +42,15 @@ static size_t sort_coroutines(struct chain *chain, const struct vm_entry *entrie
     return found;
 }
 
-static const char *name_by_caller(struct vm_cache *cache, const struct link *callee,
-                                  const struct link *caller)
+static struct call_name name_by_caller(struct vm_cache *cache, const struct link *callee,
+                                       const struct link *caller)
 {
-    static const char no_name[] = "";
     if ((callee->entry->kind == VM_LUA && callee->entry->flags & VM_TAIL) || caller->entry->flags & VM_HOOKED)
-        return NULL;
+        return (struct call_name){0};
     if (caller->entry->kind != VM_COROUTINE && caller->entry->flags & VM_FINALIZING)
-        return "__gc";
-    if (!caller->prototype)
-        return NULL;
-    uint64_t site = hash_mix((uintptr_t)caller->prototype, caller->entry->pc);
-    const char *name = table_pointer(table_get(&cache->call_names, site));
-    if (!name) {
-        name = call_site_name(caller->prototype, caller->entry->pc);
-        table_put(&cache->call_names, site, (uintptr_t)(name ? name : no_name));
-    }
-    return name && *name ? name : NULL;
+        return (struct call_name){"__gc", NAME_OF_ROLE};
+    return caller->prototype ? cache_call_name(cache, caller->prototype, caller->entry->pc)
+                             : (struct call_name){0};
 }
 
 static const char *why_unread(int error)
@@ -89,19 +78,20 @@ static void name_link(const struct naming *naming, struct modules *modules, stru
         naming->chain->can_change = true;
         return;
     }
-    /* The tracebacks of Lua 5.1 and LuaJIT know nothing of modules, so there a caller's word comes first. */
-    bool is_modern = version == VM_LUA53 || version == VM_LUA54;
-    const char *name = name_by_caller(naming->vm->state, link, link + 1), *in_module = NULL;
+    struct call_name name = name_by_caller(naming->vm->state, link, link + 1);
     prototype = prototype && !prototype->is_built_in ? prototype : NULL;
-    if (modules && (!name || !prototype || is_modern))
-        in_module = modules_name(modules, naming->memory, entry);
-    name = in_module ? in_module : name;
+    /* The tracebacks of Lua 5.1 and LuaJIT know nothing of modules, so there a caller's word comes first. */
+    bool asks_modules = name.rank <= NAME_OF_ROLE || !prototype || is_after_51(version);
+    const char *in_module = modules && asks_modules ? modules_name(modules, naming->memory, entry) : NULL;
+    if (in_module)
+        name = (struct call_name){in_module, NAME_OF_ORIGIN};
     if (prototype) {
-        name = name ? name : prototype->is_main ? "main chunk" : "function";
-        link->frame = weave_function(weaving, name, prototype->chunk, prototype_line(prototype, entry->pc),
-                                     prototype->first_line);
-    } else if (name) {
-        link->frame = weave_function(weaving, name, "", 0, 0);
+        const char *text = name.text ? name.text : prototype->is_main ? "main chunk" : "function";
+        link->frame = weave_nameless(
+            weaving, text, prototype->chunk, prototype_line(prototype, entry->pc),
+            (struct function_detail){prototype->first_line, prototype->fingerprint, name.rank});
+    } else if (name.text) {
+        link->frame = weave_function(weaving, name.text, "", 0, 0);
     }
 }
 
@@ -155,12 +145,25 @@ void chain_build(struct chain *chain, struct vm_memory *memory, struct vm *vm, s
     size_t count = section.count * 8 / sizeof *entries;
     struct coroutine coroutines[VM_MAX_ENTRIES];
     chain->count = chain->instance = 0;
+    chain->state = STATE_NONE;
     chain->is_collecting = chain->is_cut = chain->can_change = false;
     cache_trim(vm->state);
     if (!count || entries[0].kind != VM_HEADER)
         return;
     chain->is_collecting = entries[0].flags & VM_COLLECTING;
-    size_t coroutine_count = sort_coroutines(chain, entries, count, coroutines);
+    for (size_t i = 1; i < count; i++)
+        chain->is_cut |= entries[i].kind == VM_FULL || entries[i].kind == VM_MOVED;
+    size_t coroutine_count = sort_coroutines(entries, count, coroutines);
     for (size_t i = 0; i < coroutine_count; i++)
         add_coroutine(&(struct naming){chain, memory, vm, weaving}, coroutines[i]);
+}
+
+size_t chain_list_coroutines(struct vm_section section, uint64_t *addresses, size_t most)
+{
+    struct coroutine coroutines[VM_MAX_ENTRIES];
+    size_t count = section.count * 8 / sizeof(struct vm_entry);
+    count = count ? sort_coroutines((const struct vm_entry *)section.words, count, coroutines) : 0;
+    for (size_t i = 0; i < count && i < most; i++)
+        addresses[i] = coroutines[i].start->state;
+    return count < most ? count : most;
 }

@@ -16,7 +16,8 @@ struct link {
 struct chain {
     struct link links[VM_MAX_ENTRIES];
     size_t count;
-    uint32_t instance; /* the number of the innermost global state */
+    uint32_t instance;   /* the number of the innermost global state */
+    enum vm_state state; /* STATE_NONE unless the VM keeps track of it */
     bool is_collecting;
     bool is_cut;     /* it lacks its outer frames, and says so */
     bool can_change; /* the same entries may get better names later */
@@ -25,3 +26,5 @@ struct chain {
 /* The memory has been turned to the VM. */
 void chain_build(struct chain *chain, struct vm_memory *memory, struct vm *vm, struct vm_section section,
                  struct weaving *weaving);
+/* The addresses of a section's coroutines, innermost first, if it tells them. */
+size_t chain_list_coroutines(struct vm_section section, uint64_t *addresses, size_t most);

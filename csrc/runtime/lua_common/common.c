@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "runtime/lua_common/late.h"
 #include "runtime/lua_common/place.h"
@@ -10,6 +11,7 @@ bool common_attach(struct vm *vm)
 {
     struct vm_layout layout = *vm_code_of(vm)->layout;
     layout.call.is_finalizing &= vm_code_of(vm)->has_byte_of_flags ? UINT8_MAX : UINT32_MAX;
+    layout.tells_coroutines = vm->process->pid == getpid();
     memcpy(&vm->settings, &layout, sizeof layout);
     return (vm->state = calloc(1, sizeof(struct vm_cache)));
 }
@@ -61,6 +63,6 @@ void common_name(void *workspace, struct vm *vm, struct vm_section section, stru
     struct chain *chain = &((struct common_workspace *)workspace)->chain;
     chain_build(chain, turn_to(workspace, vm), vm, section, weaving);
     place_chain(chain, vm, why_absent(section, weaving), weaving);
-    weaving->instance = chain->instance;
+    weaving->labels.instance = chain->instance;
     weaving->can_change |= chain->can_change;
 }

@@ -62,7 +62,7 @@ static struct vm_entry find_by_pc(struct vm_memory *memory, struct vm_cache *cac
                 continue;
             struct vm_entry entry = {0,
                                      prototype->address,
-                                     prototype->identity,
+                                     {prototype->identity},
                                      offset ? (uint32_t)(offset / 4 - 1) : 0,
                                      VM_LUA,
                                      VM_FRESH};

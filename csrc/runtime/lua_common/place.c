@@ -231,6 +231,15 @@ static bool has_doubtful_top(const struct stacks *stacks)
     return top->entry->kind != VM_C || find_c_function(stacks, top, depth + 1) == UNPLACED;
 }
 
+static enum vm_state state_of(const struct chain *chain, bool is_collecting)
+{
+    if (is_collecting)
+        return STATE_COLLECTOR;
+    if (chain->state)
+        return chain->state;
+    return chain->count && chain->links[0].entry->kind == VM_C ? STATE_C : STATE_INTERPRETED;
+}
+
 void place_chain(struct chain *chain, const struct vm *vm, const char *absence, struct weaving *weaving)
 {
     struct stacks stacks;
@@ -260,4 +269,5 @@ void place_chain(struct chain *chain, const struct vm *vm, const char *absence, 
         if (chain->is_collecting && before && !left)
             add_collector(&descent, at);
     }
+    weaving->labels.state = state_of(chain, descent.is_collecting);
 }

@@ -3,7 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/hash.h"
+
 #define SHOWN_SOURCE 45
+#define MAX_NEIGHBOURS 64
+#define FINGERPRINTS ((1U << 30) - 1)
 
 static void name_chunk(struct prototype *prototype, const char *source)
 {
@@ -30,6 +34,56 @@ char *prototype_read_name(struct prototype *prototype, struct vm_memory *memory,
     return address && vm_memory_string(memory, address, text) ? prototype_keep_text(prototype, text) : NULL;
 }
 
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    return text ? hash_bytes(hash, text, strlen(text)) : hash_mix(hash, 0);
+}
+
+/* Not of its instructions, which LuaJIT rewrites as they get hot. */
+static uint64_t hash_content(const struct prototype *prototype)
+{
+    uint64_t hash = hash_bytes(0, prototype->lines, prototype->size * sizeof *prototype->lines);
+    for (size_t i = 0; i < prototype->constants.count; i++)
+        hash = hash_text(hash, prototype->constants.items[i]);
+    for (size_t i = 0; i < prototype->upvalues.count; i++)
+        hash = hash_text(hash, prototype->upvalues.items[i]);
+    for (size_t i = 0; i < prototype->locals.count; i++)
+        hash = hash_text(hash, prototype->locals.items[i].name);
+    return hash;
+}
+
+static bool is_one_line(const struct prototype *prototype)
+{
+    return !prototype->is_main && prototype->lines[prototype->size - 1] == prototype->first_line;
+}
+
+/*
+ * How many functions of its size lie before it on its line. A chunk's prototypes are made one after another,
+ * so they are neighbours in the list of all objects, with only strings and tables between them.
+ */
+static uint32_t count_twins(const struct prototype *prototype, struct vm_memory *memory)
+{
+    const struct vm_layout *layout = &memory->walk.info.layout;
+    uint8_t table = layout->version == VM_LUAJIT ? JIT_TABLE : PUC_TABLE;
+    uint8_t bytes[sizeof memory->walk.fields];
+    uint32_t twins = 0;
+    memcpy(bytes, memory->walk.fields, sizeof bytes);
+    for (int steps = 0; steps < MAX_NEIGHBOURS; steps++) {
+        uint64_t next = vm_word(bytes, 0);
+        if (!vm_memory_read(memory, bytes, layout->tag + 1U, next))
+            break;
+        if ((bytes[layout->tag] & PUC_TYPE_BITS) == VM_STRING_TAG || bytes[layout->tag] == table)
+            continue;
+        if (bytes[layout->tag] != layout->prototype.tag ||
+            !vm_memory_read(memory, bytes, layout->prototype.size, next) ||
+            vm_word(bytes, layout->prototype.source) != memory->walk.source ||
+            vm_int(bytes, layout->prototype.first_line) != prototype->first_line)
+            break;
+        twins += vm_int(bytes, layout->prototype.code.count) == prototype->size;
+    }
+    return twins;
+}
+
 static bool fill(struct prototype *prototype, struct vm_memory *memory)
 {
     const struct vm_walk *walk = &memory->walk;
@@ -51,6 +105,8 @@ static bool fill(struct prototype *prototype, struct vm_memory *memory)
         return false;
     name_chunk(prototype, source);
     memory->dialect->read_details(prototype, memory);
+    uint32_t twins = is_one_line(prototype) ? count_twins(prototype, memory) : 0;
+    prototype->fingerprint = (uint32_t)(hash_mix(hash_content(prototype), twins) % FINGERPRINTS) + 1;
     return true;
 }
 

@@ -7,6 +7,12 @@
 #define MAX_PROTOTYPE_ITEMS (1 << 20)
 #define MAX_NAMES 16384 /* of each kind; the calls that use later ones have no name */
 
+/* Tracebacks know of modules from Lua 5.2 on, and some instructions have changed. LuaJIT is of 5.1. */
+static inline bool is_after_51(enum vm_version version)
+{
+    return version != VM_LUA51 && version != VM_LUAJIT;
+}
+
 struct local {
     char *name;
     uint32_t start, end; /* the instructions in which it is alive */
@@ -19,6 +25,7 @@ struct prototype {
     struct vm_identity identity;
     char chunk[MAX_VM_TEXT]; /* a path, or what a traceback shows for any other chunk */
     uint32_t first_line;
+    uint32_t fingerprint; /* the same wherever it is loaded, and another for each function of its line */
     bool is_main;
     bool is_built_in; /* LuaJIT writes some of its library in Lua, which passes for C */
     bool has_twin;    /* another has had its address and its shape */

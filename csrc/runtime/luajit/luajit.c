@@ -136,6 +136,7 @@ static struct vm_section walk(void *workspace, const struct vm_place *place,
 const struct runtime luajit_runtime = {
     .frame_kind = "lua",
     .instance_label = "lua_vm",
+    .unit_label = "trace",
     .workspace_size = sizeof(struct common_workspace),
     .detect = detect,
     .free_file = vm_code_free,
