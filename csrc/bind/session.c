@@ -7,12 +7,14 @@
 #include "bind/task_filter.h"
 #include "bind/totals.h"
 #include "runtime/registry.h"
+#include "sampler/scopes.h"
 #include "sampler/session.h"
 
 #define SESSION "prof.session"
 
 struct session_handle {
     struct session *session;
+    struct scopes *scopes;
     pid_t owner;
 };
 
@@ -76,6 +78,7 @@ static int open_session(lua_State *L)
     options.kernel_log = symbolizer_kernel_log(bind_check_symbolizer(L, 2));
     struct session_handle *handle = bind_new(L, SESSION, sizeof *handle, 0);
     handle->owner = getpid();
+    options.scopes = &handle->scopes;
     handle->session = session_open(&options, &error);
     return handle->session ? 1 : bind_fail(L, &error);
 }
@@ -169,11 +172,17 @@ static int hand_over(lua_State *L)
     return 0;
 }
 
+/* scope(number) for the calling thread, or scope(number, coroutine, presumed) */
 static int set_scope(lua_State *L)
 {
-    return session_set_scope(check_session(L), (uint32_t)luaL_checkinteger(L, 2))
-               ? 0
-               : luaL_error(L, "not enough memory");
+    struct session *session = check_session(L);
+    const struct session_handle *handle = lua_touserdata(L, 1);
+    uint32_t scope = (uint32_t)luaL_checkinteger(L, 2);
+    uintptr_t coroutine = (uintptr_t)lua_tothread(L, 3);
+    bool is_set =
+        coroutine ? scopes_set_coroutine(handle->scopes, coroutine, scope, (uint32_t)luaL_checkinteger(L, 4))
+                  : session_set_scope(session, scope);
+    return is_set ? 0 : luaL_error(L, "not enough memory");
 }
 
 static int flush(lua_State *L)
@@ -293,11 +302,11 @@ void bind_open_session(lua_State *L)
     lua_newtable(L);
     for (size_t i = 0; i < runtime_count; i++) {
         if (runtime_registry[i].runtime->instance_label)
-            bind_set_boolean(L, runtime_registry[i].runtime->instance_label, true);
+            bind_set_string(L, runtime_registry[i].runtime->instance_label, "instance");
         if (runtime_registry[i].runtime->unit_label)
-            bind_set_boolean(L, runtime_registry[i].runtime->unit_label, true);
+            bind_set_string(L, runtime_registry[i].runtime->unit_label, "activity");
     }
-    bind_set_boolean(L, "vm_state", true);
+    bind_set_string(L, "vm_state", "activity");
     lua_setfield(L, -2, "runtime_labels");
     lua_pushcfunction(L, open_session);
     lua_setfield(L, -2, "session");

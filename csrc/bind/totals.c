@@ -4,15 +4,15 @@
  */
 #include "bind/totals.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "bind/naming.h"
+#include "bind/store/frames.h"
 #include "bind/store/stacks.h"
 #include "runtime/frames.h"
 #include "runtime/registry.h"
+#include "sampler/scopes.h"
 
 #define TOTALS "prof.totals"
 #define BATCH 1024
@@ -85,6 +85,19 @@ static int get_row(lua_State *L)
     return 4;
 }
 
+/* count(ids) -> the samples of those rows */
+static int count_rows(lua_State *L)
+{
+    struct totals *totals = check_handle(L)->totals;
+    luaL_checktype(L, 2, LUA_TTABLE);
+    uint64_t count = 0;
+    struct row row = {0};
+    for (lua_Integer i = 1; lua_rawgeti(L, 2, i) != LUA_TNIL; i++, lua_pop(L, 1))
+        count += FETCH(totals, rows, lua_tointeger(L, -1), &row) ? row.count : 0;
+    lua_pushinteger(L, (lua_Integer)count);
+    return 1;
+}
+
 /* moment(index) -> time, row, weight, cpu; nothing past the end of the timeline */
 static int get_moment(lua_State *L)
 {
@@ -121,6 +134,22 @@ static void set_vm_labels(lua_State *L, struct totals *totals, const struct labe
         bind_set_string(L, runtime->unit_label, unit);
 }
 
+static void set_scopes(lua_State *L, struct totals *totals, uint32_t stack)
+{
+    uint32_t scopes[1 + MAX_SCOPED_COROUTINES];
+    pthread_mutex_lock(&totals->lock);
+    size_t count = store_unfold(&totals->store, stack, scopes, ARRAY_LENGTH(scopes));
+    for (size_t i = 0; i < count; i++)
+        scopes[i] = (uint32_t)totals->store.frames.items[scopes[i]].address;
+    pthread_mutex_unlock(&totals->lock);
+    lua_createtable(L, (int)count, 0);
+    for (size_t i = 1; i <= count; i++) {
+        lua_pushinteger(L, scopes[count - i]);
+        lua_rawseti(L, -2, (lua_Integer)i);
+    }
+    lua_setfield(L, -2, "scopes");
+}
+
 static int get_labels(lua_State *L)
 {
     struct totals *totals = check_handle(L)->totals;
@@ -136,7 +165,7 @@ static int get_labels(lua_State *L)
     bind_set_string(L, "mode", labels.in_kernel ? "kernel" : "user");
     bind_set_integer(L, "source", labels.source);
     bind_set_integer(L, "event", labels.event + 1);
-    bind_set_integer(L, "scope", labels.scope);
+    set_scopes(L, check_handle(L)->totals, labels.scopes);
     if (labels.instance)
         set_vm_labels(L, totals, &labels);
     if (labels.task_state)
@@ -146,89 +175,6 @@ static int get_labels(lua_State *L)
         bind_set_integer(L, "cgroup_id", (lua_Integer)labels.cgroup);
     }
     return 1;
-}
-
-static void push_unknown(lua_State *L, const struct store_frame *frame)
-{
-    const struct image *image = frame->origin;
-    char name[512] = "[unknown]";
-    lua_createtable(L, 1, 0);
-    lua_createtable(L, 0, 5);
-    if (image) {
-        const char *module = basename(image->path);
-        /* The kernel's own mappings are tiny, and go by their names. */
-        if (module[0] == '[')
-            snprintf(name, sizeof name, "%s", module);
-        else
-            snprintf(name, sizeof name, "%s+0x%" PRIx64, module, frame->address);
-        bind_set_string(L, "module", module);
-    }
-    bind_set_string(L, "name", name);
-    bind_set_string(L, "kind", "native");
-    bind_set_string(L, "unknown", image ? "file not readable" : "no mapping");
-    lua_rawseti(L, -2, 1);
-}
-
-static void push_function(lua_State *L, const struct store_frame *frame)
-{
-    const struct image *function = frame->origin;
-    struct function_detail detail = function_detail_of(*frame);
-    lua_createtable(L, 1, 0);
-    lua_createtable(L, 0, 5);
-    bind_set_string(L, "name", function->names);
-    bind_set_string(L, "kind", function->frame_kind);
-    if (function->path[0]) {
-        bind_set_string(L, "file", function->path);
-        bind_set_integer(L, "start_line", detail.start_line);
-    }
-    if (detail.fingerprint) {
-        bind_set_integer(L, "fingerprint", detail.fingerprint);
-        bind_set_integer(L, "name_rank", detail.name_rank);
-    }
-    if (frame->address)
-        bind_set_integer(L, "line", (lua_Integer)frame->address);
-    lua_rawseti(L, -2, 1);
-}
-
-static void append_early_note(lua_State *L, const struct store_frame *frame)
-{
-    const char *reason;
-    const struct vm_file *file = frames_early_note(frame, &reason);
-    if (!file)
-        return;
-    lua_createtable(L, 0, 2);
-    lua_pushfstring(L, "[%s: %s]", file->runtime->frame_kind, reason);
-    lua_setfield(L, -2, "name");
-    bind_set_string(L, "kind", file->runtime->frame_kind);
-    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
-}
-
-static void mark_vm_work(lua_State *L)
-{
-    for (lua_Integer i = 1; lua_rawgeti(L, -1, i) != LUA_TNIL; i++) {
-        bind_set_boolean(L, "in_vm", true);
-        lua_pop(L, 1);
-    }
-    lua_pop(L, 1);
-}
-
-static void push_frames(lua_State *L, struct symbolizer *symbolizer, const struct store_frame *frame)
-{
-    const struct image *image = frame->origin;
-    if (!image && frame->detail == FRAME_KERNEL)
-        bind_push_kernel_frames(L, symbolizer, frame->address);
-    else if (image && image->kind == IMAGE_ELF)
-        bind_push_native_frames(L, symbolizer, image->rules.object, frame->address);
-    else if (image && image->kind == IMAGE_GENERATED)
-        bind_push_jit_frames(L, symbolizer, image->names, frame->address, frame->detail);
-    else if (image && image->kind == IMAGE_FUNCTION)
-        push_function(L, frame);
-    else
-        push_unknown(L, frame);
-    if (image && image->kind == IMAGE_ELF && frame->detail == FRAME_UNSEARCHED)
-        append_early_note(L, frame);
-    if (image && image->kind == IMAGE_ELF && frame->detail == FRAME_VM_WORK)
-        mark_vm_work(L);
 }
 
 /* name(id, symbolizer, patient) -> the frames of one address; false for generated code if patient; nothing
@@ -242,10 +188,10 @@ static int name_frame(lua_State *L)
     if (!FETCH(totals, store.frames, id, &frame))
         return 0;
     const struct image *image = frame.origin;
-    if (lua_toboolean(L, 4) && image && image->kind == IMAGE_GENERATED)
+    if (lua_toboolean(L, 4) && (image ? image->kind == IMAGE_GENERATED : frame.detail == FRAME_SCOPE))
         lua_pushboolean(L, false);
     else
-        push_frames(L, symbolizer, &frame);
+        bind_push_stored_frames(L, symbolizer, &frame);
     return 1;
 }
 
@@ -290,6 +236,34 @@ static int get_stack(lua_State *L)
         lua_pop(L, 2);
     }
     return 1;
+}
+
+/*
+ * vm_frames(id) -> whether a stack has a VM's frames, and the name of each that is in brackets, leaf first.
+ * It needs no symbolizer.
+ */
+static int get_vm_frames(lua_State *L)
+{
+    uint32_t ids[MAX_STACK_FRAMES];
+    size_t count = unfold_stack(L, ids);
+    bool has_any = false;
+    lua_settop(L, 2);
+    for (size_t i = 0; i < count; i++) {
+        struct totals *totals = check_handle(L)->totals;
+        struct store_frame frame = {0};
+        const struct image *image = FETCH(totals, store.frames, ids[i], &frame) ? frame.origin : NULL;
+        luaL_checkstack(L, 4, NULL);
+        if (image && image->kind == IMAGE_FUNCTION) {
+            has_any = true;
+            if (*(char *)image->names == '[' && !image->path[0])
+                lua_pushstring(L, image->names);
+        } else if (image && image->kind == IMAGE_ELF && frame.detail == FRAME_UNSEARCHED) {
+            has_any |= bind_push_early_note(L, &frame) != NULL;
+        }
+    }
+    lua_pushboolean(L, has_any);
+    lua_replace(L, 2);
+    return lua_gettop(L) - 1;
 }
 
 static void set_call(lua_State *L, struct call call)
@@ -402,9 +376,12 @@ static int close_totals(lua_State *L)
 void bind_open_totals(lua_State *L)
 {
     static const luaL_Reg methods[] = {
-        {"row", get_row},     {"moment", get_moment},   {"labels", get_labels},
-        {"name", name_frame}, {"stack", get_stack},     {"take", take},
-        {"skip", skip},       {"export", export_stack}, {NULL, NULL},
+        {"row", get_row},       {"moment", get_moment},
+        {"labels", get_labels}, {"name", name_frame},
+        {"stack", get_stack},   {"take", take},
+        {"skip", skip},         {"export", export_stack},
+        {"count", count_rows},  {"vm_frames", get_vm_frames},
+        {NULL, NULL},
     };
     bind_lending_class(L, TOTALS, methods, close_totals);
 }

@@ -67,6 +67,8 @@ bool drain_init(struct drain *drain, const struct session_options *options)
 {
     drain->options = options;
     drain->kernel_log = kernel_log_ref(options->kernel_log);
+    if (options->scopes)
+        *options->scopes = &drain->scopes;
     drain->processes.observer = (struct process_observer){drain, on_space_end, on_mapped};
     drain->totals = totals_new();
     return drain->totals && unwinder_init(&drain->unwinder, options->depth, options->frame_pointers);

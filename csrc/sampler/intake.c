@@ -1,7 +1,10 @@
 #include "sampler/intake.h"
 
+#include <unistd.h>
+
 #include "base/hash.h"
 #include "base/thread.h"
+#include "runtime/frames.h"
 #include "sampler/pending.h"
 #include "sampler/resolve.h"
 
@@ -18,6 +21,23 @@ static uint64_t hash_words(uint64_t hash, const __u64 *words, size_t count)
     return hash_mix(hash_mix(hash, count ? words[0] : 0), other);
 }
 
+/* The label scopes of a sample's thread and then of its coroutines. Returns how many there are. */
+static size_t find_scopes(struct drain *drain, const struct process *process, const struct raw_sample *sample,
+                          uint32_t found[1 + MAX_SCOPED_COROUTINES])
+{
+    const struct sample_record *head = &sample->head;
+    found[0] = scopes_at(&drain->scopes, head->tid, head->time);
+    size_t own = found[0] != 0;
+    /* A forked child has coroutines at the same addresses. */
+    if (drain->scopes.by_owner.count == own || process->pid != getpid())
+        return own;
+    uint64_t coroutines[MAX_SCOPED_COROUTINES];
+    struct sections_seen sections = {sample->runtime, head->runtime_count, sample->is_read_late};
+    size_t count =
+        sections.count ? frames_coroutines(process, sections, coroutines, MAX_SCOPED_COROUTINES) : 0;
+    return own + scopes_of_coroutines(&drain->scopes, head->tid, coroutines, count, found + own);
+}
+
 static uint32_t find_row(struct drain *drain, struct process *process, struct raw_sample *sample)
 {
     struct sample_record *head = &sample->head;
@@ -31,9 +51,12 @@ static uint32_t find_row(struct drain *drain, struct process *process, struct ra
                             .event = head->source == SOURCE_EVENT ? head->event : 0,
                             .in_kernel = head->in_kernel};
     memcpy(labels.comm, head->comm, COMM_SIZE - 1);
-    labels.scope = scopes_at(&drain->scopes, head->tid, head->time);
+    uint32_t scopes[1 + MAX_SCOPED_COROUTINES];
+    size_t scope_count = find_scopes(drain, process, sample, scopes);
 
     uint64_t hash = hash_bytes(process->version << 32 ^ head->space, &labels, sizeof labels);
+    for (size_t i = 0; i < scope_count; i++)
+        hash = hash_mix(hash, scopes[i]);
     hash = hash_words(hash + sample->walked, sample->user, head->user_count);
     if (head->kernel_count)
         hash = hash_words(hash, sample->kernel, head->kernel_count);
@@ -53,6 +76,9 @@ static uint32_t find_row(struct drain *drain, struct process *process, struct ra
     labels.instance = resolved.instance;
     labels.vm_state = resolved.vm_state;
     labels.unit = resolved.unit;
+    for (size_t i = 0; i < scope_count; i++)
+        labels.scopes =
+            totals_push(drain->totals, labels.scopes, (struct store_frame){NULL, scopes[i], FRAME_SCOPE});
     sample->is_early = resolved.is_early;
     uint32_t row = totals_row(drain->totals, &labels, resolved.stack);
     pthread_mutex_unlock(&drain->totals->lock);

@@ -27,6 +27,7 @@ struct session_options {
     size_t queue;   /* how many samples may wait for the script; 0 for no stream */
     int interval_ms;
     struct kernel_log *kernel_log; /* told of code that appears in the kernel; the drain takes a reference */
+    struct scopes **scopes; /* if not NULL, is given the label scopes, which last as the session does */
 };
 
 struct target {

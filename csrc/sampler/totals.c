@@ -49,7 +49,7 @@ uint32_t totals_push(struct totals *totals, uint32_t stack, struct store_frame f
 
 uint32_t totals_row(struct totals *totals, const struct labels *labels, uint32_t stack)
 {
-    if (stack == STORE_FAILED || labels->unit == STORE_FAILED ||
+    if (stack == STORE_FAILED || labels->unit == STORE_FAILED || labels->scopes == STORE_FAILED ||
         !vector_reserve(&totals->labels, totals->labels.count + 1) ||
         !vector_reserve(&totals->rows, totals->rows.count + 1))
         return STORE_FAILED;
@@ -84,5 +84,6 @@ uint32_t totals_adopt(struct totals *totals, struct totals *earlier, uint32_t ro
     const struct row *old = &earlier->rows.items[row];
     struct labels labels = earlier->labels.items[old->labels];
     labels.unit = adopt_stack(totals, earlier, labels.unit);
+    labels.scopes = adopt_stack(totals, earlier, labels.scopes);
     return totals_row(totals, &labels, adopt_stack(totals, earlier, old->stack));
 }

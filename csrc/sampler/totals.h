@@ -12,12 +12,13 @@
 #define MAX_TIMELINE (1 << 22)
 
 /* A frame's origin is a struct image, or NULL with one of these as its detail. */
-enum { FRAME_KERNEL, FRAME_UNMAPPED };
+enum { FRAME_KERNEL, FRAME_UNMAPPED, FRAME_SCOPE };
 
 /* All that tells two samples of one stack apart. */
 struct labels {
     uint64_t cgroup;
-    uint32_t pid, tid, uid, scope;
+    uint32_t pid, tid, uid;
+    uint32_t scopes; /* a stack of FRAME_SCOPE, whose addresses are the numbers of label scopes */
     uint8_t source, status, task_state, in_kernel;
     uint8_t event;
     uint8_t runtime;   /* whose labels have the instance and the unit */

@@ -12,6 +12,15 @@ void sums_prune(const struct stack_table *stacks, union tree_node *nodes, size_t
     }
 }
 
+void sums_classify(const struct stack_table *stacks, uint32_t *nodes, size_t last, const uint32_t *class_of)
+{
+    nodes[STACKS_EMPTY] = 0;
+    for (uint32_t id = 1; id <= last; id++) {
+        uint32_t own = class_of[stacks_top(stacks, id).frame], callers = nodes[stacks_top(stacks, id).parent];
+        nodes[id] = own > 1 || own > callers ? own : callers;
+    }
+}
+
 void sums_add_to_groups(const struct stack_table *stacks, uint32_t stack, size_t row, long double weight,
                         const uint32_t *group_of, struct group_sum *groups)
 {

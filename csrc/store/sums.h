@@ -21,6 +21,12 @@ union tree_node {
  */
 void sums_prune(const struct stack_table *stacks, union tree_node *nodes, size_t last, double least);
 
+/*
+ * Gives each of the nodes from 0 to `last` the class of its innermost frame whose class is above 1, or else
+ * the highest of its frames'.
+ */
+void sums_classify(const struct stack_table *stacks, uint32_t *nodes, size_t last, const uint32_t *class_of);
+
 /* A long double holds any sum of 64-bit integers exactly. */
 struct group_sum {
     long double weight;

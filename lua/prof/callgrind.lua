@@ -1,6 +1,8 @@
 -- Controls Callgrind from a script that runs under it. Anywhere else each call does nothing, and returns false
 -- and the reason.
 
+require "prof.util.host"
+
 local core = require "prof.core"
 local options = require "prof.util.options"
 local printable = require "prof.printable"

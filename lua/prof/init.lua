@@ -1,5 +1,7 @@
 -- The public surface. Each part loads on first use, which keeps start-up short.
 
+require "prof.util.host"
+
 ---@class prof
 local prof = { version = "0.1.0" }
 

@@ -1,5 +1,7 @@
 -- Writes JSON. Unlike lua-cjson it keeps every digit, orders keys and always gives valid UTF-8.
 
+require "prof.util.host"
+
 local printable = require "prof.printable"
 
 local json = {}

@@ -1,5 +1,7 @@
 -- pprof's message, which a format and the exporters share.
 
+require "prof.util.host"
+
 local pprof = {}
 
 ---A profile with all its measures as pprof's protocol buffer, not compressed.

@@ -1,5 +1,7 @@
 -- Names come from the profiled program, so they must not reach a terminal as control sequences.
 
+require "prof.util.host"
+
 ---@param bytes string
 ---@return string
 local function escape(bytes)

@@ -1,5 +1,7 @@
 -- Protocol buffers, as far as profiles use them. A message is a table, described by a list of fields.
 
+require "prof.util.host"
+
 local printable = require "prof.printable"
 
 local protobuf = {}

@@ -7,6 +7,7 @@ local files = require "prof.util.files"
 local measures = require "prof.profile.measures"
 local names = require "prof.names"
 local prof = require "prof"
+local runtime_stats = require "prof.profile.runtime_stats"
 local units = require "prof.units"
 
 local recording = {}
@@ -198,12 +199,15 @@ end
 ---@param profile prof.Profile
 ---@return table
 local function of_all_measures(profile)
-  local all = setmetatable({ samples = 0, status = {} }, { __index = profile:stats() })
+  local all = setmetatable(
+    { samples = 0, status = {}, runtime = runtime_stats.new() },
+    { __index = profile:stats() }
+  )
   for at, measure in ipairs(measures.of(profile)) do
     local stats = measure:stats()
     -- Bytes and objects are two measures of the same samples.
     if at == 1 or stats.period or stats.hz then
-      all.samples = all.samples + stats.samples
+      all.samples, all.runtime = all.samples + stats.samples, runtime_stats.sum(all.runtime, stats.runtime)
       for status, count in pairs(stats.status) do
         all.status[status] = (all.status[status] or 0) + count
       end
@@ -237,11 +241,13 @@ function recording.finish(args, profile)
   warn(profile)
   stats = of_all_measures(profile)
   recording.explain(args, profile, profile:size() == 0 and stats.samples == profile:stats().samples)
+  local named = runtime_stats.describe(stats.runtime)
   cli.say(
-    "%s, %s complete%s, %s lost%s; wrote %s",
+    "%s, %s complete%s%s, %s lost%s; wrote %s",
     stats.samples == 1 and "1 sample" or units.grouped(stats.samples) .. " samples",
     stats.samples > 0 and units.percent(stats.status.complete or 0, stats.samples) or "none",
     breakdown(stats.status, "complete"),
+    named and ", " .. named or "",
     units.grouped(stats.lost),
     breakdown(stats.lost_by),
     #written > 0 and table.concat(written, ", ") or "nothing"

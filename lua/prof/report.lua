@@ -1,5 +1,7 @@
 -- A profile as text for a terminal. The table of functions is the format "text".
 
+require "prof.util.host"
+
 local is_profile = require("prof.profile").expected
 local options = require "prof.util.options"
 local views = require "prof.view.report"
@@ -36,6 +38,18 @@ function report.source(profile, name, folder)
   options.argument("report.source", "profile", profile, is_profile)
   options.argument("report.source", "name", name, "string")
   return views.source(profile, name, options.argument("report.source", "folder", folder, "string|nil"))
+end
+
+---The weight of each value of a label, the heaviest first, and under each the functions that have most of it.
+---@param profile prof.Profile
+---@param label string
+---@param limit integer? the values; 30 by default
+---@return string? text, string? message
+function report.by(profile, label, limit)
+  options.argument("report.by", "profile", profile, is_profile)
+  options.argument("report.by", "label", label, "string")
+  options.argument("report.by", "limit", limit or 30, options.range(1, math.maxinteger))
+  return require "prof.view.by_label"(profile, label, limit or 30)
 end
 
 return report

@@ -1,5 +1,7 @@
 -- Numbers as people read them.
 
+require "prof.util.host"
+
 local units = {}
 
 local SCALES = {

@@ -4,6 +4,7 @@ local cli = require "prof.cli"
 local files = require "prof.util.files"
 local prof = require "prof"
 local recording = require "prof.recording"
+local runtime_stats = require "prof.profile.runtime_stats"
 local units = require "prof.units"
 
 local watching = {}
@@ -159,7 +160,8 @@ local function account(args, session)
   local unfinished = stats.lost_by.unfinished or 0
   local why = unfinished > 0 and (" (%s whose end was not seen)"):format(units.grouped(unfinished)) or ""
   local samples = stats.samples == 1 and "1 sample" or units.grouped(stats.samples) .. " samples"
-  cli.say("%s, %s lost%s", samples, units.grouped(stats.lost), why)
+  local named = runtime_stats.describe(stats.runtime)
+  cli.say("%s%s, %s lost%s", samples, named and ", " .. named or "", units.grouped(stats.lost), why)
 end
 
 ---Ends the session, writes what was asked for, accounts for the samples, and returns the status to exit with.

@@ -1,5 +1,7 @@
 -- What the writers of formats, and exporters, share.
 
+require "prof.util.host"
+
 local core = require "prof.core"
 local names = require "prof.names"
 

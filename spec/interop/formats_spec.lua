@@ -192,7 +192,14 @@ describe("Chromium", function()
   it("clicks and types its way through the HTML report", function()
     assert.same({
       problems = {},
-      facts = { "cpu-clock 100 ms", "samples 100", "lost 20.0%", "incomplete 10.0%", "unnamed 5.0%" },
+      facts = {
+        "cpu-clock 100 ms",
+        "samples 100",
+        "lost 20.0%",
+        "incomplete 10.0%",
+        "unnamed 5.0%",
+        "runtime 35 of 35 in a VM named",
+      },
       bySelf = "40.0 ms40.0% 40.0 ms40.0% peek app",
       byTotal = "00.0% 90.0 ms90.0% main app",
       clicked = "handler (site.lua:7): 20.0 ms, 20.0%",

@@ -59,7 +59,10 @@ end)
 describe("the table", function()
   it("counts a recursive function once, and says what is missing", function()
     local text = profiles.render(profiles.example(), "text")
-    assert.matches("^100 ms of cpu%-clock, 100 samples, 25 lost, 10.0%% incomplete, 5.0%% unnamed\n", text)
+    assert.matches(
+      "^100 ms of cpu%-clock, 100 samples, 25 lost, 10.0%% incomplete, 5.0%% unnamed, 35 of 35 in a VM named\n",
+      text
+    )
     assert.matches("15.0%% +15.0 ms +35.0%% +35.0 ms +handler %(site.lua:7%)\n", text)
     assert.matches(" 0.0%% +0 +90.0%% +90.0 ms +app +main\n", text)
   end)

@@ -264,6 +264,7 @@ void bind_open_stacks(lua_State *L)
         {"join", join},
         {"prune", bind_prune_stacks},
         {"sum", bind_sum_stacks},
+        {"classify", bind_classify_stacks},
         {"used", bind_used_frames},
         {NULL, NULL},
     };

@@ -25,4 +25,5 @@ uint32_t bind_extend_stack(lua_State *L, int index, uint32_t stack);
 /* The methods of sums.c. */
 int bind_prune_stacks(lua_State *L);
 int bind_sum_stacks(lua_State *L);
+int bind_classify_stacks(lua_State *L);
 int bind_used_frames(lua_State *L);

@@ -113,6 +113,30 @@ int bind_sum_stacks(lua_State *L)
     return 1;
 }
 
+/* classify(stacks, classes) -> each row's class as sums_classify gives it, where classes[frame] is a frame's
+ */
+int bind_classify_stacks(lua_State *L)
+{
+    enum { CLASSES = 3 };
+    struct stacks_handle bounds = check_bounds(L);
+    luaL_checktype(L, CLASSES, LUA_TTABLE);
+    uint32_t *class_of = push_zeroes(L, bounds.last_frame + 1UL, sizeof *class_of);
+    for (uint32_t frame = 1; frame <= bounds.last_frame; frame++) {
+        lua_rawgeti(L, CLASSES, frame);
+        class_of[frame] = (uint32_t)lua_tointeger(L, -1);
+        lua_pop(L, 1);
+    }
+    uint32_t *nodes = push_zeroes(L, bounds.stacks.count + 1, sizeof *nodes);
+    sums_classify(current(L), nodes, bounds.stacks.count, class_of);
+    lua_Integer rows = (lua_Integer)lua_rawlen(L, STACK_COLUMN);
+    lua_createtable(L, (int)rows, 0);
+    for (lua_Integer row = 1; row <= rows; row++) {
+        lua_pushinteger(L, nodes[stack_of(L, &bounds, row)]);
+        lua_rawseti(L, -2, row);
+    }
+    return 1;
+}
+
 /* used(stacks) -> the frames that they have, each once */
 int bind_used_frames(lua_State *L)
 {

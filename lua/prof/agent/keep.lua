@@ -1,6 +1,7 @@
 -- Where intervals go without --push: into a folder of pprof files.
 
 local archive = require "prof.agent.archive"
+local core = require "prof.core"
 local encode = require "prof.codec.pprof.encode"
 local files = require "prof.util.files"
 local measures = require "prof.profile.measures"
@@ -28,6 +29,9 @@ local PRUNE_EVERY = 600
 local function labelled(profile, labels_of)
   local joined = names.memo(function(sampled)
     local all = { pid = sampled.pid, tid = sampled.tid, comm = sampled.comm, status = sampled.status }
+    for name, sort in pairs(core.runtime_labels) do
+      all[name] = sort == "activity" and sampled[name] or nil
+    end
     for name, value in pairs(labels_of[sampled]) do
       all[name] = value
     end

@@ -1,5 +1,6 @@
 -- The labels of a series: where a sample was taken, as a fleet names it.
 
+local core = require "prof.core"
 local files = require "prof.util.files"
 local interned = require "prof.profile.interned"
 local names = require "prof.names"
@@ -11,8 +12,11 @@ local labels = {}
 local LONGEST_VALUE = 2048
 local HEX, UUID = ("%x"):rep(64), ("%x"):rep(8) .. ("[_-]" .. ("%x"):rep(4)):rep(4) .. ("%x"):rep(8)
 
----What the sampler tells of a task. As labels of series, these would make too many.
+---What the sampler tells of a task, and of what its VM is doing. As labels of series, these would make too many.
 local OF_THE_TASK = { pid = true, tid = true, comm = true, status = true, uid = true }
+for name, sort in pairs(core.runtime_labels) do
+  OF_THE_TASK[name] = sort == "activity"
+end
 
 ---What a cgroup's path tells, under systemd, Docker, Podman, containerd or CRI-O.
 ---@param path string

@@ -4,6 +4,7 @@ local allocators = require "prof.aggregate.allocators"
 local hidden_heaps = require "prof.aggregate.hidden_heaps"
 local options = require "prof.util.options"
 local profile = require "prof.profile"
+local runtime_stats = require "prof.profile.runtime_stats"
 
 local heap = {}
 
@@ -183,6 +184,7 @@ local function stats_of(session, result)
     local status = labels.status or "complete"
     stats.status[status] = (stats.status[status] or 0) + count
   end
+  stats.runtime = stats.runtime and (runtime_stats.of(result) or runtime_stats.new())
   return stats
 end
 

@@ -4,7 +4,9 @@ local cli = require "prof.cli"
 local files = require "prof.util.files"
 local first_field = require "prof.profile.first_field"
 local measures = require "prof.profile.measures"
+local plan = require "prof.filter.plan"
 local prof = require "prof"
+local runtime_stats = require "prof.profile.runtime_stats"
 
 local inputs = {}
 
@@ -29,6 +31,9 @@ function inputs.options(parser)
     :option("--between", "Keep only these seconds of a timeline.")
     :argname("FROM..TO")
     :convert(seconds_range)
+  parser
+    :option("--runtime", "A VM's frames: in place of the interpreter's, beside them, alone, or not at all.")
+    :choices { "mixed", "full", "only", "off" }
   parser:option("-e --event", "The event or measure to read, of a file that has several.")
   parser:option("--unit", "What the weights are, of a file that does not say: samples, ns, us, ms, bytes...")
   parser:flag("--thread-first", "The first field of a folded line is a thread's name, not a function.")
@@ -110,6 +115,28 @@ local function narrowed(profile, file, between)
   return between and profile:between(between.from, between.to) or profile
 end
 
+---@param profile prof.Profile
+---@param mode any
+---@param path string
+---@return prof.Profile
+local function in_mode(profile, mode, path)
+  local result, message = profile:runtime(mode)
+  return cli.check(result, message and ("%s: %s"):format(path == "-" and "standard input" or path, message))
+end
+
+---Whether a filter has to wait for the merge, since another file may have better names for the functions.
+---@param filter prof.Filter
+---@param profile prof.Profile
+---@return boolean
+local function awaits_names(filter, profile)
+  for _, leaf in ipairs(plan.leaves(filter)) do
+    if leaf.by_name then
+      return profile._store.naming.count > 0
+    end
+  end
+  return false
+end
+
 ---Reads, merges and filters profiles, or ends the command.
 ---@param words string[]
 ---@param args table what inputs.options declared
@@ -128,7 +155,7 @@ function inputs.load(words, args, keeps_all)
     thread_first = args.thread_first,
     notice = cli.say,
   }
-  local merged, holders, said = nil, {}, {}
+  local merged, holders, said, is_unfiltered = nil, {}, {}, false
   for _, file in ipairs(paths) do
     local path = file.path
     local profile = cli.check(prof.load(path, how))
@@ -145,12 +172,18 @@ function inputs.load(words, args, keeps_all)
     for _, name in ipairs(measures.common_names(profile)) do
       holders[name] = (holders[name] or 0) + 1
     end
+    profile = args.runtime and in_mode(profile, args.runtime, path) or profile
     if filter then
       cli.check(filter:check(profile))
-      profile = profile:filter(filter)
+      local waits = paths[2] and awaits_names(filter, profile)
+      profile, is_unfiltered = waits and profile or profile:filter(filter), is_unfiltered or waits
     end
     merged = merge(merged, profile, path)
   end
+  if (args.runtime or "off") ~= "off" and not runtime_stats.of(merged, "weight") then
+    cli.say "there are no frames of a VM here, so --runtime changes nothing"
+  end
+  merged = is_unfiltered and merged:filter(filter) or merged
   tell_of_gaps(merged, holders, #paths)
   if filter and merged:size() == 0 then
     cli.say "nothing matches the filter"

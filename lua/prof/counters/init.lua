@@ -1,5 +1,7 @@
 -- prof.counters: a set of events, given by name or by bundle.
 
+require "prof.util.host"
+
 local set = require "prof.counters.set"
 
 local counters = {}

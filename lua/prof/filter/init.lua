@@ -154,8 +154,9 @@ end
 
 ---@param text string
 ---@param matches fun(frame: prof.Frame): boolean
+---@param by_name boolean?
 ---@return prof.Filter
-local function on_stack(text, matches)
+local function on_stack(text, matches, by_name)
   local holds = glob.remembering(function(stack)
     for depth = #stack, 1, -1 do
       if matches(stack[depth]) then
@@ -166,6 +167,7 @@ local function on_stack(text, matches)
   end)
   return node.test {
     text = text,
+    by_name = by_name,
     test = function(sample)
       return holds(sample.stack)
     end,
@@ -177,7 +179,7 @@ end
 ---@return prof.Filter
 function filter.func(...)
   local globs, text = values_of("func", "string", ...)
-  return on_stack(text, glob.frames(globs))
+  return on_stack(text, glob.frames(globs), true)
 end
 
 ---A function that matches one of the globs is at the top of the stack.
@@ -188,6 +190,7 @@ function filter.leaf(...)
   local matches = glob.frames(globs)
   return node.test {
     text = text,
+    by_name = true,
     test = function(sample)
       local leaf = sample.stack[#sample.stack]
       return leaf and matches(leaf)
@@ -204,6 +207,24 @@ function filter.module(...)
   return on_stack(text, function(frame)
     return matches(frame.module) or matches(frame.mapping and frame.mapping.path)
   end)
+end
+
+---A frame whose source file matches one of the globs is on the stack. A glob may match the whole path, or its end
+---from a `/` on: "util.lua" and "pl/*" both match `/usr/share/lua/5.1/pl/util.lua`.
+---@param ... string|string[]
+---@return prof.Filter
+function filter.file(...)
+  local globs, text = values_of("file", "string", ...)
+  for i = 1, #globs do
+    globs[#globs + 1] = "*/" .. globs[i]
+  end
+  local matches = glob.any(globs)
+  return on_stack(
+    text,
+    glob.remembering(function(frame)
+      return matches(frame.file)
+    end)
+  )
 end
 
 ---@param field string

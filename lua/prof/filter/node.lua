@@ -14,6 +14,7 @@ local plan = require "prof.filter.plan"
 ---@field parts prof.Filter[]
 ---@field text string? of a test, as it would be written
 ---@field needs string? the field that a saved profile must have for the test to mean anything
+---@field by_name boolean? it asks for the names of functions, which a merge can change
 ---@field kernel (fun(): prof.KernelTest[]?)? tests of which any one must pass, if the BPF program can run them
 
 ---Filters combine with `&`, `|` and `~`, and `filter(sample)` tests a sample. Those of `pid`, `tid`, `uid`, `cpu`,
@@ -36,7 +37,7 @@ function node.is_filter(value)
   return getmetatable(value) == meta
 end
 
----@param fields { text: string, test: prof.Test, needs: string?, kernel: function? }
+---@param fields { text: string, test: prof.Test, needs: string?, by_name: boolean?, kernel: function? }
 ---@return prof.Filter
 function node.test(fields)
   local self = fields --[[@as prof.Filter]]
@@ -54,7 +55,7 @@ function node.from(where, value)
   options.argument(where, "filter", value, "callable")
   local info = type(value) == "function" and debug.getinfo(value, "S")
   local text = info and ("function (%s:%d)"):format(info.short_src, info.linedefined) or "function"
-  return node.test { text = text, test = value }
+  return node.test { text = text, test = value, by_name = true }
 end
 
 ---@param kind "all"|"any"

@@ -1,5 +1,7 @@
 -- The registry of formats. Each other file of this folder, and of a user's format folder, registers one.
 
+require "prof.util.host"
+
 local files = require "prof.util.files"
 local measures = require "prof.profile.measures"
 local options = require "prof.util.options"

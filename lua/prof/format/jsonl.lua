@@ -4,8 +4,20 @@ local json = require "prof.json"
 local names = require "prof.names"
 local prof = require "prof"
 
-local FRAME_FIELDS =
-  { "name", "kind", "module", "build_id", "file", "line", "start_line", "inlined", "unknown" }
+local FRAME_FIELDS = {
+  "name",
+  "kind",
+  "module",
+  "build_id",
+  "file",
+  "line",
+  "start_line",
+  "inlined",
+  "unknown",
+  "fingerprint",
+  "name_rank",
+  "in_vm",
+}
 
 ---@param frame prof.Frame
 ---@return string

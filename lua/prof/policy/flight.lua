@@ -39,6 +39,7 @@ local function last_of(profile, seconds)
   stats.weight = stats.weight and math.min(stats.weight, part:total())
   stats.samples, stats.status, stats.elapsed =
     kept.samples, kept.status, math.min(stats.elapsed, part.duration)
+  stats.runtime = kept.runtime
   part:set_stats(stats)
   return part
 end

@@ -6,6 +6,7 @@ local functions = require "prof.view.functions"
 local measures = require "prof.profile.measures"
 local names = require "prof.names"
 local options = require "prof.util.options"
+local paired = require "prof.profile.pairing"
 local profiles = require "prof.profile"
 
 local ERRNO = require("prof.system").errno
@@ -85,7 +86,7 @@ end
 ---@param after prof.Profile
 ---@return prof.Profile before, prof.Profile after
 local function aligned(before, after)
-  before, after = table.unpack(first_field.settle { before, after })
+  before, after = paired(table.unpack(first_field.settle { before, after }))
   local old_frames, old_names = names_in(before)
   local new_frames, new_names = names_in(after)
   return respelled(before, old_frames, new_names), respelled(after, new_frames, old_names)

@@ -52,7 +52,7 @@ local function with_threads(profile, found)
     copy.first_field = nil
     return copy
   end)
-  local store = profile._store
+  local store = profile._store:settled()
   return measures.copy(profile, {
     entry = function(_, stack, weight, labels, ...)
       local frames = settled[labels] ~= labels and store.views[stack]

@@ -1,9 +1,12 @@
 -- A profile: the weights of one or more measures by stack and labels, and perhaps the time of each sample.
 
+require "prof.util.host"
+
 local Rows = require "prof.profile.rows"
 local Store = require "prof.profile.store"
 local measures = require "prof.profile.measures"
 local options = require "prof.util.options"
+local runtime_stats = require "prof.profile.runtime_stats"
 local tables = require "prof.profile.tables"
 
 ---The segment of a file that a frame lies in.
@@ -23,6 +26,9 @@ local tables = require "prof.profile.tables"
 ---@field file string?
 ---@field line integer? where it calls the next frame, or for the last, where it was
 ---@field start_line integer? where the function is defined
+---@field fingerprint integer? tells a script's function from others that start on its line; 0 if only the line is known
+---@field name_rank integer? how good the name of such a function is, from 0 for none to 3; a profile keeps the best
+---@field in_vm boolean? a native frame that is a VM's own work, which only `runtime = "full"` keeps
 ---@field module string? the base name of its executable or library
 ---@field build_id string?
 ---@field address integer? in the file
@@ -32,8 +38,8 @@ local tables = require "prof.profile.tables"
 ---Root first. Stacks are shared, and so read-only.
 ---@alias prof.Stack prof.Frame[]
 
----A recording's have `pid`, `tid`, `comm` and `status`, where they apply `state`, `probe`, `lua_vm`, `uid` and
----`cgroup`, and the script's own. They are shared, and so read-only.
+---A recording's have `pid`, `tid`, `comm` and `status`, where they apply `state`, `probe`, `lua_vm`, `vm_state`,
+---`trace`, `uid` and `cgroup`, and the script's own. They are shared, and so read-only.
 ---@alias prof.Labels table<string, string|number|boolean>
 
 ---Weights by stack and labels, and perhaps a timeline of each sample. It may hold several
@@ -173,14 +179,14 @@ end
 ---than once, at different addresses or with different labels.
 ---@return fun(): prof.Stack, number, prof.Labels, integer
 function Profile:stacks()
-  return self._rows:totals(self._store.labels, self._store.views)
+  return self._rows:totals(self._store.labels, self._store:settled().views)
 end
 
 ---Yields the timeline in the order it was added, as `add_sample` takes it: time, stack, weight, labels, cpu,
 ---duration.
 ---@return fun(): integer, prof.Stack, number, prof.Labels, integer?, integer?
 function Profile:samples()
-  local next_sample = self._rows:samples(self._store.labels, self._store.views)
+  local next_sample = self._rows:samples(self._store.labels, self._store:settled().views)
   return function()
     local stack, weight, labels, _, time, cpu, duration = next_sample()
     ---@cast time integer
@@ -192,7 +198,7 @@ end
 ---values are stack, weight, labels, count, and for a sample its time, CPU and duration.
 ---@return fun(): prof.Stack, number, prof.Labels, integer, integer?, integer?, integer?
 function Profile:entries()
-  return self._rows:entries(self._store.labels, self._store.views)
+  return self._rows:entries(self._store.labels, self._store:settled().views)
 end
 
 ---Adds what `entries` yields: a sample if it has a time, or else a stack's total.
@@ -262,7 +268,7 @@ function Profile:stats()
   if self._stats then
     return self._stats
   end
-  local stats = { samples = 0, lost = 0, lost_by = {}, status = {} }
+  local stats = { samples = 0, lost = 0, lost_by = {}, status = {}, runtime = runtime_stats.of(self) }
   for _, _, labels, count in self:tables():rows() do
     local status = labels.status or "complete"
     stats.samples, stats.status[status] = stats.samples + count, (stats.status[status] or 0) + count
@@ -353,6 +359,14 @@ function Profile:merge(other)
     self,
     options.argument("profile:merge", "other", other, profile.expected)
   )
+end
+
+---A new profile, as that `runtime` would have recorded it. One recorded with "full" gives every mode, and one with
+---"mixed" also gives "only". It fails where frames are needed that were not kept.
+---@param mode "mixed"|"full"|"only"|"off"|false
+---@return prof.Profile? profile, string? message, integer? errno
+function Profile:runtime(mode)
+  return require "prof.profile.runtime_mode"(self, mode)
 end
 
 ---Replaces what `stats` returns; after nil it goes by the entries.

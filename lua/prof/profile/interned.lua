@@ -5,9 +5,10 @@ local core = require "prof.core"
 local content_hash, same_content = core.content_hash, core.same_content
 
 ---@param convert (fun(key: any): table?)? the table that a key stands for; nil refuses the key
+---@param added (fun(key: any, number: integer))? is told of each new content
 ---@return table[] list the first table of each content
 ---@return table<any, integer> number_of adds to the list on first use
-return function(convert)
+return function(convert, added)
   local list, by_hash = {}, {}
   local function look_up(number_of, key)
     local value = not convert and key or convert and convert(key)
@@ -22,6 +23,9 @@ return function(convert)
     end
     if not number then
       number = #list + 1
+      if added then
+        added(key, number)
+      end
       list[number] = value
       by_hash[hash] = number
     end

@@ -4,6 +4,7 @@
 local Store = require "prof.profile.store"
 local names = require "prof.names"
 local options = require "prof.util.options"
+local runtime_stats = require "prof.profile.runtime_stats"
 
 ---@class prof.ProfileState
 ---@field _store prof.Store
@@ -139,6 +140,8 @@ function measures.recount(part, whole)
   part:set_stats(nil)
   local stats, before = part:stats(), whole:stats()
   stats.backend, stats.lost, stats.lost_by = before.backend, before.lost, before.lost_by
+  stats.runtime, stats.runtime_mode =
+    stats.runtime or before.runtime and runtime_stats.new(), before.runtime_mode
   stats.is_narrowed = before.is_narrowed or whole:size() > 0 or nil
   part:set_stats(stats)
 end

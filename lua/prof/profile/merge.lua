@@ -2,6 +2,7 @@
 
 local measures = require "prof.profile.measures"
 local names = require "prof.names"
+local runtime_stats = require "prof.profile.runtime_stats"
 
 local ERRNO = require("prof.system").errno
 
@@ -24,17 +25,20 @@ local COUNTS = {
   "taken", "filtered", "weight", "elapsed", "copied", "unqueued", "throttles", "lost_changes", "untracked",
   "unopened", "stale_probes", "cost", "kernel_time", "drain_time", "lua_time",
 }
-local SETTINGS = { "backend", "hz", "period", "sees_kernel" }
+local SETTINGS = { "backend", "hz", "period", "sees_kernel", "runtime_mode" }
 
----@param a table
----@param b table
+---@param into prof.Profile
+---@param other prof.Profile
 ---@return table
-local function merged_stats(a, b)
+local function merged_stats(into, other)
+  local a, b = into:stats(), other:stats()
   local stats = {
     samples = (a.samples or 0) + (b.samples or 0),
     lost = (a.lost or 0) + (b.lost or 0),
     lost_by = sum_by_key(a.lost_by, b.lost_by),
     status = sum_by_key(a.status, b.status),
+    runtime = (a.runtime or b.runtime)
+      and runtime_stats.sum(a.runtime or runtime_stats.of(into), b.runtime or runtime_stats.of(other)),
   }
   for _, name in ipairs(COUNTS) do
     stats[name] = a[name] and b[name] and a[name] + b[name]
@@ -115,7 +119,7 @@ end
 ---@param stacks table<integer, integer>
 local function merge_measure(into, other, stacks)
   local stats = into:size() == 0 and (into:stats().lost or 0) == 0 and other:stats()
-    or merged_stats(into:stats(), other:stats())
+    or merged_stats(into, other)
   into.period = (into:size() == 0 or into.period == other.period) and other.period or nil
   into._name = into._name or not into.event and other._name or nil
   into.event = into.event or other.event

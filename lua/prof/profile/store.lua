@@ -1,6 +1,8 @@
 -- A profile's frames, stacks and label sets, each kept once and known by a number. The stacks are in C, and one is
--- a list of frames only while a script holds it.
+-- a list of frames only while a script holds it. Frames that differ only in the name by which one function was
+-- called are one frame, so a better name changes no stack.
 
+local Naming = require "prof.profile.naming"
 local core = require "prof.core"
 local interned = require "prof.profile.interned"
 local names = require "prof.names"
@@ -8,11 +10,13 @@ local options = require "prof.util.options"
 
 ---@class prof.Store
 ---@field stacks any 0 is the empty one
----@field frames prof.Frame[]
+---@field frames prof.Frame[] their names may be out of date until `settled`
 ---@field frame_numbers table<prof.Frame|string, integer>
 ---@field labels prof.Labels[]
 ---@field label_numbers table<prof.Labels, integer>
----@field views table<integer, prof.Stack>
+---@field views table<integer, prof.Stack> the same
+---@field naming prof.Naming
+---@field private numbers_of table<prof.NamedFunction, integer[]>
 ---@field private numbers table<prof.Stack, integer> of the lists that were given, and will not change
 local Store = {}
 Store.__index = Store
@@ -30,8 +34,25 @@ end
 
 ---@return prof.Store
 function Store.new()
-  local stacks, frames, frame_numbers = core.stacks(), interned(as_frame)
+  local stacks, frames, naming, numbers_of = core.stacks(), {}, Naming.new(), {}
+  local _, frame_numbers = interned(function(given)
+    local frame = as_frame(given)
+    if frame and frame.fingerprint then
+      naming:learn(frame)
+      return Naming.copy(frame, nil, nil, frame.fingerprint)
+    end
+    return frame
+  end, function(given, number)
+    local frame = as_frame(given) --[[@as prof.Frame]]
+    local known = frame.fingerprint and naming:learn(frame)
+    frames[number] = known and known.shown and Naming.apply(frame, known) or frame
+    if known then
+      numbers_of[known] = numbers_of[known] or {}
+      table.insert(numbers_of[known], number)
+    end
+  end)
   local self = { stacks = stacks, frames = frames, frame_numbers = frame_numbers }
+  self.naming, self.numbers_of = naming, numbers_of
   self.labels, self.label_numbers = interned()
   self.numbers = setmetatable({}, WEAK_KEYS)
   self.views = setmetatable({}, {
@@ -45,6 +66,26 @@ function Store.new()
     end,
   })
   return setmetatable(self, Store)
+end
+
+---The store, with each function's frames under its best name. Frames that a script holds stay as they are.
+---@return prof.Store self
+function Store:settled()
+  if not self.naming.pending[1] then
+    return self
+  end
+  local frames, is_changed = self.frames, false
+  for _, known in ipairs(self.naming:settle()) do
+    for _, number in ipairs(self.numbers_of[known] or {}) do
+      local frame = Naming.apply(frames[number], known)
+      is_changed = is_changed or frame ~= frames[number]
+      frames[number], self.frame_numbers[frame] = frame, number
+    end
+  end
+  for stack in pairs(is_changed and self.views or {}) do
+    self.views[stack] = nil
+  end
+  return self
 end
 
 ---The stack that has some frames on top of another. The list is not kept.
@@ -80,14 +121,14 @@ end
 ---@return prof.Frame? frame, integer below
 function Store:top(stack)
   local frame, below = self.stacks:top(stack)
-  return self.frames[frame], below
+  return self:settled().frames[frame], below
 end
 
 ---The frames that some stacks have, each once.
 ---@param stacks integer[]
 ---@return prof.Frame[]
 function Store:frames_of(stacks)
-  local list = self.stacks:used(stacks)
+  local list = self:settled().stacks:used(stacks)
   for i, number in ipairs(list) do
     list[i] = self.frames[number]
   end
@@ -100,7 +141,7 @@ end
 ---@return table<integer, integer>
 function Store:importing(other, change)
   local frames = names.memo(function(number)
-    local frame = other.frames[number]
+    local frame = other:settled().frames[number]
     if change then
       frame = change(frame) --[[@as prof.Frame]]
     end
@@ -117,7 +158,7 @@ end
 ---@return table<integer, integer|false>
 function Store:rewriting(other, change)
   return names.memo(function(stack)
-    local list = change(other.stacks:list(stack, other.frames))
+    local list = change(other.stacks:list(stack, other:settled().frames))
     return list and self:push(0, list) or false
   end)
 end

@@ -39,7 +39,7 @@ end
 ---@param map table<prof.Frame, any>?
 ---@return any[]
 function Tables:frames(stack, map)
-  return self.store.stacks:list(stack, self.store.frames, map)
+  return self.store.stacks:list(stack, self.store:settled().frames, map)
 end
 
 ---Joins `texts[frame]` for a stack's frames, root first.
@@ -48,7 +48,7 @@ end
 ---@param separator string
 ---@return string
 function Tables:join(stack, texts, separator)
-  return self.store.stacks:join(stack, self.store.frames, texts, separator)
+  return self.store.stacks:join(stack, self.store:settled().frames, texts, separator)
 end
 
 ---The stack as it is to be shown: one that is not whole has `[incomplete: reason]` where its callers are missing.

@@ -41,7 +41,7 @@ function transform:filter(where)
   if not ok then
     options.misuse("profile:filter: %s", message)
   end
-  local views = self._store.views
+  local views = self._store:settled().views
   return measures.copy(self, {
     recount = true,
     entry = function(_, stack, weight, labels, count, ...)
@@ -174,7 +174,7 @@ function transform:rename(which, name)
       new[field] = value
     end
     new.name = options.argument("profile:rename", "name", name or answer, "string")
-    new.short_name, new.unknown = nil, nil
+    new.short_name, new.unknown, new.fingerprint, new.name_rank = nil, nil, nil, nil
     return new
   end
   return measures.copy(self, { frame = renamed })
@@ -235,9 +235,10 @@ function transform:label(labels)
     end
     return new
   end
-  local views, fixed = self._store.views, names.memo(function(old)
-    return with(old, labels)
-  end)
+  local views, fixed =
+    self._store:settled().views, names.memo(function(old)
+      return with(old, labels)
+    end)
   return measures.copy(self, {
     entry = function(_, stack, weight, old, count, ...)
       local new = type(labels) == "table" and fixed[old]

@@ -10,7 +10,10 @@ parser:argument("input", inputs.help):args "+"
 parser:mutex(
   parser:flag("--tree", "The call tree."),
   parser:option("--callers", "Who calls a function, and what it calls."):argname "FUNCTION",
-  parser:option("--source", "A function's source lines."):argname "FUNCTION"
+  parser:option("--source", "A function's source lines."):argname "FUNCTION",
+  parser
+    :option("--by", "The weight of each value of a label, such as comm, vm_state or trace.")
+    :argname "LABEL"
 )
 parser:option("-n --limit", "The number of rows.", "30"):convert(cli.whole)
 parser:option("--sort", "What orders the table.", "self"):choices { "self", "total" }
@@ -22,6 +25,7 @@ local profile = inputs.load(args.input, args)
 local view = args.tree and report.tree(profile, args.least)
   or args.callers and cli.check(report.callers(profile, args.callers, args.limit))
   or args.source and cli.check(report.source(profile, args.source, args.source_dir))
+  or args.by and args.by ~= "function" and cli.check(report.by(profile, args.by, args.limit))
 if view then
   cli.check(prof.files.write("-", { profile:summary().line, "\n\n", view }))
 else

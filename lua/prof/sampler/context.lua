@@ -86,7 +86,7 @@ end
 ---@return boolean?
 function Contexts:owns(name)
   return OWN_LABELS[name]
-    or core.runtime_labels[name]
+    or core.runtime_labels[name] == "instance" -- a script may well have its own `trace`
     or name == "state" and self.has_states
     or name == "event" and self.events[2] ~= nil
     or name == "probe" and self.probes[1] ~= nil
@@ -122,8 +122,10 @@ function Contexts:describe(raw)
   if self.task_labels then
     labels.uid, labels.cgroup = self:task_field(raw, "uid"), self:task_field(raw, "cgroup")
   end
-  for name, value in pairs(self.scopes[raw.scope] or {}) do
-    labels[self:owns(name) and "user." .. name or name] = value
+  for _, scope in ipairs(raw.scopes) do
+    for name, value in pairs(self.scopes[scope] or {}) do
+      labels[self:owns(name) and "user." .. name or name] = value
+    end
   end
   local key = Contexts.key(labels)
   self.labels[key] = self.labels[key] or labels

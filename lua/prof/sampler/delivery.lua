@@ -1,10 +1,12 @@
 -- What a session has recorded, on its way to the script: samples as they come, and profiles. The C side adds
 -- samples up, until a filter in Lua has to see each of them first; from then on that is done here.
 
+local KnownNames = require "prof.sampler.known_names"
 local Reader = require "prof.sampler.reader"
 local measures = require "prof.profile.measures"
 local names = require "prof.names"
 local profile = require "prof.profile"
+local runtime_stats = require "prof.profile.runtime_stats"
 local system = require "prof.system"
 
 -- Without totals to keep, stacks are released whenever there are this many.
@@ -17,6 +19,7 @@ local SLICE, PATIENCE_AFTER_SIGNAL = 2e7, 25e7
 ---@field samples integer
 ---@field weight integer
 ---@field status table<string, integer>
+---@field runtime prof.RuntimeStats
 ---@field lost integer those of `samples` that were skipped, not filtered
 ---@field unseen integer others, skipped but in the totals
 
@@ -28,6 +31,9 @@ local SLICE, PATIENCE_AFTER_SIGNAL = 2e7, 25e7
 ---@field timeline boolean?
 ---@field queue integer
 ---@field rejected prof.Rejected
+---@field runtime_mode "mixed"|"full"|"only"|"off"
+---@field private known prof.KnownNames
+---@field private earlier prof.RuntimeStats? of the totals before these
 ---@field private reader prof.Reader
 ---@field private test (fun(sample: prof.Sample): any)?
 ---@field private kept table<string, prof.Profile>? by measure
@@ -38,12 +44,14 @@ local SLICE, PATIENCE_AFTER_SIGNAL = 2e7, 25e7
 local Delivery = {}
 Delivery.__index = Delivery
 
----@param fields table session, symbolizer, contexts, keep, timeline, queue
+---@param fields table session, symbolizer, contexts, keep, timeline, queue, runtime_mode
 ---@return prof.Delivery
 function Delivery.new(fields)
   local self = setmetatable(fields --[[@as prof.Delivery]], Delivery)
-  self.reader = Reader.new(self.session:totals(), self.symbolizer, self.contexts)
-  self.rejected = { samples = 0, weight = 0, status = {}, lost = 0, unseen = 0 }
+  self.known = KnownNames.new()
+  self.reader = Reader.new(self.session:totals(), self.symbolizer, self.contexts, self.known)
+  self.rejected =
+    { samples = 0, weight = 0, status = {}, lost = 0, unseen = 0, runtime = runtime_stats.new() }
   self.waiting, self.waiting_count = {}, 0
   return self
 end
@@ -59,8 +67,10 @@ end
 ---@param fields table a sample, or what several share
 ---@param count integer
 ---@param weight integer
-function Delivery:reject(fields, count, weight)
+---@param verdict prof.Verdict|false
+function Delivery:reject(fields, count, weight, verdict)
   local rejected = self.rejected
+  runtime_stats.count(rejected.runtime, verdict, count)
   rejected.samples, rejected.weight =
     rejected.samples + count, rejected.weight + (self.contexts:is_first(fields) and weight or 0)
   rejected.status[fields.status] = (rejected.status[fields.status] or 0) + count
@@ -69,14 +79,14 @@ end
 ---Counts samples that the script will not be given.
 ---@private
 ---@param is_in_totals boolean
----@return fun(fields: table, count: integer, weight: integer)
+---@return fun(fields: table, count: integer, weight: integer, verdict: prof.Verdict|false)
 function Delivery:skipper(is_in_totals)
-  return function(fields, count, weight)
+  return function(fields, count, weight, verdict)
     if is_in_totals then
       self.rejected.unseen = self.rejected.unseen + count
     else
       self.rejected.lost = self.rejected.lost + count
-      self:reject(fields, count, weight)
+      self:reject(fields, count, weight, verdict)
     end
   end
 end
@@ -87,7 +97,7 @@ end
 function Delivery:skip_batch(batch, is_in_totals)
   local skip = self:skipper(is_in_totals)
   for _, sample in ipairs(batch) do
-    skip(sample, 1, sample.weight)
+    skip(sample, 1, sample.weight, getmetatable(sample).verdict)
   end
 end
 
@@ -127,7 +137,7 @@ function Delivery:sift(batch, limit)
       ok, verdict = pcall(test, sample)
     end
     if not (ok and verdict) then
-      self:reject(sample, 1, sample.weight)
+      self:reject(sample, 1, sample.weight, getmetatable(sample).verdict)
     else
       passed[#passed + 1] = sample
       if self.timeline then
@@ -199,12 +209,30 @@ function Delivery:gather(reader)
   end
 end
 
+---@private
+---@return prof.RuntimeStats?
+function Delivery:count_vm_samples()
+  return self.runtime_mode ~= "off" and runtime_stats.sum(self.earlier, self.reader.vm_tally:count()) or nil
+end
+
+---The C side's counts, and how many of its samples were in a VM.
+---@return table
+function Delivery:counts()
+  self.session:fd() -- which raises in a forked child, where the totals may be locked for good
+  local runtime = self:count_vm_samples() -- first, so that it is never ahead
+  local counts = self.session:counts()
+  counts.runtime = runtime
+  return counts
+end
+
 ---Starts new totals, and returns the reader of the old ones, for the caller to close.
 ---@private
 ---@return prof.Reader reader, table counts
 function Delivery:turn()
   local old, counts = self.reader, self.session:cut()
-  self.reader = Reader.new(self.session:totals(), self.symbolizer, self.contexts)
+  counts.runtime = self:count_vm_samples()
+  self.earlier = counts.runtime
+  self.reader = Reader.new(self.session:totals(), self.symbolizer, self.contexts, self.known)
   self:gather(old)
   return old, counts
 end
@@ -284,7 +312,7 @@ function Delivery:collect(into, release)
     reader, counts = self:turn()
   else
     self.session:flush()
-    counts = self.session:counts()
+    counts = self:counts()
     if self.kept then
       self:gather(reader)
     end

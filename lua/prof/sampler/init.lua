@@ -1,5 +1,7 @@
 -- prof.sampler: a sampling session, and all of its methods.
 
+require "prof.util.host"
+
 local Contexts = require "prof.sampler.context"
 local Delivery = require "prof.sampler.delivery"
 local Scopes = require "prof.sampler.scopes"
@@ -74,7 +76,7 @@ local function set_up(self, kind)
     is_bpf = self.native.bpf,
     has_states = self.native.blocked,
   }
-  self.scopes = Scopes.new(self.contexts.scopes)
+  self.scopes = Scopes.new(self.contexts.scopes, self.session)
   self.delivery = Delivery.new {
     session = self.session,
     symbolizer = self.symbolizer,
@@ -82,6 +84,7 @@ local function set_up(self, kind)
     keep = self.native.keep,
     timeline = given.timeline,
     queue = self.native.queue,
+    runtime_mode = settings.runtime_names[self.native.runtime],
   }
   set_filter(self, given.where)
   if given.probes then
@@ -220,7 +223,8 @@ function Sampler:set(changes)
   return true
 end
 
----Gives the calling thread's samples more labels, until the result is closed. Scopes may be closed in any order.
+---Gives the samples of the calling coroutine, and of those that it resumes, [more labels](scripting.md#labels) until
+---the result is closed. Scopes may be closed in any order, and from anywhere.
 ---A name that the session itself gives, such as `status`, becomes `user.status`; one of a sample's other fields,
 ---such as `weight`, is only in its `labels`.
 ---@param labels prof.Labels
@@ -233,12 +237,10 @@ function Sampler:label(labels)
     scope.labels[name] = options.argument("sampler:label", name, value, "string|number|boolean")
   end
   local function close()
-    return scopes:leave(scope) and live[self] and self.session:scope((scopes:current()))
+    scopes:leave(scope)
   end
   scopes:sweep(self.delivery)
-  scopes:enter(scope)
-  local number, key = scopes:current()
-  self.session:scope(number)
+  local key = scopes:enter(scope)
   local function describe()
     return ("prof.scope (%s)"):format(key)
   end
@@ -312,7 +314,7 @@ function Sampler:close()
   if self.child and self.start_time and select(2, system.signal()) then
     pcall(launch.finish, self.child, 3) -- it has had the terminal's Ctrl-C too, and may be cleaning up
   end
-  for _, part in ipairs { "session", "delivery", "symbolizer", "child" } do
+  for _, part in ipairs { "scopes", "session", "delivery", "symbolizer", "child" } do
     local _ = self[part] and self[part]:close()
     self[part] = nil
   end

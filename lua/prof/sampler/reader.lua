@@ -1,6 +1,8 @@
 -- Turns the totals' numbers into stacks, samples and profiles. Each frame is built once, and a stack becomes a list
 -- only for a sample that a script is given.
 
+local Naming = require "prof.profile.naming"
+local VmTally = require "prof.sampler.vm_tally"
 local lazy = require("prof.names").memo
 
 ---One sample, safe to keep. Its labels are fields too. What samples share lies behind their metatable, which
@@ -29,10 +31,14 @@ local lazy = require("prof.names").memo
 ---@field labels prof.Labels
 
 ---@class prof.Reader
+---@field vm_tally prof.VmTally
+---@field private known prof.KnownNames
+---@field private naming prof.Naming of the samples that the script is given
+---@field private shown table<integer, prof.Frame[]> the frames of each address, as those samples have them
 ---@field private totals any
 ---@field private symbolizer any
 ---@field private contexts table<integer, prof.Context>
----@field private frames table<integer, prof.Frame[]> those of each address
+---@field package frames table<integer, prof.Frame[]> those of each address
 ---@field private stacks table<integer, prof.Stack>
 ---@field private metatables table<integer, table> of the samples of each row
 ---@field package unsure table<integer, true> generated code that may yet get a name
@@ -57,11 +63,16 @@ end
 ---@param totals any
 ---@param symbolizer any
 ---@param contexts prof.Contexts
+---@param known prof.KnownNames
 ---@return prof.Reader
-function Reader.new(totals, symbolizer, contexts)
+function Reader.new(totals, symbolizer, contexts, known)
   local self =
     setmetatable({ totals = totals, symbolizer = symbolizer, stacks = {}, unsure = {}, named = 0 }, Reader)
   self.used_scopes, self.labels_seen = {}, 0
+  self.known, self.naming, self.vm_tally = known, Naming.new(), VmTally.new(totals)
+  self.shown = lazy(function(id)
+    return self:show(self.frames[id])
+  end)
   self.contexts = lazy(function(id)
     return contexts:describe(totals:labels(id))
   end)
@@ -71,12 +82,13 @@ function Reader.new(totals, symbolizer, contexts)
     return frames
   end)
   self.metatables = lazy(function(row)
-    local stack, context = self:row(row)
+    local stack, context, verdict = self:row(row)
     local shared = { stack = stack, pid = context.labels.pid, tid = context.labels.tid }
     self.has_durations = self.has_durations or context.lasts
     return {
       __index = setmetatable(shared, { __index = context.fields }),
       __pairs = sample_pairs,
+      verdict = verdict,
       lasts = context.lasts,
       measure = context.measure,
       event = context.event,
@@ -135,20 +147,44 @@ local function without_hook_frames(store, stack)
   return stack
 end
 
+---An address's frames for a sample. A better name for a function outdates the stacks that have been made.
+---@package
+---@param frames prof.Frame[]
+---@return prof.Frame[]
+function Reader:show(frames)
+  if not frames[1].fingerprint then
+    return frames
+  end
+  local known, is_renamed = self.naming:learn(self.known:best(frames[1]))
+  self.naming:settle()
+  if is_renamed then
+    self.stacks = {}
+    for _, made in ipairs { self.shown, self.metatables } do
+      for id in pairs(made) do
+        made[id] = nil
+      end
+    end
+  end
+  return { Naming.apply(frames[1], known) }
+end
+
 ---@package
 ---@param id integer
----@return prof.Stack, prof.Context
+---@return prof.Stack, prof.Context, prof.Verdict|false
 function Reader:row(id)
   local stack_id, context_id = self.totals:row(id)
   local stack, context = self.stacks[stack_id], self.contexts[context_id]
   if not stack then
-    stack = self.totals:stack(stack_id, self.frames)
+    repeat
+      local stacks = self.stacks
+      stack = self.totals:stack(stack_id, self.shown)
+    until stacks == self.stacks
     if context.by_hook then
       drop_hook_frames(stack)
     end
     self.stacks[stack_id] = stack
   end
-  return stack, context
+  return stack, context, self.vm_tally.verdicts[stack_id]
 end
 
 ---The next batch of samples; empty if none is waiting.
@@ -162,11 +198,12 @@ function Reader:take()
 end
 
 ---Empties the queue without naming anything.
----@param visit fun(fields: table, count: integer, weight: integer)
+---@param visit fun(fields: table, count: integer, weight: integer, verdict: prof.Verdict|false)
 function Reader:skip(visit)
   local counts, weights = self.totals:skip()
   for row, count in pairs(counts) do
-    visit(self.contexts[select(2, self.totals:row(row))].fields, count, weights[row])
+    local stack, context = self.totals:row(row)
+    visit(self.contexts[context].fields, count, weights[row], self.vm_tally.verdicts[stack])
   end
 end
 
@@ -178,7 +215,10 @@ function Reader:scopes()
     if not raw then
       break
     end
-    self.used_scopes[raw.scope], self.labels_seen = true, id + 1
+    for _, scope in ipairs(raw.scopes) do
+      self.used_scopes[scope] = true
+    end
+    self.labels_seen = id + 1
   end
   return self.used_scopes
 end
@@ -215,7 +255,7 @@ function Reader:placer(into)
       for i = 1, numbers and #frames or 0 do
         numbers[i] = number_of[frames[i]]
       end
-      return numbers or number_of[frames[1]]
+      return numbers or number_of[self.known:best(frames[1])]
     end)
   end)
   return function(stack_id, context)
@@ -234,7 +274,7 @@ end
 ---@param into table<string, prof.Profile> by measure; one that is missing is not wanted
 function Reader:add_to(into)
   for id in pairs(self.unsure) do
-    self.frames[id], self.stacks = nil, {}
+    self.frames[id], self.shown[id], self.stacks = nil, nil, {}
   end
   local place_of = self:placer(into)
   local timed = lazy(function(id)

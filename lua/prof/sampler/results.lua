@@ -3,6 +3,7 @@
 local measures = require "prof.profile.measures"
 local options = require "prof.util.options"
 local profile = require "prof.profile"
+local runtime_stats = require "prof.profile.runtime_stats"
 local session_measures = require "prof.sampler.measures"
 local life = require "prof.sampler.life"
 local stats = require "prof.sampler.stats"
@@ -38,7 +39,7 @@ end
 ---@return prof.Stats
 local function describe(self, counts, rejected)
   local result = stats.derive(counts, rejected)
-  result.backend, result.paused = self.backend, self.paused
+  result.backend, result.paused, result.runtime_mode = self.backend, self.paused, self.delivery.runtime_mode
   result.probed_files = self.contexts.probes.mapped
   set_rate(result, session_measures.list(self.native, {})[1])
   return result
@@ -74,6 +75,7 @@ local function share_out(result, contents, shared, counted_by_event)
   for i, measure in ipairs(measures.of(result)) do
     local own, counted = stats.since(shared), measure:stats()
     own.samples, own.status, own.weight = counted.samples, counted.status, measure:total()
+    own.runtime = shared.runtime and (counted.runtime or runtime_stats.new())
     own.status.complete = own.status.complete or 0
     own.taken, own.coverage = own.samples + own.filtered + own.lost, i == 1 and own.coverage or nil
     own.counted = contents[i][1].rate and counted_by_event[i] > 0 and counted_by_event[i] or nil
@@ -86,7 +88,7 @@ end
 ---@return prof.Stats
 function results.stats(self)
   check_open(self, "stats")
-  return describe(self, with_times(self, self.session:counts()), self.delivery.rejected)
+  return describe(self, with_times(self, self.delivery:counts()), self.delivery.rejected)
 end
 
 ---@param self prof.Sampler
@@ -106,6 +108,9 @@ function results.profile(self, method, given)
   if contents[2] and self.native.keep then
     share_out(result, contents, shared, stats.since(counts, at_cut.counts).counted)
   else
+    if shared.runtime and self.native.keep and not probe then -- the totals may be ahead of the counts
+      shared.runtime = runtime_stats.of(result) or runtime_stats.new()
+    end
     result:set_stats(shared)
   end
   result.start_time, result.duration = self.start_time, result:stats().elapsed

@@ -12,6 +12,9 @@ settings.QUEUE = 1 << 18
 local ERRNO = require("prof.system").errno
 local MAX_DEPTH = 2048
 local RUNTIME_MODES = { [false] = 0, [true] = 1, mixed = 1, full = 2, only = 3 }
+
+---The name of each mode, by the number that the C side has for it.
+settings.runtime_names = { [0] = "off", "mixed", "full", "only" }
 local TARGETS = { "command", "pid", "tid", "cgroup", "all", "self" }
 
 ---@param value any

@@ -1,10 +1,13 @@
 -- A session's statistics, from the C side's counts.
 
+local runtime_stats = require "prof.profile.runtime_stats"
+
 local stats = {}
 
 ---A session's counts. Once it has stopped, `taken` is `samples` plus `filtered` plus `lost`. A profile that prof
----did not record has only `samples`, `lost`, `lost_by` and `status`; a narrowed one adds only `backend` and
----`is_narrowed`. Each of several measures has its own `samples`, `status`, `weight` and rate.
+---did not record has only `samples`, `lost`, `lost_by`, `status` and perhaps `runtime`; a narrowed one adds only
+---`backend`, `runtime_mode` and `is_narrowed`. Each of several measures has its own `samples`, `status`, `runtime`,
+---`weight` and rate.
 ---@class prof.Stats
 ---@field backend "bpf"|"perf"
 ---@field taken integer samples of the targets
@@ -14,6 +17,8 @@ local stats = {}
 ---By cause: `ring` (full), `queue` (the script was too slow), `busy` (programs nested too deeply on one CPU),
 ---@field lost_by table<string, integer> `unfinished` (a call or wait whose end was not seen), `memory`, `malformed`
 ---@field status table<string, integer> the samples of each [status](sampling.md#statuses)
+---@field runtime prof.RuntimeStats? the samples that were in a VM; nil with `runtime = false`
+---@field runtime_mode "mixed"|"full"|"only"|"off"|nil nil after a merge of several
 ---@field weight integer that of the samples kept; a session counts only its first event and its waits
 ---@field elapsed integer nanoseconds of sampling
 ---@field cost integer nanoseconds of the profiler's CPU time: the sum of the next three
@@ -77,6 +82,7 @@ function stats.derive(counts, rejected)
     count = count - (rejected.status[status] or 0)
     result.status[status] = (count > 0 or status == "complete") and count or nil
   end
+  result.runtime = counts.runtime and runtime_stats.sum(counts.runtime, rejected.runtime, -1)
   result.cost = counts.drain_time + counts.kernel_time + counts.lua_time
   result.counted = counts.counted[1] > 0 and counts.counted[1] or nil
   result.coverage = result.counted and math.min(counts.weight / result.counted, 1)

@@ -1,6 +1,7 @@
 -- Which modules of a profile lack names, and what to do about it.
 
 local names = require "prof.names"
+local runtime_stats = require "prof.profile.runtime_stats"
 
 local MIN_SHARE = 0.02
 local MAX_MODULES = 4
@@ -27,19 +28,66 @@ local remedies = {
 }
 remedies.no_symbol = remedies["no symbols"] -- as read from another tool's file
 
+local OF_A_VM = {
+  "code that was compiled as the program ran",
+  "its VM writes no names for it, so only the VM's own frames can tell what it was",
+}
+
+---Whether a frame or a thread's name shows a VM that writes no map of the code that it compiles.
+---@param frame prof.Frame
+---@return boolean
+local function shows_compiler(frame)
+  for _, kind in ipairs(names.kinds) do
+    for _, pattern in ipairs(kind.compilers or {}) do
+      local is_own = frame.kind == kind.key
+        or runtime_stats.reason(frame.name) and frame.name:find(kind.key) == 2
+      if is_own or (frame.module or ""):find(pattern) then
+        return true
+      end
+    end
+  end
+  return false
+end
+
+---For a sample's labels, whether its process has such a VM.
+---@param profile prof.Profile
+---@return fun(labels: prof.Labels): boolean
+local function compiler_test(profile)
+  local stacks_of = names.memo(function()
+    return {}
+  end)
+  local has_one = names.memo(function(pid)
+    for _, frame in ipairs(profile._store:frames_of(stacks_of[pid])) do
+      if shows_compiler(frame) then
+        return true
+      end
+    end
+    return false
+  end)
+  return function(labels)
+    if not next(stacks_of) then
+      for stack, _, each in profile:tables():rows() do
+        table.insert(stacks_of[each.pid or 0], stack)
+      end
+    end
+    return has_one[labels.pid or 0] or shows_compiler { name = "", module = tostring(labels.comm) }
+  end
+end
+
 ---The weight of the stacks that have unnamed frames, by reason and module. Nearly every stack starts with a
 ---few that matter to no one, so only those near the leaf count.
 ---@param profile prof.Profile
 ---@return table<string[], table<string, number>>
 local function weigh(profile)
-  local weights, tables = {}, profile:tables()
-  for stack, weight in tables:rows() do
+  local weights, tables, has_compiler = {}, profile:tables(), compiler_test(profile)
+  for stack, weight, labels in tables:rows() do
     local seen, leaf, callers = nil, tables:top(stack)
     while leaf and callers ~= 0 and leaf.kind == "kernel" and not leaf.unknown do
       leaf, callers = tables:top(callers)
     end
     for _, frame in ipairs { leaf, leaf and (tables:top(callers)) } do
       local remedy, module = remedies[frame.unknown], frame.module
+      remedy = frame.unknown == "no JIT map" and has_compiler(labels) and OF_A_VM or remedy
       if remedy and module and module ~= seen and module ~= "[vdso]" then
         weights[remedy], seen = weights[remedy] or {}, module
         weights[remedy][module] = (weights[remedy][module] or 0) + weight

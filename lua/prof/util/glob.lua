@@ -1,6 +1,7 @@
 -- Globs over bytes: `*` is any run and `?` any one, as the BPF program matches a thread's name.
 -- fnmatch will not do: it stops at a zero byte, which a label may hold, and its `?` follows the host's locale.
 
+local Naming = require "prof.profile.naming"
 local names = require "prof.names"
 
 local glob = {}
@@ -66,7 +67,10 @@ end
 function glob.frames(texts)
   local matches = glob.any(texts)
   return glob.remembering(function(frame)
-    return matches(frame.name) or matches(frame.short_name) or matches(names.marked(frame))
+    return matches(frame.name)
+      or matches(frame.short_name)
+      or matches(names.marked(frame))
+      or frame.fingerprint ~= nil and matches((Naming.split(frame.name)))
   end)
 end
 

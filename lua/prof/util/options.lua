@@ -1,5 +1,7 @@
 -- Checks of arguments and option tables. Misuse raises, naming the argument and the nearest valid spelling.
 
+require "prof.util.host"
+
 local options = {}
 
 ---The number of insertions, deletions, changes and swaps of neighbours between two words.
@@ -31,7 +33,7 @@ end
 ---@return string
 function options.hint(word, names)
   word = tostring(word):sub(1, 100):lower()
-  local best, least = nil, #word // 3 + 1
+  local best, least = nil, math.floor(#word / 3) + 1
   for key, value in pairs(names) do
     local name = type(key) == "string" and key or value
     local apart = distance(word, name:lower())

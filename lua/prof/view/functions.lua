@@ -15,7 +15,7 @@ local names = require "prof.names"
 ---@return prof.FunctionRow[] rows the heaviest first, by self
 ---@return table<prof.Frame, prof.FunctionRow> row_of
 return function(profile)
-  local store, own, rows, number_of = profile._store, profile._rows, {}, {}
+  local store, own, rows, number_of = profile._store:settled(), profile._rows, {}, {}
   local row_of = names.memo(function(frame)
     local name, module = names.of_function(frame), frame.module or ""
     if not number_of[name] then

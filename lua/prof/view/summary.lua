@@ -2,6 +2,7 @@
 
 local names = require "prof.names"
 local printable = require "prof.printable"
+local runtime_stats = require "prof.profile.runtime_stats"
 local units = require "prof.units"
 
 ---What a reader must know before trusting a profile.
@@ -12,6 +13,8 @@ local units = require "prof.units"
 ---@field incomplete number weight
 ---@field has_status boolean? whether it tells whole stacks from others
 ---@field unnamed number the weight of stacks whose leaf has no name
+---@field runtime string? how many of the samples in a VM are named, and why the rest are not
+---@field has_missing_frames boolean? whether some are not
 ---@field line string all that in printable words
 ---@field title string its busiest threads
 
@@ -38,6 +41,7 @@ local function line_of(profile, sums)
   for _, fault in ipairs { "incomplete", "unnamed" } do
     parts[#parts + 1] = sums[fault] > 0 and units.percent(sums[fault], sums.total) .. " " .. fault or nil
   end
+  parts[#parts + 1] = sums.runtime
   return printable(table.concat(parts, ", "))
 end
 
@@ -70,6 +74,11 @@ return function(profile)
     end
   end
   sums.samples = counted and sums.samples or 0
+  local runtime = counted and profile:stats().runtime
+    or runtime_stats.of(profile, counted and "count" or "weight")
+  local words = runtime_stats.describe(runtime, not counted and sums.total or nil)
+  sums.runtime, sums.has_missing_frames =
+    words and printable(words), runtime and next(runtime.missing_by) ~= nil
   sums.line, sums.title = line_of(profile, sums), title_of(threads)
   return sums
 end

@@ -47,7 +47,7 @@ end
 ---@param shape prof.TreeShape
 ---@return integer[] callers of each node, integer[] reached the last node of each row
 local function merge(profile, shape)
-  local store, tables, count = profile._store, profile:tables(), 0
+  local store, tables, count = profile._store:settled(), profile:tables(), 0
   local merged, ends = core.stacks(store.stacks), {}
   local name_numbers = names.memo(function()
     count = count + 1

@@ -1,10 +1,12 @@
 -- An uncompressed pprof message as a profile.
 
+local Naming = require "prof.profile.naming"
 local columns = require "prof.codec.pprof.columns"
 local measures = require "prof.profile.measures"
 local names = require "prof.names"
 local protobuf = require "prof.protobuf"
 local reading = require "prof.reading"
+local runtime_stats = require "prof.profile.runtime_stats"
 local schema = require "prof.codec.pprof.schema"
 
 ---@alias prof.PprofText fun(index: integer?): string? nil for the empty string
@@ -30,6 +32,24 @@ local function by_id(list, what, convert)
   end)
 end
 
+---The ids of a version 1 file's functions that were seen past their first line. Hardly ever do two such start on
+---one line, so there the line tells the function. Those that fit a line may be several, and keep their names.
+---@param message table
+---@param functions table<integer, table>
+---@return table<integer, true>
+local function known_by_line(message, functions)
+  local ids = {}
+  for _, location in ipairs(message.recording and not message.version and message.location or {}) do
+    for _, line in ipairs(location.line) do
+      local first = nonzero(line.function_id) and nonzero(functions[line.function_id].start_line)
+      if first and (line.line or 0) > first then
+        ids[line.function_id] = true
+      end
+    end
+  end
+  return ids
+end
+
 ---The frames of each location, outermost first, by id.
 ---@param message table
 ---@param text prof.PprofText
@@ -49,6 +69,7 @@ local function locations_of(message, text)
   end)
 
   local modules, kinds = names.memo(names.base_name), names.memo(names.kind_of_file)
+  local is_known_by_line = known_by_line(message, functions)
 
   local function frame_at(location)
     local mapping = nonzero(location.mapping_id) and mappings[location.mapping_id] or { limit = 0 }
@@ -68,6 +89,12 @@ local function locations_of(message, text)
     frame.file, frame.line = text(definition.filename), nonzero(line.line)
     frame.start_line = message.recording and definition.start_line or nonzero(definition.start_line)
     frame.short_name, frame.unknown = text(line.short_name), text(line.unknown)
+    frame.fingerprint, frame.name_rank, frame.in_vm =
+      definition.fingerprint, definition.name_rank, line.in_vm == 1 or nil
+    local nameless = is_known_by_line[line.function_id] and names.kind(frame).nameless
+    if nameless then
+      frame.fingerprint, frame.name_rank = Naming.ANY, frame.name == nameless and 0 or 1
+    end
     if line.module then
       frame.module = text(line.module)
     end
@@ -226,6 +253,14 @@ return function(bytes, how)
   local samples = samples_of(message, text, profile._store)
   for i, column in ipairs(found) do
     fill(profile, i == 1 and profile or measures.append(profile, column.empty), column, samples)
+  end
+  for _, measure in ipairs(measures.of(profile)) do
+    local stats = measure._stats
+    if
+      stats and (not message.version or stats.runtime ~= nil and not runtime_stats.is_valid(stats.runtime))
+    then
+      stats.runtime = runtime_stats.of(measure)
+    end
   end
   return profile
 end

@@ -41,6 +41,8 @@ local function locator(message, text)
         system_name = text(frame.name),
         filename = text(frame.file),
         start_line = frame.start_line,
+        fingerprint = frame.fingerprint,
+        name_rank = frame.name_rank,
       },
       line = frame.line,
       kind = text(frame.kind),
@@ -48,6 +50,7 @@ local function locator(message, text)
       unknown = text(frame.unknown and tostring(frame.unknown)),
       module = frame.module ~= (path and base_names[path]) and text(frame.module or ""),
       inlined = outermost and frame.inlined and 1,
+      in_vm = frame.in_vm and 1,
     }
   end
 
@@ -199,7 +202,7 @@ return function(profile)
   end
   text ""
   local all, tables, label_sets = measures.of(profile), profile:tables(), profile._store.labels
-  local samples, message = union_of(all), { string_table = strings, sample = {} }
+  local samples, message = union_of(all), { string_table = strings, sample = {}, version = 2 }
   message.time_nanos, message.duration_nanos =
     profile.start_time, profile.duration and units.round(profile.duration)
   local is_counted, locate = describe(message, profile, samples, text), locator(message, text)

@@ -50,6 +50,7 @@ schema.Line = {
   { 1003, "unknown" },
   { 1004, "module" }, -- if it is not the mapping's base name
   { 1005, "inlined" }, -- although it is the outermost
+  { 1006, "in_vm" },
 }
 
 schema.Location = {
@@ -59,7 +60,15 @@ schema.Location = {
   { 4, "line", schema.Line, repeated = true },
 }
 
-schema.Function = { { 1, "id" }, { 2, "name" }, { 3, "system_name" }, { 4, "filename" }, { 5, "start_line" } }
+schema.Function = {
+  { 1, "id" },
+  { 2, "name" },
+  { 3, "system_name" },
+  { 4, "filename" },
+  { 5, "start_line" },
+  { 1001, "fingerprint" },
+  { 1002, "name_rank" },
+}
 
 -- A column for each property of the samples, in the order they were taken.
 schema.Timeline = {
@@ -88,6 +97,7 @@ schema.Profile = {
   { 1002, "timeline", schema.Timeline },
   -- In a file of several measures, these take the place of the last two, but for exit_status.
   { 1003, "measures", { { 1, "recording", "string" }, { 2, "timeline", schema.Timeline } }, repeated = true },
+  { 1004, "version" }, -- files of version 1 lack it, and have no fingerprints
 }
 
 return schema

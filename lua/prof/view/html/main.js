@@ -27,6 +27,8 @@ function showFacts() {
     fact("incomplete", cutShare, "Stacks that do not reach their root", incomplete > total / 100),
     fact("unnamed", percent(unnamed, total), "Stacks that end in code with no symbol", unnamed > total / 10),
   );
+  const { runtime, has_missing_frames: isShort } = profile.summary;
+  if (runtime) byId("facts").append(fact("runtime", runtime, "Samples with all of their VM's frames", isShort));
   const length = profile.duration && `for ${amount(profile.duration, "nanoseconds")}`;
   byId("about").textContent = [profile.started, length].filter(Boolean).join(", ");
   const present = new Set(profile.frames.map((frame) => frame.kind));
