@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "object/unwind/trampolines.h"
+#include "process/regex_code.h"
 
 #define MAX_DISTINCT_BLOCKS 256
 
@@ -26,13 +27,17 @@ static struct rule_block *examine(struct generated_rules *rules, struct rulebook
     uint16_t numbers[BLOCK_BYTES];
     if (!mapping)
         return NULL;
+    if (regex_code_precedes(process, mapping, start + BLOCK_BYTES - 1)) {
+        process_note_rules(process, start, true);
+        return rules->asking;
+    }
     size_t before = start > mapping->start ? MAX_TRAMPOLINE_SIZE : 0;
     size_t size = before + BLOCK_BYTES + (start + BLOCK_BYTES < mapping->end ? MAX_TRAMPOLINE_SIZE : 0);
     if (reader_read(&process->reader, start - before, window + MAX_TRAMPOLINE_SIZE - before, size) !=
             (ssize_t)size ||
         !trampolines_paint(window, book, rules->common->rows[0].rule, numbers))
         return NULL;
-    process_note_rules(process, start);
+    process_note_rules(process, start, false);
     return intern(rules, numbers);
 }
 
@@ -56,4 +61,5 @@ void generated_rules_free(struct generated_rules *rules)
         free(table_pointer(slot->value));
     table_clear(&rules->trampolines);
     free(rules->common);
+    free(rules->asking);
 }

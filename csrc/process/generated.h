@@ -3,9 +3,10 @@
 
 #include "process/process.h"
 
-/* Zeroed, with `common` set, it is ready. */
+/* Zeroed, with its two blocks set, it is ready. */
 struct generated_rules {
     struct rule_block *common; /* follow the frame pointer */
+    struct rule_block *asking; /* see regex_code_rule */
     struct table trampolines;  /* blocks, by their content */
 };
 

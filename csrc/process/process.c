@@ -211,11 +211,13 @@ static struct mapping *changeable_at(struct process *process, uint64_t address)
                                                 : NULL;
 }
 
-void process_note_rules(struct process *process, uint64_t address)
+void process_note_rules(struct process *process, uint64_t address, bool is_regex)
 {
     struct mapping *mapping = changeable_at(process, address);
-    if (mapping)
+    if (mapping) {
         mapping->has_own_rules = true;
+        mapping->is_regex |= is_regex;
+    }
 }
 
 void process_suspect_copy(struct process *process, pid_t tid, uint64_t address,

@@ -10,6 +10,7 @@ struct mapping {
     struct image *image; /* NULL for generated code */
     uint32_t since;      /* if it took the place of other code: the first space that has it */
     bool has_own_rules;  /* it is generated code, and rules have been made from what it holds */
+    bool is_regex;       /* and that is PCRE's compiled patterns */
     /* Of anonymous code: a file whose own code belongs here, until a sample finds the two to be the same. */
     struct original {
         struct image *image;
@@ -29,7 +30,8 @@ struct process {
     pid_t pid, parent;
     struct processes *owner;
     struct reader reader;
-    struct table examined; /* the unwinder's rules for blocks of generated code, until code is replaced */
+    struct table examined;     /* the unwinder's rules for blocks of generated code, until code is replaced */
+    uint32_t regex_frame_size; /* the latest that was read, for when the process has ended */
     VECTOR(struct mapping) mappings; /* sorted */
     struct table threads;
     struct image *generated; /* NULL until it has such code */
@@ -81,7 +83,7 @@ void process_map(struct processes *processes, struct process *process, pid_t tid
 void process_suspect_copy(struct process *process, pid_t tid, uint64_t address,
                           const struct mapped *neighbour);
 /* Notes that rules depend on what the generated code at an address holds now. */
-void process_note_rules(struct process *process, uint64_t address);
+void process_note_rules(struct process *process, uint64_t address, bool is_regex);
 void process_end_space(struct processes *processes, struct process *process);
 
 /* Adds the thread if it is new. NULL only when memory runs out. */

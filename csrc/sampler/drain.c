@@ -71,7 +71,9 @@ bool drain_init(struct drain *drain, const struct session_options *options)
         *options->scopes = &drain->scopes;
     drain->processes.observer = (struct process_observer){drain, on_space_end, on_mapped};
     drain->totals = totals_new();
-    return drain->totals && unwinder_init(&drain->unwinder, options->depth, options->frame_pointers);
+    drain->regex = image_ref(functions_get(&drain->functions, "jit", "[regular expression]", ""));
+    return drain->totals && drain->regex &&
+           unwinder_init(&drain->unwinder, options->depth, options->frame_pointers);
 }
 
 void drain_free(struct drain *drain)
@@ -80,6 +82,7 @@ void drain_free(struct drain *drain)
     detector_stop(&drain->vms.detector);
     processes_free(&drain->processes);
     vms_free(&drain->vms);
+    image_unref(drain->regex);
     functions_free(&drain->functions);
     unwinder_free(&drain->unwinder);
     totals_unref(drain->totals);

@@ -20,6 +20,7 @@ struct drain {
     struct kernel_log *kernel_log;
     struct vms vms;
     struct functions functions;
+    struct image *regex;    /* the function that stands for all of PCRE's compiled patterns */
     struct weaving weaving; /* of the sample being resolved */
     __u64 late_sections[MAX_RUNTIME_WORDS];
     struct totals *totals;

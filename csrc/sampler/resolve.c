@@ -28,8 +28,8 @@ static enum walk_status judge_zero_return(const struct native_stack *native)
 }
 
 /* Fills `frames`, leaf first, and returns how many of the user frames are true ones. */
-static size_t locate(struct process *process, const struct raw_sample *sample, struct store_frame *frames,
-                     struct resolved *result)
+static size_t locate(const struct drain *drain, struct process *process, const struct raw_sample *sample,
+                     struct store_frame *frames, struct resolved *result)
 {
     const struct sample_record *head = &sample->head;
     const struct mapping *mapping = NULL;
@@ -46,7 +46,9 @@ static size_t locate(struct process *process, const struct raw_sample *sample, s
             return 1;
         }
         frames[i] = (struct store_frame){mapping->image, address - mapping->bias, 0};
-        if (!mapping->image) {
+        if (mapping->is_regex) {
+            frames[i] = (struct store_frame){drain->regex, 0, 0};
+        } else if (!mapping->image) {
             struct image *image = generated_image(process);
             frames[i] = image ? generated_frame(image, mapping, address, head->time)
                               : (struct store_frame){NULL, 0, FRAME_UNMAPPED};
@@ -99,7 +101,7 @@ struct resolved resolve_stack(struct drain *drain, struct process *process, cons
     struct resolved result = {.stack = STORE_EMPTY_STACK, .status = sample->head.status};
     struct totals *totals = drain->totals;
     struct store_frame frames[MAX_USER_FRAMES];
-    struct native_stack native = {sample->user, frames, locate(process, sample, frames, &result)};
+    struct native_stack native = {sample->user, frames, locate(drain, process, sample, frames, &result)};
     if (result.status == STATUS_ZERO_RETURN)
         result.status = judge_zero_return(&native);
     mark_unsearched(frames, native.count, &result);

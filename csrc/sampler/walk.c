@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "object/unwind/roots.h"
+#include "process/regex_code.h"
 
 typedef struct stack_copy unwind_memory;
 #define unwind_read stack_copy_read
@@ -17,11 +18,13 @@ bool unwinder_init(struct unwinder *unwinder, unsigned depth, bool frame_pointer
         return false;
     unwinder->generated.common =
         rule_block_of(book, (struct unwind_rule){.kind = RULE_FRAME_POINTER, .status = STATUS_JIT_CODE});
+    unwinder->generated.asking = rule_block_of(book, (struct unwind_rule){.kind = RULE_ASK});
     unwinder->forced = rule_block_of(
         book, (struct unwind_rule){.kind = RULE_FRAME_POINTER, .status = STATUS_NO_FRAME_POINTER});
     unwinder->unreadable =
         rule_block_of(book, (struct unwind_rule){.kind = RULE_STOP, .status = STATUS_NO_UNWIND_INFO});
-    return unwinder->generated.common && unwinder->forced && unwinder->unreadable;
+    return unwinder->generated.common && unwinder->generated.asking && unwinder->forced &&
+           unwinder->unreadable;
 }
 
 void unwinder_free(struct unwinder *unwinder)
@@ -107,6 +110,8 @@ static enum walk_status walk(struct unwinder *unwinder, struct process *process,
         if (rule.kind == RULE_ASK && object_of(mapping)) {
             rule = rules_ask(&mapping->image->rules, mapping->bias, state, &sample->stack);
             by_reading_code = state->guessed;
+        } else if (block == unwinder->generated.asking) {
+            rule = regex_code_rule(process, mapping, state, &sample->stack);
         }
         if (rule.kind == RULE_FRAME_POINTER && state->interrupted && !state->code)
             read_code(process, mapping, state);
