@@ -3,6 +3,7 @@
 
 #include "handover.h"
 #include "send.h"
+#include "walk.h"
 
 /* Moves on to the next VM, and returns its runtime; MAX_RUNTIMES if there is none, or it is not running. */
 __noinline __u32 next_runtime(struct scratch *work)
@@ -64,7 +65,8 @@ static __always_inline int take_back(void *context, void *walkers, enum hook hoo
     struct scratch *work = settings.runtimes ? claimed_scratch(hook) : NULL;
     if (!work)
         return 0;
-    hand_over(context, walkers, work);
+    if (!work->vms.walks_on || walk_on(work))
+        hand_over(context, walkers, work);
     finish(work);
     return 1;
 }

@@ -29,6 +29,9 @@ struct vm_work {
     __u8 innermost[MAX_VMS]; /* 1 + the index of each VM's first frame; 0 if it has none */
     __u32 next;              /* the VM whose turn it is */
     __u32 word_count;
+    __u8 is_at_generated_code; /* that is where the native walk has stopped */
+    __u8 walks_on;             /* a walker has moved the native walk on, and wants another turn after it */
+    __u8 times_walked_on;
     __u32 way_back; /* WAY_BACK: for a constant, the kernel would patch running code at each load and close */
     struct interpreter_frame frames[MAX_INTERPRETER_FRAMES]; /* leaf first */
     __u64 words[MAX_RUNTIME_WORDS];

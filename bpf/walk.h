@@ -135,7 +135,7 @@ __noinline int walk_frame(struct scratch *work)
         return 1;
     if (settings.runtimes && work->info.vm_flags & VM_WALKS_GENERATED_CODE &&
         entry->rule.kind == RULE_FRAME_POINTER && entry->rule.status == STATUS_JIT_CODE)
-        return 1;
+        return work->vms.is_at_generated_code = 1;
     if (entry->rule.flags & IS_PLANTED && !work->state.interrupted) {
         work->record.status = STATUS_COMPLETE;
         return 1;
@@ -157,28 +157,18 @@ static long walk_callback(__u32 index __attribute__((unused)), struct scratch **
 }
 
 /* Returns 1 if the process has VMs, whose frames are then still to be added. */
-__noinline int walk_stack(struct scratch *work)
+__noinline int walk_on(struct scratch *work)
 {
     const struct shared *common = only_value(&shared);
     if (!work || !common)
         return 0;
-    struct process_key key = work->record.process;
-    const struct process_info *info = bpf_map_lookup_elem(&processes, &key);
-    if (!info || info->space < common->oldest_space)
-        return 0;
-    work->info = *info;
-    work->record.space = work->info.space;
-    if (settings.runtimes && work->info.vm_count) {
-        bpf_probe_read_kernel(work->vms.regs, sizeof work->vms.regs, work->state.regs);
-        work->vms.way_back = WAY_BACK;
-        __builtin_memset(work->vms.innermost, 0, sizeof work->vms.innermost);
-        work->vms.frame_count = work->vms.next = work->vms.word_count = 0;
-    }
     struct scratch *context = work;
-    bpf_loop(settings.depth, walk_callback, &context, 0);
+    work->vms.is_at_generated_code = work->vms.walks_on = 0;
+    if (work->record.user_count < settings.depth)
+        bpf_loop(settings.depth - work->record.user_count, walk_callback, &context, 0);
     if (work->record.status == STATUS_WALKING && work->record.user_count >= settings.depth)
         work->record.status = STATUS_TRUNCATED;
-    if (work->info.space < *(volatile __u32 *)&common->oldest_space) {
+    if (work->info.space && work->info.space < *(volatile __u32 *)&common->oldest_space) {
         work->word_count -= work->record.user_count;
         work->record.user_count = 0;
         work->record.status = STATUS_STALE_MAPPING;
@@ -187,6 +177,30 @@ __noinline int walk_stack(struct scratch *work)
     if (!settings.runtimes || !work->info.vm_count)
         return 0;
     leave_interpreter(work);
+    return 1;
+}
+
+/* Returns 0 if nothing is known of the process. */
+__noinline int begin_walk(struct scratch *work)
+{
+    const struct shared *common = only_value(&shared);
+    if (!work || !common)
+        return 0;
+    struct process_key key = work->record.process;
+    const struct process_info *info = bpf_map_lookup_elem(&processes, &key);
+    if (!info || info->space < common->oldest_space) {
+        key.start_time = key.exec_id = 0; /* its VMs alone, with no rules */
+        if (!settings.runtimes || !(info = bpf_map_lookup_elem(&processes, &key)))
+            return 0;
+    }
+    work->info = *info;
+    work->record.space = work->info.space;
+    if (settings.runtimes && work->info.vm_count) {
+        bpf_probe_read_kernel(work->vms.regs, sizeof work->vms.regs, work->state.regs);
+        work->vms.way_back = WAY_BACK;
+        __builtin_memset(work->vms.innermost, 0, sizeof work->vms.innermost);
+        work->vms.frame_count = work->vms.next = work->vms.word_count = work->vms.times_walked_on = 0;
+    }
     return 1;
 }
 

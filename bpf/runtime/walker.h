@@ -45,14 +45,29 @@ static __always_inline void rewind_walk(struct scratch *work, __u64 index)
     state->code = 0;
 }
 
-__noinline int take_turn(struct scratch *work)
+/*
+ * Has the native walk go on from a caller that the VM knows of, and then gives this walker another turn.
+ * `kept` are the other registers that hold there.
+ */
+static __always_inline void walk_on_from(struct scratch *work, __u64 pc, __u64 sp, __u64 kept)
+{
+    struct unwind_state *state = &work->state;
+    state->regs[UW_PC] = pc;
+    state->regs[UW_SP] = sp;
+    state->known = UW_BIT(UW_PC) | UW_BIT(UW_SP) | kept;
+    state->interrupted = state->guessed = state->code = 0;
+    work->vms.walks_on = 1;
+    work->vms.times_walked_on++;
+    work->vms.next--;
+}
+
+/* Inlined, since Linux 6.1 lets calls nest only eight deep. */
+static __always_inline void take_turn(struct scratch *work)
 {
     const struct shared *common = only_value(&shared);
-    if (!work || !common)
-        return 0;
     __u32 vm = (work->vms.next - 1) % MAX_VMS;
-    walk_vm(work, vm, &common->vm_settings[work->info.vms[vm].settings % MAX_VM_SETTINGS]);
-    return 0;
+    if (common)
+        walk_vm(work, vm, &common->vm_settings[work->info.vms[vm].settings % MAX_VM_SETTINGS]);
 }
 
 static __always_inline void carry_on(void *context, void *walkers, enum hook hook)

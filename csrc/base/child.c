@@ -24,7 +24,7 @@ void child_raise_own_file_limit(void)
 }
 
 /* execvp would hand a file without an interpreter line to the shell. */
-static bool find_program(const char *name, char *path, size_t size)
+bool child_find_program(const char *name, char *path, size_t size)
 {
     if (strchr(name, '/'))
         return (size_t)snprintf(path, size, "%s", name) < size;
@@ -64,7 +64,7 @@ int child_spawn(struct child *child, char *const argv[], struct error *error)
 {
     *child = (struct child){.gate = -1, .parent = getpid()};
     snprintf(child->name, sizeof child->name, "%s", argv[0]);
-    if (!find_program(argv[0], child->path, sizeof child->path))
+    if (!child_find_program(argv[0], child->path, sizeof child->path))
         return error_set(error, ENOENT, "cannot run %s: command not found", argv[0]);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)

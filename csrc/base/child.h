@@ -27,3 +27,5 @@ bool child_wait(struct child *child, bool block);
 void child_close(struct child *child);
 /* Raises this process's limit on descriptors as far as it may. Commands still get the one that it had. */
 void child_raise_own_file_limit(void);
+/* Looks on PATH, unless the name has a slash. */
+bool child_find_program(const char *name, char *path, size_t size);

@@ -93,8 +93,10 @@ static int add(lua_State *L)
         target.path = luaL_checkstring(L, 3);
     else if (target.kind != TARGET_SELF && target.kind != TARGET_ALL)
         target.id = (pid_t)luaL_checkinteger(L, 3);
-    if (target.kind == TARGET_COMMAND)
+    if (target.kind == TARGET_COMMAND) {
         target.path = luaL_checkstring(L, 4);
+        target.arguments = luaL_checkstring(L, 5);
+    }
     return push_outcome(L, session_add(check_session(L), &target, &error), &error);
 }
 

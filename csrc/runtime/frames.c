@@ -83,6 +83,25 @@ static void add_notes(struct weaving *weaving, const struct process_vms *all, si
     }
 }
 
+/* Without a section nothing leads on from a VM's compiled code, so no frame of its own follows. */
+static void note_generated(struct weaving *weaving, const struct vm *vm, const char *reason)
+{
+    for (size_t at = 0; vm->place.flags & VM_WALKS_GENERATED_CODE && at < weaving->native.count; at++) {
+        const struct image *image = weaving->native.frames[at].origin;
+        if (image && image->kind == IMAGE_GENERATED) {
+            weave_add(weaving, at, weave_note(weaving, reason));
+            return;
+        }
+    }
+}
+
+static const char *why_no_section(const struct vms *vms, const struct vm *vm)
+{
+    if (!vms->detector.prepare)
+        return "compiled code needs the BPF back end";
+    return vms->detector.unprepared >> vm->place.runtime & 1 ? "its walker could not be loaded" : TOO_EARLY;
+}
+
 struct woven frames_weave(struct vms *vms, struct process *process, struct sections_seen sections,
                           struct weaving *weaving, enum runtime_mode mode,
                           struct store_frame frames[MAX_WOVEN_FRAMES])
@@ -93,12 +112,13 @@ struct woven frames_weave(struct vms *vms, struct process *process, struct secti
     for (struct vm *vm = all->vms; vm < all->vms + all->count; vm++) {
         struct vm_section section = section_find(sections.words, sections.count, vm->place.number);
         size_t first = find_frame(weaving, vm, false);
+        weaving->frame_kind = vm->file->runtime->frame_kind;
+        if (!section.count && find_frame(weaving, vm, true) == count && all->count == 1)
+            note_generated(weaving, vm, why_no_section(vms, vm));
         if (!section.count && first == count)
             continue;
-        bool is_refused = vms->detector.unprepared >> vm->place.runtime & 1;
         result.is_early |= !section.count && find_frame(weaving, vm, true) < count;
-        weaving->frame_kind = vm->file->runtime->frame_kind;
-        weaving->absence = section.count ? NULL : is_refused ? "its walker could not be loaded" : TOO_EARLY;
+        weaving->absence = section.count ? NULL : vms->detector.prepare ? why_no_section(vms, vm) : TOO_EARLY;
         weaving->is_late = sections.is_late;
         weaving->labels = (struct vm_labels){0};
         vm->file->runtime->name(vms->workspaces[vm->place.runtime], vm, section, weaving);

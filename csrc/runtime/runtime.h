@@ -43,6 +43,8 @@ struct vm_section {
     size_t count;
 };
 
+#define MAX_MENDS 2 /* of one sample */
+
 /* Where the native walk is to start again: it keeps its first frames, and the state describes the next. */
 struct restart {
     size_t kept;
@@ -61,6 +63,9 @@ struct runtime {
 
     /* NULL unless the file holds this runtime. It runs on a thread of its own, once for each file. */
     struct vm_file *(*detect)(struct file_search *search);
+    /* Whether a library of that name is likely to hold it, so that its walker can be loaded early. May be
+     * NULL. */
+    bool (*is_library)(const char *name);
     void (*free_file)(struct vm_file *file);
 
     /* A process has mapped such a file. False when memory runs out. */

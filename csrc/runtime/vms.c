@@ -31,15 +31,6 @@ bool vms_know(struct vms *vms, struct image *image)
     return false;
 }
 
-void vms_expect(struct vms *vms, const char *path)
-{
-    struct error ignored; /* it may be a script */
-    struct image *image = image_new(IMAGE_ELF, path);
-    if (image && (image->rules.object = object_open(path, &ignored)))
-        vms_know(vms, image);
-    image_unref(image);
-}
-
 static void detach(struct vm *vm)
 {
     vm->file->runtime->detach(vm);
@@ -149,9 +140,15 @@ bool vms_catch_up(struct vms *vms, struct processes *processes)
     if (!atomic_exchange(&vms->detector.has_news, false))
         return false;
     size_t cursor = 0;
+    for (struct table_slot *slot; (slot = table_next(&processes->images.by_identity, &cursor));) {
+        struct findings *findings = findings_of(table_pointer(slot->value));
+        if (findings)
+            settle(vms, findings);
+    }
+    cursor = 0;
     for (struct table_slot *slot; (slot = table_next(&processes->by_pid, &cursor));) {
         struct process *process = table_pointer(slot->value);
-        for (size_t i = 0; i < process->mappings.count; i++) {
+        for (size_t i = 0; i < process->mappings.count; i++) { /* an image may have left that table */
             struct findings *findings = findings_of(process->mappings.items[i].image);
             if (findings)
                 settle(vms, findings);

@@ -22,8 +22,6 @@ struct vms {
 
 /* Has a file searched, if it is not yet. True once it has been. Takes any image, and NULL. */
 bool vms_know(struct vms *vms, struct image *image);
-/* Gets ready for the VMs in a program that is about to be run. */
-void vms_expect(struct vms *vms, const char *path);
 /* Notes that a process's code has changed. */
 void vms_doubt(struct process *process);
 /* Attaches to the VMs that a process is known to have mapped, and lets go of those that it no longer has. */

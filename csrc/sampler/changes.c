@@ -178,6 +178,15 @@ static void inherit_names(struct processes *processes, pid_t parent, pid_t pid, 
     process->generated->release_names = from->generated->release_names;
 }
 
+/* Now, so that the child's first sample has their frames. */
+static void inherit_vms(struct drain *drain, pid_t parent, pid_t pid)
+{
+    const struct process *from = processes_find(&drain->processes, parent);
+    struct process *process = processes_find(&drain->processes, pid);
+    if (from && process && vms_of(from)->count)
+        vms_update(&drain->vms, process);
+}
+
 /* Events on the CPUs outlast any exec. */
 static bool watch_cpus(struct changes *changes)
 {
@@ -217,8 +226,10 @@ static void follow_up(struct changes *changes, const struct change *change)
     const struct perf_event_header *record = change->record;
     const pid_t *ids = (const pid_t *)(record + 1);
     if (record->type == PERF_RECORD_FORK) {
-        if (ids[0] != ids[1])
+        if (ids[0] != ids[1]) {
             inherit_names(&changes->drain->processes, ids[1], ids[0], change->time);
+            inherit_vms(changes->drain, ids[1], ids[0]);
+        }
     } else if (record->type == PERF_RECORD_COMM) {
         if (record->misc & PERF_RECORD_MISC_COMM_EXEC)
             table_put(&changes->in_exec, (uint64_t)ids[0], 1);

@@ -115,11 +115,12 @@ static void finish_walk(struct drain *drain, struct process *process, struct raw
                                                       head->source == SOURCE_BLOCKED, drain->late_sections);
         sample->is_read_late = head->runtime_count;
     }
-    struct restart restart = {0, &sample->state};
-    if (frames_mend(process, (struct sections_seen){sample->runtime, head->runtime_count, false}, &thread,
-                    &restart)) {
+    struct restart restart = {.state = &sample->state};
+    struct sections_seen sections = {sample->runtime, head->runtime_count, false};
+    for (int i = 0; i < MAX_MENDS && frames_mend(process, sections, &thread, &restart); i++) {
         head->user_count = (__u16)(walked + restart.kept);
         unwinder_finish(&drain->unwinder, process, sample);
+        thread.count = head->user_count - walked;
     }
 }
 

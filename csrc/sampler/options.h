@@ -33,7 +33,8 @@ struct session_options {
 struct target {
     enum { TARGET_PID, TARGET_TID, TARGET_COMMAND, TARGET_SELF, TARGET_CGROUP, TARGET_ALL } kind;
     pid_t id;
-    const char *path; /* of a cgroup, or of a command's program */
+    const char *path;      /* of a cgroup, or of a command's program */
+    const char *arguments; /* of a command, with spaces between them */
 };
 
 struct site {

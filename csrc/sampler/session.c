@@ -93,7 +93,8 @@ static void look_again_at_waits(struct session *session)
         bpf_backend_survey(session->backend);
 }
 
-static void work(struct session *session)
+/* True if a VM may be about to run: it starts within a millisecond of its exec. */
+static bool work(struct session *session)
 {
     pthread_mutex_lock(&session->lock);
     if (session->backend) {
@@ -109,7 +110,9 @@ static void work(struct session *session)
         if (now >= session->next_maintenance)
             maintain(session, now);
     }
+    bool expects_vm = session->parts.drain.vms.files_found && !session->parts.options.wide;
     pthread_mutex_unlock(&session->lock);
+    return expects_vm;
 }
 
 static void *drain_thread(void *argument)
@@ -134,8 +137,8 @@ static void *drain_thread(void *argument)
         uint64_t now = clock_ns(CLOCK_MONOTONIC);
         if (now < rested && !someone_exited)
             nanosleep(&(struct timespec){.tv_nsec = (long)(rested - now)}, NULL);
-        rested = clock_ns(CLOCK_MONOTONIC) + SHORTEST_REST_NS;
-        work(session);
+        now = clock_ns(CLOCK_MONOTONIC);
+        rested = now + (work(session) ? SHORTEST_REST_NS / 8 : SHORTEST_REST_NS);
     }
 }
 

@@ -16,6 +16,7 @@
 
 #include "process/snapshot.h"
 #include "process/tasks.h"
+#include "runtime/expect.h"
 
 #define MAX_ATTACH_ROUNDS 8
 #define MAX_THREAD_EVENTS 8192
@@ -119,7 +120,7 @@ static int add_task(const struct adding *adding, const struct target *target)
         return -1;
     process->awaits_exec = target->kind == TARGET_COMMAND;
     if (process->awaits_exec && drain->options->runtime)
-        vms_expect(&drain->vms, target->path);
+        expect_command(&drain->vms, &drain->processes.images, target->path, target->arguments);
     if (!process->awaits_exec && (errno = process_snapshot(&drain->processes, process)))
         return error_errno(adding->error, "cannot read the mappings of process %d%s", pid,
                            errno == EACCES ? " (another user's needs root or CAP_SYS_PTRACE)" : "");

@@ -181,10 +181,11 @@ static void replay(const __u64 *regs, bool is_led)
         &process->reader, regs, &sample.stack, sample.user, unwinder.stack_pointers, sample.head.user_count};
     struct thread_view bare = {.reader = &process->reader, .regs = regs};
     struct sections_seen sections = {words, walk_vms(is_led ? &thread : &bare, words), false};
-    struct restart restart = {0, &sample.state};
-    if (frames_mend(process, sections, &thread, &restart)) {
+    struct restart restart = {.state = &sample.state};
+    for (int i = 0; i < MAX_MENDS && frames_mend(process, sections, &thread, &restart); i++) {
         sample.head.user_count = (__u16)restart.kept;
         unwinder_finish(&unwinder, process, &sample);
+        thread.count = sample.head.user_count;
     }
     for (size_t i = 0; i < sample.head.user_count; i++)
         native[i] = locate(sample.user[i]);

@@ -4,7 +4,7 @@
 
 #include "runtime/lua/layouts.h"
 #include "runtime/lua_common/common.h"
-#include "runtime/luajit/layouts.h"
+#include "runtime/luajit/trace.h"
 #include "runtime/vms.h"
 
 extern const struct runtime lua_runtime, luajit_runtime;
@@ -47,6 +47,39 @@ static void name_all(struct common_workspace *workspace, struct vm *vm)
     free(walk);
 }
 
+/* What would be read from LuaJIT's code is as in Debian's. */
+static struct vm_layout layout_of(unsigned kind)
+{
+    static const enum vm_version versions[] = {VM_LUA51, VM_LUA52, VM_LUA53, VM_LUA54, VM_LUA55};
+    if (kind < KIND_LUAJIT)
+        return puc_latest_layout(versions[kind]);
+    struct vm_layout layout = luajit_layout(kind != KIND_LUAJIT);
+    layout.string = (__typeof__(layout.string)){.length = 20, .hash = 16, .text = 24};
+    layout.jit.previous = 32;
+    layout.jit.activity = 184;
+    layout.jit.running = 368;
+    layout.jit.trace_base = 376;
+    layout.jit.in_c = -2;
+    return layout;
+}
+
+/* Whatever has the tag of one is taken for a trace. */
+static void read_traces(struct vm_memory *memory, struct vm *vm, const uint64_t *words, size_t size)
+{
+    enum { MOST_TRACES = 8 };
+    for (size_t at = STACK_SIZE, count = 0; at + UINT8_MAX + 8 < size && count < MOST_TRACES; at += 16) {
+        const uint8_t *header = (const uint8_t *)words + at;
+        if (header[memory->walk.info.layout.tag] != JIT_TRACE)
+            continue;
+        struct tracing tracing = {NULL, vm, memory, NULL};
+        tracing.trace = trace_read(tracing, header, &(struct vm_entry){0});
+        for (size_t i = 0; tracing.trace && i < tracing.trace->stretches.count && i < 64; i++)
+            origins_resolve(&tracing, i);
+        count += tracing.trace != NULL;
+        trace_free(tracing.trace);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size < STACK_SIZE)
@@ -60,21 +93,23 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     regs[UW_SP] = STACK;
     regs[UW_PC] = data[1];
 
-    enum vm_version version = VM_LUA51 + data[0] % 4;
-    const struct runtime *runtime = version == VM_LUAJIT ? &luajit_runtime : &lua_runtime;
-    struct vm_code code = {.file.runtime = runtime,
-                           .layout = version == VM_LUAJIT ? luajit_layout() : puc_layout(version)};
+    bool is_jit = data[0] % KINDS >= KIND_LUAJIT;
+    const struct runtime *runtime = is_jit ? &luajit_runtime : &lua_runtime;
+    struct vm_code code = {.file.runtime = runtime, .layout = layout_of(data[0] % KINDS)};
+    memcpy(code.ir_roles, luajit_roles()->ir, MAX_ROLES);
     struct process_vms all = {.count = 1};
     struct process process = {.reader = {.parts = &image, .part_count = 1}, .vms = &all};
     struct vm *vm = all.vms;
     *vm = (struct vm){&code.file, &process, .place.interpreter_size = 128};
-    struct common_workspace *workspace = calloc(1, sizeof *workspace);
+    struct common_workspace *workspace = calloc(1, runtime->workspace_size);
     if (!runtime->attach(vm))
         abort();
     runtime->walk(workspace, &vm->place, &vm->settings,
                   &(struct thread_view){.reader = &process.reader, .regs = regs, .stack = &stack});
     code.dialect = workspace->memory.dialect;
     name_all(workspace, vm);
+    if (is_jit)
+        read_traces(&workspace->memory, vm, words, size);
     runtime->detach(vm);
     free(workspace);
     free(words);

@@ -4,7 +4,7 @@
 PROF_CACHE ?= $(abspath build/cache)
 export PROF_CACHE
 # Debian's patched sources include a header of these libraries.
-LAYOUT_PACKAGES = gcc dpkg-dev debian-archive-keyring liblua5.1-0-dev liblua5.3-dev liblua5.4-dev
+LAYOUT_PACKAGES = gcc dpkg-dev debian-archive-keyring liblua5.1-0-dev liblua5.2-dev liblua5.3-dev liblua5.4-dev
 INTEROP_PACKAGES += $(LAYOUT_PACKAGES)
 
 .PHONY: layouts

@@ -1,5 +1,7 @@
 /* Prints the layout of the PUC-Rio Lua whose source it is compiled against, and with its lopcodes.c. */
 #define LUA_CORE
+#include <string.h>
+
 #include "lua.h"
 
 #include "lobject.h"
@@ -10,18 +12,29 @@
 #include "print.h"
 
 #define IS_51 (LUA_VERSION_NUM == 501)
+#define IS_52 (LUA_VERSION_NUM == 502)
 #define IS_53 (LUA_VERSION_NUM == 503)
-#define IS_54 (LUA_VERSION_NUM == 504)
+#define IS_55 (LUA_VERSION_NUM == 505)
+#define SINCE_54 (LUA_VERSION_NUM == 504 || IS_55)
+
+#if IS_53 && !defined(tsslen)
+#define IS_530 1
+#endif
 
 #if IS_51
 #define VALUE value
 #define TAG tt
 #define STRING_TEXT sizeof(TString)
+#elif IS_52
+#define VALUE value_
+#define TAG tt_
+#define STRING_TEXT sizeof(TString)
+#define novariant(tag) ((tag)&0x0f)
 #elif IS_53
 #define VALUE value_
 #define TAG tt_
 #define STRING_TEXT sizeof(UTString)
-#elif IS_54
+#elif SINCE_54
 #include "ldebug.h"
 #define VALUE value_
 #define TAG tt_
@@ -42,7 +55,6 @@ static void print_constants(void)
     print_number("PUC_STRING", LUA_TSTRING);
     print_number("PUC_TABLE", LUA_TTABLE);
     print_number("PUC_FUNCTION", LUA_TFUNCTION);
-    print_number("PUC_STRING_TEXT", STRING_TEXT);
     print_number("PUC_VALUE_SIZE", sizeof(TValue));
     print_number("PUC_VALUE_TAG", offsetof(TValue, TAG));
     FIELD("PUC_LOCAL_START", LocVar, startpc, 4);
@@ -56,7 +68,7 @@ static void print_constants(void)
     REQUIRE(LUA_TSHRSTR == LUA_TSTRING && offsetof(Upvaldesc, name) == 0);
     REQUIRE(sizeof(Upvaldesc) <= VM_LARGEST_ITEM);
 #endif
-#if IS_54
+#if SINCE_54
     print_number("PUC_LINE_IS_MARKED", ABSLINEINFO);
     FIELD("PUC_MARKED_LINE", AbsLineInfo, line, 4);
 #endif
@@ -82,7 +94,12 @@ static void print_state(void)
     REQUIRE(offsetof(CallInfo, func) == 0);
 #endif
     print_number("state.size", furthest);
-    /* lstate.c puts the global state right after the main one. No other coroutine may be as near. */
+#if IS_55
+    print_number("state.main_within", sizeof(global_State));
+    REQUIRE(FIELD_END(global_State, mainth) == sizeof(global_State));
+#endif
+    /* lstate.c puts the global state right after the main one, or ends it with that. No other coroutine may
+     * be as near. */
     REQUIRE(sizeof(lua_State) <= PUC_MAIN_DISTANCE && PUC_MAIN_DISTANCE < 2 * sizeof(lua_State));
     REQUIRE(FIELD_END(global_State, frealloc) <= 8 * VM_GLOBAL_WORDS);
     REQUIRE(FIELD_END(global_State, panic) <= 8 * VM_GLOBAL_WORDS);
@@ -100,7 +117,7 @@ static void print_call(void)
 #else
     FIELD("call.pc", CallInfo, u.l.savedpc, 8);
     FIELD("call.previous", CallInfo, previous, 8);
-    FIELD("call.flags", CallInfo, callstatus, 2);
+    print_number("call.flags", offsetof(CallInfo, callstatus));
     print_bits("call.is_tail", CIST_TAIL);
     print_bits("call.is_hooked", CIST_HOOKED);
 #endif
@@ -109,6 +126,8 @@ static void print_call(void)
 #endif
 #ifdef CIST_FRESH
     print_bits("call.is_fresh", CIST_FRESH);
+#elif SINCE_54
+    print_number("call.is_recursive", 1);
 #endif
 #ifdef CIST_FIN
     print_bits("call.is_finalizing", CIST_FIN);
@@ -127,9 +146,16 @@ static void print_closure_and_string(void)
     FIELD("closure.prototype", LClosure, p, 8);
     FIELD("closure.c_function", CClosure, f, 8);
     REQUIRE(offsetof(LClosure, p) <= offsetof(CClosure, f));
-#if IS_51
+    print_number("string.text", STRING_TEXT);
+#if IS_55
+    print_number("string.is_long_apart", 1);
+#endif
+#if IS_51 || IS_52
     FIELD("string.hash", TString, tsv.hash, 4);
     FIELD("string.length", TString, tsv.len, 8);
+#elif IS_530
+    FIELD("string.hash", TString, hash, 4);
+    FIELD("string.length", TString, len, 8);
 #else
     FIELD("string.hash", TString, hash, 4);
     FIELD("string.length", TString, u.lnglen, 8);
@@ -156,10 +182,10 @@ static void print_prototype(void)
     ARRAY("locals", locvars, sizelocvars);
     ARRAY("upvalues", upvalues, sizeupvalues);
     ARRAY("lines", lineinfo, sizelineinfo);
-    REQUIRE(sizeof(Instruction) == 4 && FIELD_SIZE(Proto, lineinfo[0]) == (IS_54 ? 1 : 4));
-#if IS_53
+    REQUIRE(sizeof(Instruction) == 4 && FIELD_SIZE(Proto, lineinfo[0]) == (SINCE_54 ? 1 : 4));
+#if IS_52 || IS_53
     changing |= WORD_OF(Proto, cache);
-#elif IS_54
+#elif SINCE_54
     ARRAY("line_marks", abslineinfo, sizeabslineinfo);
 #endif
     print_fixed_words(fixed, changing);
@@ -172,9 +198,9 @@ static void print_tables(void)
     furthest = 0;
     FIELD("size", Table, lsizenode, 1);
     FIELD("nodes", Table, node, 8);
-    REQUIRE(furthest <= VM_TABLE_FIELDS && VM_TABLE_FIELDS <= sizeof(Table));
+    REQUIRE(furthest <= VM_TABLE_FIELDS);
     print_number("node_size", sizeof(Node));
-#if IS_54
+#if SINCE_54
     FIELD("key", Node, u.key_val, 8);
     FIELD("key_tag", Node, u.key_tt, 1);
 #else
@@ -190,16 +216,16 @@ static const char effects[NUM_OPCODES] = {
     [OP_LOADNIL] = CLEARS,
     [OP_GETUPVAL] = GETS_UPVALUE,
     [OP_GETTABLE] = GETS_BY_EITHER,
-    [OP_SELF] = GETS_BY_EITHER,
+    [OP_SELF] = IS_55 ? GETS_FIELD : GETS_BY_EITHER,
     [OP_JMP] = JUMPS,
     [OP_RETURN] = RETURNS,
+    [OP_CLOSURE] = MAKES_CLOSURE,
     [OP_CALL] = CALLS,
     [OP_TAILCALL] = CALLS,
 #if IS_51
     [OP_GETGLOBAL] = GETS_GLOBAL,
     [OP_TFORLOOP] = ITERATES,
-    [OP_CLOSURE] = MAKES_CLOSURE,
-#elif IS_53
+#elif !SINCE_54
     [OP_GETTABUP] = GETS_BY_EITHER,
     [OP_TFORCALL] = ITERATES,
 #else
@@ -215,8 +241,10 @@ static const char effects[NUM_OPCODES] = {
 
 #define ARITHMETIC(is)                                                                                       \
     [is##ADD] = "add", [is##SUB] = "sub", [is##MUL] = "mul", [is##MOD] = "mod", [is##POW] = "pow",           \
-    [is##DIV] = "div", [is##IDIV] = "idiv", [is##BAND] = "band", [is##BOR] = "bor", [is##BXOR] = "bxor",     \
-    [is##SHL] = "shl", [is##SHR] = "shr"
+    [is##DIV] = "div"
+#define INTEGERS(is)                                                                                         \
+    [is##IDIV] = "idiv", [is##BAND] = "band", [is##BOR] = "bor", [is##BXOR] = "bxor", [is##SHL] = "shl",     \
+    [is##SHR] = "shr"
 
 /* Lua 5.1's traceback names none. */
 static const char *const metamethods[NUM_OPCODES] = {
@@ -227,29 +255,41 @@ static const char *const metamethods[NUM_OPCODES] = {
     [OP_SETTABUP] = "newindex",
     [OP_SETTABLE] = "newindex",
     [OP_UNM] = "unm",
-    [OP_BNOT] = "bnot",
     [OP_LEN] = "len",
     [OP_CONCAT] = "concat",
     [OP_EQ] = "eq",
     [OP_LT] = "lt",
     [OP_LE] = "le",
 #endif
-#if IS_53
+#if IS_52
     ARITHMETIC(OP_),
-#elif IS_54
-    [OP_GETI] = "index",  [OP_GETFIELD] = "index", [OP_SETI] = "newindex", [OP_SETFIELD] = "newindex",
-    [OP_LTI] = "lt",      [OP_GTI] = "lt",         [OP_LEI] = "le",        [OP_GEI] = "le",
-    [OP_CLOSE] = "close", [OP_RETURN] = "close",
+#elif IS_53
+    ARITHMETIC(OP_),
+    INTEGERS(OP_),
+    [OP_BNOT] = "bnot",
+#elif SINCE_54
+    [OP_BNOT] = "bnot",
+    [OP_GETI] = "index",
+    [OP_GETFIELD] = "index",
+    [OP_SETI] = "newindex",
+    [OP_SETFIELD] = "newindex",
+    [OP_LTI] = "lt",
+    [OP_GTI] = "lt",
+    [OP_LEI] = "le",
+    [OP_GEI] = "le",
+    [OP_CLOSE] = "close",
+    [OP_RETURN] = "close",
 #endif
 };
 
 static const char *const events[TM_N] = {
-#if IS_54
+#if SINCE_54
     ARITHMETIC(TM_),
+    INTEGERS(TM_),
 #endif
 };
 
-#if IS_54
+#if SINCE_54
 #define GET_C GETARG_C
 #define GET_C_IS_CONSTANT GETARG_k
 #define GET_JUMP GETARG_sJ
@@ -276,14 +316,26 @@ static void print_bytecode(void)
         letters[opcode] = effects[opcode] ? effects[opcode] : testAMode(opcode) ? SETS : KEEPS;
     printf("%s effects \"%s\"\n", group, letters);
     for (int opcode = 0; opcode < NUM_OPCODES; opcode++)
-        print_metamethod("metamethods", opcode, IS_54 ? "" : "__", metamethods[opcode]);
+        print_metamethod("metamethods", opcode, SINCE_54 ? "" : "__", metamethods[opcode]);
     for (int event = 0; event < TM_N; event++)
         print_metamethod("events", event, "", events[event]);
 }
 
+/* The first of the early releases that share this one's layout; "" if it is not early. */
+static const char *early_release(void)
+{
+    int release = strrchr(LUA_RELEASE, '.')[1] - '0';
+    static const char *const of_53[] = {"0", "1", "2", "2"}, *const of_54[] = {"0", "1", "2", ""};
+    return release > 3              ? ""
+           : IS_52                  ? "0"
+           : IS_53                  ? of_53[release]
+           : LUA_VERSION_NUM == 504 ? of_54[release]
+                                    : "";
+}
+
 int main(void)
 {
-    printf("version is lua%d%d\n", LUA_VERSION_NUM / 100, LUA_VERSION_NUM % 100);
+    printf("version is lua%d%d%s\n", LUA_VERSION_NUM / 100, LUA_VERSION_NUM % 100, early_release());
     print_constants();
     group = "layout";
     printf("%s version VM_LUA%d%d\n", group, LUA_VERSION_NUM / 100, LUA_VERSION_NUM % 100);

@@ -17,7 +17,7 @@ VM_FUNCTION int vm_open(struct vm_walk *walk, __u64 state, __u64 place)
     walk->call = vm_word(walk->object, layout->state.call);
     walk->pc = layout->state.pc ? vm_word(walk->object, layout->state.pc) : 0;
     walk->base = layout->state.base ? vm_word(walk->object, layout->state.base) : ~0ULL;
-    walk->top_slot = 0;
+    walk->top_slot = walk->is_second = 0;
     walk->is_hooked = layout->state.allows_hook && !walk->object[layout->state.allows_hook];
     if (layout->call.previous) {
         walk->first_call = state + layout->state.first_call;
@@ -55,7 +55,7 @@ VM_FUNCTION int vm_puc_running_pc(struct vm_walk *walk)
     if (walk->is_hooked && !vm_is_interpreting(walk) && vm_take_pc(walk, walk->pc))
         return 1;
     for (int i = UW_LAST_PRESERVED; i >= UW_FIRST_PRESERVED; i--) {
-        if (walk->info.layout.version != VM_LUA53 && vm_take_pc(walk, walk->regs[i]))
+        if (!vm_saves_pc(&walk->info.layout) && vm_take_pc(walk, walk->regs[i]))
             return 1;
     }
     return vm_take_pc(walk, walk->pc);
@@ -93,21 +93,30 @@ VM_FUNCTION int vm_puc_step(struct vm_walk *walk)
     if (vm_read(walk, walk->object, at->size, walk->call))
         return vm_give_up(walk);
     __u64 pc = vm_word(walk->object, at->pc);
-    __u32 flags = vm_int(walk->object, at->flags), is_top = walk->is_top;
+    __u32 flags = vm_int(walk->object, at->flags), is_top = walk->is_top, is_second = walk->is_second;
     walk->call = at->previous ? vm_word(walk->object, at->previous) : walk->call - at->size;
     walk->is_top = 0;
+    walk->is_second = is_top;
     /* Lua 5.1 moves its base up once the new call has its function. */
     if (is_top && walk->base < vm_word(walk->object, at->base))
         return 0;
     /* A function lies above its caller. A top call that does not is what an earlier one has left. */
     __u64 slot = vm_word(walk->object, at->function);
     walk->count -= walk->top_slot - 1 < slot;
+    __u32 was_emitted = walk->top_slot > slot;
     walk->top_slot = 0;
     int is_sound = vm_puc_read_function(walk, slot);
     if (is_sound && walk->entry.kind == VM_LUA)
         is_sound = !(flags & at->is_c) && ((is_top && vm_puc_running_pc(walk)) || vm_take_pc(walk, pc));
     else if (at->is_c && !(flags & at->is_c))
         is_sound = 0;
+    /* Lua 5.1 makes a tail call as any other, and then moves the callee into its caller's place. */
+    if (!is_sound && is_second && walk->entry.kind == VM_LUA && walk->info.layout.version == VM_LUA51 &&
+        vm_is_interpreting(walk)) {
+        walk->count -= was_emitted;
+        walk->entry.flags = VM_TAIL;
+        return vm_emit(walk);
+    }
     /* The top call may be half made, or have its results in place of its function already. */
     if (!is_sound)
         return is_top ? 0 : vm_give_up(walk);

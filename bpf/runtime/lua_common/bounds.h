@@ -10,6 +10,7 @@
 #define VM_FIRST_FIXED_WORD 2
 #define VM_LAST_FIXED_WORD 14
 
-#define VM_LARGEST_ITEM 16 /* of an array of names */
-#define VM_TABLE_FIELDS 56 /* the bytes of a table that are read */
+#define JIT_C_FRAME_FIELDS 48 /* the bytes of a C frame that are read */
+#define VM_LARGEST_ITEM 16    /* of an array of names */
+#define VM_TABLE_FIELDS 56    /* the bytes of a table that are read */
 #define VM_GLOBAL_WORDS 48 /* the start of a global state, which has its allocator and its panic function */

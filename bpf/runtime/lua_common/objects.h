@@ -42,7 +42,7 @@ VM_INLINE void vm_hash_name(struct vm_walk *walk, __u64 address)
 {
     if (!address)
         return;
-    if (vm_read(walk, walk->object, VM_STRING_TEXT, address))
+    if (vm_read(walk, walk->object, walk->info.layout.string.text, address))
         walk->has_gap = 1;
     else if (walk->object[walk->info.layout.tag] == VM_STRING_TAG)
         walk->hash = vm_mix(walk->hash, vm_int(walk->object, walk->info.layout.string.hash));
@@ -60,7 +60,9 @@ VM_FUNCTION int vm_hash_names(struct vm_walk *walk, __u64 address, __u64 count, 
     for (__u64 i = 0; i < VM_HASHED_NAMES; i++) {
         __u64 at = i * stride / 8;
         VM_OPAQUE(at);
-        if (!are_values || (walk->items[(at + PUC_VALUE_TAG / 8) & 7] & PUC_TYPE_BITS) == VM_STRING_TAG)
+        if (VM_IS_JIT)
+            vm_hash_name(walk, walk->items[at & 7] >> (8 * i * stride & 32) & ~walk->info.layout.high_bits);
+        else if (!are_values || (walk->items[(at + PUC_VALUE_TAG / 8) & 7] & PUC_TYPE_BITS) == VM_STRING_TAG)
             vm_hash_name(walk, walk->items[at & 7]);
     }
     return 0;
@@ -80,9 +82,12 @@ VM_INLINE void vm_identify_names(struct vm_walk *walk)
     if (VM_IS_JIT) {
         /* Constants lie below their address, and the names of variables end the prototype. */
         __u64 count = vm_int(walk->fields, at->constants.count),
-              names = vm_word(walk->fields, at->upvalues.items);
+              names = vm_reference(&walk->info.layout, walk->fields, at->upvalues.items);
         count = count < VM_HASHED_NAMES ? count : VM_HASHED_NAMES;
-        vm_hash_names(walk, vm_word(walk->fields, at->constants.items) - 8 * count, count, 8, 0);
+        vm_hash_names(walk,
+                      vm_reference(&walk->info.layout, walk->fields, at->constants.items) -
+                          at->constants.stride * count,
+                      count, at->constants.stride, 0);
         if (names)
             vm_hash_text(walk, names, walk->prototype + vm_int(walk->fields, at->locals.count) - names);
     } else {
@@ -108,6 +113,16 @@ VM_INLINE struct vm_known *vm_recall(struct vm_walk *walk, __u64 function)
     return known;
 }
 
+/* Where the bytes are of the string whose header is in `object`. */
+VM_INLINE __u64 vm_text_of(struct vm_walk *walk, __u64 string)
+{
+    const struct vm_layout *layout = &walk->info.layout;
+    __u64 text = string + layout->string.text;
+    if (!VM_IS_JIT && layout->string.is_long_apart && walk->object[layout->tag] != VM_STRING_TAG)
+        vm_read(walk, &text, sizeof text, text);
+    return text;
+}
+
 /* Makes a prototype the latest, with its bytes in `fields`. Returns 0 if it is not one. */
 VM_FUNCTION int vm_identify(struct vm_walk *walk, __u64 prototype)
 {
@@ -124,11 +139,11 @@ VM_FUNCTION int vm_identify(struct vm_walk *walk, __u64 prototype)
     walk->code =
         VM_IS_JIT ? prototype + layout->prototype.size : vm_word(walk->fields, layout->prototype.code.items);
     walk->code_size = 4ULL * vm_int(walk->fields, layout->prototype.code.count);
-    __u64 source = vm_word(walk->fields, layout->prototype.source);
+    __u64 source = vm_reference(layout, walk->fields, layout->prototype.source);
     if (source != walk->source) {
         walk->hash = 0;
-        if (source && !vm_read(walk, walk->object, VM_STRING_TEXT, source))
-            vm_hash_text(walk, source + VM_STRING_TEXT, vm_string_length(layout, walk->object));
+        if (source && !vm_read(walk, walk->object, layout->string.text, source))
+            vm_hash_text(walk, vm_text_of(walk, source), vm_string_length(layout, walk->object));
         walk->source = source;
         walk->is_file = (char)walk->text[0] == '@';
         walk->source_hash = walk->hash;
@@ -179,8 +194,8 @@ VM_FUNCTION int vm_read_closure(struct vm_walk *walk, __u64 closure)
         return 1;
     }
     /* LuaJIT points at the bytecode, which follows the prototype. */
-    walk->entry.body =
-        vm_word(walk->object, layout->closure.prototype) - (VM_IS_JIT ? layout->prototype.size : 0);
+    walk->entry.body = vm_reference(layout, walk->object, layout->closure.prototype) -
+                       (VM_IS_JIT ? layout->prototype.size : 0);
     walk->entry.kind = VM_LUA;
     if (!vm_identify(walk, walk->entry.body))
         return 0;
@@ -218,7 +233,8 @@ VM_FUNCTION int vm_emit(struct vm_walk *walk)
 
 VM_INLINE int vm_is_main(const struct vm_walk *walk, __u64 state)
 {
-    return walk->global - state <= (VM_IS_JIT ? JIT_MAIN_DISTANCE : PUC_MAIN_DISTANCE);
+    return walk->global + walk->info.layout.state.main_within - state <=
+           (VM_IS_JIT ? JIT_MAIN_DISTANCE : PUC_MAIN_DISTANCE);
 }
 
 VM_INLINE void vm_emit_coroutine(struct vm_walk *walk, __u64 place)

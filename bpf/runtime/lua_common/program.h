@@ -47,7 +47,8 @@ static long add_frame(__u64 index, struct frame_search *search)
     const struct interpreter_frame *frame = &search->work->vms.frames[index];
     if (frame->vm != search->vm)
         return 0;
-    if (!walk->window_count) {
+    /* A frame that the walk was moved on to has lost them. */
+    if (!walk->window_count && (!UW_CALL_PUSH || frame->known & UW_BIT(UW_AUX))) {
         walk->regs[UW_FP] = frame->fp;
         walk->regs[UW_AUX] = frame->aux;
     }

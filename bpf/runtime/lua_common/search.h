@@ -11,8 +11,10 @@
 #define VM_CALLER_ROOM 48
 #define VM_SUBROUTINE_ROOM 24
 #define VM_BLIND_WINDOW (24 << 10)
+#define VM_LARGE_FRAMES (40 << 10) /* PCRE's compiled patterns take 32 KiB of the stack */
+#define VM_SHORTCUT_AFTER 1024
 #define VM_UNKNOWN_STACK (1 << 20)
-#define VM_MAX_STEPS 8192
+#define VM_MAX_STEPS (VM_IS_JIT ? 12288 : 8192)
 #define VM_NAMED_PROTOTYPES 6
 
 /* Each Lua's walk defines these. The first starts on the state in `object`, if this thread is running it. */
@@ -29,7 +31,7 @@ VM_INLINE void vm_begin(struct vm_walk *walk, const __u64 *regs, __u64 stack_top
     walk->window_count = walk->next_window = walk->state_count = walk->has_news = 0;
     walk->blind_window = VM_MAX_WINDOWS;
     walk->window = (struct vm_window){regs[UW_SP] & ~7ULL, 0}; /* the search only goes up from here */
-    walk->enough = ~0ULL;
+    walk->enough = walk->shortcut = ~0ULL;
     walk->chunk_address = walk->state = walk->prototype = walk->source = walk->source_hash = 0;
     walk->is_thorough = 0;
     walk->names_left = VM_NAMED_PROTOTYPES;
@@ -58,7 +60,8 @@ VM_INLINE void vm_add_frame(struct vm_walk *walk, __u64 sp, __u64 caller_sp)
     if (walk->window_count >= VM_MAX_WINDOWS - 1)
         walk->entries[0].flags |= VM_CROWDED;
     else if (VM_IS_JIT)
-        vm_add_window(walk, sp + JIT_SAVED_STATE, sp + JIT_SAVED_STATE + VM_SUBROUTINE_ROOM);
+        vm_add_window(walk, sp + walk->info.layout.jit.saved_state,
+                      sp + walk->info.layout.jit.saved_state + VM_SUBROUTINE_ROOM);
     else if (UW_CALL_PUSH && caller_sp > sp) /* registers are saved first; after a tail call, by the caller */
         vm_add_window(walk, caller_sp - VM_SAVED_REGISTERS, caller_sp + VM_CALLER_ROOM);
     else
@@ -69,7 +72,21 @@ VM_INLINE void vm_add_frame(struct vm_walk *walk, __u64 sp, __u64 caller_sp)
 VM_INLINE void vm_add_rest(struct vm_walk *walk, __u64 sp)
 {
     walk->blind_window = walk->window_count;
-    vm_add_window(walk, sp, sp + VM_BLIND_WINDOW);
+    vm_add_window(walk, sp, sp + VM_BLIND_WINDOW + (VM_IS_JIT ? VM_LARGE_FRAMES : 0));
+    walk->shortcut = (sp & ~7ULL) + VM_SHORTCUT_AFTER;
+}
+
+/* Passes over large frames, if the LuaJIT of the last walk says that it is running beyond them. */
+VM_INLINE void vm_take_shortcut(struct vm_walk *walk)
+{
+    const struct vm_layout *layout = &walk->info.layout;
+    __u64 state = 0, c_frame = 0;
+    vm_read(walk, &state, 8, walk->global + layout->jit.running);
+    vm_read(walk, &c_frame, 8, (state & ~layout->high_bits) + layout->state.anchor);
+    c_frame &= ~7ULL;
+    walk->shortcut = ~0ULL;
+    if (c_frame > walk->window.at && c_frame < walk->window.end)
+        walk->window.at = c_frame;
 }
 
 VM_FUNCTION int vm_try_state(struct vm_walk *walk, __u64 state, __u64 place)
@@ -131,10 +148,16 @@ VM_FUNCTION int vm_search(struct vm_walk *walk)
         return 1;
     }
     walk->window.at += 8;
+    if (VM_IS_JIT && place >= walk->shortcut && !walk->state_count)
+        vm_take_shortcut(walk);
     if ((place & ~(VM_CHUNK - 1)) != walk->chunk_address) {
         walk->chunk_address = place & ~(VM_CHUNK - 1);
-        if (vm_read_stack(walk, walk->chunk, VM_CHUNK, walk->chunk_address))
-            return 1;
+        if (vm_read_stack(walk, walk->chunk, VM_CHUNK, walk->chunk_address)) {
+            /* A large frame has pages that were never touched. */
+            if (walk->window.at <= (place | (BLOCK_BYTES - 1)))
+                walk->window.at = (place | (BLOCK_BYTES - 1)) + 1;
+            return !VM_IS_JIT || walk->state_count;
+        }
     }
     __u64 index = place / 8;
     VM_OPAQUE(index);
@@ -145,6 +168,7 @@ VM_FUNCTION int vm_search(struct vm_walk *walk)
     if (UW_CALL_PUSH && walk->next_window > walk->blind_window && place > walk->promising &&
         (walk->state_count || !VM_IS_JIT))
         return 0;
+    word &= ~walk->info.layout.high_bits;
     /* A read that faults is slow, so what cannot be an object on the heap is not tried. */
     if (!(word & 7) && word >> 20 && !(word >> 48) && word - sp > walk->stack_size)
         vm_try_state(walk, word, place);

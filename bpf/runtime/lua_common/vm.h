@@ -11,13 +11,12 @@
 #endif
 #include "wire.h"
 
-enum vm_version { VM_NONE, VM_LUA51, VM_LUA53, VM_LUA54, VM_LUAJIT };
+enum vm_version { VM_NONE, VM_LUA51, VM_LUA52, VM_LUA53, VM_LUA54, VM_LUA55, VM_LUAJIT };
 
-#define VM_STRING_TEXT PUC_STRING_TEXT /* a string's bytes follow a header of this size */
 #define VM_STRING_TAG PUC_STRING
 #define JIT_POINTER_MASK ((1ULL << JIT_POINTER_BITS) - 1) /* of a value */
 
-_Static_assert(PUC_STRING_TEXT == JIT_STRING_TEXT && PUC_STRING == JIT_STRING, "one reader serves both");
+_Static_assert(PUC_STRING == JIT_STRING, "one reader serves both");
 
 /* An array that a prototype points to: the offsets of its address and of its length, and an item's size. */
 struct vm_array {
@@ -26,7 +25,8 @@ struct vm_array {
 
 /* Offsets into a version's objects. Each fits a byte, which spares the verifier any check of bounds. */
 struct vm_layout {
-    __u8 version;
+    __u64 high_bits; /* of a word, that a reference lacks: LuaJIT's may have 32 */
+    __u8 version, release;
     __u8 tag;              /* of any collected object */
     __u8 tells_coroutines; /* entries have their addresses, which would set many samples apart */
     struct {
@@ -37,12 +37,14 @@ struct vm_layout {
         __u8 base;             /* likewise */
         __u8 allows_hook;      /* 0 where a call's flags say that a hook is running */
         __u8 size;             /* of the part that has these */
+        __u16 main_within;     /* the size of the global state, if the main coroutine ends it */
     } state;
     struct {
         __u8 function, pc, base;
         __u8 previous; /* 0 where calls are an array, with items of `size` */
         __u8 size;
         __u8 flags;
+        __u8 is_recursive; /* each call has a native frame of the interpreter to itself */
         __u32 is_c, is_fresh, is_tail, is_hooked, is_finalizing; /* bits of the flags */
     } call;
     struct {
@@ -51,12 +53,22 @@ struct vm_layout {
     } closure;
     struct {
         __u8 short_length, length, hash;
+        __u8 text;          /* which ends its header */
+        __u8 is_long_apart; /* a long one has a pointer there */
     } string;
     struct {
-        __u8 tag, size, source, first_line;
+        __u8 tag, size, source, first_line, number_count;
         struct vm_array code, constants, locals, upvalues, lines, line_marks;
         __u16 fixed_words; /* a bit for each word that never changes */
     } prototype;
+    struct {
+        __u16 running, activity, trace_base,
+            traces;      /* from the global state; the last two are 0 with no compiler */
+        __s8 in_c;       /* the activity; the collector's and the compiler's follow */
+        __u8 frame_size; /* in the Lua stack */
+        __u8 previous, saved_pc, saved_state, results; /* in a C frame */
+        __u8 function_pc; /* of a C function: what the interpreter runs to call it */
+    } jit;
 };
 
 _Static_assert(sizeof(struct vm_layout) <= sizeof(struct vm_settings), "it is the settings of a walker");
@@ -75,6 +87,7 @@ enum vm_entry_kind {
     VM_BROKEN, /* the rest of the coroutine made no sense */
     VM_FULL,   /* there was no room for the rest */
     VM_MOVED,  /* the rest had changed by the time it was read */
+    VM_NOTE,   /* user space has more to say of compiled code */
 };
 
 enum vm_entry_flag {
@@ -83,11 +96,13 @@ enum vm_entry_flag {
     VM_HOOKED = 1 << 2,     /* it is running a hook */
     VM_FINALIZING = 1 << 3, /* it is running a finalizer */
     VM_MAIN = 1 << 4,       /* of a coroutine */
-    VM_COLLECTING = 1 << 5, /* of the header */
-    VM_FORBIDDEN = 1 << 6,  /* of the header: the process may not be read */
-    VM_CROWDED = 1 << 7,    /* of the header: there was no room to search for more states */
-    VM_IN_TRACE = 1 << 8,   /* of the header: the first coroutine is running compiled code */
+    VM_FORBIDDEN = 1 << 5,  /* of the header: the process may not be read */
+    VM_CROWDED = 1 << 6,    /* of the header: there was no room to search for more states */
+    VM_IN_TRACE = 1 << 7,   /* of the header: the first coroutine is running compiled code */
 };
+
+/* What LuaJIT says that it is doing: the header's pc. Its value is then the trace's number, or 0. */
+enum vm_activity { VM_UNTOLD, VM_INTERPRETING, VM_COMPILED, VM_IN_C, VM_COLLECTING, VM_COMPILING };
 
 #define VM_NO_PC 0xffffffffU
 
@@ -128,12 +143,16 @@ struct vm_walk {
     __u32 window_count, next_window, blind_window, state_count;
     struct vm_window window;
     __u64 promising; /* a blind search tries the words below this */
+    __u64 shortcut;  /* where a blind search that has found nothing asks the VM */
     __u64 enough;    /* no state is to be found above this */
     __u64 chunk_address, chunk[VM_CHUNK / 8];
     __u64 tried[VM_TRIED], states[VM_MAX_STATES];
     /* The coroutine being walked; `state` is 0 between two. */
     __u64 state, global, call, first_call, pc, base, top_slot, c_frame, stack_end;
-    __u32 is_top, is_hooked, opens_c_frame, needs_base, skips_top;
+    __u32 is_top, is_second, is_hooked, opens_c_frame, needs_base, skips_top, is_empty;
+    struct vm_frame {
+        __u64 continuation, pc, function, link;
+    } frame; /* LuaJIT's latest */
     /* The latest prototype. */
     __u64 prototype, code, code_size, source, source_hash, hash;
     struct vm_identity identity;
@@ -166,6 +185,17 @@ VM_INLINE __u64 vm_word(const __u8 *bytes, __u8 offset)
 VM_INLINE __u32 vm_int(const __u8 *bytes, __u8 offset)
 {
     return *(const vm_any_int *)(bytes + offset);
+}
+
+VM_INLINE __u64 vm_reference(const struct vm_layout *layout, const __u8 *bytes, __u8 offset)
+{
+    return vm_word(bytes, offset) & ~layout->high_bits;
+}
+
+/* Whether the interpreter keeps its pc in the call's record, and not in a register. */
+VM_INLINE int vm_saves_pc(const struct vm_layout *layout)
+{
+    return layout->version == VM_LUA52 || layout->version == VM_LUA53;
 }
 
 VM_INLINE __u32 vm_string_length(const struct vm_layout *layout, const __u8 *header)

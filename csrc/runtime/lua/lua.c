@@ -10,22 +10,8 @@
 
 #define SMALLEST_INTERPRETER 3000
 
-static const struct dialect dialect = {walk_thread,      vm_identify,      vm_read_closure,
-                                       puc_read_details, puc_table_layout, puc_bytecode};
-
-/* The first version whose text is there is the one. */
-static const struct signature {
-    enum vm_version version;
-    char first;
-    const char *rest, *problem;
-} signatures[] = {
-    {VM_NONE, '$', "LuaVersion: Lua 5.5", "Lua 5.5 is not supported"},
-    {VM_LUA54, '\'', "for' step is zero", NULL},
-    {VM_NONE, '$', "LuaVersion: Lua 5.3.0", "Lua 5.3.0 is not supported"},
-    {VM_LUA53, 'a', "ttempt to perform 'n%%0'", NULL},
-    {VM_NONE, 'n', "o visible label", "Lua 5.2 is not supported"},
-    {VM_LUA51, '\'', "for' initial value must be a number", NULL},
-};
+static const struct dialect dialect = {
+    walk_thread, vm_identify, vm_read_closure, puc_read_details, puc_table_layout, puc_bytecode, NULL};
 
 /* Its check of a numeric loop is in the interpreter, or in a helper that only the interpreter calls. */
 static struct code_range find_interpreter(struct file_search *search)
@@ -43,21 +29,19 @@ static struct vm_file *detect(struct file_search *search)
     uint64_t sign = vm_code_sign(search);
     if (!sign || find_text(search, 'L', "uaJIT 2.1.") || find_text(search, 'L', "uaJIT 2.0."))
         return NULL;
-    struct vm_code found = {{.interpreter = find_interpreter(search), .problem = "unknown version of Lua"},
-                            &dialect,
-                            .resume = find_user(search->code, sign)};
-    for (const struct signature *it = signatures; it < signatures + ARRAY_LENGTH(signatures); it++) {
-        if (find_text(search, it->first, it->rest)) {
-            found.layout = puc_layout(it->version);
-            found.file.problem = it->problem;
-            break;
-        }
-    }
-    found.has_byte_of_flags =
-        found.layout && found.layout->version == VM_LUA53 &&
-        (find_text(search, '$', "LuaVersion: Lua 5.3.1") || find_text(search, '$', "LuaVersion: Lua 5.3.2") ||
-         find_text(search, '$', "LuaVersion: Lua 5.3.3"));
+    struct vm_code found = {
+        {.interpreter = find_interpreter(search)}, &dialect, .resume = find_user(search->code, sign)};
+    if (!puc_find_layout(search, &found.layout))
+        found.file.problem = "unknown version of Lua";
+    /* Lua 5.2's own leaves by a tail call, so the function that has it run stands in. */
+    if (found.layout.version == VM_LUA52 && found.resume.size)
+        found.resume = find_user(search->code, found.resume.start);
     return vm_code_new(search, found);
+}
+
+static bool is_library(const char *name)
+{
+    return strncmp(name, "liblua", 6) == 0 && !strstr(name, "jit");
 }
 
 static struct vm_section walk(void *workspace, const struct vm_place *place,
@@ -71,6 +55,7 @@ const struct runtime lua_runtime = {
     .instance_label = "lua_vm",
     .workspace_size = sizeof(struct common_workspace),
     .detect = detect,
+    .is_library = is_library,
     .free_file = vm_code_free,
     .attach = common_attach,
     .detach = common_detach,

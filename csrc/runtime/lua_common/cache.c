@@ -33,15 +33,25 @@ const struct prototype *cache_prototype(struct vm_cache *cache, struct vm_memory
     return prototype;
 }
 
+const struct call_name *cache_find_name(const struct vm_cache *cache, uint64_t key)
+{
+    uint64_t number = table_get(&cache->name_numbers, key);
+    return number ? &cache->names.items[number - 1] : NULL;
+}
+
+struct call_name cache_keep_name(struct vm_cache *cache, uint64_t key, struct call_name name)
+{
+    if (vector_push(&cache->names, name))
+        table_put(&cache->name_numbers, key, cache->names.count);
+    cache->prototype_bytes += 2 * sizeof name;
+    return name;
+}
+
 struct call_name cache_call_name(struct vm_cache *cache, const struct prototype *caller, uint32_t pc)
 {
-    enum { RANK_BITS = 3 }; /* the highest of them says that there is an entry */
-    uint64_t site = hash_mix((uintptr_t)caller, pc), kept = table_get(&cache->call_names, site);
-    if (kept)
-        return (struct call_name){table_pointer(kept >> RANK_BITS), kept & 3};
-    struct call_name name = call_site_name(caller, pc);
-    table_put(&cache->call_names, site, (uintptr_t)name.text << RANK_BITS | 4 | name.rank);
-    return name;
+    uint64_t site = hash_mix((uintptr_t)caller, pc);
+    const struct call_name *kept = cache_find_name(cache, site);
+    return kept ? *kept : cache_keep_name(cache, site, call_site_name(caller, pc));
 }
 
 struct code_range cache_c_function(const struct vm *vm, uint64_t address, bool *is_new)
@@ -121,7 +131,8 @@ static void forget_prototypes(struct vm_cache *cache)
     for (struct table_slot *slot; (slot = table_next(&cache->prototypes, &cursor));)
         prototype_free(table_pointer(slot->value));
     table_clear(&cache->prototypes);
-    table_clear(&cache->call_names);
+    table_clear(&cache->name_numbers);
+    cache->names.count = 0;
     cache->prototype_bytes = 0;
 }
 
@@ -134,6 +145,7 @@ void cache_trim(struct vm_cache *cache)
 void cache_free(struct vm_cache *cache)
 {
     forget_prototypes(cache);
+    free(cache->names.items);
     table_clear(&cache->c_functions);
     for (size_t i = 0; i < cache->instances.count; i++)
         modules_free(cache->instances.items[i]);

@@ -10,14 +10,19 @@
 struct vm_cache {
     struct table prototypes; /* by address and shape */
     size_t prototype_bytes;
-    struct table call_names;            /* by call site: a pointer into its prototype, and a rank */
+    VECTOR(struct call_name) names;     /* which point into the prototypes */
+    struct table name_numbers;          /* from 1 */
     struct table c_functions;           /* their sizes, by address */
+    struct table traces;                /* LuaJIT's, by global state */
     VECTOR(struct modules *) instances; /* one for each global state */
 };
 
 /* NULL if it cannot be read. `is_new` is set if it had to be. */
 const struct prototype *cache_prototype(struct vm_cache *cache, struct vm_memory *memory,
                                         const struct vm_entry *entry, bool *is_new);
+/* NULL if there is none under that key. */
+const struct call_name *cache_find_name(const struct vm_cache *cache, uint64_t key);
+struct call_name cache_keep_name(struct vm_cache *cache, uint64_t key, struct call_name name);
 struct call_name cache_call_name(struct vm_cache *cache, const struct prototype *caller, uint32_t pc);
 struct code_range cache_c_function(const struct vm *vm, uint64_t address, bool *is_new);
 /* NULL if there are too many. */

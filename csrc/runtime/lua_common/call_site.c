@@ -81,7 +81,13 @@ static const char *constant_in(const struct prototype *function, uint32_t slot, 
 
 static struct call_name ranked(const char *text, enum name_rank rank)
 {
-    return (struct call_name){text, text ? rank : NAME_NONE};
+    return (struct call_name){text, text ? rank : NAME_NONE, FROM_ELSEWHERE, 0};
+}
+
+static struct call_name field(const struct prototype *function, uint32_t constant)
+{
+    const char *text = prototype_constant(function, constant);
+    return (struct call_name){text, text ? NAME_OF_PLACE : NAME_NONE, FROM_FIELD, constant};
 }
 
 static struct call_name name_of_slot(const struct prototype *function, uint32_t slot, uint32_t pc)
@@ -91,18 +97,21 @@ static struct call_name name_of_slot(const struct prototype *function, uint32_t 
         if ((pc = find_setter(function, slot, pc)) == NOWHERE)
             return ranked(local, NAME_OF_ROLE);
         struct instruction it = decode(function, pc);
+        if (local && it.effect == MAKES_CLOSURE)
+            return (struct call_name){local, NAME_OF_ORIGIN, FROM_DEFINITION, it.wide};
         if (local)
-            return ranked(local, it.effect == MAKES_CLOSURE ? NAME_OF_ORIGIN : NAME_OF_ROLE);
+            return ranked(local, NAME_OF_ROLE);
+        const char *upvalue = prototype_upvalue(function, it.b);
         switch (it.effect) {
         case MOVES:
             slot = it.b;
             break;
         case GETS_GLOBAL:
-            return ranked(prototype_constant(function, it.wide), NAME_OF_PLACE);
+            return field(function, it.wide);
         case GETS_UPVALUE:
-            return ranked(prototype_upvalue(function, it.b), NAME_OF_PLACE);
+            return (struct call_name){upvalue, upvalue ? NAME_OF_PLACE : NAME_NONE, FROM_UPVALUE, it.b};
         case GETS_FIELD:
-            return ranked(prototype_constant(function, it.c), NAME_OF_PLACE);
+            return field(function, it.c);
         case GETS_INDEX:
             return ranked("integer index", NAME_OF_ROLE);
         case GETS_BY_EITHER:

@@ -13,6 +13,8 @@ enum name_rank {
 struct call_name {
     const char *text; /* NULL if the code does not say */
     enum name_rank rank;
+    enum { FROM_ELSEWHERE, FROM_UPVALUE, FROM_FIELD, FROM_DEFINITION } source;
+    uint32_t index; /* of the upvalue, or of the constant that is the key or the prototype */
 };
 
 /* What an instruction calls the function that it runs. */

@@ -1,8 +1,10 @@
 #include "runtime/lua_common/chain.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "runtime/lua_common/call_site.h"
 
 struct naming {
@@ -42,15 +44,29 @@ static size_t sort_coroutines(const struct vm_entry *entries, size_t count, stru
     return found;
 }
 
-static struct call_name name_by_caller(struct vm_cache *cache, const struct link *callee,
-                                       const struct link *caller)
+static struct call_name name_by_caller(const struct naming *naming, const struct modules *modules,
+                                       const struct link *callee)
 {
+    struct vm_cache *cache = naming->vm->state;
+    const struct link *caller = callee + 1;
     if ((callee->entry->kind == VM_LUA && callee->entry->flags & VM_TAIL) || caller->entry->flags & VM_HOOKED)
         return (struct call_name){0};
     if (caller->entry->kind != VM_COROUTINE && caller->entry->flags & VM_FINALIZING)
-        return (struct call_name){"__gc", NAME_OF_ROLE};
-    return caller->prototype ? cache_call_name(cache, caller->prototype, caller->entry->pc)
-                             : (struct call_name){0};
+        return (struct call_name){.text = "__gc", .rank = NAME_OF_ROLE};
+    if (!caller->prototype)
+        return (struct call_name){0};
+    struct call_name name = cache_call_name(cache, caller->prototype, caller->entry->pc);
+    const struct dialect *dialect = naming->memory->dialect;
+    if (!name.source || !dialect->check_name)
+        return name;
+    /* A module that has come since may settle it. */
+    uint64_t key = hash_mix(hash_mix((uintptr_t)caller->prototype, caller->entry->pc),
+                            modules ? modules->fields.count : 0);
+    key = hash_mix(key, callee->prototype ? (uintptr_t)callee->prototype : callee->entry->value);
+    const struct call_name *kept = cache_find_name(cache, key);
+    return kept ? *kept
+                : cache_keep_name(cache, key,
+                                  dialect->check_name(cache, naming->memory, modules, callee, name));
 }
 
 static const char *why_unread(int error)
@@ -61,12 +77,35 @@ static const char *why_unread(int error)
                           : "function collected before it was read";
 }
 
+static struct store_frame name_note(const struct naming *naming, const struct link *caller)
+{
+    const struct chain_note *note = naming->chain->note;
+    const struct image *function = note->has_caller ? caller->frame.origin : NULL;
+    char name[MAX_VM_TEXT + sizeof note->text];
+    if (!note->is_sharing)
+        return weave_note(naming->weaving, note->text);
+    snprintf(name, sizeof name, "[shared: %.200s%s%s]", function ? (char *)function->names : "",
+             function ? ", " : "", note->text);
+    return weave_function(naming->weaving, name, "", 0, 0);
+}
+
+/* Redis and its kin give all scripts one chunk name, and keep each as f_ and its SHA-1. */
+static bool is_script_name(const char *name)
+{
+    return name && strncmp(name, "f_", 2) == 0 && strspn(name + 2, "0123456789abcdef") == SHA_DIGITS &&
+           !name[2 + SHA_DIGITS];
+}
+
 static void name_link(const struct naming *naming, struct modules *modules, struct link *link)
 {
     struct weaving *weaving = naming->weaving;
     enum vm_version version = naming->memory->walk.info.layout.version;
     const struct vm_entry *entry = link->entry;
     const struct prototype *prototype = link->prototype;
+    if (entry->kind == VM_NOTE) {
+        link->frame = name_note(naming, link + 1);
+        return;
+    }
     if (entry->kind != VM_LUA && entry->kind != VM_C) {
         link->frame = weave_note(weaving, entry->kind == VM_FULL    ? "too deep"
                                           : entry->kind == VM_MOVED ? "callers had moved on"
@@ -78,31 +117,41 @@ static void name_link(const struct naming *naming, struct modules *modules, stru
         naming->chain->can_change = true;
         return;
     }
-    struct call_name name = name_by_caller(naming->vm->state, link, link + 1);
+    struct call_name name = name_by_caller(naming, modules, link);
     prototype = prototype && !prototype->is_built_in ? prototype : NULL;
     /* The tracebacks of Lua 5.1 and LuaJIT know nothing of modules, so there a caller's word comes first. */
     bool asks_modules = name.rank <= NAME_OF_ROLE || !prototype || is_after_51(version);
     const char *in_module = modules && asks_modules ? modules_name(modules, naming->memory, entry) : NULL;
     if (in_module)
-        name = (struct call_name){in_module, NAME_OF_ORIGIN};
+        name = (struct call_name){.text = in_module, .rank = NAME_OF_ORIGIN};
+    if (prototype && link[1].entry->kind == VM_COROUTINE && is_script_name(in_module)) {
+        snprintf(naming->chain->script, sizeof naming->chain->script, "%s:%s", prototype->chunk,
+                 in_module + 2);
+        naming->chain->script_chunk = prototype->chunk;
+        name.text = "script";
+    }
     if (prototype) {
+        const char *script_chunk = naming->chain->script_chunk;
+        const char *chunk = script_chunk && strcmp(script_chunk, prototype->chunk) == 0
+                                ? naming->chain->script
+                                : prototype->chunk;
         const char *text = name.text ? name.text : prototype->is_main ? "main chunk" : "function";
         link->frame = weave_nameless(
-            weaving, text, prototype->chunk, prototype_line(prototype, entry->pc),
+            weaving, text, chunk, prototype_line(prototype, entry->pc),
             (struct function_detail){prototype->first_line, prototype->fingerprint, name.rank});
     } else if (name.text) {
         link->frame = weave_function(weaving, name.text, "", 0, 0);
     }
 }
 
-static bool is_fresh(enum vm_version version, const struct link *link, const struct link *caller)
+static bool is_fresh(const struct vm_layout *layout, const struct link *link, const struct link *caller)
 {
-    if (version == VM_LUAJIT) /* which lists a coroutine anew for each of its native frames */
+    if (layout->version == VM_LUAJIT) /* which lists a coroutine anew for each of its native frames */
         return false;
     /* Where the callers are missing, the note that says so stands for the outermost. */
-    if (caller->entry->kind != VM_LUA && caller->entry->kind != VM_FULL)
+    if (layout->call.is_recursive || (caller->entry->kind != VM_LUA && caller->entry->kind != VM_FULL))
         return true;
-    if (version == VM_LUA54)
+    if (layout->version >= VM_LUA54)
         return link->entry->flags & VM_FRESH;
     return caller->entry->flags & (VM_HOOKED | VM_FINALIZING) ||
            (caller->prototype && !call_site_is_plain(caller->prototype, caller->entry->pc));
@@ -131,9 +180,9 @@ static void add_coroutine(const struct naming *naming, struct coroutine coroutin
         chain->can_change |= modules->is_outdated;
         chain->instance = chain->instance ? chain->instance : modules->instance;
     }
-    for (size_t i = 0; i < coroutine.count; i++) {
+    for (size_t i = coroutine.count; i-- > 0;) {
         name_link(naming, modules, &links[i]);
-        links[i].is_fresh = is_fresh(naming->memory->walk.info.layout.version, &links[i], &links[i + 1]);
+        links[i].is_fresh = is_fresh(&naming->memory->walk.info.layout, &links[i], &links[i + 1]);
     }
     chain->count += coroutine.count + 1;
 }
@@ -143,14 +192,20 @@ void chain_build(struct chain *chain, struct vm_memory *memory, struct vm *vm, s
 {
     const struct vm_entry *entries = (const struct vm_entry *)section.words;
     size_t count = section.count * 8 / sizeof *entries;
+    static const enum vm_state states[] = {[VM_INTERPRETING] = STATE_INTERPRETED,
+                                           [VM_COMPILED] = STATE_COMPILED,
+                                           [VM_IN_C] = STATE_C,
+                                           [VM_COLLECTING] = STATE_COLLECTOR,
+                                           [VM_COMPILING] = STATE_COMPILER};
     struct coroutine coroutines[VM_MAX_ENTRIES];
     chain->count = chain->instance = 0;
     chain->state = STATE_NONE;
-    chain->is_collecting = chain->is_cut = chain->can_change = false;
+    chain->script_chunk = NULL;
+    chain->is_cut = chain->can_change = false;
     cache_trim(vm->state);
     if (!count || entries[0].kind != VM_HEADER)
         return;
-    chain->is_collecting = entries[0].flags & VM_COLLECTING;
+    chain->state = entries[0].pc < ARRAY_LENGTH(states) ? states[entries[0].pc] : STATE_NONE;
     for (size_t i = 1; i < count; i++)
         chain->is_cut |= entries[i].kind == VM_FULL || entries[i].kind == VM_MOVED;
     size_t coroutine_count = sort_coroutines(entries, count, coroutines);

@@ -9,8 +9,7 @@
 
 bool common_attach(struct vm *vm)
 {
-    struct vm_layout layout = *vm_code_of(vm)->layout;
-    layout.call.is_finalizing &= vm_code_of(vm)->has_byte_of_flags ? UINT8_MAX : UINT32_MAX;
+    struct vm_layout layout = vm_code_of(vm)->layout;
     layout.tells_coroutines = vm->process->pid == getpid();
     memcpy(&vm->settings, &layout, sizeof layout);
     return (vm->state = calloc(1, sizeof(struct vm_cache)));
@@ -30,7 +29,7 @@ struct vm_section common_walk(const struct dialect *dialect, void *workspace, co
     return vm_memory_section(memory);
 }
 
-static struct vm_memory *turn_to(struct common_workspace *workspace, const struct vm *vm)
+struct vm_memory *common_turn_to(struct common_workspace *workspace, const struct vm *vm)
 {
     vm_memory_use(&workspace->memory, vm_code_of(vm)->dialect, &vm->process->reader, &vm->place,
                   &vm->settings);
@@ -40,7 +39,7 @@ static struct vm_memory *turn_to(struct common_workspace *workspace, const struc
 struct vm_section common_walk_late(void *workspace, struct vm *vm, const struct thread_view *thread,
                                    bool is_blocked)
 {
-    struct vm_memory *memory = turn_to(workspace, vm);
+    struct vm_memory *memory = common_turn_to(workspace, vm);
     struct vm_section section = late_read(memory, vm, thread, is_blocked);
     memory->walk.entries[0].flags |= memory->error == EPERM ? VM_FORBIDDEN : 0;
     return section;
@@ -58,11 +57,18 @@ static const char *why_absent(struct vm_section section, const struct weaving *w
     return header->flags & VM_FORBIDDEN ? "no permission to read frames" : "had moved on";
 }
 
-void common_name(void *workspace, struct vm *vm, struct vm_section section, struct weaving *weaving)
+void common_name_with(struct common_workspace *workspace, struct vm *vm, struct vm_section section,
+                      const struct chain_note *note, struct weaving *weaving)
 {
-    struct chain *chain = &((struct common_workspace *)workspace)->chain;
-    chain_build(chain, turn_to(workspace, vm), vm, section, weaving);
+    struct chain *chain = &workspace->chain;
+    chain->note = note;
+    chain_build(chain, common_turn_to(workspace, vm), vm, section, weaving);
     place_chain(chain, vm, why_absent(section, weaving), weaving);
     weaving->labels.instance = chain->instance;
     weaving->can_change |= chain->can_change;
+}
+
+void common_name(void *workspace, struct vm *vm, struct vm_section section, struct weaving *weaving)
+{
+    common_name_with(workspace, vm, section, &(struct chain_note){0}, weaving);
 }

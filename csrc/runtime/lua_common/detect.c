@@ -46,7 +46,7 @@ static void read_symbols(struct vm_code *vm, struct sections *file)
             break;
     }
     symbols_free(&symbols);
-    if (vm->layout->version == VM_LUAJIT) /* it says itself when it is collecting */
+    if (vm->layout.version == VM_LUAJIT) /* it says itself when it is collecting */
         return;
     step = step.size ? step : common_callee(file->object, new_string, new_table);
     if (step.size && vector_push(&vm->collector, step))
@@ -79,7 +79,7 @@ struct vm_file *vm_code_new(struct file_search *search, struct vm_code found)
         code->file.problem = "interpreter not found";
     if (!code->file.problem)
         read_symbols(code, search->file);
-    if (!code->file.problem && code->layout->version != VM_LUAJIT)
+    if (!code->file.problem && code->layout.version != VM_LUAJIT)
         list_targets(search->file->object, code->file.interpreter, true, &code->helpers);
     return &code->file;
 }

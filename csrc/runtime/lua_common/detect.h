@@ -6,10 +6,10 @@
 struct vm_code {
     struct vm_file file;
     const struct dialect *dialect;
-    const struct vm_layout *layout; /* NULL if there is a problem */
+    struct vm_layout layout; /* zeros if there is a problem */
     struct code_range resume;
-    bool has_byte_of_flags; /* in a call, with padding after it: so it was until Lua 5.3.4 */
-    bool is_alone;          /* the file is Lua's own program or library, with no host in it */
+    uint8_t ir_roles[UINT8_MAX + 1]; /* LuaJIT: by its own opcodes, which builds number in their own ways */
+    bool is_alone;                   /* the file is Lua's own program or library, with no host in it */
     range_list collector;
     range_list helpers; /* those that a PUC-Rio interpreter calls itself */
     range_list api;     /* the functions that have Lua's names, sorted */

@@ -75,7 +75,7 @@ static struct vm_entry find_by_pc(struct vm_memory *memory, struct vm_cache *cac
     return found;
 }
 
-/* Lua 5.3 keeps its pc in memory. There the function that is running now must be the one in the sample's
+/* Where the pc is kept in memory, the function that is running now must be the one in the sample's
  * frame. */
 static struct vm_entry find_by_closure(const struct vm_walk *walk, const struct thread_view *sample,
                                        size_t interpreter, struct clues *clues)
@@ -133,7 +133,8 @@ static size_t count_activations(const struct vm_walk *walk)
         if (is_jit)
             count += entry->kind == VM_COROUTINE;
         else if (entry->kind == VM_LUA)
-            count += is_outermost || entry->flags & VM_FRESH || walk->info.layout.version == VM_LUA51;
+            count += is_outermost || entry->flags & VM_FRESH || walk->info.layout.version <= VM_LUA52 ||
+                     walk->info.layout.call.is_recursive;
     }
     return count;
 }
@@ -168,6 +169,21 @@ static void keep_alone(struct vm_walk *walk, const struct vm_cache *cache, const
     walk->count = 4;
 }
 
+/* Whether the thread is still in the native calls that it was in, as far out as its innermost coroutine. */
+static bool has_not_moved(struct vm_memory *memory, const struct thread_view *sample)
+{
+    enum { MOST_WORDS = 2048 };
+    const struct vm_walk *walk = &memory->walk;
+    uint64_t now[MOST_WORDS], then, sp = sample->regs[UW_SP], count = (walk->entries[1].body - sp) / 8;
+    if (walk->count < 3 || count > MOST_WORDS || !vm_memory_read(memory, now, 8 * count, sp))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        if (stack_copy_read(sample->stack, sp + 8 * i, &then) || then != now[i])
+            return false;
+    }
+    return true;
+}
+
 struct vm_section late_read(struct vm_memory *memory, struct vm *vm, const struct thread_view *sample,
                             bool is_blocked)
 {
@@ -178,14 +194,20 @@ struct vm_section late_read(struct vm_memory *memory, struct vm *vm, const struc
         innermost = count ? innermost : i;
         count += range_has(code, sample->frames[i]);
     }
-    if (!count)
+    /* A native walk ends in a trace. */
+    bool is_jit = memory->walk.info.layout.version == VM_LUAJIT;
+    if (!count && !(is_jit && is_blocked))
         return (struct vm_section){NULL, 0};
     memory->dialect->walk(memory, sample);
     struct vm_walk *walk = &memory->walk;
+    if (is_jit && is_blocked && has_not_moved(memory, sample))
+        return vm_memory_section(memory);
+    if (!count)
+        return (struct vm_section){NULL, 0};
     struct clues clues = {.count = 0};
     gather_clues(&clues, sample, innermost);
     read_functions(memory, vm);
-    bool has_pc = walk->info.layout.version != VM_LUA53;
+    bool has_pc = !vm_saves_pc(&walk->info.layout);
     struct vm_entry running =
         has_pc ? find_by_pc(memory, cache, &clues) : find_by_closure(walk, sample, innermost, &clues);
     if (running.kind == VM_LUA && keep_confirmed(walk, vm, sample, &running, innermost, is_blocked) &&

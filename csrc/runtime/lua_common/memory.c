@@ -37,21 +37,28 @@ void *vm_memory_copy(struct vm_memory *memory, uint64_t address, size_t size)
     return NULL;
 }
 
-bool vm_memory_string(struct vm_memory *memory, uint64_t address, char text[MAX_VM_TEXT])
+bool vm_memory_text(struct vm_memory *memory, uint64_t string, struct address_range *text)
 {
     const struct vm_layout *layout = &memory->walk.info.layout;
-    uint8_t bytes[VM_STRING_TEXT + MAX_VM_TEXT];
-    size_t got = read_some(memory, bytes, sizeof bytes, address);
-    if (got < VM_STRING_TEXT ||
-        (bytes[layout->tag] != VM_STRING_TAG && bytes[layout->tag] != PUC_LONG_STRING))
+    uint8_t header[sizeof memory->walk.object];
+    if (!vm_memory_read(memory, header, layout->string.text, string))
         return false;
-    size_t length = vm_string_length(layout, bytes);
-    length = length < MAX_VM_TEXT ? length : MAX_VM_TEXT - 1;
-    if (got < VM_STRING_TEXT + length)
+    bool is_long = layout->version != VM_LUAJIT && header[layout->tag] == PUC_LONG_STRING;
+    text->start = string + layout->string.text;
+    if (is_long && layout->string.is_long_apart && !vm_memory_read(memory, &text->start, 8, text->start))
         return false;
-    memcpy(text, bytes + VM_STRING_TEXT, length);
+    text->end = text->start + vm_string_length(layout, header);
+    return is_long || header[layout->tag] == VM_STRING_TAG;
+}
+
+bool vm_memory_string(struct vm_memory *memory, uint64_t address, char text[MAX_VM_TEXT])
+{
+    struct address_range whole;
+    if (!vm_memory_text(memory, address, &whole))
+        return false;
+    size_t length = whole.end - whole.start < MAX_VM_TEXT ? whole.end - whole.start : MAX_VM_TEXT - 1;
     text[length] = '\0';
-    return true;
+    return vm_memory_read(memory, text, length, whole.start);
 }
 
 static void forget_prototype(struct vm_walk *walk)
@@ -65,20 +72,34 @@ static bool is_same(struct vm_identity seen, struct vm_identity now)
     return seen.shape == now.shape && (!seen.names || seen.names == now.names);
 }
 
-bool vm_memory_prototype(struct vm_memory *memory, const struct vm_entry *entry)
+bool vm_memory_identify(struct vm_memory *memory, uint64_t prototype, struct vm_entry *entry)
 {
     forget_prototype(&memory->walk);
-    return memory->dialect->identify(&memory->walk, entry->body) &&
-           is_same(entry->identity, memory->walk.identity);
+    bool is_one = memory->dialect->identify(&memory->walk, prototype);
+    *entry = (struct vm_entry){
+        .body = prototype, .identity = memory->walk.identity, .pc = VM_NO_PC, .kind = VM_LUA};
+    return is_one;
+}
+
+bool vm_memory_closure(struct vm_memory *memory, uint64_t closure, struct vm_entry *entry)
+{
+    forget_prototype(&memory->walk);
+    bool is_one = memory->dialect->read_closure(&memory->walk, closure);
+    *entry = memory->walk.entry;
+    return is_one;
+}
+
+bool vm_memory_prototype(struct vm_memory *memory, const struct vm_entry *entry)
+{
+    struct vm_entry now;
+    return vm_memory_identify(memory, entry->body, &now) && is_same(entry->identity, now.identity);
 }
 
 bool vm_memory_has_function(struct vm_memory *memory, const struct vm_entry *entry)
 {
-    const struct vm_entry *now = &memory->walk.entry;
-    forget_prototype(&memory->walk);
-    return entry->value == entry->body ||
-           (memory->dialect->read_closure(&memory->walk, entry->value) && now->body == entry->body &&
-            is_same(entry->identity, now->identity));
+    struct vm_entry now;
+    return entry->value == entry->body || (vm_memory_closure(memory, entry->value, &now) &&
+                                           now.body == entry->body && is_same(entry->identity, now.identity));
 }
 
 struct vm_section vm_memory_section(const struct vm_memory *memory)
@@ -89,7 +110,7 @@ struct vm_section vm_memory_section(const struct vm_memory *memory)
 
 uint64_t vm_memory_word(const struct vm_memory *memory, uint8_t offset)
 {
-    return vm_word(memory->walk.fields, offset);
+    return vm_reference(&memory->walk.info.layout, memory->walk.fields, offset);
 }
 
 uint32_t vm_memory_int(const struct vm_memory *memory, uint8_t offset)

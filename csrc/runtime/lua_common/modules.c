@@ -10,6 +10,7 @@
 #define MAX_SURVEYED_NODES (1 << 18) /* in all */
 #define MAX_KEPT_NAMES (1 << 16)
 #define SURVEY_SPACING 20
+#define REGISTRY_WITHIN 1024
 
 enum type { TYPE_OTHER, TYPE_STRING = PUC_STRING, TYPE_TABLE = PUC_TABLE, TYPE_FUNCTION = PUC_FUNCTION };
 
@@ -38,12 +39,13 @@ static struct value value_of(const struct vm_memory *memory, const uint8_t *byte
     memcpy(&word, bytes, sizeof word);
     if (memory->walk.info.layout.version != VM_LUAJIT)
         return (struct value){tag & PUC_TYPE_BITS, word};
-    uint64_t type = ~word >> JIT_POINTER_BITS;
+    uint64_t high_bits = memory->walk.info.layout.high_bits,
+             type = ~word >> (high_bits ? 32 : JIT_POINTER_BITS);
     return (struct value){type == JIT_STRING     ? TYPE_STRING
                           : type == JIT_TABLE    ? TYPE_TABLE
                           : type == JIT_FUNCTION ? TYPE_FUNCTION
                                                  : TYPE_OTHER,
-                          word & JIT_POINTER_MASK};
+                          word & JIT_POINTER_MASK & ~high_bits};
 }
 
 static struct nodes read_nodes(struct survey *survey, struct value table)
@@ -53,7 +55,7 @@ static struct nodes read_nodes(struct survey *survey, struct value table)
     struct nodes nodes = {0};
     if (table.type != TYPE_TABLE || !vm_memory_read(survey->memory, bytes, sizeof bytes, table.address))
         return nodes;
-    memcpy(&nodes.address, bytes + survey->layout->nodes, sizeof nodes.address);
+    nodes.address = vm_reference(&survey->memory->walk.info.layout, bytes, survey->layout->nodes);
     memcpy(&mask, bytes + survey->layout->size, sizeof mask);
     size_t count = survey->memory->walk.info.layout.version == VM_LUAJIT ? mask + 1ULL : 1ULL << (mask & 63);
     if (count > MAX_NODES || count > survey->nodes_left)
@@ -99,6 +101,7 @@ static void add_functions(struct survey *survey, const struct nodes *nodes, uint
     struct module_field field = {.module = module};
     for (size_t i = 0; i < nodes->count; i++) {
         struct value value = field_at(survey, nodes, i, &field);
+        field.value = value.address;
         if (value.type == TYPE_FUNCTION && !table_get(&modules->by_value, value.address) &&
             vector_push(&modules->fields, field))
             table_put(&modules->by_value, value.address, modules->fields.count);
@@ -135,19 +138,31 @@ static void add_modules(struct survey *survey, const struct nodes *loaded, bool 
     }
 }
 
+/* The registry's nodes and those of its loaded modules. Forks of LuaJIT each keep it elsewhere. */
+static struct nodes find_loaded(struct survey *survey, struct nodes *registry)
+{
+    uint8_t global[REGISTRY_WITHIN + PUC_VALUE_SIZE];
+    size_t first = survey->layout->registry, last = first ? first : REGISTRY_WITHIN;
+    struct nodes loaded = {0};
+    if (!vm_memory_read(survey->memory, global, last + PUC_VALUE_SIZE, survey->modules->global))
+        return loaded;
+    for (size_t at = first; at <= last && !loaded.bytes; at += 8) {
+        free(registry->bytes);
+        *registry = read_nodes(survey, value_of(survey->memory, global + at, global[at + PUC_VALUE_TAG]));
+        loaded = read_nodes(survey, find_table(survey, registry, "_LOADED"));
+    }
+    return loaded;
+}
+
 /* False if the registry does not have this layout. */
 static bool add_loaded(struct survey *survey)
 {
     struct modules *modules = survey->modules;
-    uint8_t registry[PUC_VALUE_SIZE];
-    if (!vm_memory_read(survey->memory, registry, sizeof registry,
-                        modules->global + survey->layout->registry))
+    struct nodes registry = {0}, loaded = find_loaded(survey, &registry);
+    if (!loaded.bytes) {
+        free(registry.bytes);
         return false;
-    struct nodes nodes = read_nodes(survey, value_of(survey->memory, registry, registry[PUC_VALUE_TAG]));
-    struct nodes loaded = read_nodes(survey, find_table(survey, &nodes, "_LOADED"));
-    free(nodes.bytes);
-    if (!loaded.bytes)
-        return false;
+    }
     modules->fields.count = 0;
     table_clear(&modules->by_value);
     /* A function keeps the first name that is found, and modules often hold the standard ones too. */
@@ -155,6 +170,8 @@ static bool add_loaded(struct survey *survey)
     add_module(survey, find_table(survey, &loaded, "_G"), 0);
     add_modules(survey, &loaded, false);
     add_functions(survey, &loaded, 0);
+    add_functions(survey, &registry, 0);
+    free(registry.bytes);
     free(loaded.bytes);
     return true;
 }
@@ -174,8 +191,7 @@ void modules_survey(struct modules *modules, struct vm_memory *memory)
     uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     struct survey survey = {modules, memory, NULL, MAX_SURVEYED_NODES};
     for (unsigned variant = 0;
-         (survey.layout = memory->dialect->table_layout(memory->walk.info.layout.version, variant));
-         variant++) {
+         (survey.layout = memory->dialect->table_layout(&memory->walk.info.layout, variant)); variant++) {
         if (add_loaded(&survey))
             break;
     }
@@ -190,7 +206,7 @@ void modules_survey(struct modules *modules, struct vm_memory *memory)
 static char *read_name(struct vm_memory *memory, const struct module_field *field,
                        const struct vm_entry *entry)
 {
-    const struct table_layout *layout = memory->dialect->table_layout(memory->walk.info.layout.version, 0);
+    const struct table_layout *layout = memory->dialect->table_layout(&memory->walk.info.layout, 0);
     char module[MAX_VM_TEXT] = "", key[MAX_VM_TEXT], *name;
     uint8_t node[UINT8_MAX];
     if ((field->module && !vm_memory_string(memory, field->module, module)) ||

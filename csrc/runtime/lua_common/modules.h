@@ -6,6 +6,7 @@
 #include "runtime/lua_common/memory.h"
 
 struct module_field {
+    uint64_t value;
     uint64_t node;        /* where the function was seen */
     uint64_t module, key; /* strings; the module is 0 for a global, and for a module that is a function */
 };

@@ -219,7 +219,7 @@ static bool has_doubtful_top(const struct stacks *stacks)
     if (stacks->chain->count < 3 || top[1].entry->kind != VM_LUA || !depth || depth > MAX_HELPERS ||
         stacks->roles[depth] != ROLE_INTERPRETER)
         return false;
-    if (top->entry->kind != VM_C && (!top->prototype || code->layout->version != VM_LUA53 ||
+    if (top->entry->kind != VM_C && (!top->prototype || !vm_saves_pc(&code->layout) ||
                                      !call_site_is_return(top->prototype, top->entry->pc)))
         return false;
     for (size_t at = 0; at < depth; at++) {
@@ -248,7 +248,7 @@ void place_chain(struct chain *chain, const struct vm *vm, const char *absence, 
     stacks.weaving = weaving;
     stacks.chain = chain;
     stacks.native = weaving->native;
-    stacks.is_jit = vm_code_of(vm)->layout->version == VM_LUAJIT;
+    stacks.is_jit = vm_code_of(vm)->layout.version == VM_LUAJIT;
     find_roles(&stacks);
     if (has_doubtful_top(&stacks))
         memmove(chain->links, chain->links + 1, --chain->count * sizeof *chain->links);
@@ -266,7 +266,7 @@ void place_chain(struct chain *chain, const struct vm *vm, const char *absence, 
         size_t before = left;
         while (left && fit->under[left - 1] >= at)
             add_link(&descent, &chain->links[--left], at);
-        if (chain->is_collecting && before && !left)
+        if (chain->state == STATE_COLLECTOR && before && !left)
             add_collector(&descent, at);
     }
     weaving->labels.state = state_of(chain, descent.is_collecting);

@@ -6,18 +6,37 @@
 #include "base/hash.h"
 
 #define SHOWN_SOURCE 45
+#define HASHED_SOURCE (64 << 10)
 #define MAX_NEIGHBOURS 64
 #define FINGERPRINTS ((1U << 30) - 1)
 
-static void name_chunk(struct prototype *prototype, const char *source)
+/* Of the whole text, or as much of its start and its end as is worth reading. */
+static uint32_t hash_source(struct vm_memory *memory, uint64_t string)
+{
+    struct address_range text = {0, 0};
+    vm_memory_text(memory, string, &text);
+    size_t length = text.end - text.start, size = length < HASHED_SOURCE ? length : HASHED_SOURCE;
+    uint64_t hash = length;
+    for (int part = 0; part <= (size < length); part++) {
+        char *bytes = vm_memory_copy(memory, part ? text.end - size : text.start, size);
+        hash = bytes ? hash_bytes(hash, bytes, size) : hash;
+        free(bytes);
+    }
+    return (uint32_t)hash;
+}
+
+/* Strings often start alike, so one that is not shown whole gets a hash. */
+static void name_chunk(struct prototype *prototype, struct vm_memory *memory, const char *source)
 {
     size_t length = strcspn(source, "\n");
-    bool is_cut = source[length] || length >= SHOWN_SOURCE;
     if (*source == '@' || *source == '=')
         snprintf(prototype->chunk, sizeof prototype->chunk, "%s", source + 1);
+    else if (!source[length] && length < SHOWN_SOURCE)
+        snprintf(prototype->chunk, sizeof prototype->chunk, "[string \"%.*s\"]", (int)length, source);
     else
-        snprintf(prototype->chunk, sizeof prototype->chunk, "[string \"%.*s%s\"]",
-                 length < SHOWN_SOURCE ? (int)length : SHOWN_SOURCE, source, is_cut ? "..." : "");
+        snprintf(prototype->chunk, sizeof prototype->chunk, "[string \"%.*s...\" %08x]",
+                 length < SHOWN_SOURCE ? (int)length : SHOWN_SOURCE, source,
+                 hash_source(memory, memory->walk.source));
 }
 
 char *prototype_keep_text(struct prototype *prototype, const char *text)
@@ -28,9 +47,9 @@ char *prototype_keep_text(struct prototype *prototype, const char *text)
 
 char *prototype_read_name(struct prototype *prototype, struct vm_memory *memory, const uint8_t *pointer)
 {
-    uint64_t address;
+    uint64_t address = 0;
     char text[MAX_VM_TEXT];
-    memcpy(&address, pointer, sizeof address);
+    memcpy(&address, pointer, memory->walk.info.layout.high_bits ? 4 : 8);
     return address && vm_memory_string(memory, address, text) ? prototype_keep_text(prototype, text) : NULL;
 }
 
@@ -69,14 +88,14 @@ static uint32_t count_twins(const struct prototype *prototype, struct vm_memory 
     uint32_t twins = 0;
     memcpy(bytes, memory->walk.fields, sizeof bytes);
     for (int steps = 0; steps < MAX_NEIGHBOURS; steps++) {
-        uint64_t next = vm_word(bytes, 0);
+        uint64_t next = vm_reference(layout, bytes, 0);
         if (!vm_memory_read(memory, bytes, layout->tag + 1U, next))
             break;
         if ((bytes[layout->tag] & PUC_TYPE_BITS) == VM_STRING_TAG || bytes[layout->tag] == table)
             continue;
         if (bytes[layout->tag] != layout->prototype.tag ||
             !vm_memory_read(memory, bytes, layout->prototype.size, next) ||
-            vm_word(bytes, layout->prototype.source) != memory->walk.source ||
+            vm_reference(layout, bytes, layout->prototype.source) != memory->walk.source ||
             vm_int(bytes, layout->prototype.first_line) != prototype->first_line)
             break;
         twins += vm_int(bytes, layout->prototype.code.count) == prototype->size;
@@ -90,7 +109,7 @@ static bool fill(struct prototype *prototype, struct vm_memory *memory)
     char source[MAX_VM_TEXT] = "=?";
     uint64_t source_address = walk->source;
     prototype->version = walk->info.layout.version;
-    prototype->bytecode = memory->dialect->bytecode(prototype->version);
+    prototype->bytecode = memory->dialect->bytecode(&walk->info.layout);
     prototype->address = walk->prototype;
     prototype->code_address = walk->code;
     prototype->identity = walk->identity;
@@ -103,7 +122,7 @@ static bool fill(struct prototype *prototype, struct vm_memory *memory)
         !(prototype->code = vm_memory_copy(memory, walk->code, walk->code_size)) ||
         !(prototype->lines = calloc(prototype->size, sizeof *prototype->lines)))
         return false;
-    name_chunk(prototype, source);
+    name_chunk(prototype, memory, source);
     memory->dialect->read_details(prototype, memory);
     uint32_t twins = is_one_line(prototype) ? count_twins(prototype, memory) : 0;
     prototype->fingerprint = (uint32_t)(hash_mix(hash_content(prototype), twins) % FINGERPRINTS) + 1;
@@ -134,6 +153,7 @@ void prototype_free(struct prototype *prototype)
     free(prototype->constants.items);
     free(prototype->upvalues.items);
     free(prototype->locals.items);
+    free(prototype->numbers.items);
     free(prototype->code);
     free(prototype->lines);
     free(prototype);

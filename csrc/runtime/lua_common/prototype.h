@@ -33,7 +33,8 @@ struct prototype {
     uint32_t *code, *lines;
     VECTOR(char *) constants, upvalues; /* NULL for a constant that is not a string */
     VECTOR(struct local) locals;
-    size_t bytes; /* that all this takes, roughly */
+    VECTOR(double) numbers; /* LuaJIT's other constants */
+    size_t bytes;           /* that all this takes, roughly */
 };
 
 /* NULL if the function that the entry saw is no longer there. */

@@ -1,8 +1,10 @@
 #include "runtime/luajit/details.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/cursor.h"
+#include "runtime/luajit/layouts.h"
 
 static const char *take_text(struct cursor *in)
 {
@@ -29,18 +31,33 @@ static void read_variables(struct prototype *prototype, struct cursor in, size_t
     }
 }
 
+/* They lie above the other constants. Some builds keep whole ones as integers, under a tag. */
+static void read_numbers(struct prototype *prototype, struct vm_memory *memory)
+{
+    const __typeof__(memory->walk.info.layout.prototype) *at = &memory->walk.info.layout.prototype;
+    size_t count = vm_memory_int(memory, at->number_count);
+    count = count <= UINT8_MAX ? count : UINT8_MAX + 1; /* those that an operand can name */
+    double *numbers = vm_memory_copy(memory, vm_memory_word(memory, at->constants.items), 8 * count);
+    for (size_t i = 0; numbers && i < count; i++)
+        numbers[i] = isnan(numbers[i]) ? (int32_t)vm_int((const uint8_t *)&numbers[i], 0) : numbers[i];
+    prototype->numbers.items = numbers;
+    prototype->numbers.count = numbers ? count : 0;
+}
+
 /* Lines, the names of upvalues and those of locals follow each other at the end of the prototype. */
 void luajit_read_details(struct prototype *prototype, struct vm_memory *memory)
 {
     const __typeof__(memory->walk.info.layout.prototype) *at = &memory->walk.info.layout.prototype;
     size_t count = vm_memory_int(memory, at->constants.count);
     count = count < MAX_NAMES ? count : MAX_NAMES;
+    size_t stride = at->constants.stride;
     uint8_t *items =
-        vm_memory_copy(memory, vm_memory_word(memory, at->constants.items) - 8 * count, 8 * count);
+        vm_memory_copy(memory, vm_memory_word(memory, at->constants.items) - stride * count, stride * count);
     for (size_t i = count; items && i-- > 0 && vector_reserve(&prototype->constants, count);)
         prototype->constants.items[prototype->constants.count++] =
-            prototype_read_name(prototype, memory, items + 8 * i);
+            prototype_read_name(prototype, memory, items + stride * i);
     free(items);
+    read_numbers(prototype, memory);
 
     uint64_t start = vm_memory_word(memory, at->lines.items);
     uint64_t size = prototype->address + vm_memory_int(memory, at->locals.count) - start;
@@ -58,4 +75,28 @@ void luajit_read_details(struct prototype *prototype, struct vm_memory *memory)
                                                                                         : 4);
     read_variables(prototype, in, vm_memory_int(memory, at->upvalues.count) & 0xff);
     free(items);
+}
+
+bool luajit_upvalue(struct vm_memory *memory, uint64_t closure, uint32_t index, struct vm_entry *function)
+{
+    const struct vm_layout *layout = &memory->walk.info.layout;
+    const struct trace_layout *at = luajit_trace_layout(layout);
+    size_t size = layout->prototype.constants.stride;
+    uint64_t upvalue = 0, slot = 0, value;
+    if (!vm_memory_read(memory, &upvalue, size, closure + at->upvalues + size * index) ||
+        !vm_memory_read(memory, &slot, size, upvalue + at->upvalue) ||
+        !vm_memory_read(memory, &value, 8, slot))
+        return false;
+    return ~value >> (layout->high_bits ? 32 : JIT_POINTER_BITS) == JIT_FUNCTION &&
+           vm_memory_closure(memory, value & JIT_POINTER_MASK & ~layout->high_bits, function);
+}
+
+uint64_t luajit_constant(struct vm_memory *memory, const struct vm_entry *function, uint32_t index)
+{
+    const struct vm_array *at = &memory->walk.info.layout.prototype.constants;
+    uint64_t address = 0;
+    if (vm_memory_prototype(memory, function) && index < vm_memory_int(memory, at->count))
+        vm_memory_read(memory, &address, at->stride,
+                       vm_memory_word(memory, at->items) - at->stride * (index + 1ULL));
+    return address;
 }

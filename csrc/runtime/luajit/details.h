@@ -4,3 +4,7 @@
 #include "runtime/lua_common/prototype.h"
 
 void luajit_read_details(struct prototype *prototype, struct vm_memory *memory);
+/* The function in an upvalue of a closure. False if it holds none. */
+bool luajit_upvalue(struct vm_memory *memory, uint64_t closure, uint32_t index, struct vm_entry *function);
+/* The address of a function's constant; 0 if it cannot be read. */
+uint64_t luajit_constant(struct vm_memory *memory, const struct vm_entry *function, uint32_t index);

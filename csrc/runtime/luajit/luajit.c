@@ -1,62 +1,71 @@
 /* LuaJIT. */
-#include <elf.h>
-
-#include "object/elf/fde.h"
-#include "runtime/lua_common/common.h"
+#include "object/unwind/roots.h"
+#include "runtime/luajit/build.h"
+#include "runtime/luajit/compiled.h"
 #include "runtime/luajit/details.h"
 #include "runtime/luajit/layouts.h"
+#include "runtime/luajit/tail_calls.h"
+#include "runtime/luajit/traces.h"
 
 #define VM_IS_JIT 1
 #include "runtime/lua_common/user_walk.h"
 
 #include "bpf/runtime/luajit/walk.h"
 
-#define SMALLEST_INTERPRETER (8 << 10)
-#define FRAME_RECORD (JIT_C_FRAME_SIZE - 16) /* on arm64 it ends a C frame */
+#define CALLBACK_STUBS_SIZE (16 << 10) /* at most */
 
-static const struct dialect dialect = {walk_thread,         vm_identify,         vm_read_closure,
-                                       luajit_read_details, luajit_table_layout, luajit_bytecode};
-
-/* It is written in assembly, with one unwind rule from its first byte to its last. */
-static struct code_range find_interpreter(const struct elf_section *code)
+/* Whether the native walk has come to a true C frame first, and so has not gone astray in a trace. */
+static bool has_sound_frames(struct vm_memory *memory, const struct thread_view *thread)
 {
-    static const uint8_t x86[] = {0x86, 0x02, 0x83, 0x03, 0x8f, 0x04, 0x8e, 0x05},
-                         arm64[] = {0x9e, 0x01, 0x9d, 0x02};
-    struct object *object = code->file->object;
-    bool is_arm = object->machine == EM_AARCH64;
-    for (uint64_t at = 0; at < code->size; at += SMALLEST_INTERPRETER) {
-        struct fde fde;
-        if (!fde_find(object, code->address + at, &fde))
-            continue;
-        size_t size = (size_t)(fde.program.end - fde.program.at);
-        bool found = fde.end - fde.start >= SMALLEST_INTERPRETER && size >= 10 &&
-                     (is_arm ? memmem(fde.program.at, 7, arm64, sizeof arm64) && fde.program.at[0] >> 6 != 1
-                             : memcmp(fde.program.at + 2, x86, sizeof x86) == 0);
-        struct code_range range = {fde.start, fde.end - fde.start};
-        fde_free(&fde);
-        if (found)
-            return range;
-    }
-    return (struct code_range){0, 0};
+    const struct vm_info *info = &memory->walk.info;
+    size_t at = 0;
+    while (at < thread->count && thread->frames[at] - info->interpreter >= info->interpreter_size)
+        at++;
+    memory->stack = thread->stack;
+    memory->walk.state = 0;
+    return at < thread->count && vm_jit_is_c_frame(&memory->walk, thread->stack_pointers[at]);
 }
+
+static void walk_anyhow(struct vm_memory *memory, const struct thread_view *thread)
+{
+    struct thread_view view = *thread;
+    view.count = has_sound_frames(memory, thread) ? view.count : 0;
+    walk_thread(memory, &view);
+}
+
+static const struct dialect dialect = {walk_anyhow,         vm_identify,         vm_read_closure,
+                                       luajit_read_details, luajit_table_layout, luajit_bytecode,
+                                       tail_calls_check};
 
 static struct vm_file *detect(struct file_search *search)
 {
+    struct vm_code found = {.dialect = &dialect};
     if (!vm_code_sign(search))
         return NULL;
     if (find_text(search, 'L', "uaJIT 2.1."))
-        return vm_code_new(search, (struct vm_code){{.interpreter = find_interpreter(search->code)},
-                                                    &dialect,
-                                                    .layout = luajit_layout()});
-    if (find_text(search, 'L', "uaJIT 2.0."))
-        return vm_code_new(search, (struct vm_code){.file.problem = "LuaJIT 2.0 is not supported"});
-    return NULL;
+        build_examine(search, &found);
+    else if (find_text(search, 'L', "uaJIT 2.0."))
+        found.file.problem = "LuaJIT 2.0 is not supported";
+    else
+        return NULL;
+    return vm_code_new(search, found);
+}
+
+static bool is_library(const char *name)
+{
+    return strncmp(name, "libluajit", 9) == 0;
 }
 
 static bool attach(struct vm *vm)
 {
     vm->place.flags = VM_WALKS_GENERATED_CODE;
     return common_attach(vm);
+}
+
+static void detach(struct vm *vm)
+{
+    traces_free(vm->state);
+    common_detach(vm);
 }
 
 /* The innermost C frame at or above an address; 0 if there is none. */
@@ -82,6 +91,62 @@ static bool is_in_own_trace(const struct vm *vm, struct vm_section section)
     return !modules || modules->instance;
 }
 
+/* The address that the innermost code is to return to, if it lies so far up the stack and a call has left it.
+ */
+static const struct mapping *find_caller_at(const struct vm *vm, const struct thread_view *thread,
+                                            uint64_t depth, uint64_t *address)
+{
+    *address = thread->regs[UW_AUX];
+    if (thread->frames[0] != thread->regs[UW_PC] ||
+        (UW_CALL_PUSH && stack_copy_read(thread->stack, thread->regs[UW_SP] + depth, address)))
+        return NULL;
+    const struct mapping *mapping = process_mapping_at(vm->process, *address);
+    if (!mapping || !mapping->image)
+        return mapping;
+    return mapping->image->kind == IMAGE_ELF &&
+                   roots_follows_call(mapping->image->rules.object, *address - mapping->bias)
+               ? mapping
+               : NULL;
+}
+
+static bool return_to(const struct thread_view *thread, uint64_t address, uint64_t depth,
+                      struct restart *restart)
+{
+    struct unwind_state *state = restart->state;
+    restart->kept = 0;
+    memcpy(state->regs, thread->regs, sizeof state->regs);
+    if (depth) /* it has pushed the frame pointer */
+        stack_copy_read(thread->stack, thread->regs[UW_SP], &state->regs[UW_FP]);
+    state->regs[UW_PC] = address;
+    state->regs[UW_SP] += depth + UW_CALL_PUSH;
+    state->known = UW_BIT(UW_PC) | UW_BIT(UW_SP) | UW_BIT(UW_FP) | (UW_CALL_PUSH ? UW_BIT(UW_AUX) : 0);
+    state->interrupted = state->guessed = 0;
+    return true;
+}
+
+/* The interpreter's subroutines have no frames. It, a trace or the VM's C calls them. */
+static bool leave_subroutine(const struct vm *vm, const struct thread_view *thread, struct restart *restart)
+{
+    uint64_t address;
+    const struct mapping *caller = find_caller_at(vm, thread, 0, &address);
+    return caller && (!caller->image || caller->image == vm->image) && return_to(thread, address, 0, restart);
+}
+
+/* C reaches a callback of the FFI through a few generated instructions, which load its number. */
+static bool leave_callback_stub(const struct vm *vm, const struct thread_view *thread,
+                                struct restart *restart)
+{
+    uint64_t address;
+    const struct mapping *stubs = process_mapping_at(vm->process, thread->frames[0]);
+    for (uint64_t depth = 0; stubs->end - stubs->start <= CALLBACK_STUBS_SIZE && depth <= UW_CALL_PUSH;
+         depth += 8) {
+        const struct mapping *caller = find_caller_at(vm, thread, depth, &address);
+        if (caller && caller->image)
+            return return_to(thread, address, depth, restart);
+    }
+    return false;
+}
+
 /*
  * Traces have no unwind rule, and the interpreter's is wrong in subroutines and on leaving a trace. But both
  * run on top of a C frame, and the VM knows where that is.
@@ -91,21 +156,25 @@ static bool mend(const struct vm *vm, struct vm_section section, const struct th
 {
     for (size_t i = 0; i < thread->count; i++) {
         const struct mapping *mapping = process_mapping_at(vm->process, thread->frames[i]);
-        bool is_trace = mapping && !mapping->image;
+        bool is_trace = mapping && !mapping->image && !mapping->is_regex;
+        if (is_trace && i + 1 < thread->count && thread->frames[i + 1] == vm->place.interpreter) /* mended */
+            continue;
         if (!is_trace && thread->frames[i] - vm->place.interpreter >= vm->place.interpreter_size)
             continue;
         if (is_trace && !is_in_own_trace(vm, section))
-            return false;
+            return !i && leave_callback_stub(vm, thread, restart);
         uint64_t c_frame = next_c_frame(section, thread->stack_pointers[i]);
-        if (!c_frame)
-            return false;
         if (!is_trace && c_frame == thread->stack_pointers[i])
             continue;
+        if (!i && !is_trace && (UW_CALL_PUSH || c_frame) && leave_subroutine(vm, thread, restart))
+            return true;
+        if (!c_frame)
+            return false;
         struct unwind_state *state = restart->state;
         restart->kept = i + is_trace;
         state->regs[UW_PC] = (is_trace ? vm->place.interpreter : thread->frames[i]) + 1;
         state->regs[UW_SP] = c_frame;
-        state->regs[UW_FP] = c_frame + FRAME_RECORD;
+        state->regs[UW_FP] = c_frame + JIT_FRAME_RECORD;
         state->known = UW_BIT(UW_PC) | UW_BIT(UW_SP) | (UW_CALL_PUSH ? 0 : UW_BIT(UW_FP));
         state->interrupted = state->guessed = 0;
         return true;
@@ -113,37 +182,24 @@ static bool mend(const struct vm *vm, struct vm_section section, const struct th
     return false;
 }
 
-/* Whether the native walk has come to a true C frame first, and so has not gone astray in a trace. */
-static bool has_sound_frames(const struct vm_place *place, const struct thread_view *thread)
-{
-    size_t at = 0;
-    while (at < thread->count && thread->frames[at] - place->interpreter >= place->interpreter_size)
-        at++;
-    uint64_t sp = at < thread->count ? thread->stack_pointers[at] : 0, state = 0, c_frame = 0;
-    return sp && reader_read(thread->reader, sp + JIT_SAVED_STATE, &state, 8) == 8 &&
-           reader_read(thread->reader, state + luajit_layout()->state.anchor, &c_frame, 8) == 8 &&
-           JIT_C_FRAME(c_frame) == sp;
-}
-
 static struct vm_section walk(void *workspace, const struct vm_place *place,
                               const struct vm_settings *settings, const struct thread_view *thread)
 {
-    struct thread_view view = *thread;
-    view.count = has_sound_frames(place, thread) ? view.count : 0;
-    return common_walk(&dialect, workspace, place, settings, &view);
+    return common_walk(&dialect, workspace, place, settings, thread);
 }
 
 const struct runtime luajit_runtime = {
     .frame_kind = "lua",
     .instance_label = "lua_vm",
     .unit_label = "trace",
-    .workspace_size = sizeof(struct common_workspace),
+    .workspace_size = sizeof(struct compiled_workspace),
     .detect = detect,
+    .is_library = is_library,
     .free_file = vm_code_free,
     .attach = attach,
-    .detach = common_detach,
+    .detach = detach,
     .walk = walk,
     .walk_late = common_walk_late,
     .mend = mend,
-    .name = common_name,
+    .name = compiled_name,
 };

@@ -34,6 +34,11 @@ static void describe(void *context, struct process *process)
     }
     if (process->space)
         bpf_map_update_elem(uploader->programs->processes, &process->key, &info, BPF_ANY);
+    /* Only a sample tells the whole key. Until then VMs go by the pid, and their numbers show any mistake. */
+    info.space = 0;
+    if (info.vm_count)
+        bpf_map_update_elem(uploader->programs->processes, &(struct process_key){.pid = (__u32)process->pid},
+                            &info, BPF_ANY);
 }
 
 /* Puts a block's rows in the shared table, once for all the processes that map it. */

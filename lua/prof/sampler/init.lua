@@ -95,7 +95,12 @@ local function set_up(self, kind)
   end
   if self.child then
     self.pids[1] = self.child:pid()
-    return self.session:add("command", self.child:pid(), self.child:path())
+    return self.session:add(
+      "command",
+      self.child:pid(),
+      self.child:path(),
+      table.concat(given.command, " ", 2)
+    )
   end
   return self:add { [kind] = given[kind], children = given.children }
 end

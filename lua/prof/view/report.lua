@@ -53,14 +53,16 @@ end
 ---@param wanted string
 ---@return prof.FunctionRow? row, string? message
 local function find(rows, wanted)
-  local partial, all = {}, {}
+  local partial, whole, all = {}, {}, {}
   for _, row in ipairs(rows) do
     if row.name == wanted then
       return row
     end
     partial[#partial + 1] = row.name:find(wanted, 1, true) and row or nil
+    whole[#whole + 1] = row.name:sub(1, #wanted + 2) == wanted .. " (" and row or nil
     all[#all + 1] = #all < 2000 and #row.name < 100 and row.name or nil
   end
+  partial = whole[1] and whole or partial
   if #partial == 0 then
     return nil, ("no function is named '%s'%s"):format(wanted, options.hint(wanted, all))
   elseif #partial == 1 then

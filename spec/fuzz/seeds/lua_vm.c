@@ -10,15 +10,18 @@
 
 #define HEAP_SIZE (1 << 20)
 
-static const char script[] = "local snapshot, t = ..., {}\n"
-                             "function t.field(n) if n > 0 then t.field(n - 1) else snapshot() end end\n"
-                             "function t:method() local u = self.field; u(1) end\n"
-                             "function global() return t:method() end\n"
-                             "local _ = setmetatable({}, { __index = function() global() end }).x";
+static const char script[] =
+    "local snapshot, t = ..., {}\n"
+    "function t.field(n) if n > 0 then t.field(n - 1) else snapshot() end end\n"
+    "function t:method() local u = self.field; u(1) end\n"
+    "function global() return t:method() end\n"
+    "local function twice(n) if n % 3 == 0 then return n * 2 end t.n = n return n end\n"
+    "for i = 1, jit and 300 or 0 do t.sum = twice(i) + select(2, pcall(twice, i + 1)) end\n"
+    "local _ = setmetatable({}, { __index = function() global() end }).x";
 
 static char *memory;
 static size_t used;
-static enum vm_version version;
+static unsigned kind;
 
 static void *allocate(void *unused, void *block, size_t old_size, size_t size)
 {
@@ -28,6 +31,22 @@ static void *allocate(void *unused, void *block, size_t old_size, size_t size)
     char *next = memory + used;
     used += (size + 15) & ~15UL;
     return block ? memcpy(next, block, old_size) : next;
+}
+
+/* Their machine code lies outside the heap, so it is moved to the end. */
+static void copy_traces(__u64 *words)
+{
+    enum { TAG = 9, SNAPSHOTS = 48, SIZE = 84, CODE = 88 };
+    for (size_t at = STACK_SIZE, end = used; kind == KIND_LUAJIT && at + CODE < end; at += 16) {
+        const __u8 *object = (const __u8 *)words + at;
+        __u64 code = vm_word(object, CODE), size = vm_int(object, SIZE);
+        if (object[TAG] != JIT_TRACE || vm_word(object, SNAPSHOTS) - (BASE + at) > HEAP_SIZE || !size ||
+            size > 4096 || !(code >> 32) || code >> 47)
+            continue;
+        memcpy((char *)words + used, (const void *)code, size); /* NOLINT(performance-no-int-to-ptr) */
+        words[(at + CODE) / 8] = BASE + used;
+        used += (size + 15) & ~15UL;
+    }
 }
 
 static int snapshot(void *state)
@@ -40,9 +59,10 @@ static int snapshot(void *state)
         __u64 offset = words[i] - (__u64)stack;
         words[i] = offset < 1 << 16 ? STACK + 16 + offset : words[i];
     }
-    words[0] = version - VM_LUA51;
+    copy_traces(words);
+    words[0] = kind;
     words[1] = (__u64)state;
-    FILE *out = fopen((char[]){(char)('0' + version), 0}, "w");
+    FILE *out = fopen((char[]){(char)('0' + kind), 0}, "w");
     return out && fwrite(words, 1, used, out) == used && fclose(out) == 0 ? 0 : -1;
 }
 
@@ -51,14 +71,17 @@ static int snapshot(void *state)
 
 int main(void)
 {
-    static const char *const libraries[] = {[VM_LUA51] = "liblua5.1.so.0",
-                                            [VM_LUA53] = "liblua5.3.so.0",
-                                            [VM_LUA54] = "liblua5.4.so.0",
-                                            [VM_LUAJIT] = "libluajit-5.1.so.2"};
+    static const char *const libraries[] = {[KIND_LUA51] = "liblua5.1.so.0",
+                                            [KIND_LUA52] = "liblua5.2.so.0",
+                                            [KIND_LUA53] = "liblua5.3.so.0",
+                                            [KIND_LUA54] = "liblua5.4.so.0",
+                                            [KIND_LUAJIT] = "libluajit-5.1.so.2"};
     memory = mmap((void *)BASE, HEAP_SIZE, PROT_READ | PROT_WRITE, /* NOLINT(performance-no-int-to-ptr) */
                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
-    for (version = VM_LUA51; version <= VM_LUAJIT; version++) {
-        void *library = dlopen(libraries[version], RTLD_NOW);
+    for (kind = KIND_LUA51; kind <= KIND_LUAJIT; kind++) {
+        if (!libraries[kind])
+            continue;
+        void *library = dlopen(libraries[kind], RTLD_NOW);
         if (!library || memory == MAP_FAILED)
             return 1;
         used = STACK_SIZE;

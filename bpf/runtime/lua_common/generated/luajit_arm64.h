@@ -9,4 +9,3 @@
 #define JIT_C_FRAME_SIZE 208
 #define JIT_BASE 19
 #define JIT_PC 21
-#define JIT_C_FRAME_FIELDS 44

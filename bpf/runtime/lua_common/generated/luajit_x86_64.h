@@ -2,11 +2,6 @@
 #pragma once
 
 /* clang-format off */
-#define JIT_PREVIOUS 32
-#define JIT_SAVED_PC 24
-#define JIT_SAVED_STATE 16
-#define JIT_RESULTS 8
 #define JIT_C_FRAME_SIZE 80
 #define JIT_BASE 12
 #define JIT_PC 5
-#define JIT_C_FRAME_FIELDS 32

@@ -5,7 +5,6 @@
 #define PUC_STRING 4
 #define PUC_TABLE 5
 #define PUC_FUNCTION 6
-#define PUC_STRING_TEXT 24
 #define PUC_VALUE_SIZE 16
 #define PUC_VALUE_TAG 8
 #define PUC_LOCAL_START 8

@@ -26,6 +26,7 @@ static const struct vm_layout layout_lua51 = {
     .closure.is_c = 0xff,
     .closure.prototype = 32,
     .closure.c_function = 32,
+    .string.text = 24,
     .string.hash = 12,
     .string.length = 16,
     .prototype.tag = 9,

@@ -4,6 +4,12 @@
 /* clang-format off */
 static const struct vm_layout layout_luajit = {
     .version = VM_LUAJIT,
+    .high_bits = 0,
+    .jit.frame_size = 16,
+    .jit.saved_pc = 24,
+    .jit.saved_state = 16,
+    .jit.results = 8,
+    .jit.function_pc = 32,
     .tag = 9,
     .state.tag = 6,
     .state.status = 11,
@@ -17,8 +23,6 @@ static const struct vm_layout layout_luajit = {
     .closure.is_c = 0xff,
     .closure.prototype = 32,
     .closure.c_function = 40,
-    .string.hash = 16,
-    .string.length = 20,
     .prototype.tag = 7,
     .prototype.size = 104,
     .prototype.source = 64,
@@ -26,6 +30,8 @@ static const struct vm_layout layout_luajit = {
     .prototype.code.count = 12,
     .prototype.constants.items = 32,
     .prototype.constants.count = 48,
+    .prototype.constants.stride = 8,
+    .prototype.number_count = 52,
     .prototype.locals.items = 96,
     .prototype.locals.count = 56,
     .prototype.upvalues.items = 88,
@@ -35,11 +41,28 @@ static const struct vm_layout layout_luajit = {
     .prototype.fixed_words = 0x1f70,
 };
 static const struct table_layout tables_luajit = {
-    .registry = 272,
     .size = 52,
     .nodes = 40,
     .node_size = 24,
     .key = 8,
+};
+static const struct trace_layout traces_luajit = {
+    .upvalues = 40,
+    .upvalue = 32,
+    .snapshot_count = 10,
+    .ir_end = 12,
+    .ir = 32,
+    .first_constant = 40,
+    .map_size = 44,
+    .snapshots = 48,
+    .map = 56,
+    .start_prototype = 64,
+    .start_pc = 72,
+    .code_size = 84,
+    .code = 88,
+    .loop = 96,
+    .number = 104,
+    .size = 106,
 };
 static const struct bytecode bytecode_luajit = {
     .opcode = {0, 8},
@@ -47,7 +70,7 @@ static const struct bytecode bytecode_luajit = {
     .b = {16, 16},
     .c = {16, 8},
     .wide = {16, 16},
-    .effects = "............aa....maaaaaaaaaaaaaaaaaaaaaaaaanu.....aaag.aFaa...b.ccccffbbb...bbbbbbbb............",
+    .effects = "............aa....maaaaaaaaaaaaaaaaaaaaaaaaanu.....Caag.aFaa...b.ccccffbbb...bbbbbbbb....",
     .metamethods[0] = "__lt",
     .metamethods[1] = "__lt",
     .metamethods[2] = "__le",
@@ -93,4 +116,10 @@ static const struct bytecode bytecode_luajit = {
     .metamethods[62] = "__newindex",
     .metamethods[63] = "__newindex",
     .metamethods[64] = "__newindex",
+};
+static const struct opcode_roles roles_luajit = {
+    .bytecode = "<<<<<<<<<<??????....m#+-*/m+-*/m+-*/mmt......uuuuuj.nnggahaaahaaaccCCccajrrrrffFFFIIILLLj",
+    .has_number = "......................yyyyyyyyyy.........................................................",
+    .ir = "<<<<<<<<==.r.g.g.g.....iOPP.DQSbbbbbbbbbb+-*/mmmmmmmm+-*ahHNuu....lllfxV.csssBxttnnxx.ttBB.vvttccccc.",
+    .ir_modes = "\x80\x80\x80\x80\x80\x80\x80\x80\x90\x90\x80\xe0\x8f\x05\x0d\x6f\x60\x6f\x6c\x60\x64\x6f\x0f\x0e\x0e\x0e\x0e\x0e\x0e\x0e\x04\x0c\x0c\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x04\x00\x00\x00\x00\x00\x40\x60\x44\x44\x04\x64\x00\x4f\x4c\x4c\x4c\x44\x44\x45\x44\x40\x60\x60\x60\x60\x60\x00\x20\x25\x2c\x20\x00\x44\x40\x20\x6c\x60\x6f\x04\x00\x04\x0c\x04\x24\x44\x64\x60\x00",
 };
