@@ -70,11 +70,11 @@ describe("Lua frames", function()
     expect(profile, ";coroutine.resume;function;coroutine.resume;function;visit;index;spin;", 1)
   end)
 
-  for interpreter, least in pairs { ["lua5.3"] = 0.95, ["lua5.1"] = 0.95, luajit = 0.9, ["luajit -joff"] = 0.9 } do
+  for _, interpreter in ipairs { "lua5.3", "lua5.2", "lua5.1", "luajit", "luajit -joff" } do
     it("are the debug library's in " .. interpreter .. " #host", function()
       local profile = lua_frames.attach(interpreter, "bpf", 1000)
       local share, worst = lua_frames.share_true(profile, lua_frames.true_chains(interpreter))
-      assert(share >= least, ("%.3f; the worst is %s"):format(share, worst))
+      assert(share >= 0.95, ("%.3f; the worst is %s"):format(share, worst))
       expect(profile, ";round;coroutine.resume;function;pcall;function;table.sort;function;")
       assert(sampling.whole(profile) > 0.95)
     end)
@@ -145,6 +145,8 @@ describe("Lua frames", function()
       busy()
       load("local spin = ... spin(0.1)")(spin)
       load(string.dump(spin, true))(0.1)
+      load("local spin = ...\nspin(0.05)")(spin)
+      load("local spin = ...\nspin(0.06)")(spin)
     ]]
     )
     local lines, files, total = {}, {}, 0
@@ -159,6 +161,11 @@ describe("Lua frames", function()
     assert(lines[10] > total / 2)
     assert.is_true(files['[string "local spin = ... spin(0.1)"]'])
     assert.is_true(files["?"])
+    local alike = 0
+    for file in pairs(files) do
+      alike = alike + (file:find '^%[string "local spin = %.%.%.%.%.%." %x+%]$' and 1 or 0)
+    end
+    assert.equal(2, alike)
   end)
 
   it("show the collector, a finalizer, and a pcall that a coroutine yielded across #host", function()
@@ -175,7 +182,7 @@ describe("Lua frames", function()
     )
     expect(profile, ";litter;%[garbage collector%];")
     expect(profile, ";collectgarbage;__gc;spin;")
-    expect(profile, ";main chunk;resume;function;pcall;function;spin;")
+    expect(profile, ";main chunk;resume;function[#2]*;pcall;function[#2]*;spin;")
   end)
 
   it("keep their names after a time when those could not be read #host", function()
@@ -195,7 +202,7 @@ describe("Lua frames", function()
     ]]
     )
     expect(profile, ";main chunk;" .. ("down;"):rep(301) .. "spin;")
-    expect(profile, ";%[lua: too deep%];function;down;.*;spin;")
+    expect(profile, ";%[lua: too deep%];down;down;.*;spin;")
   end)
 
   it("can keep the interpreter's frames, stand alone, or be left out #host", function()
@@ -211,12 +218,6 @@ describe("Lua frames", function()
     assert.error_matches(function()
       run("lua5.4", code, { lua = "some" })
     end, '"mixed", "full", "only" or false')
-  end)
-
-  it("give a reason for a version that is not supported #host", function()
-    local profile = run_ungated("lua5.2", "spin(0.1)", {})
-    expect(profile, ";lua_pcallk;.*;%[lua: Lua 5.2 is not supported%];")
-    assert.equal(0, (sampling.weight(profile, "spin")))
   end)
 
   it("are there for blocked time and for probes #host", function()
@@ -358,6 +359,13 @@ describe("Lua frames in real hosts #host", function()
     assert(session:stop())
     expect(session:profile(), ";evalGenericCommand;.*;fill;call;.*setCommand;")
     expect(session:profile(), ";fill;string.format;", 1)
+    local sha, files = support.must { "redis-cli", "-s", socket, "script", "load", script }, {}
+    for stack in session:profile():stacks() do
+      for _, frame in ipairs(stack) do
+        files[frame.name == "fill" and frame.file or ""] = true
+      end
+    end
+    assert.same({ [""] = true, ["user_script:" .. sha:match "%x+"] = true }, files)
   end)
 
   it("Neovim", function()

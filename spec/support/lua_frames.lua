@@ -23,7 +23,9 @@ end
 function lua_frames.true_chains(interpreter)
   local chains = {}
   for chain in support.must(lua_frames.command(interpreter, lua_frames.script "mixed", "0")):gmatch "[^\n]+" do
-    chains[chain:gsub("^[C;]*", "")] = true
+    chain = chain:gsub("^[C;]*", "")
+    -- LuaJIT gives a function the name of the one that has made a tail call to it.
+    chains[interpreter:find "luajit" and chain:gsub("[^;]*:38;", "leaf:38;") or chain] = true
   end
   return chains
 end
@@ -57,6 +59,17 @@ function lua_frames.share_true(profile, chains)
     end
   end
   return right / profile:total(), worst, believable / profile:total()
+end
+
+-- Asserts that so much of what a VM ran is whole and named.
+function lua_frames.expect_named(profile, least)
+  local runtime, whole, example = profile:stats().runtime, sampling.whole(profile)
+  assert(whole >= least, example)
+  local reason, count = next(runtime.missing_by)
+  assert(
+    runtime.named >= least * runtime.samples,
+    ("%d of %d are named; %s: %s"):format(runtime.named, runtime.samples, reason, count)
+  )
 end
 
 -- All on one line, so that the code keeps its line numbers. Each spins while a file of its name exists.

@@ -15,8 +15,8 @@ local NATIVE_FRAMES = {
 local function parse_levels(text, version)
   local levels = {}
   for what, in_module, name, file, start_line, line in text:gmatch "\t(%a+)|(.-)|(.-)|(.-)|(%-?%d+)|(%-?%d+)" do
-    if in_module == "(interrupt)" then -- LuaJIT names it by whichever instruction it has interrupted
-      in_module, name = "", version == "jit" and "" or name
+    if in_module == "(interrupt)" then -- LuaJIT and Lua 5.2 name it by whichever instruction it has interrupted
+      in_module, name = "", (version == "jit" or version == "5.2") and "" or name
     end
     if what == "resuming" then
       levels[#levels].is_resuming = true
@@ -31,17 +31,24 @@ local function parse_levels(text, version)
       }
     end
   end
-  -- Lua 5.3 gives a finalizer's name to the function that it has interrupted, whose own is then not to be had.
+  -- Until 5.4.3, Lua gives a finalizer's name to the function that it has interrupted, whose own is then not to be had.
   for i = #levels - 1, 1, -1 do
-    if version == "5.3" and levels[i].name == "__gc" then
+    if (version == "5.3" or version == "5.4.2") and levels[i].name == "__gc" then
       levels[i].name, levels[i + 1].name = nil, "__gc"
+    end
+  end
+  -- LuaJIT gives a function the name of the one that has made a tail call to it. That one was defined in its scene.
+  for i = 2, version == "jit" and #levels or 0 do
+    if levels[i].name == "first" and levels[i].start_line < levels[i - 1].start_line then
+      levels[i].name = nil
     end
   end
   return levels
 end
 
 local function name_of(level, version)
-  local knows_modules = version == "5.3" or version == "5.4"
+  -- A variable that merely holds a function counts for less than its place in a module.
+  local knows_modules = version ~= "5.1" and version ~= "jit" or level.name == "alias"
   if level.what == "C" then
     return level.in_module or level.name
   end

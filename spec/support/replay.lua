@@ -23,11 +23,14 @@ local function parse_stack(text)
       chain[#chain + 1] = name:find "^host_" and { id = name, is_native = true } or nil
     elseif name == "[garbage collector]" then
       chain.is_collecting = true
+    elseif name:find "^%[shared: " then
+      chain.is_shared = true
     elseif name:find("[" .. kind .. ": ", 1, true) then
       chain.is_marked = true
       chain[#chain + 1] = { id = name, is_note = true }
     else
-      chain[#chain + 1] = replay.frame(name, file, tonumber(start_line), tonumber(line))
+      chain[#chain + 1] =
+        replay.frame(name, file:gsub('" %x+%]$', '"]'), tonumber(start_line), tonumber(line))
     end
   end
   chain.native_files = natives
