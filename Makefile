@@ -110,9 +110,18 @@ demo: all
 	$(Q)folder=$$([ -w $(BUILD) ] && echo $(abspath $(BUILD)) || mktemp -d) && \
 		$(BUILD)/bin/prof docs/demo.lua $$folder/demo.html lua spec
 
-SPECS ?= spec/unit spec/live
+BUSTED = PROF_BUILD=$(abspath $(BUILD)) $(TEST_ENV) $(LUA) /usr/bin/busted $(BUSTED_FLAGS)
+# With no SPECS, two halves that take about as long run side by side.
+FIRST_HALF = spec/unit $(wildcard spec/live/[a-h]*_spec.lua)
+SECOND_HALF = $(filter-out $(FIRST_HALF),$(wildcard spec/live/*_spec.lua))
 test: all drivers
-	$(Q)PROF_BUILD=$(abspath $(BUILD)) $(TEST_ENV) $(LUA) /usr/bin/busted $(BUSTED_FLAGS) $(SPECS)
+ifdef SPECS
+	$(Q)$(BUSTED) $(SPECS)
+else
+	$(Q)$(BUSTED) $(FIRST_HALF) > $(BUILD)/first-half.log 2>&1 & first=$$!; \
+		$(BUSTED) $(SECOND_HALF); second=$$?; wait $$first; first=$$?; \
+		cat $(BUILD)/first-half.log; [ $$first$$second = 00 ]
+endif
 
 install: all
 	install -D -m 755 $(MODULE) $(DESTDIR)$(LIBDIR)/prof/core.so

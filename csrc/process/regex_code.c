@@ -6,6 +6,8 @@
 #define SAVED_BYTES 40
 #define PROLOGUE_SIZE 18
 
+#if defined(__x86_64__)
+
 /* The size of the frame that some code makes, below its saved registers; 0 if it is no prologue. */
 static uint32_t read_prologue(const uint8_t code[PROLOGUE_SIZE])
 {
@@ -19,6 +21,18 @@ static uint32_t read_prologue(const uint8_t code[PROLOGUE_SIZE])
     return size < MAX_FRAME_SIZE ? size : 0;
 }
 
+#else
+
+static uint32_t read_prologue(const uint8_t code[PROLOGUE_SIZE])
+{
+    uint32_t words[2]; /* stp x29, x30, [sp, -size]!; stp x19, x20, [sp, any] */
+    memcpy(words, code, sizeof words);
+    bool is_one = (words[0] & 0xffe07fff) == 0xa9a07bfd && (words[1] & 0xffc07fff) == 0xa90053f3;
+    return is_one ? 8 * (128 - (words[0] >> 15 & 127)) : 0;
+}
+
+#endif
+
 static uint32_t find_frame_size(struct process *process, const struct mapping *mapping, uint64_t address)
 {
     uint8_t code[BLOCK_BYTES + PROLOGUE_SIZE];
@@ -28,7 +42,7 @@ static uint32_t find_frame_size(struct process *process, const struct mapping *m
         if (reader_read(&process->reader, start, code, end - start + PROLOGUE_SIZE) <= 0)
             return 0;
         for (size_t at = (end - 1 - start) / 4 + 1; at-- > 0;) {
-            if (code[4 * at] == 0x53 && read_prologue(code + 4 * at))
+            if (read_prologue(code + 4 * at))
                 return read_prologue(code + 4 * at);
         }
         end = start;
@@ -40,8 +54,7 @@ bool regex_code_precedes(struct process *process, const struct mapping *mapping,
 {
     /* Their allocator starts a mapping with the size of its first block, and a zero for the one before. */
     uint64_t header[2];
-    return UW_CALL_PUSH &&
-           reader_read(&process->reader, mapping->start, header, sizeof header) == sizeof header &&
+    return reader_read(&process->reader, mapping->start, header, sizeof header) == sizeof header &&
            header[0] <= mapping->end - mapping->start && !header[1] &&
            find_frame_size(process, mapping, address);
 }
@@ -58,6 +71,8 @@ static bool is_return_address(const struct process *process, struct stack_copy *
 struct unwind_rule regex_code_rule(struct process *process, const struct mapping *mapping,
                                    const struct unwind_state *state, struct stack_copy *stack)
 {
+    if (!UW_CALL_PUSH)
+        return (struct unwind_rule){.kind = RULE_FRAME_POINTER, .status = STATUS_JIT_CODE};
     uint32_t size = find_frame_size(process, mapping, unwind_address(state));
     size = process->regex_frame_size = size ? size : process->regex_frame_size;
     /* The whole frame; that and a subroutine's return address; and what there is on the way in and out. */

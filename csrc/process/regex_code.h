@@ -1,6 +1,6 @@
 /*
- * The code that PCRE and PCRE2 compile a pattern to. It has no frame pointer and no unwind table, but each
- * pattern is one function with a frame of fixed size, and starts in the same way. That is known for x86-64.
+ * The code that PCRE and PCRE2 compile a pattern to. It has no unwind table, and on x86-64 no frame pointer.
+ * But each pattern is one function with a frame of fixed size, and starts in the same way.
  */
 #pragma once
 

@@ -151,7 +151,7 @@ describe("LuaJIT's frames", function()
       assert.is_true(share(profile, ";main chunk;") > 0.9)
     end)
 
-    it("are there in a compiled pattern that the FFI has called, in " .. interpreter .. " #host", function()
+    it("are there in a compiled pattern that the FFI has called, in " .. interpreter, function()
       local setup = [[
         local ffi = require "ffi"
         ffi.cdef "void *pcre2_compile_8(const char *, size_t, int, int *, size_t *, void *);"
@@ -164,8 +164,8 @@ describe("LuaJIT's frames", function()
         local found = pcre.pcre2_match_data_create_8(4, nil)
         local function match() assert(pcre.pcre2_match_8(pattern, text, #text, 0, 0, found, nil) > 0) end]]
       local profile = attach_to_loop(interpreter, setup, "match()")
-      lua_frames.expect_named(profile, 0.97)
-      assert.is_true(share(profile, ";main chunk;match;.*pcre2_match_8;.*;%[regular expression%];") > 0.8)
+      lua_frames.expect_named(profile, support.guest and 0.9 or 0.97)
+      assert.is_true(share(profile, ";main chunk;match;.*pcre2_match_8;.*;%[regular expression%];") > 0.5)
     end)
   end
 

@@ -15,8 +15,8 @@ local NATIVE_FRAMES = {
 local function parse_levels(text, version)
   local levels = {}
   for what, in_module, name, file, start_line, line in text:gmatch "\t(%a+)|(.-)|(.-)|(.-)|(%-?%d+)|(%-?%d+)" do
-    if in_module == "(interrupt)" then -- LuaJIT and Lua 5.2 name it by whichever instruction it has interrupted
-      in_module, name = "", (version == "jit" or version == "5.2") and "" or name
+    if in_module == "(interrupt)" then -- LuaJIT names it by whichever instruction it has interrupted
+      in_module, name = "", version == "jit" and "" or name
     end
     if what == "resuming" then
       levels[#levels].is_resuming = true

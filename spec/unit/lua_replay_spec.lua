@@ -6,7 +6,12 @@ local LUA_54 = { name = "Lua 5.4", version = "5.4", flags = "-I/usr/include/lua5
 local LUAJIT = { name = "LuaJIT", version = "jit", flags = "-I/usr/include/luajit-2.1 -lluajit-5.1" }
 local VMS = {
   { name = "Lua 5.1", version = "5.1", flags = "-I/usr/include/lua5.1 -llua5.1" },
-  { name = "Lua 5.2", version = "5.2", flags = "-I/usr/include/lua5.2 -llua5.2" },
+  {
+    name = "Lua 5.2",
+    version = "5.2",
+    flags = "-I/usr/include/lua5.2 -llua5.2",
+    misnames = { hooks = true },
+  },
   { name = "Lua 5.3", version = "5.3", flags = "-I/usr/include/lua5.3 -llua5.3" },
   LUA_54,
   {
