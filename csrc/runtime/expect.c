@@ -72,6 +72,22 @@ static void expect_libraries(const struct expecting *expecting, const struct ima
 
 static void expect_words(struct expecting *expecting, const char *text, size_t size);
 
+/* A wrapper may work its program out, and then is likely to mention one that is named as a VM's library is.
+ */
+static void expect_named(const struct expecting *expecting, char *text)
+{
+    char library[NAME_MAX], path[PATH_MAX];
+    for (const char *word; (word = strsep(&text, BETWEEN_WORDS "="));) {
+        snprintf(library, sizeof library, "lib%s", basename(word));
+        for (size_t i = 0; i < runtime_count; i++) {
+            const struct runtime *runtime = runtime_registry[i].runtime;
+            if (runtime->is_library && runtime->is_library(library) &&
+                child_find_program(word, path, sizeof path))
+                expect_file(expecting, path);
+        }
+    }
+}
+
 /* Its interpreter, and whatever it hands over to. */
 static void expect_script(struct expecting *expecting, const char *path)
 {
@@ -83,6 +99,7 @@ static void expect_script(struct expecting *expecting, const char *path)
             at += strlen("exec ");
             expect_words(expecting, at, strcspn(at, "\n"));
         }
+        expect_named(expecting, text);
     }
     file_close(&fd);
 }

@@ -45,6 +45,7 @@ struct native_stack {
     const __u64 *addresses;
     const struct store_frame *frames;
     size_t count;
+    bool is_complete;
 };
 
 struct weaving {

@@ -101,9 +101,11 @@ struct resolved resolve_stack(struct drain *drain, struct process *process, cons
     struct resolved result = {.stack = STORE_EMPTY_STACK, .status = sample->head.status};
     struct totals *totals = drain->totals;
     struct store_frame frames[MAX_USER_FRAMES];
-    struct native_stack native = {sample->user, frames, locate(drain, process, sample, frames, &result)};
+    struct native_stack native = {sample->user, frames, locate(drain, process, sample, frames, &result),
+                                  false};
     if (result.status == STATUS_ZERO_RETURN)
         result.status = judge_zero_return(&native);
+    native.is_complete = result.status == STATUS_COMPLETE;
     mark_unsearched(frames, native.count, &result);
     if (!drain->vms.files_found) {
         for (size_t i = native.count; i-- > 0;)

@@ -46,7 +46,15 @@ describe("Lua frames in", function()
     expect(profile, ";ngx_http_lua_run_thread;main chunk;[%a.]*serve;list_items;[%a.]*encode;")
     expect(profile, "serve;find_order;.*;pcre_exec;.*;%[regular expression%];")
     expect(profile, "serve;ask_stock;send;")
-    expect(profile, ";ngx_event_expire_timers;.*;shop.tidy;")
+    expect(profile, ";ngx_event_expire_timers;.*;tidy;")
+  end)
+
+  it("a fiber of Tarantool's are not those of its neighbour", function()
+    local folder <close> = support.folder()
+    local command = { "env", "-C", folder.path, ROOT .. "/usr/bin/tarantool", FIXTURES .. "remote.lua" }
+    local profile = sampling.record("bpf", { command = command })
+    expect(profile, ";fiber_loop;.*;luamp_encode;")
+    assert.equal(0, (sampling.weight(profile, ";rest;.*luamp_encode")))
   end)
 
   it("Tarantool's fibers", function()

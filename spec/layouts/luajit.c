@@ -65,6 +65,7 @@ static void print_trace_constants(void)
     print_number("JIT_IR_PROTOTYPE", IRT_PROTO);
     print_number("JIT_IR_FUNCTION", IRT_FUNC);
     print_number("JIT_IR_NUMBER", IRT_NUM);
+    print_number("JIT_IR_INTEGER", IRT_INT);
     print_bits("JIT_IR_NO_REGISTER", RID_NONE);
     print_bits("JIT_IR_SINK", RID_SINK);
     print_bits("JIT_IR_SUNK", RID_SUNK);
@@ -147,6 +148,7 @@ static void print_prototype(void)
     print_number("prototype.size", sizeof(GCproto));
     FIELD("prototype.source", GCproto, chunkname, REFERENCE);
     FIELD("prototype.first_line", GCproto, firstline, 4);
+    FIELD("prototype.parameters", GCproto, numparams, 1);
     FIELD("prototype.code.count", GCproto, sizebc, 4);
     FIELD("prototype.constants.items", GCproto, k, REFERENCE);
     FIELD("prototype.constants.count", GCproto, sizekgc, 4);

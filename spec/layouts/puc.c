@@ -52,6 +52,7 @@
 static void print_constants(void)
 {
     group = "constants";
+    print_number("PUC_NUMBER", LUA_TNUMBER);
     print_number("PUC_STRING", LUA_TSTRING);
     print_number("PUC_TABLE", LUA_TTABLE);
     print_number("PUC_FUNCTION", LUA_TFUNCTION);
@@ -177,6 +178,7 @@ static void print_prototype(void)
     print_number("prototype.size", sizeof(Proto));
     FIELD("prototype.source", Proto, source, 8);
     FIELD("prototype.first_line", Proto, linedefined, 4);
+    FIELD("prototype.parameters", Proto, numparams, 1);
     ARRAY("code", code, sizecode);
     ARRAY("constants", k, sizek);
     ARRAY("locals", locvars, sizelocvars);

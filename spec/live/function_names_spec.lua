@@ -23,10 +23,8 @@ local function counted(profile)
   return copy:stats().runtime
 end
 
-local function spin()
-  for _ = 1, 1e6 do
-  end
-end
+-- With no source to name it.
+local spin = load(("\n"):rep(5000) .. "return function() for _ = 1, 1e6 do end end", "=spin")()
 
 describe("a function with several names", function()
   for _, interpreter in ipairs { "lua5.4", "lua5.1", "luajit -joff" } do

@@ -24,9 +24,12 @@ local function run_ungated(interpreter, code, given)
   return sampling.record("bpf", given)
 end
 
--- Code that runs a script, and keeps it from being collected.
+-- Code that runs a script, and keeps it from being collected. Its chunk leads to no source.
 local function call(script, argument)
-  return ("local script = assert(loadfile %q) script(%q)"):format(lua_frames.script(script), argument)
+  return ("local script = assert((loadstring or load)(io.open(%q):read '*a', '=script')) script(%q)"):format(
+    lua_frames.script(script),
+    argument
+  )
 end
 
 local function expect(profile, pattern, least)
@@ -66,8 +69,8 @@ describe("Lua frames", function()
       believable <= 0.05,
       ("%.3f are wrong and do not say so; the worst is %s"):format(believable, worst)
     )
-    expect(profile, ";round;coroutine.resume;function;pcall;function;table.sort;function;spin;")
-    expect(profile, ";coroutine.resume;function;coroutine.resume;function;visit;index;spin;", 1)
+    expect(profile, ";round;coroutine.resume;outer_body;pcall;sorter;table.sort;before;spin;")
+    expect(profile, ";coroutine.resume;outer_body;coroutine.resume;inner_body;visit;__index;spin;", 1)
   end)
 
   for _, interpreter in ipairs { "lua5.3", "lua5.2", "lua5.1", "luajit", "luajit -joff" } do
@@ -75,14 +78,14 @@ describe("Lua frames", function()
       local profile = lua_frames.attach(interpreter, "bpf", 1000)
       local share, worst = lua_frames.share_true(profile, lua_frames.true_chains(interpreter))
       assert(share >= 0.95, ("%.3f; the worst is %s"):format(share, worst))
-      expect(profile, ";round;coroutine.resume;function;pcall;function;table.sort;function;")
+      expect(profile, ";round;coroutine.resume;outer_body;pcall;sorter;table.sort;before;")
       assert(sampling.whole(profile) > 0.95)
     end)
   end
 
   it("are found in LuaJIT by the oldest kernel too", function()
     local profile = lua_frames.attach("luajit -joff", "bpf", 200)
-    expect(profile, ";round;coroutine.resume;function;pcall;function;table.sort;function;")
+    expect(profile, ";round;coroutine.resume;outer_body;pcall;sorter;table.sort;before;")
   end)
 
   it("split the time as the program's own clock does #host #unsanitized", function()
@@ -129,6 +132,56 @@ describe("Lua frames", function()
         wanted[line] = true
       end
       assert.same(wanted, found)
+    end)
+  end
+
+  for _, interpreter in ipairs { "lua5.4", "luajit -joff" } do
+    local function names_in(profile, file)
+      local names = {}
+      for stack in profile:stacks() do
+        for _, frame in ipairs(stack) do
+          if frame.kind == "lua" and (frame.file or ""):find(file) and frame.start_line > 0 then
+            names[frame.start_line .. " " .. frame.name] = true
+          end
+        end
+      end
+      return names
+    end
+
+    it(
+      "have the names that their source gives them, unless it has changed, in " .. interpreter .. " #host",
+      function()
+        local folder <close> = support.folder()
+        local source = [[
+        local spin, t = ..., {}
+        function t:method(a) spin(0.03) end
+        t["quoted"] = function(b, ...) spin(0.03) end
+        local assigned = function() spin(0.03) end
+        local function edited(c) spin(0.03) end
+        return { t.method, t.quoted, assigned, edited, function() spin(0.03) end }]]
+        local path = support.write(folder / "named.lua", (source:gsub("edited%(c%)", "other(d)")))
+        local code = ("local all = (loadstring or load)(%q, %q)(spin) for i = 1, 5 do pcall(all[i]) end"):format(
+          source,
+          "@" .. path
+        )
+        assert.same({
+          ["2 method"] = true,
+          ["3 quoted"] = true,
+          ["4 assigned"] = true,
+          ["5 function"] = true,
+          ["6 function"] = true,
+        }, names_in(run(interpreter, code), "named%.lua$"))
+      end
+    )
+
+    it("stay apart in chunks of one name, in " .. interpreter .. " #host", function()
+      local code = [[
+        for _, name in ipairs { "one", "two" } do
+          local text = "local spin = ... local function NAME() spin(0.05) end\nreturn function() NAME() end"
+          ;(loadstring or load)(text:gsub("NAME", name), "=plugin")(spin)()
+        end]]
+      local names = names_in(run(interpreter, code), "^plugin$")
+      assert.same({ true, true }, { names["1 one"], names["1 two"] })
     end)
   end
 

@@ -61,6 +61,21 @@ describe("LuaJIT's compiled code", function()
     assert.is_true(share(profile, ";main chunk;%[shared: [^;]*two") > 0.3)
   end)
 
+  it("tells apart functions that only call C, or only read C data #host", function()
+    local setup = [[
+      local ffi = require "ffi"
+      ffi.cdef "size_t strlen(const char *); size_t strspn(const char *, const char *);"
+      local C, text, links, at = ffi.C, ("x"):rep(9000), ffi.new "int32_t[1]", 0
+      local function measure() local size = C.strlen(text) return size end
+      local function span() local size = C.strspn(text, "xy") return size end
+      local function follow(index) return links[index] end
+      local function wrap(index) local next = bit.band(index, 0) return next end]]
+    local profile = attach_to_loop("luajit", setup, "measure() span()")
+    assert.is_true(share(profile, ";measure;[^;]*strlen") + share(profile, ";span;[^;]*strspn") > 0.8)
+    profile = attach_to_loop("luajit", setup:gsub("index, 0", "index, 7"), "at = wrap(follow(at))")
+    assert.is_true(share(profile, "follow") > 0.1)
+  end)
+
   it("has pcall and metamethods in their places #host", function()
     local setup = "local x = 1 local function step() x = (x * 3 + 1) % 1000003 x = (x * 5 + 1) % 999983 end "
       .. "local lazy = setmetatable({}, { __index = function() step() end })"
@@ -181,7 +196,13 @@ describe("LuaJIT's frames", function()
       local function sort() ffi.C.qsort(numbers, 100, 4, compare) end jit.off(sort)]]
     local profile = attach_to_loop("luajit", setup, "sort()")
     lua_frames.expect_named(profile, 0.95)
-    assert.is_true(share(profile, ";main chunk;sort;.*qsort.*;function;") > 0.5)
+    assert.is_true(share(profile, ";main chunk;sort;.*qsort.*;function;") > 0.3)
+    assert.is_true(share(profile, ";main chunk;sort;.*qsort.*;%[ffi callback%];") > 0.01)
+  end)
+
+  it("are there while coroutines take short turns #host", function()
+    local setup = "local next = coroutine.wrap(function() while true do coroutine.yield(1) end end)"
+    lua_frames.expect_named(attach_to_loop("luajit", setup, "next()"), 0.97)
   end)
 
   it("have the name of the function that a tail call has led to #host", function()

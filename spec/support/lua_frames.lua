@@ -19,13 +19,12 @@ function lua_frames.command(interpreter, ...)
   return table.move({ ... }, 1, select("#", ...), #words + 1, words)
 end
 
--- The chains of spec/fixtures/lua/mixed.lua, as that interpreter's debug library reports them.
+-- The chains of spec/fixtures/lua/mixed.lua, as that interpreter's debug library reports them. A function is
+-- its first line.
 function lua_frames.true_chains(interpreter)
   local chains = {}
   for chain in support.must(lua_frames.command(interpreter, lua_frames.script "mixed", "0")):gmatch "[^\n]+" do
-    chain = chain:gsub("^[C;]*", "")
-    -- LuaJIT gives a function the name of the one that has made a tail call to it.
-    chains[interpreter:find "luajit" and chain:gsub("[^;]*:38;", "leaf:38;") or chain] = true
+    chains[chain:gsub("^[C;]*", ""):gsub("[^;]*:(%d+);", "%1;")] = true
   end
   return chains
 end
@@ -36,7 +35,7 @@ function lua_frames.chain(stack)
   for _, frame in ipairs(stack) do
     if frame.kind == "lua" and frame.file then
       local is_first = frame.file:find "mixed%.lua$" and frame.start_line == 0
-      chain = is_first and "main chunk:0;" or ("%s%s:%d;"):format(chain, frame.name, frame.start_line)
+      chain = is_first and "0;" or ("%s%d;"):format(chain, frame.start_line)
     elseif frame.kind == "lua" and frame.name ~= "[garbage collector]" then
       chain = chain .. (frame.name:find "^%[" and frame.name or "C") .. ";"
     end

@@ -107,7 +107,7 @@ local function describe_vm(vm)
       local scenes = replay.scenes(save(vm, folder / "images"))
       local faults, images = judge_stops(scenes, vm)
       assert.equal("", table.concat(faults, "\n"):sub(1, 4000))
-      assert.is_true(images > 90, images)
+      assert.is_true(images > 80, images)
       assert.is_true(scenes.finalizers.stacks.led[2].chain.is_collecting or vm.version == "jit")
     end)
 

@@ -29,8 +29,12 @@ local function parse_stack(text)
       chain.is_marked = true
       chain[#chain + 1] = { id = name, is_note = true }
     else
-      chain[#chain + 1] =
-        replay.frame(name, file:gsub('" %x+%]$', '"]'), tonumber(start_line), tonumber(line))
+      chain[#chain + 1] = replay.frame(
+        name:gsub("^function %x+$", "function"),
+        file:gsub('" %x+%]$', '"]'),
+        tonumber(start_line),
+        tonumber(line)
+      )
     end
   end
   chain.native_files = natives

@@ -57,7 +57,7 @@ struct vm_layout {
         __u8 is_long_apart; /* a long one has a pointer there */
     } string;
     struct {
-        __u8 tag, size, source, first_line, number_count;
+        __u8 tag, size, source, first_line, parameters, number_count;
         struct vm_array code, constants, locals, upvalues, lines, line_marks;
         __u16 fixed_words; /* a bit for each word that never changes */
     } prototype;
@@ -91,14 +91,15 @@ enum vm_entry_kind {
 };
 
 enum vm_entry_flag {
-    VM_FRESH = 1 << 0,      /* called from C, so with a native frame of the interpreter to itself */
-    VM_TAIL = 1 << 1,       /* its caller has gone */
-    VM_HOOKED = 1 << 2,     /* it is running a hook */
-    VM_FINALIZING = 1 << 3, /* it is running a finalizer */
-    VM_MAIN = 1 << 4,       /* of a coroutine */
-    VM_FORBIDDEN = 1 << 5,  /* of the header: the process may not be read */
-    VM_CROWDED = 1 << 6,    /* of the header: there was no room to search for more states */
-    VM_IN_TRACE = 1 << 7,   /* of the header: the first coroutine is running compiled code */
+    VM_FRESH = 1 << 0,       /* called from C, so with a native frame of the interpreter to itself */
+    VM_TAIL = 1 << 1,        /* its caller has gone */
+    VM_HOOKED = 1 << 2,      /* it is running a hook */
+    VM_FINALIZING = 1 << 3,  /* it is running a finalizer */
+    VM_MAIN = 1 << 4,        /* of a coroutine */
+    VM_FORBIDDEN = 1 << 5,   /* of the header: the process may not be read */
+    VM_CROWDED = 1 << 6,     /* of the header: there was no room to search for more states */
+    VM_IN_TRACE = 1 << 7,    /* of the header: the first coroutine is running compiled code */
+    VM_IN_CALLBACK = 1 << 8, /* of the header: the FFI is converting a callback's values */
 };
 
 /* What LuaJIT says that it is doing: the header's pc. Its value is then the trace's number, or 0. */

@@ -164,7 +164,8 @@ VM_FUNCTION int vm_jit_try_callback(struct vm_walk *walk)
         walk->call -= walk->frame.link & ~(__u64)JIT_LINK_KIND;
     vm_read_stack(walk, &results, 8, walk->c_frame + layout->jit.results);
     walk->is_empty = results == ~0ULL << 32;
-    walk->entries[0].pc = VM_IN_C;
+    walk->entries[0].pc = walk->entries[0].pc == VM_COLLECTING ? VM_COLLECTING : VM_IN_C;
+    walk->entries[0].flags |= VM_IN_CALLBACK;
     return 1;
 }
 
@@ -189,6 +190,14 @@ VM_INLINE int vm_jit_by_state(struct vm_walk *walk)
     }
     if (vm_jit_try_base(walk, walk->regs[JIT_KEPT_BASE], pc))
         return 1;
+    /* What resumes a coroutine has saved its link, and uses the pc's register for other things. */
+    __u64 base = walk->regs[JIT_BASE];
+    base = vm_jit_is_slot(walk, base) && base - 8 != walk->call ? base : walk->call;
+    if (is_interpreting && vm_jit_read_frame(walk, base) && walk->frame.link == saved_pc &&
+        vm_read_closure(walk, walk->frame.function) && walk->entry.kind == VM_C) {
+        walk->call = base;
+        return 1;
+    }
     /* With a base of its own the interpreter is between two frames, and the state's may be of a call long
      * gone. */
     if (is_interpreting && walk->regs[JIT_BASE] != walk->call && vm_jit_is_slot(walk, walk->regs[JIT_BASE]))

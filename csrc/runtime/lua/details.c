@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/hash.h"
+
 /* The first `most` items of one of the latest prototype's arrays. The count is 0 if they cannot be read. */
 static uint8_t *read_array(struct vm_memory *memory, struct vm_array array, size_t most, size_t *count)
 {
@@ -19,6 +21,8 @@ static void read_names(struct prototype *prototype, struct vm_memory *memory)
     uint8_t *items = read_array(memory, at->constants, MAX_NAMES, &count);
     for (size_t i = 0; i < count && vector_reserve(&prototype->constants, count); i++) {
         const uint8_t *value = items + i * at->constants.stride;
+        if ((value[PUC_VALUE_TAG] & PUC_TYPE_BITS) == PUC_NUMBER)
+            prototype->code_hash = hash_mix(prototype->code_hash, vm_word(value, 0));
         prototype->constants.items[prototype->constants.count++] =
             (value[PUC_VALUE_TAG] & PUC_TYPE_BITS) == VM_STRING_TAG
                 ? prototype_read_name(prototype, memory, value)
@@ -64,6 +68,7 @@ static void read_lines(struct prototype *prototype, struct vm_memory *memory)
 
 void puc_read_details(struct prototype *prototype, struct vm_memory *memory)
 {
+    prototype->code_hash = hash_bytes(0, prototype->code, sizeof *prototype->code * prototype->size);
     read_names(prototype, memory);
     read_lines(prototype, memory);
 }

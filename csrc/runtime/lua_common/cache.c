@@ -29,14 +29,33 @@ const struct prototype *cache_prototype(struct vm_cache *cache, struct vm_memory
         return NULL;
     }
     cache->prototype_bytes += prototype->bytes;
+    if ((prototype->name = source_name(&cache->source, prototype, memory)))
+        prototype_set_fingerprint(
+            prototype, hash_bytes(prototype->fingerprint, prototype->name, strlen(prototype->name)));
+    prototype->is_told_apart = prototype->name;
     *is_new = true;
     return prototype;
+}
+
+void cache_tell_apart(struct vm_cache *cache, const struct prototype *prototype, const char *name)
+{
+    struct prototype *own = (struct prototype *)prototype; /* which the cache only lends out as constant */
+    if (own->is_told_apart)
+        return;
+    own->is_told_apart = true;
+    uint64_t key = hash_bytes(own->fingerprint, own->chunk, strlen(own->chunk)),
+             hash = hash_bytes(0, name, strlen(name)) | 1;
+    uint64_t first = table_get(&cache->first_names, key);
+    if (!first)
+        table_put(&cache->first_names, key, hash);
+    else if (first != hash)
+        prototype_set_fingerprint(own, hash_mix(own->fingerprint, hash));
 }
 
 const struct call_name *cache_find_name(const struct vm_cache *cache, uint64_t key)
 {
     uint64_t number = table_get(&cache->name_numbers, key);
-    return number ? &cache->names.items[number - 1] : NULL;
+    return number ? cache->names.items + (number - 1) : NULL;
 }
 
 struct call_name cache_keep_name(struct vm_cache *cache, uint64_t key, struct call_name name)
@@ -50,8 +69,8 @@ struct call_name cache_keep_name(struct vm_cache *cache, uint64_t key, struct ca
 struct call_name cache_call_name(struct vm_cache *cache, const struct prototype *caller, uint32_t pc)
 {
     uint64_t site = hash_mix((uintptr_t)caller, pc);
-    const struct call_name *kept = cache_find_name(cache, site);
-    return kept ? *kept : cache_keep_name(cache, site, call_site_name(caller, pc));
+    uint64_t number = table_get(&cache->name_numbers, site);
+    return number ? cache->names.items[number - 1] : cache_keep_name(cache, site, call_site_name(caller, pc));
 }
 
 struct code_range cache_c_function(const struct vm *vm, uint64_t address, bool *is_new)
@@ -132,6 +151,7 @@ static void forget_prototypes(struct vm_cache *cache)
         prototype_free(table_pointer(slot->value));
     table_clear(&cache->prototypes);
     table_clear(&cache->name_numbers);
+    table_clear(&cache->first_names);
     cache->names.count = 0;
     cache->prototype_bytes = 0;
 }
@@ -145,6 +165,7 @@ void cache_trim(struct vm_cache *cache)
 void cache_free(struct vm_cache *cache)
 {
     forget_prototypes(cache);
+    free(cache->source.text);
     free(cache->names.items);
     table_clear(&cache->c_functions);
     for (size_t i = 0; i < cache->instances.count; i++)

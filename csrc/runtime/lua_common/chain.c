@@ -96,51 +96,66 @@ static bool is_script_name(const char *name)
            !name[2 + SHA_DIGITS];
 }
 
+static struct call_name choose_name(const struct naming *naming, struct modules *modules,
+                                    const struct link *link, const struct prototype *prototype)
+{
+    struct call_name name = name_by_caller(naming, modules, link);
+    /* The tracebacks of Lua 5.1 and LuaJIT know nothing of modules, so there a caller's word comes first. */
+    bool asks_modules =
+        name.rank <= NAME_OF_ROLE || !prototype || is_after_51(naming->memory->walk.info.layout.version);
+    const char *in_module =
+        modules && asks_modules ? modules_name(modules, naming->memory, link->entry) : NULL;
+    if (in_module)
+        return (struct call_name){.text = in_module, .rank = NAME_OF_ORIGIN};
+    if (prototype && prototype->name)
+        return (struct call_name){.text = prototype->name, .rank = NAME_OF_PLACE};
+    if (prototype && (name.source == FROM_UPVALUE || name.source == FROM_DEFINITION) &&
+        name.rank >= NAME_OF_PLACE && strcmp(prototype->chunk, link[1].prototype->chunk) == 0)
+        cache_tell_apart(naming->vm->state, prototype, name.text);
+    return name;
+}
+
+static struct store_frame name_function(const struct naming *naming, const struct link *link,
+                                        struct call_name name)
+{
+    struct chain *chain = naming->chain;
+    const struct prototype *prototype = link->prototype;
+    char stripped[sizeof "function 00000000"];
+    if (link[1].entry->kind == VM_COROUTINE && is_script_name(name.text)) {
+        snprintf(chain->script, sizeof chain->script, "%s:%.*s", prototype->chunk, SHA_DIGITS, name.text + 2);
+        chain->script_chunk = prototype->chunk;
+        name.text = "script";
+    }
+    /* Without lines, all of a chunk's functions start at 0. */
+    snprintf(stripped, sizeof stripped, "function %04x", prototype->fingerprint & 0xffff);
+    const char *text = name.text               ? name.text
+                       : prototype->is_main    ? "main chunk"
+                       : prototype->first_line ? "function"
+                                               : stripped;
+    bool is_of_script = chain->script_chunk && strcmp(chain->script_chunk, prototype->chunk) == 0;
+    return weave_nameless(naming->weaving, text, is_of_script ? chain->script : prototype->chunk,
+                          prototype_line(prototype, link->entry->pc),
+                          (struct function_detail){prototype->first_line, prototype->fingerprint, name.rank});
+}
+
 static void name_link(const struct naming *naming, struct modules *modules, struct link *link)
 {
     struct weaving *weaving = naming->weaving;
-    enum vm_version version = naming->memory->walk.info.layout.version;
     const struct vm_entry *entry = link->entry;
-    const struct prototype *prototype = link->prototype;
     if (entry->kind == VM_NOTE) {
         link->frame = name_note(naming, link + 1);
-        return;
-    }
-    if (entry->kind != VM_LUA && entry->kind != VM_C) {
+    } else if (entry->kind != VM_LUA && entry->kind != VM_C) {
         link->frame = weave_note(weaving, entry->kind == VM_FULL    ? "too deep"
                                           : entry->kind == VM_MOVED ? "callers had moved on"
                                                                     : "frames in flux");
-        return;
-    }
-    if (entry->kind == VM_LUA && !prototype) {
+    } else if (entry->kind == VM_LUA && !link->prototype) {
         link->frame = weave_note(weaving, why_unread(naming->memory->error));
         naming->chain->can_change = true;
-        return;
-    }
-    struct call_name name = name_by_caller(naming, modules, link);
-    prototype = prototype && !prototype->is_built_in ? prototype : NULL;
-    /* The tracebacks of Lua 5.1 and LuaJIT know nothing of modules, so there a caller's word comes first. */
-    bool asks_modules = name.rank <= NAME_OF_ROLE || !prototype || is_after_51(version);
-    const char *in_module = modules && asks_modules ? modules_name(modules, naming->memory, entry) : NULL;
-    if (in_module)
-        name = (struct call_name){.text = in_module, .rank = NAME_OF_ORIGIN};
-    if (prototype && link[1].entry->kind == VM_COROUTINE && is_script_name(in_module)) {
-        snprintf(naming->chain->script, sizeof naming->chain->script, "%s:%s", prototype->chunk,
-                 in_module + 2);
-        naming->chain->script_chunk = prototype->chunk;
-        name.text = "script";
-    }
-    if (prototype) {
-        const char *script_chunk = naming->chain->script_chunk;
-        const char *chunk = script_chunk && strcmp(script_chunk, prototype->chunk) == 0
-                                ? naming->chain->script
-                                : prototype->chunk;
-        const char *text = name.text ? name.text : prototype->is_main ? "main chunk" : "function";
-        link->frame = weave_nameless(
-            weaving, text, chunk, prototype_line(prototype, entry->pc),
-            (struct function_detail){prototype->first_line, prototype->fingerprint, name.rank});
-    } else if (name.text) {
-        link->frame = weave_function(weaving, name.text, "", 0, 0);
+    } else if (link->prototype && !link->prototype->is_built_in) {
+        link->frame = name_function(naming, link, choose_name(naming, modules, link, link->prototype));
+    } else {
+        const char *name = choose_name(naming, modules, link, NULL).text;
+        link->frame = name ? weave_function(weaving, name, "", 0, 0) : link->frame;
     }
 }
 
@@ -201,10 +216,11 @@ void chain_build(struct chain *chain, struct vm_memory *memory, struct vm *vm, s
     chain->count = chain->instance = 0;
     chain->state = STATE_NONE;
     chain->script_chunk = NULL;
-    chain->is_cut = chain->can_change = false;
+    chain->is_in_callback = chain->is_cut = chain->can_change = false;
     cache_trim(vm->state);
     if (!count || entries[0].kind != VM_HEADER)
         return;
+    chain->is_in_callback = entries[0].flags & VM_IN_CALLBACK;
     chain->state = entries[0].pc < ARRAY_LENGTH(states) ? states[entries[0].pc] : STATE_NONE;
     for (size_t i = 1; i < count; i++)
         chain->is_cut |= entries[i].kind == VM_FULL || entries[i].kind == VM_MOVED;

@@ -64,7 +64,7 @@ void common_name_with(struct common_workspace *workspace, struct vm *vm, struct 
     chain->note = note;
     chain_build(chain, common_turn_to(workspace, vm), vm, section, weaving);
     place_chain(chain, vm, why_absent(section, weaving), weaving);
-    weaving->labels.instance = chain->instance;
+    weaving->labels.instance = chain->count ? chain->instance : 0;
     weaving->can_change |= chain->can_change;
 }
 

@@ -115,27 +115,53 @@ static void add_module(struct survey *survey, struct value table, uint64_t name)
     free(nodes.bytes);
 }
 
-static bool is_standard(struct vm_memory *memory, uint64_t name)
+static bool is_standard(const char *name)
 {
     static const char *const names[] = {"coroutine", "debug",  "io",    "math", "os",
                                         "package",   "string", "table", "utf8"};
-    char text[MAX_VM_TEXT] = "";
-    vm_memory_string(memory, name, text);
     for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
-        if (strcmp(text, names[i]) == 0)
+        if (strcmp(name, names[i]) == 0)
             return true;
     }
     return false;
 }
 
-static void add_modules(struct survey *survey, const struct nodes *loaded, bool only_standard)
+struct module {
+    struct value table;
+    uint64_t name; /* 0 for the globals */
+    uint64_t order;
+};
+
+static int compare_modules(const void *one, const void *other)
 {
-    struct module_field field;
+    uint64_t a = ((const struct module *)one)->order, b = ((const struct module *)other)->order;
+    return a < b ? -1 : a > b;
+}
+
+/*
+ * A function keeps the first name that is found, which is to be the same in every run. Modules often hold the
+ * standard ones too, so those come first; then the globals, and then the shortest names.
+ */
+static void add_modules(struct survey *survey, const struct nodes *loaded)
+{
+    VECTOR(struct module) all = {0};
     for (size_t i = 0; i < loaded->count; i++) {
-        struct value module = field_at(survey, loaded, i, &field);
-        if (module.type == TYPE_TABLE && (!only_standard || is_standard(survey->memory, field.key)))
-            add_module(survey, module, field.key);
+        struct module_field field;
+        struct value table = field_at(survey, loaded, i, &field);
+        char name[MAX_VM_TEXT];
+        if (table.type != TYPE_TABLE || !vm_memory_string(survey->memory, field.key, name))
+            continue;
+        bool is_global = strcmp(name, "_G") == 0;
+        uint64_t rank = is_standard(name) ? 0 : is_global ? 1 : 2 + strlen(name);
+        if (!vector_push(&all, (struct module){table, is_global ? 0 : field.key,
+                                               rank << 32 | (uint32_t)hash_bytes(0, name, strlen(name))}))
+            break;
     }
+    if (all.count)
+        qsort(all.items, all.count, sizeof *all.items, compare_modules);
+    for (size_t i = 0; i < all.count; i++)
+        add_module(survey, all.items[i].table, all.items[i].name);
+    free(all.items);
 }
 
 /* The registry's nodes and those of its loaded modules. Forks of LuaJIT each keep it elsewhere. */
@@ -165,10 +191,7 @@ static bool add_loaded(struct survey *survey)
     }
     modules->fields.count = 0;
     table_clear(&modules->by_value);
-    /* A function keeps the first name that is found, and modules often hold the standard ones too. */
-    add_modules(survey, &loaded, true);
-    add_module(survey, find_table(survey, &loaded, "_G"), 0);
-    add_modules(survey, &loaded, false);
+    add_modules(survey, &loaded);
     add_functions(survey, &loaded, 0);
     add_functions(survey, &registry, 0);
     free(registry.bytes);

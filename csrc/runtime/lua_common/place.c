@@ -240,6 +240,20 @@ static enum vm_state state_of(const struct chain *chain, bool is_collecting)
     return chain->count && chain->links[0].entry->kind == VM_C ? STATE_C : STATE_INTERPRETED;
 }
 
+/* A host with fibers may call into a state that is asleep in another, whose C frames then follow this one's.
+ */
+static void drop_other_stacks(struct chain *chain, const struct stacks *stacks)
+{
+    /* Each of LuaJIT's has a frame of the interpreter, and each of any Lua's some frame of its file. */
+    size_t frames = 0, kept = 0;
+    for (size_t at = 0; at < stacks->native.count; at++)
+        frames += stacks->is_jit ? stacks->roles[at] == ROLE_INTERPRETER
+                                 : weave_is_in(stacks->weaving, at, stacks->vm);
+    for (; frames && kept < chain->count; kept++)
+        frames -= chain->links[kept].entry->kind == VM_COROUTINE;
+    chain->count = kept;
+}
+
 void place_chain(struct chain *chain, const struct vm *vm, const char *absence, struct weaving *weaving)
 {
     struct stacks stacks;
@@ -250,6 +264,8 @@ void place_chain(struct chain *chain, const struct vm *vm, const char *absence, 
     stacks.native = weaving->native;
     stacks.is_jit = vm_code_of(vm)->layout.version == VM_LUAJIT;
     find_roles(&stacks);
+    if (stacks.native.is_complete)
+        drop_other_stacks(chain, &stacks);
     if (has_doubtful_top(&stacks))
         memmove(chain->links, chain->links + 1, --chain->count * sizeof *chain->links);
     const struct fit *fit = best_fit(&stacks, fits);
@@ -266,7 +282,10 @@ void place_chain(struct chain *chain, const struct vm *vm, const char *absence, 
         size_t before = left;
         while (left && fit->under[left - 1] >= at)
             add_link(&descent, &chain->links[--left], at);
-        if (chain->state == STATE_COLLECTOR && before && !left)
+        bool is_callback = chain->is_in_callback && at == stacks.next_role[0];
+        if (is_callback)
+            weave_add(weaving, at, weave_function(weaving, "[ffi callback]", "", 0, 0));
+        if (chain->state == STATE_COLLECTOR && (chain->is_in_callback ? is_callback : before && !left))
             add_collector(&descent, at);
     }
     weaving->labels.state = state_of(chain, descent.is_collecting);

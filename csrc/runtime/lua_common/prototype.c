@@ -58,10 +58,10 @@ static uint64_t hash_text(uint64_t hash, const char *text)
     return text ? hash_bytes(hash, text, strlen(text)) : hash_mix(hash, 0);
 }
 
-/* Not of its instructions, which LuaJIT rewrites as they get hot. */
 static uint64_t hash_content(const struct prototype *prototype)
 {
-    uint64_t hash = hash_bytes(0, prototype->lines, prototype->size * sizeof *prototype->lines);
+    uint64_t hash =
+        hash_bytes(prototype->code_hash, prototype->lines, prototype->size * sizeof *prototype->lines);
     for (size_t i = 0; i < prototype->constants.count; i++)
         hash = hash_text(hash, prototype->constants.items[i]);
     for (size_t i = 0; i < prototype->upvalues.count; i++)
@@ -103,6 +103,11 @@ static uint32_t count_twins(const struct prototype *prototype, struct vm_memory 
     return twins;
 }
 
+void prototype_set_fingerprint(struct prototype *prototype, uint64_t hash)
+{
+    prototype->fingerprint = (uint32_t)(hash % FINGERPRINTS) + 1;
+}
+
 static bool fill(struct prototype *prototype, struct vm_memory *memory)
 {
     const struct vm_walk *walk = &memory->walk;
@@ -114,6 +119,7 @@ static bool fill(struct prototype *prototype, struct vm_memory *memory)
     prototype->code_address = walk->code;
     prototype->identity = walk->identity;
     prototype->first_line = vm_memory_int(memory, walk->info.layout.prototype.first_line);
+    prototype->parameters = walk->fields[walk->info.layout.prototype.parameters];
     prototype->is_main = !prototype->first_line;
     prototype->size = (uint32_t)(walk->code_size / 4);
     prototype->bytes = sizeof *prototype + 2 * walk->code_size;
@@ -125,7 +131,7 @@ static bool fill(struct prototype *prototype, struct vm_memory *memory)
     name_chunk(prototype, memory, source);
     memory->dialect->read_details(prototype, memory);
     uint32_t twins = is_one_line(prototype) ? count_twins(prototype, memory) : 0;
-    prototype->fingerprint = (uint32_t)(hash_mix(hash_content(prototype), twins) % FINGERPRINTS) + 1;
+    prototype_set_fingerprint(prototype, hash_mix(hash_content(prototype), twins));
     return true;
 }
 
@@ -154,6 +160,7 @@ void prototype_free(struct prototype *prototype)
     free(prototype->upvalues.items);
     free(prototype->locals.items);
     free(prototype->numbers.items);
+    free(prototype->name);
     free(prototype->code);
     free(prototype->lines);
     free(prototype);

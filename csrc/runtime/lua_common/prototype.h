@@ -26,6 +26,9 @@ struct prototype {
     char chunk[MAX_VM_TEXT]; /* a path, or what a traceback shows for any other chunk */
     uint32_t first_line;
     uint32_t fingerprint; /* the same wherever it is loaded, and another for each function of its line */
+    char *name;           /* from its source; NULL if that does not tell */
+    uint8_t parameters;
+    bool is_told_apart; /* from any other of its fingerprint, by its name */
     bool is_main;
     bool is_built_in; /* LuaJIT writes some of its library in Lua, which passes for C */
     bool has_twin;    /* another has had its address and its shape */
@@ -34,11 +37,13 @@ struct prototype {
     VECTOR(char *) constants, upvalues; /* NULL for a constant that is not a string */
     VECTOR(struct local) locals;
     VECTOR(double) numbers; /* LuaJIT's other constants */
+    uint64_t code_hash;     /* of what stays the same in its instructions, and of its numbers */
     size_t bytes;           /* that all this takes, roughly */
 };
 
 /* NULL if the function that the entry saw is no longer there. */
 struct prototype *prototype_read(struct vm_memory *memory, const struct vm_entry *entry);
+void prototype_set_fingerprint(struct prototype *prototype, uint64_t hash);
 /* Takes NULL too. */
 void prototype_free(struct prototype *prototype);
 

@@ -41,6 +41,13 @@ static struct origin find_origin(const struct tracing *tracing, uint32_t offset,
             origins_resolve(tracing, stretch);
         const struct ir_step *it = &trace->steps.items[step];
         origin_widen(trace, it->has_code ? &origin : &idle, it->origin);
+        /* A load that has become an instruction's operand takes its time there. */
+        const uint16_t operands[] = {it->operand, it->other_operand};
+        for (size_t i = 0; it->has_code && i < ARRAY_LENGTH(operands); i++) {
+            const struct ir_step *load = operands[i] < step ? &trace->steps.items[operands[i]] : NULL;
+            if (load && !load->has_code && (load->role == IR_ROLE_LOAD || load->role == IR_ROLE_C_LOAD))
+                origin_widen(trace, &origin, load->origin);
+        }
         for (size_t i = trace->stretches.items[stretch].first_step; i < stretch_end(trace, stretch); i++)
             *may_have_moved |= trace->steps.items[i].role == IR_ROLE_RETURN;
     }
@@ -60,25 +67,30 @@ static size_t list_frames(const struct tracing *tracing, struct origin origin, s
         is_vague = origin.vague >> call->depth & 1;
         at = (struct position){call->caller, call->pc};
         const struct vm_entry *builtin =
-            at.call == NO_CALL ? NULL : inlined_go_between(trace, inlined_site_name(tracing, at));
+            at.call == NO_CALL ? NULL : inlined_go_between(trace, inlined_site_name(tracing, at).text);
         if (builtin)
             entries[count++] = *builtin;
     }
     return count;
 }
 
-static void name_function(const struct tracing *tracing, uint8_t function, char *text, size_t size)
+/* With its line, if that name is taken. */
+static void name_function(const struct tracing *tracing, uint8_t function, const char *taken, char *text,
+                          size_t size)
 {
     const struct trace *trace = tracing->trace;
     const struct prototype *prototype = inlined_prototype(tracing, function);
-    for (size_t i = 0; i < trace->bindings.count; i++) {
-        if (trace->bindings.items[i].function == function) {
-            snprintf(text, size, "%s", trace->bindings.items[i].name);
-            return;
-        }
-    }
-    snprintf(text, size, "%s:%u", prototype ? basename(prototype->chunk) : "?",
-             prototype ? prototype->first_line : 0);
+    const char *name = prototype ? prototype->name : NULL;
+    for (size_t i = 0; !name && i < trace->bindings.count; i++)
+        name = trace->bindings.items[i].function == function ? trace->bindings.items[i].name : NULL;
+    if (name && !strstr(taken, name))
+        snprintf(text, size, "%s", name);
+    else
+        snprintf(text, size, "%s:%u",
+                 name        ? name
+                 : prototype ? basename(prototype->chunk)
+                             : "?",
+                 prototype ? prototype->first_line : 0);
 }
 
 static void describe_sharing(const struct tracing *tracing, struct origin origin, struct chain_note *note)
@@ -87,11 +99,11 @@ static void describe_sharing(const struct tracing *tracing, struct origin origin
     size_t length = 0;
     note->is_sharing = true;
     note->has_caller = origin.functions & own;
-    for (uint8_t i = 0; i < tracing->trace->functions.count; i++) {
+    for (uint8_t i = 0; i < MAX_INLINED; i++) {
         char name[64];
         if (!((origin.functions & ~own) >> i & 1))
             continue;
-        name_function(tracing, i, name, sizeof name);
+        name_function(tracing, i, note->text, name, sizeof name);
         bool fits = length + strlen(name) + sizeof ", , ..." < sizeof note->text;
         length += (size_t)snprintf(note->text + length, sizeof note->text - length, "%s%s",
                                    length ? ", " : "", fits ? name : "...");
@@ -150,9 +162,15 @@ static size_t inline_frames(const struct tracing *tracing, uint64_t address, con
         return 1;
     }
     struct origin origin = find_origin(tracing, offset_before(tracing->trace, address), &may_have_moved);
-    size_t first = origin.is_shared, count = first + list_frames(tracing, origin, entries + first);
-    if (origin.is_shared) {
-        entries[0] = (struct vm_entry){.kind = VM_NOTE};
+    bool is_one = origin.is_shared && __builtin_popcountll(origin.functions) == 1;
+    size_t first = (size_t)origin.is_shared + is_one,
+           count = first + list_frames(tracing, origin, entries + first);
+    if (origin.is_shared)
+        entries[first - 1] = (struct vm_entry){.kind = VM_NOTE};
+    if (is_one) {
+        entries[0] = trace->functions.items[__builtin_ctzll(origin.functions)].entry;
+        *note = (struct chain_note){.text = "its callers", .is_sharing = true};
+    } else if (origin.is_shared) {
         describe_sharing(tracing, origin, note);
     }
     if (count == first) {
@@ -176,7 +194,7 @@ void compiled_name(void *workspace, struct vm *vm, struct vm_section section, st
     struct chain_note note = {0};
     uint64_t address = count > RUNNING && entries[0].flags & VM_IN_TRACE && entries[1].kind == VM_COROUTINE &&
                                entries[RUNNING].kind == VM_LUA &&
-                               count + 2UL * MAX_INLINED_DEPTH < VM_MAX_ENTRIES
+                               count + 2UL * (MAX_INLINED_DEPTH + 1) < VM_MAX_ENTRIES
                            ? find_address(weaving, vm)
                            : 0;
     if (address) {

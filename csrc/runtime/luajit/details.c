@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/cursor.h"
+#include "base/hash.h"
 #include "runtime/luajit/layouts.h"
 
 static const char *take_text(struct cursor *in)
@@ -44,6 +45,20 @@ static void read_numbers(struct prototype *prototype, struct vm_memory *memory)
     prototype->numbers.count = numbers ? count : 0;
 }
 
+/* The VM rewrites loops, and the calls and returns that traces start at. */
+static void hash_code(struct prototype *prototype)
+{
+    static const char rewritten[] = {CODE_CALLS,   CODE_RETURNS,  CODE_JUMPS,      CODE_ENTERS_LOOP,
+                                     CODE_REPEATS, CODE_ITERATES, CODE_MARKS_LOOP, '\0'};
+    for (size_t pc = 1; pc < prototype->size; pc++) {
+        uint32_t opcode = prototype->code[pc] & JIT_OPCODE_BITS;
+        if (opcode < MAX_ROLES && !strchr(rewritten, luajit_roles()->bytecode[opcode]))
+            prototype->code_hash = hash_mix(prototype->code_hash, prototype->code[pc]);
+    }
+    for (size_t i = 0; i < prototype->numbers.count; i++)
+        prototype->code_hash = hash_bytes(prototype->code_hash, &prototype->numbers.items[i], sizeof(double));
+}
+
 /* Lines, the names of upvalues and those of locals follow each other at the end of the prototype. */
 void luajit_read_details(struct prototype *prototype, struct vm_memory *memory)
 {
@@ -58,6 +73,7 @@ void luajit_read_details(struct prototype *prototype, struct vm_memory *memory)
             prototype_read_name(prototype, memory, items + stride * i);
     free(items);
     read_numbers(prototype, memory);
+    hash_code(prototype);
 
     uint64_t start = vm_memory_word(memory, at->lines.items);
     uint64_t size = prototype->address + vm_memory_int(memory, at->locals.count) - start;

@@ -54,6 +54,33 @@ uint8_t inlined_add_closure(const struct tracing *tracing, uint64_t closure, str
     return function;
 }
 
+static uint8_t work_of(const char *name)
+{
+    static const struct {
+        const char *start;
+        uint8_t work;
+    } kinds[] = {{"bit.", WORK_BITS},
+                 {"math.", WORK_MATH},
+                 {"ffi.string", WORK_TEXT | WORK_OTHER},
+                 {"ffi.", WORK_OTHER},
+                 {"type", 0},
+                 {"assert", 0},
+                 {"pcall", 0},
+                 {"xpcall", 0},
+                 {"select", WORK_OTHER},
+                 {"raw", WORK_OTHER},
+                 {"next", WORK_OTHER},
+                 {"pairs", WORK_OTHER},
+                 {"ipairs", WORK_OTHER},
+                 {"setmetatable", WORK_OTHER},
+                 {"getmetatable", WORK_OTHER}};
+    for (size_t i = 0; name && i < ARRAY_LENGTH(kinds); i++) {
+        if (strncmp(name, kinds[i].start, strlen(kinds[i].start)) == 0)
+            return WORK_CHECK | kinds[i].work;
+    }
+    return WORK_ANY & ~WORK_C_CALL;
+}
+
 void inlined_bind(const struct tracing *tracing, const char *name, uint8_t function, struct vm_entry builtin)
 {
     struct trace *trace = tracing->trace;
@@ -69,7 +96,8 @@ void inlined_bind(const struct tracing *tracing, const char *name, uint8_t funct
             return;
     }
     char *copy = trace->bindings.count < MAX_BINDINGS ? strdup(name) : NULL;
-    if (!copy || !vector_push(&trace->bindings, (struct binding){copy, function, builtin, passes_on}))
+    if (!copy ||
+        !vector_push(&trace->bindings, (struct binding){copy, function, builtin, passes_on, work_of(own)}))
         free(copy);
     else if (function != NO_FUNCTION)
         trace->functions.items[function].has_name = true;
@@ -157,11 +185,11 @@ const struct vm_entry *inlined_go_between(const struct trace *trace, const char 
     return NULL;
 }
 
-const char *inlined_site_name(const struct tracing *tracing, struct position at)
+struct call_name inlined_site_name(const struct tracing *tracing, struct position at)
 {
     const struct prototype *prototype =
         inlined_prototype(tracing, tracing->trace->calls.items[at.call].function);
-    return prototype ? cache_call_name(tracing->vm->state, prototype, at.pc).text : NULL;
+    return prototype ? cache_call_name(tracing->vm->state, prototype, at.pc) : (struct call_name){0};
 }
 
 struct origin origin_at(const struct trace *trace, struct position at)
@@ -198,7 +226,7 @@ void origin_widen(const struct trace *trace, struct origin *origin, struct origi
         if (trace->calls.items[one.call].function != trace->calls.items[two.call].function)
             origin->at = caller_of(trace, one);
         else if (trace->calls.items[one.call].pc != trace->calls.items[two.call].pc)
-            origin->vague |= 1U << depth_of(trace, one);
+            origin->vague |= 1U << trace->calls.items[one.call].depth;
     }
     origin->functions |= other.functions;
     origin->vague |= other.vague;

@@ -15,6 +15,7 @@ enum mark {
     MARK_SUBTRACT,
     MARK_MULTIPLY,
     MARK_DIVIDE,
+    MARK_STORE,
     MARK_KINDS
 };
 
@@ -47,7 +48,28 @@ static enum mark arithmetic_of(const uint8_t *code, size_t size)
                             : MARK_NONE;
 }
 
+/* A move to memory that is neither the C stack nor the global state. */
+static bool is_store(const uint8_t *code, size_t size)
+{
+    size_t at = code[0] == 0x66 || code[0] == 0xf2 || code[0] == 0xf3;
+    unsigned high = at < size && (code[at] & 0xf0) == 0x40 ? (code[at++] & 1U) << 3 : 0;
+    bool is_float = at + 2 < size && code[at] == 0x0f && code[at + 1] == 0x11;
+    at += is_float;
+    if (at + 1 >= size || (!is_float && (code[at] & 0xfe) != 0x88 && (code[at] & 0xfe) != 0xc6) ||
+        code[at + 1] >> 6 == 3)
+        return false;
+    bool has_index = (code[at + 1] & 7) == 4 && at + 2 < size;
+    unsigned base = (code[at + 1 + has_index] & 7U) | high;
+    return base != 4 && base != 14;
+}
+
 #else
+
+static bool is_store(const uint8_t *code, size_t size)
+{
+    uint32_t word = size == 4 ? vm_int(code, 0) : 0, base = word >> 5 & 31;
+    return (word & 0x3ac00000) == 0x38000000 && base != 31 && base != 22;
+}
 
 static bool is_parity_branch(const uint8_t *code)
 {
@@ -57,7 +79,7 @@ static bool is_parity_branch(const uint8_t *code)
 
 static enum mark arithmetic_of(const uint8_t *code, size_t size)
 {
-    static const enum mark marks[] = {MARK_MULTIPLY, MARK_DIVIDE, MARK_ADD, MARK_SUBTRACT};
+    static const enum mark marks[] = {MARK_MULTIPLY, MARK_DIVIDE, MARK_STORE, MARK_ADD, MARK_SUBTRACT};
     uint32_t word = size == 4 ? vm_int(code, 0) : 0;
     return (word & 0xffe0cc00) == 0x1e600800 ? marks[word >> 12 & 3] : MARK_NONE;
 }
@@ -69,7 +91,7 @@ static enum mark mark_of(const struct trace *trace, const uint8_t *code, const s
     if (flow->kind == FLOW_CALL)
         return MARK_CALL;
     if (flow->kind != FLOW_BRANCH)
-        return arithmetic_of(code, flow->size);
+        return is_store(code, flow->size) ? MARK_STORE : arithmetic_of(code, flow->size);
     /* A loop's last check is turned round, to go on if it holds. */
     uint64_t target = flow->target - trace->code;
     return (target >= trace->size || (trace->loop && target == trace->loop)) && !is_parity_branch(code)
@@ -77,20 +99,29 @@ static enum mark mark_of(const struct trace *trace, const uint8_t *code, const s
                : MARK_NONE;
 }
 
-/* How many of a kind a step may make. */
-static unsigned capacity(const struct ir_step *step, enum mark mark)
+/* How many of a kind a step may make; if `is_tight`, without the calls that it seldom makes. */
+static unsigned capacity(const struct ir_step *step, enum mark mark, bool is_tight)
 {
     static const char arithmetic[MARK_KINDS] = {[MARK_ADD] = IR_ROLE_ADD,
                                                 [MARK_SUBTRACT] = IR_ROLE_SUBTRACT,
                                                 [MARK_MULTIPLY] = IR_ROLE_MULTIPLY,
                                                 [MARK_DIVIDE] = IR_ROLE_DIVIDE};
     static const char calling[] = {
-        IR_ROLE_MATH, IR_ROLE_NEW_KEY, IR_ROLE_BARRIER, IR_ROLE_C_DATA,  IR_ROLE_TABLE,
-        IR_ROLE_TEXT, IR_ROLE_CALL,    IR_ROLE_COLLECT, IR_ROLE_CONVERT, '\0'};
+        IR_ROLE_MATH,  IR_ROLE_NEW_KEY, IR_ROLE_BARRIER, IR_ROLE_C_OBJECT, IR_ROLE_C_CALL,
+        IR_ROLE_TABLE, IR_ROLE_TEXT,    IR_ROLE_CALL,    IR_ROLE_COLLECT,  IR_ROLE_CONVERT,
+        '\0'};
     if (!step->has_code)
         return 0;
+    if (mark == MARK_STORE) /* for a value and its tag, a list of the collector's, or a new object's fields */
+        return step->role == IR_ROLE_C_STORE ? 1
+               : step->role == IR_ROLE_STORE ? 2
+               : step->role != IR_ROLE_MATH && step->role != IR_ROLE_CONVERT && strchr(calling, step->role)
+                   ? 4
+                   : 0;
     if (mark == MARK_EXIT)
         return step->role == IR_ROLE_COLLECT ? 2 : step->is_guard;
+    if (mark == MARK_CALL && is_tight && (step->role == IR_ROLE_CONVERT || step->role == IR_ROLE_MATH))
+        return 0;
     if (mark == MARK_CALL)
         return strchr(calling, step->role) || (step->role == IR_ROLE_DIVIDE && !step->is_float);
     return (step->role == arithmetic[mark] && step->is_float) ||
@@ -98,7 +129,8 @@ static unsigned capacity(const struct ir_step *step, enum mark mark)
 }
 
 /* Sets one bound of each landmark, going up the steps or down. False if they do not go together. */
-static bool bound(const struct trace *trace, landmark_list *list, struct piece steps, bool is_latest)
+static bool bound(const struct trace *trace, landmark_list *list, struct piece steps, bool is_latest,
+                  bool is_tight)
 {
     unsigned used[MARK_KINDS] = {0};
     size_t passed = 0, count = steps.last - steps.first + 1U;
@@ -109,9 +141,12 @@ static bool bound(const struct trace *trace, landmark_list *list, struct piece s
                 return false;
             size_t step = landmark->bounds[is_latest] =
                 (uint16_t)(is_latest ? steps.last - passed : steps.first + passed);
-            /* The end of a trace may check that the stack has room. */
-            bool is_tail = step + 1 == trace->steps.count && !trace->loop && landmark->mark == MARK_EXIT;
-            if (used[landmark->mark]++ < capacity(&trace->steps.items[step], landmark->mark) + is_tail)
+            /* The end of a trace checks that the stack has room, and puts its values there. */
+            bool is_tail = step + 1 == trace->steps.count && !trace->loop;
+            unsigned more = !is_tail                       ? 0
+                            : landmark->mark == MARK_STORE ? UINT16_MAX
+                                                           : landmark->mark == MARK_EXIT;
+            if (used[landmark->mark]++ < capacity(&trace->steps.items[step], landmark->mark, is_tight) + more)
                 break;
         }
     }
@@ -128,7 +163,17 @@ static bool add_piece(struct trace *trace, uint32_t end, unsigned first, unsigne
 static bool divide(struct trace *trace, landmark_list *list, struct piece whole)
 {
     unsigned first = whole.first;
-    if (bound(trace, list, whole, false) && bound(trace, list, whole, true)) {
+    bool is_tight = bound(trace, list, whole, false, true),
+         fits = is_tight || bound(trace, list, whole, false, false);
+    if (!fits) { /* stores are the least sure */
+        size_t kept = 0;
+        for (size_t i = 0; i < list->count; i++) {
+            if (list->items[i].mark != MARK_STORE)
+                list->items[kept++] = list->items[i];
+        }
+        list->count = kept;
+    }
+    if ((fits || bound(trace, list, whole, false, false)) && bound(trace, list, whole, true, is_tight)) {
         for (const struct landmark *it = list->items; it && it < list->items + list->count; it++) {
             if (!add_piece(trace, it->start, first < it->bounds[0] ? first : it->bounds[0], it->bounds[1]) ||
                 !add_piece(trace, it->end, it->bounds[0], it->bounds[1]))

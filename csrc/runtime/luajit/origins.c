@@ -35,7 +35,7 @@ static bool can_make(char role, const struct ir_step *step)
     case IR_ROLE_MATH:
         return ROLES(CODE_CALCULATES);
     case IR_ROLE_BITS:
-        return ROLES(CODE_CALCULATES, CODE_OTHER);
+        return ROLES(CODE_CALCULATES, CODE_MULTIPLIES, CODE_OTHER);
     case IR_ROLE_FIXED_KEY:
     case IR_ROLE_KEY:
     case IR_ROLE_NEW_KEY:
@@ -45,9 +45,11 @@ static bool can_make(char role, const struct ir_step *step)
         return ROLES(CODE_HAS_INDEX);
     case IR_ROLE_UPVALUE:
         return ROLES(CODE_HAS_UPVALUE);
-    case IR_ROLE_C_DATA:
-        return ROLES(CODE_HAS_INDEX, CODE_HAS_FIELD, CODE_ADDS, CODE_SUBTRACTS, CODE_MULTIPLIES,
-                     CODE_DIVIDES);
+    case IR_ROLE_C_LOAD:
+    case IR_ROLE_C_STORE:
+        return ROLES(CODE_HAS_INDEX, CODE_HAS_FIELD);
+    case IR_ROLE_C_CALL:
+        return !role;
     case IR_ROLE_TABLE:
         return ROLES(CODE_MAKES_TABLE);
     case IR_ROLE_TEXT:
@@ -71,6 +73,22 @@ static bool is_arithmetic(char role)
            role == IR_ROLE_DIVIDE;
 }
 
+/* The builtins that can make a step. */
+static unsigned work_for(const struct ir_step *step)
+{
+    if (step->role == IR_ROLE_C_CALL)
+        return WORK_C_CALL;
+    if (step->checks_builtin)
+        return WORK_CHECK;
+    if (step->role == IR_ROLE_TEXT)
+        return WORK_TEXT;
+    if (step->role == IR_ROLE_BITS)
+        return WORK_BITS | WORK_OTHER;
+    bool is_math = is_arithmetic(step->role) || step->role == IR_ROLE_MATH || step->role == IR_ROLE_CALL ||
+                   step->role == IR_ROLE_ORDER;
+    return WORK_OTHER | (is_math ? WORK_MATH : 0);
+}
+
 /* One that a node would have to bear out: if none does, the paths are too narrow. */
 static bool is_telling(const struct ir_step *step)
 {
@@ -91,7 +109,9 @@ static enum fit fit_of(const struct trace *trace, const struct ir_step *step, co
     if (step->key && node->key)
         return strcmp(step->key, node->key) == 0 ? FIT_EXACT : FIT_NONE;
     if (!can_make(node->role, step))
-        return node->is_builtin ? FIT_LOOSE : FIT_NONE;
+        return node->work & work_for(step) ? FIT_LOOSE : FIT_NONE;
+    if (step->role == IR_ROLE_C_STORE && !node->is_store)
+        return FIT_NONE;
     bool has_number = is_arithmetic(step->role) && step->number != 0;
     if (!has_number || node->number == 0)
         return FIT_LOOSE;
@@ -102,6 +122,8 @@ static enum fit fit_of(const struct trace *trace, const struct ir_step *step, co
 /* Whether a node has nothing more to make after that step. */
 static bool is_spent(const struct ir_step *step, const struct node *node)
 {
+    if (step->role == IR_ROLE_C_CALL || step->role == IR_ROLE_C_STORE)
+        return step->role == IR_ROLE_C_CALL || !node->work;
     if (node->role == CODE_HAS_INDEX)
         return step->role == IR_ROLE_INDEX;
     return step->is_float && (node->role == CODE_ADDS || node->role == CODE_SUBTRACTS ||
@@ -244,14 +266,14 @@ void origins_resolve(const struct tracing *tracing, size_t stretch)
                            attempt >= LEEWAYS))
             continue;
         size_t cells = (matching.count + 3) * matching.paths.nodes.count;
-        matching.cells = cells <= MAX_CELLS ? calloc(1, cells) : NULL;
+        uint8_t *block = matching.cells = cells <= MAX_CELLS ? calloc(1, cells) : NULL;
         size_t misses = matching.cells ? match_onward(&matching) : SIZE_MAX;
-        if (misses < fewest) {
+        if (matching.cells && misses < fewest) {
             fewest = misses;
             is_guess = attempt >= LEEWAYS;
             match_backward(&matching, origin_at(trace, matching.paths.nodes.items[0].at));
         }
-        free(matching.cells);
+        free(block);
     }
     if (fewest == SIZE_MAX)
         share_all(trace, stretch);

@@ -72,6 +72,7 @@ static struct node describe(const struct prototype *prototype, struct position a
 {
     uint32_t code = prototype->code[at.pc], small = code >> 16 & UINT8_MAX, opcode = code & JIT_OPCODE_BITS;
     struct node node = {at, role_of(prototype, at.pc), .is_entry = !at.pc};
+    node.is_store = opcode < MAX_OPCODES && prototype->bytecode->effects[opcode] == KEEPS;
     if (node.role == CODE_HAS_GLOBAL || node.role == CODE_HAS_FIELD)
         node.key = prototype_constant(prototype, node.role == CODE_HAS_GLOBAL ? code >> 16 : small);
     if (opcode < MAX_ROLES && luajit_roles()->has_number[opcode] == 'y' && small < prototype->numbers.count)
@@ -147,36 +148,39 @@ static bool is_repeated(const struct trace *trace, uint16_t call, uint8_t functi
     return count > MAX_REPEATS;
 }
 
-/* The functions that a name leads to, a bit for each. `is_builtin` is set if it may be none of them. */
-static uint64_t find_bound(const struct trace *trace, const char *name, bool *is_builtin)
+/* The functions that a name leads to, a bit for each. `work` gets that of any builtins. */
+static uint64_t find_bound(const struct trace *trace, const char *name, uint8_t *work)
 {
     uint64_t functions = 0;
     for (size_t i = 0; name && i < trace->bindings.count; i++) {
         const struct binding *binding = &trace->bindings.items[i];
         if (strcmp(binding->name, name) != 0)
             continue;
-        *is_builtin |= binding->function == NO_FUNCTION;
+        *work |= binding->function == NO_FUNCTION ? binding->work : 0;
         functions |= binding->function == NO_FUNCTION ? 0 : 1ULL << binding->function;
     }
     return functions;
 }
 
 /* The first function is the one whose frame the trace runs in. */
-static uint64_t find_callees(const struct laying *laying, struct position at, bool is_call, bool *is_builtin)
+static uint64_t find_callees(const struct laying *laying, struct position at, bool is_call, uint8_t *work)
 {
     const struct trace *trace = laying->trace;
-    const char *name = inlined_site_name(laying->tracing, at);
-    uint64_t functions = find_bound(trace, name, is_builtin);
+    struct call_name site = inlined_site_name(laying->tracing, at);
+    const char *name = site.text;
+    uint64_t functions = find_bound(trace, name, work);
     bool passes_on = inlined_go_between(trace, name);
-    if (!is_call || (!laying->is_open && !passes_on && (functions || *is_builtin)))
+    if (!is_call || (!laying->is_open && !passes_on && (functions || *work)))
         return functions;
     for (size_t i = 0; i < trace->functions.count; i++) {
         const struct inlined *function = &trace->functions.items[i];
-        if (laying->is_open || (passes_on && i) || function->is_computed || (i && !function->has_name))
+        /* A field that held one would have given it a binding. */
+        bool may_be_held = function->is_computed && (site.source != FROM_FIELD || !function->has_name);
+        if (laying->is_open || (passes_on && i) || may_be_held || (i && !function->has_name))
             functions |= 1ULL << i;
     }
-    bool ignored;
-    *is_builtin = true;
+    uint8_t ignored = 0;
+    *work = WORK_ANY;
     return functions | find_bound(trace, "__call", &ignored);
 }
 
@@ -184,12 +188,13 @@ static uint64_t find_callees(const struct laying *laying, struct position at, bo
 static bool lead_into_calls(struct laying *laying, uint32_t from, struct node node)
 {
     struct trace *trace = laying->trace;
-    bool is_call = node.role == CODE_CALLS || node.role == CODE_TAIL_CALLS, is_builtin = false;
-    uint64_t functions = find_callees(laying, node.at, is_call, &is_builtin);
+    bool is_call = node.role == CODE_CALLS || node.role == CODE_TAIL_CALLS;
+    uint8_t work = 0;
+    uint64_t functions = find_callees(laying, node.at, is_call, &work);
     struct position site = node.at;
     if (node.role == CODE_TAIL_CALLS)
         site = (struct position){trace->calls.items[site.call].caller, trace->calls.items[site.call].pc};
-    for (uint8_t i = 0; i < trace->functions.count; i++) {
+    for (uint8_t i = 0; i < MAX_INLINED; i++) {
         if (functions >> i & 1 && !is_repeated(trace, site.call, i))
             lead(laying, from, (struct position){inlined_add_call(trace, site.call, site.pc, i), 0});
     }
@@ -201,8 +206,8 @@ static bool lead_into_calls(struct laying *laying, uint32_t from, struct node no
             (node.role != CODE_TAIL_CALLS || it.function != trace->calls.items[node.at.call].function))
             lead(laying, from, (struct position){call, 0});
     }
-    laying->paths->nodes.items[from].is_builtin = is_call && is_builtin;
-    return !is_call || is_builtin;
+    laying->paths->nodes.items[from].work = is_call ? work : 0;
+    return !is_call || work;
 }
 
 static bool may_pass(const struct laying *laying, struct node node)
@@ -216,17 +221,16 @@ static bool may_pass(const struct laying *laying, struct node node)
 static void expand(struct laying *laying, uint32_t from)
 {
     struct node node = laying->paths->nodes.items[from];
-    if (node.role == CODE_RETURNS)
+    bool may_call = node.role != CODE_IDLE && node.role != CODE_RETURNS && node.role != CODE_JUMPS;
+    if (may_call && !lead_into_calls(laying, from, node))
+        return;
+    if (node.role == CODE_RETURNS || node.role == CODE_TAIL_CALLS)
         lead_back(laying, from, node.at.call);
     else if (node.role == CODE_JUMPS)
         lead(laying, from,
              (struct position){node.at.call, target_of(prototype_of(laying, node.at.call), node.at.pc)});
     else if (node.role == CODE_ITERATES && laying->leeway < PATH_LOOPS && !node.is_start)
         lead(laying, from, (struct position){node.at.call, node.at.pc + 1});
-    else if (node.role != CODE_IDLE && !lead_into_calls(laying, from, node))
-        return;
-    else if (node.role == CODE_TAIL_CALLS)
-        lead_back(laying, from, node.at.call);
     else if (may_pass(laying, node))
         lead_past(laying, from, node.at);
 }

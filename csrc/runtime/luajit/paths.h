@@ -16,7 +16,8 @@ struct node {
     struct position at;
     char role; /* an enum bytecode_role */
     bool is_start, is_end;
-    bool is_builtin; /* it may call a function that is not Lua's, which can do anything */
+    uint8_t work;    /* of the functions that it may call which are not Lua's: see builtin_work */
+    bool is_store;   /* as against a load, of a field or an index */
     bool is_entry;   /* to its function */
     bool is_landing; /* of a return below the first frame */
     const char *key;

@@ -156,9 +156,32 @@ static bool has_code(char role, struct ir ir)
         return false;
     /* What only computes a value has none if that got no place, or became another instruction's operand. */
     return ir.type & JIT_IR_GUARD || !(ir.reg & JIT_IR_NO_REGISTER) || ir.spill ||
-           strchr((const char[]){IR_ROLE_STORE, IR_ROLE_NEW_KEY, IR_ROLE_KEY, IR_ROLE_BARRIER, IR_ROLE_C_DATA,
-                                 IR_ROLE_TEXT, IR_ROLE_CALL, IR_ROLE_COLLECT, '\0'},
+           strchr((const char[]){IR_ROLE_STORE, IR_ROLE_NEW_KEY, IR_ROLE_KEY, IR_ROLE_BARRIER,
+                                 IR_ROLE_C_STORE, IR_ROLE_C_CALL, IR_ROLE_TEXT, IR_ROLE_CALL, IR_ROLE_COLLECT,
+                                 '\0'},
                   role);
+}
+
+/* Such arithmetic stands for no operator: it finds a field or an element of C data. */
+static bool is_of_address(char role, struct ir ir)
+{
+    uint8_t type = ir.type & JIT_IR_TYPE;
+    return (role == IR_ROLE_ADD || role == IR_ROLE_SUBTRACT || role == IR_ROLE_MULTIPLY ||
+            role == IR_ROLE_BITS) &&
+           type != JIT_IR_NUMBER && type != JIT_IR_INTEGER;
+}
+
+/* The collector is called on only where something is allocated. */
+static void drop_idle_collections(struct trace *trace)
+{
+    for (size_t i = 0; i < trace->steps.count; i++) {
+        const struct ir_step *step = &trace->steps.items[i];
+        if (step->has_code && (step->role == IR_ROLE_TEXT || step->role == IR_ROLE_TABLE ||
+                               step->role == IR_ROLE_C_OBJECT || step->role == IR_ROLE_CALL))
+            return;
+    }
+    for (size_t i = 1; i < trace->steps.count; i++) /* the first checks a side trace's stack too */
+        trace->steps.items[i].has_code &= trace->steps.items[i].role != IR_ROLE_COLLECT;
 }
 
 static bool add_steps(const struct copy *copy)
@@ -169,7 +192,7 @@ static bool add_steps(const struct copy *copy)
     for (uint32_t at = JIT_IR_FIRST; at < copy->end; at++) {
         struct ir ir = ir_at(copy, at);
         char role = role_at(copy, at);
-        role = (char)(role ? role : IR_ROLE_NONE);
+        role = (char)(role && !is_of_address(role, ir) ? role : IR_ROLE_NONE);
         struct ir_step step = {.role = role,
                                .has_code = has_code(role, ir),
                                .is_guard = ir.type & JIT_IR_GUARD,
@@ -185,6 +208,7 @@ static bool add_steps(const struct copy *copy)
             step.target = inlined_position(&copy->tracing, step.target, bits_at(copy, ir.right));
         else
             step.number = number_at(copy, ir.left < JIT_IR_FIRST ? ir.left : ir.right);
+        step.other_operand = ir.right < JIT_IR_FIRST ? UINT16_MAX : ir.right - JIT_IR_FIRST;
         trace->steps.items[trace->steps.count++] = step;
     }
     return true;
@@ -308,6 +332,7 @@ static bool fill(struct copy *copy, const uint8_t *header, const struct vm_entry
     if (!add_steps(copy) || !add_stretches(copy))
         return false;
     inlined_bind_upvalues(&copy->tracing);
+    drop_idle_collections(trace);
     uint8_t *code = vm_memory_copy(memory, trace->code, trace->size);
     bool is_divided = code && landmarks_divide(trace, code);
     free(code);

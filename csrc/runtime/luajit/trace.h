@@ -27,12 +27,23 @@ struct inlined {
     bool is_computed; /* the trace gets it from a variable, or by a key that varies */
 };
 
+enum builtin_work {
+    WORK_BITS = 1,
+    WORK_MATH = 2,
+    WORK_OTHER = 4,
+    WORK_C_CALL = 8,
+    WORK_TEXT = 16,
+    WORK_CHECK = 32,
+    WORK_ANY = 63
+};
+
 /* A field, a global or an upvalue that the trace's functions may call. */
 struct binding {
     char *name;
     uint8_t function;        /* NO_FUNCTION for one of LuaJIT's own, or of C */
     struct vm_entry builtin; /* then this is it */
     bool passes_on;          /* it calls its argument, as pcall does */
+    uint8_t work;            /* what it can be compiled to */
 };
 
 /* One function in the trace's tree of calls. */
@@ -63,10 +74,10 @@ struct ir_step {
     bool doubles;   /* it adds a value to itself */
     uint8_t callee; /* the function that it checks for, or NO_FUNCTION */
     bool checks_builtin;
-    uint16_t operand;       /* the step whose result it works on; UINT16_MAX for a constant */
-    char *key;              /* NULL unless it is a constant string */
-    double number;          /* its constant; 0 for none */
-    struct position target; /* of a return */
+    uint16_t operand, other_operand; /* the steps whose results it works on; UINT16_MAX for a constant */
+    char *key;                       /* NULL unless it is a constant string */
+    double number;                   /* its constant; 0 for none */
+    struct position target;          /* of a return */
     struct origin origin;
 };
 
@@ -123,8 +134,8 @@ void inlined_bind(const struct tracing *tracing, const char *name, uint8_t funct
 void inlined_bind_upvalues(const struct tracing *tracing);
 /* Borrowed from the cache; NULL if it cannot be read. */
 const struct prototype *inlined_prototype(const struct tracing *tracing, uint8_t function);
-/* The name that an instruction calls by; NULL if it has none. */
-const char *inlined_site_name(const struct tracing *tracing, struct position at);
+/* The name that an instruction calls by. */
+struct call_name inlined_site_name(const struct tracing *tracing, struct position at);
 /* The builtin that a name leads to, if that passes calls on; else NULL. */
 const struct vm_entry *inlined_go_between(const struct trace *trace, const char *name);
 /* Makes an origin cover another as well. */

@@ -29,6 +29,7 @@
 #define JIT_IR_PROTOTYPE 7
 #define JIT_IR_FUNCTION 8
 #define JIT_IR_NUMBER 14
+#define JIT_IR_INTEGER 19
 #define JIT_IR_NO_REGISTER 0x80
 #define JIT_IR_SINK 0xfe
 #define JIT_IR_SUNK 0xfd

@@ -2,6 +2,7 @@
 #pragma once
 
 /* clang-format off */
+#define PUC_NUMBER 3
 #define PUC_STRING 4
 #define PUC_TABLE 5
 #define PUC_FUNCTION 6

@@ -33,6 +33,7 @@ static const struct vm_layout layout_lua51 = {
     .prototype.size = 120,
     .prototype.source = 64,
     .prototype.first_line = 96,
+    .prototype.parameters = 113,
     .prototype.code.items = 24,
     .prototype.code.count = 80,
     .prototype.code.stride = 4,

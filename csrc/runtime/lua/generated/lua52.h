@@ -31,6 +31,7 @@ static const struct vm_layout layout_lua52 = {
     .prototype.size = 128,
     .prototype.source = 72,
     .prototype.first_line = 104,
+    .prototype.parameters = 120,
     .prototype.code.items = 24,
     .prototype.code.count = 88,
     .prototype.code.stride = 4,

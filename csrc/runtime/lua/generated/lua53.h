@@ -34,6 +34,7 @@ static const struct vm_layout layout_lua53 = {
     .prototype.size = 120,
     .prototype.source = 104,
     .prototype.first_line = 40,
+    .prototype.parameters = 10,
     .prototype.code.items = 56,
     .prototype.code.count = 24,
     .prototype.code.stride = 4,

@@ -37,6 +37,7 @@ static const struct vm_layout layout_lua55 = {
     .prototype.size = 128,
     .prototype.source = 112,
     .prototype.first_line = 44,
+    .prototype.parameters = 10,
     .prototype.code.items = 64,
     .prototype.code.count = 24,
     .prototype.code.stride = 4,

@@ -27,6 +27,7 @@ static const struct vm_layout layout_luajit = {
     .prototype.size = 104,
     .prototype.source = 64,
     .prototype.first_line = 72,
+    .prototype.parameters = 10,
     .prototype.code.count = 12,
     .prototype.constants.items = 32,
     .prototype.constants.count = 48,
@@ -120,6 +121,6 @@ static const struct bytecode bytecode_luajit = {
 static const struct opcode_roles roles_luajit = {
     .bytecode = "<<<<<<<<<<??????....m#+-*/m+-*/m+-*/mmt......uuuuuj.nnggahaaahaaaccCCccajrrrrffFFFIIILLLj",
     .has_number = "......................yyyyyyyyyy.........................................................",
-    .ir = "<<<<<<<<==.r.g.g.g.....iOPP.DQSbbbbbbbbbb+-*/mmmmmmmm+-*ahHNuu....lllfxV.csssBxttnnxx.ttBB.vvttccccc.",
+    .ir = "<<<<<<<<==.r.g.g.g.....iOPP.DQSbbbbbbbbbb+-*/mmmmmmmm+-*ahHNuu....lllfxV.csssByttnnzz.ttBB.vvttccccX.",
     .ir_modes = "\x80\x80\x80\x80\x80\x80\x80\x80\x90\x90\x80\xe0\x8f\x05\x0d\x6f\x60\x6f\x6c\x60\x64\x6f\x0f\x0e\x0e\x0e\x0e\x0e\x0e\x0e\x04\x0c\x0c\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x04\x00\x00\x00\x00\x00\x40\x60\x44\x44\x04\x64\x00\x4f\x4c\x4c\x4c\x44\x44\x45\x44\x40\x60\x60\x60\x60\x60\x00\x20\x25\x2c\x20\x00\x44\x40\x20\x6c\x60\x6f\x04\x00\x04\x0c\x04\x24\x44\x64\x60\x00",
 };

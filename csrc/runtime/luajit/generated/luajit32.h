@@ -27,6 +27,7 @@ static const struct vm_layout layout_luajit32 = {
     .prototype.size = 64,
     .prototype.source = 40,
     .prototype.first_line = 44,
+    .prototype.parameters = 6,
     .prototype.code.count = 8,
     .prototype.constants.items = 16,
     .prototype.constants.count = 24,
