@@ -10,40 +10,6 @@ parser:argument("report", "The file to write.")
 parser:argument("folder", "Of Lua files."):args "+"
 local args = parser:parse()
 
--- Debian installs luacheck for Lua 5.1 alone, though it runs on any.
-package.path = package.path .. ";/usr/share/lua/5.1/?.lua;/usr/share/lua/5.1/?/init.lua"
-cli.check(package.searchpath("luacheck", package.path), "luacheck is missing: 'make deps demo' installs it")
-
----Without BPF, another process's Lua frames are read too late for functions as short as these. Our own are exact.
----@return prof.Profile? profile, string? message
-local function record_in_this_process()
-  local runner, inputs = require "luacheck.runner", {}
-  for i, folder in ipairs(args.folder) do
-    inputs[i] = { path = folder }
-  end
-  return prof.record({ backend = "perf" }, function()
-    assert(assert(runner.new {}):check(inputs))
-  end)
-end
-
----@return prof.Profile
-local function record()
-  local command = { "luacheck", "-qqq", "--no-color", table.unpack(args.folder) }
-  print("Profiling " .. table.concat(command, " "))
-  local profile, why_not = prof.record { command = command, backend = "bpf" }
-  if profile then
-    return profile
-  end
-  cli.say("%s", why_not)
-  profile, why_not = record_in_this_process()
-  cli.check(
-    profile,
-    ("%s\nOr run 'sudo make demo'. Meanwhile, docs/flame-graph.svg is a profile to look at."):format(why_not)
-  )
-  cli.say "so luacheck ran inside this script, on perf events; 'sudo make demo' shows the kernel's frames too"
-  return profile
-end
-
 ---@param profile prof.Profile
 ---@param kind string
 ---@param label string
@@ -70,7 +36,13 @@ local function print_heaviest(profile, kind, label, rows)
 end
 
 cli.check(prof.format.check(args.report))
-local profile = record()
+local command = { "luacheck", "-qqq", "--no-color", table.unpack(args.folder) }
+print("Profiling " .. table.concat(command, " "))
+local profile, why_not, errno = prof.record { command = command }
+cli.check(
+  profile,
+  errno == prof.system.errno.ENOENT and "luacheck is missing: 'make deps demo' installs it" or why_not
+)
 print(("\n%6s  %7s  %-6s  %-32s %s"):format("self%", "self", "kind", "function", "in"))
 print_heaviest(profile, "lua", "Lua", 7)
 print_heaviest(profile, "native", "C", 4)

@@ -101,14 +101,26 @@ int child_release(struct child *child, struct error *error)
     return error_errno(error, "cannot run %s", child->name);
 }
 
+/* Takes no report away: that of a stop by the drain thread holds the signal which it has yet to pass on. */
+static bool is_running(pid_t pid)
+{
+    siginfo_t change = {0};
+    return waitid(P_PID, (id_t)pid, &change, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+           (!change.si_pid || change.si_code == CLD_TRAPPED);
+}
+
 bool child_wait(struct child *child, bool block)
 {
     while (!child->exited) {
         int status = 0;
+        if (!block && is_running(child->pid))
+            break;
         pid_t got = wait4(child->pid, &status, block ? 0 : WNOHANG, &child->usage);
         if (got == 0)
             break;
         if (got < 0 && errno == EINTR)
+            continue;
+        if (got > 0 && WIFSTOPPED(status)) /* by the drain thread, whose stops the whole process is told of */
             continue;
         child->exited = true;
         /* A host that ignores SIGCHLD or reaps every child leaves no status to read. */

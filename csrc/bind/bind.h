@@ -36,5 +36,7 @@ void bind_open_http(lua_State *L);
 void bind_open_counters(lua_State *L);
 void bind_open_events(lua_State *L);
 void bind_open_usage(lua_State *L);
+struct rusage;
+void bind_push_usage(lua_State *L, const struct rusage *usage);
 void bind_open_callgrind(lua_State *L);
 void bind_open_symbolizer(lua_State *L);

@@ -95,6 +95,16 @@ static int wait_for_exit(lua_State *L)
     return 5;
 }
 
+/* usage() -> as core.usage gives it; nothing while it runs */
+static int get_usage(lua_State *L)
+{
+    struct child *child = &check_child(L)->child;
+    if (!child->released || !child_wait(child, false))
+        return 0;
+    bind_push_usage(L, &child->usage);
+    return 1;
+}
+
 static int send_signal(lua_State *L)
 {
     struct child *child = &check_child(L)->child;
@@ -115,8 +125,8 @@ static int close_child(lua_State *L)
 void bind_open_child(lua_State *L)
 {
     static const luaL_Reg methods[] = {
-        {"pid", get_pid},        {"path", get_path},    {"fd", get_fd}, {"release", release},
-        {"wait", wait_for_exit}, {"kill", send_signal}, {NULL, NULL},
+        {"pid", get_pid},        {"path", get_path},    {"fd", get_fd},       {"release", release},
+        {"wait", wait_for_exit}, {"kill", send_signal}, {"usage", get_usage}, {NULL, NULL},
     };
     bind_class(L, CHILD, methods, close_child);
     lua_pushcfunction(L, spawn);

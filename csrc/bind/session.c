@@ -37,8 +37,12 @@ static int push_outcome(lua_State *L, int result, const struct error *error)
 
 static void read_options(lua_State *L, struct session_options *options)
 {
+    static const char *const backends[] = {
+        [BACKEND_BPF] = "bpf", [BACKEND_PERF] = "perf", [BACKEND_PTRACE] = "ptrace", NULL};
+    lua_getfield(L, 1, "backend");
     *options = (struct session_options){
-        .use_bpf = bind_get_boolean(L, 1, "bpf"),
+        .backend = luaL_checkoption(L, -1, NULL, backends),
+        .may_stop = bind_get_boolean(L, 1, "may_stop"),
         .blocked = bind_get_boolean(L, 1, "blocked"),
         .preempted = bind_get_boolean(L, 1, "preempted"),
         .probes = bind_get_boolean(L, 1, "probes"),
@@ -67,7 +71,8 @@ static void read_options(lua_State *L, struct session_options *options)
         event->sample_period = (__u64)bind_get_integer(L, list + 1, "rate", 0);
         event->freq = bind_get_boolean(L, list + 1, "is_frequency");
     }
-    luaL_argcheck(L, options->use_bpf || (options->event_count && !options->blocked), 1, "that needs BPF");
+    luaL_argcheck(L, options->backend != BACKEND_PERF || (options->event_count && !options->blocked), 1,
+                  "that needs another back end");
 }
 
 static int open_session(lua_State *L)
@@ -229,6 +234,10 @@ static void push_counts(lua_State *L, const struct session_counts *counts)
         {"kernel_time", counts->kernel_ns},
         {"stale_probes", counts->stale_probes},
         {"unopened", counts->unopened},
+        {"stops", counts->stops},
+        {"stopped_time", counts->stopped_ns},
+        {"cut_short", counts->cut_short},
+        {"slid", counts->slid_ns},
         {"buffer", counts->buffer},
         {"kernel_memory", counts->kernel_bytes},
     };

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 
 #define MAX_MAPS_SIZE (256 << 20)
 #define MAX_STAND_INS 8
@@ -128,6 +129,19 @@ int process_snapshot(struct processes *processes, struct process *process)
     process->is_unread = is_out_of_descriptors(failure);
     process->has_loose_ends |= process->is_unread;
     return failure;
+}
+
+uint64_t snapshot_code_hash(pid_t tid)
+{
+    char *text = read_task_file(tid, "maps", MAX_MAPS_SIZE), *rest = text;
+    uint64_t hash = 0;
+    for (const char *line; (line = strsep(&rest, "\n"));) {
+        const char *access = strchr(line, ' ');
+        if (access && strnlen(access, 4) == 4 && access[3] == 'x' && strchr(access, '/'))
+            hash = hash_bytes(hash, line, strlen(line));
+    }
+    free(text);
+    return hash;
 }
 
 void thread_snapshot(struct thread *thread, pid_t tid)

@@ -5,6 +5,8 @@
 
 /* Applies its executable mappings. Returns 0, or an errno. */
 int process_snapshot(struct processes *processes, struct process *process);
+/* Changes with the files whose code a thread has mapped; 0 if they cannot be read. */
+uint64_t snapshot_code_hash(pid_t tid);
 /* Fills in a thread's name if it has none. */
 void thread_snapshot(struct thread *thread, pid_t tid);
 /* The process that a thread belongs to, or 0. */

@@ -5,6 +5,31 @@
 
 #define TOO_EARLY "not yet attached"
 
+static bool passes_through(const struct thread_view *thread, const struct vm_place *place)
+{
+    for (size_t i = 0; i < thread->count; i++) {
+        if (thread->frames[i] - place->interpreter < place->interpreter_size)
+            return true;
+    }
+    return false;
+}
+
+size_t frames_walk(struct vms *vms, struct process *process, const struct thread_view *thread, bool is_whole,
+                   __u64 words[MAX_RUNTIME_WORDS])
+{
+    struct process_vms *all = vms_of(process);
+    size_t count = 0;
+    for (struct vm *vm = all->vms; vm < all->vms + all->count; vm++) {
+        struct thread_view view = *thread;
+        view.count = passes_through(thread, &vm->place) ? view.count : 0;
+        if (view.count || !is_whole)
+            count = section_append(words, count, vm->place.number,
+                                   vm->file->runtime->walk(vms->workspaces[vm->place.runtime], &vm->place,
+                                                           &vm->settings, &view));
+    }
+    return count;
+}
+
 size_t frames_read_late(struct vms *vms, struct process *process, const struct thread_view *thread,
                         bool is_blocked, __u64 words[MAX_RUNTIME_WORDS])
 {
@@ -98,7 +123,7 @@ static void note_generated(struct weaving *weaving, const struct vm *vm, const c
 static const char *why_no_section(const struct vms *vms, const struct vm *vm)
 {
     if (!vms->detector.prepare)
-        return "compiled code needs the BPF back end";
+        return "compiled code needs another back end";
     return vms->detector.unprepared >> vm->place.runtime & 1 ? "its walker could not be loaded" : TOO_EARLY;
 }
 

@@ -1,7 +1,6 @@
 /*
  * Exact VM frames for a thread that profiles itself, without BPF. An event sends the thread a signal with
- * each sample, and the handler walks its VMs before the thread runs on. The signal is SIGURG, which does
- * nothing by default, and is borrowed only from a host that does not use it.
+ * each sample, and the handler walks its VMs before the thread runs on.
  */
 #pragma once
 

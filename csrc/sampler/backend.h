@@ -1,11 +1,11 @@
-/* What the two ways of taking samples have in common. Every call is made under the session's lock. */
+/* What the ways of taking samples have in common. Every call is made under the session's lock. */
 #pragma once
 
 #include "perf/hotplug.h"
 #include "sampler/changes.h"
 
 /* The data of an epoll entry that is not a ring's. */
-enum { WAKE_FOR_EXIT = 1, WAKE_BY_THREAD };
+enum { WAKE_FOR_EXIT = 1, WAKE_BY_THREAD, WAKE_FOR_TICK };
 
 /* The session's parts that a back end works with. */
 struct session_parts {
@@ -43,15 +43,20 @@ struct backend {
     void (*count)(struct backend *, struct session_counts *);
     /* Takes one that is half built, too. */
     void (*close)(struct backend *);
+    /* Takes the stacks of the blocked threads once more. NULL without blocked time. */
+    void (*survey)(struct backend *);
+    /*
+     * Of one that takes samples itself, else NULL: called on the drain thread for WAKE_FOR_TICK, and before
+     * that thread ends. True while a thread is still to be let go.
+     */
+    bool (*tick)(struct backend *, bool is_last);
     struct event_set events[MAX_SAMPLED_EVENTS];
 };
 
-/* Each leaves in *backend what it has built, for closing, even when it fails. */
-int bpf_backend_open(struct backend **backend, struct session_parts *parts, struct error *error);
-int perf_backend_open(struct backend **backend, struct session_parts *parts, struct error *error);
+/* Leaves in *backend what it has built, for closing, even when it fails. */
+typedef int backend_opener(struct backend **backend, struct session_parts *parts, struct error *error);
+backend_opener bpf_backend_open, perf_backend_open, ptrace_backend_open;
 
 /* These take the BPF back end only. */
 int bpf_backend_add_probe(struct backend *backend, const struct probe *probe, struct error *error);
 struct shared *bpf_backend_shared(struct backend *backend);
-/* Takes the stacks of the blocked threads once more. */
-void bpf_backend_survey(struct backend *backend);

@@ -32,7 +32,8 @@ int changes_open(struct changes *changes, struct drain *drain, const int_list *c
     changes->drain = drain;
     changes->events = (struct event_set){.attr = attr, .cpus = cpus, .rings = &changes->rings};
     /* Without privileges, locked memory is better spent on samples. */
-    size_t size = drain->options->use_bpf ? 256 << 10 : 64 << 10, page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t size = drain->options->backend == BACKEND_BPF ? 256 << 10 : 64 << 10,
+           page = (size_t)sysconf(_SC_PAGESIZE);
     for (;; size /= 2) {
         if (cpu_rings_open(&changes->rings, cpus, owner, size, true, epoll, error) == 0)
             return 0;
@@ -187,6 +188,12 @@ static void inherit_vms(struct drain *drain, pid_t parent, pid_t pid)
         vms_update(&drain->vms, process);
 }
 
+void changes_inherit(struct drain *drain, pid_t parent, pid_t pid, uint64_t time)
+{
+    inherit_names(&drain->processes, parent, pid, time);
+    inherit_vms(drain, parent, pid);
+}
+
 /* Events on the CPUs outlast any exec. */
 static bool watch_cpus(struct changes *changes)
 {
@@ -213,7 +220,7 @@ static void note_detached(struct changes *changes, pid_t pid)
     if (!process || options->wide || (process->parent && !options->follow))
         return;
     /* The BPF back end's samples come from the CPUs, but its probes are the task's. */
-    if (options->use_bpf && watch_cpus(changes) && !options->probes)
+    if (options->backend == BACKEND_BPF && watch_cpus(changes) && !options->probes)
         return;
     const struct thread *thread = table_pointer(table_get(&process->threads, (uint64_t)pid));
     drain->counts.detached++;
@@ -226,10 +233,8 @@ static void follow_up(struct changes *changes, const struct change *change)
     const struct perf_event_header *record = change->record;
     const pid_t *ids = (const pid_t *)(record + 1);
     if (record->type == PERF_RECORD_FORK) {
-        if (ids[0] != ids[1]) {
-            inherit_names(&changes->drain->processes, ids[1], ids[0], change->time);
-            inherit_vms(changes->drain, ids[1], ids[0]);
-        }
+        if (ids[0] != ids[1])
+            changes_inherit(changes->drain, ids[1], ids[0], change->time);
     } else if (record->type == PERF_RECORD_COMM) {
         if (record->misc & PERF_RECORD_MISC_COMM_EXEC)
             table_put(&changes->in_exec, (uint64_t)ids[0], 1);

@@ -35,6 +35,8 @@ void changes_apply(struct changes *changes, uint64_t until);
 bool changes_exec_follows(const struct changes *changes, pid_t pid);
 /* Applies one record, checking it first. */
 void change_apply(struct processes *processes, const struct perf_event_header *record, uint64_t time);
+/* Gives a child that has just been forked its parent's VMs, and the names of its generated code. */
+void changes_inherit(struct drain *drain, pid_t parent, pid_t pid, uint64_t time);
 /* Reads every known process from /proc again, if records have been missed. */
 void changes_recover(struct changes *changes);
 void changes_close(struct changes *changes);

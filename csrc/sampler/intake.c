@@ -90,7 +90,8 @@ static uint32_t find_row(struct drain *drain, struct process *process, struct ra
     return row;
 }
 
-static void finish_walk(struct drain *drain, struct process *process, struct raw_sample *sample)
+static void finish_walk(struct drain *drain, struct process *process, struct raw_sample *sample,
+                        bool is_still)
 {
     struct sample_record *head = &sample->head;
     struct unwind_state first = sample->state;
@@ -108,8 +109,12 @@ static void finish_walk(struct drain *drain, struct process *process, struct raw
                                  drain->unwinder.stack_pointers + walked,
                                  head->user_count - walked};
     /* By now another function may have the sampled one's address, so ticks wait for BPF, which is exact. */
-    bool is_soon_exact = drain->options->use_bpf && head->source == SOURCE_EVENT;
-    if (!head->runtime_count && !walked && !is_soon_exact) {
+    bool is_soon_exact = drain->options->backend == BACKEND_BPF && head->source == SOURCE_EVENT;
+    if (is_still) {
+        sample->runtime = drain->late_sections;
+        head->runtime_count = (__u16)frames_walk(&drain->vms, process, &thread,
+                                                 head->status == STATUS_COMPLETE, drain->late_sections);
+    } else if (!head->runtime_count && !walked && !is_soon_exact) {
         sample->runtime = drain->late_sections;
         head->runtime_count = (__u16)frames_read_late(&drain->vms, process, &thread,
                                                       head->source == SOURCE_BLOCKED, drain->late_sections);
@@ -122,6 +127,11 @@ static void finish_walk(struct drain *drain, struct process *process, struct raw
         unwinder_finish(&drain->unwinder, process, sample);
         thread.count = head->user_count - walked;
     }
+}
+
+void intake_walk_still(struct drain *drain, struct process *process, struct raw_sample *sample)
+{
+    finish_walk(drain, process, sample, true);
 }
 
 void intake_sample(struct drain *drain, struct process *process, struct raw_sample *sample)
@@ -145,7 +155,7 @@ void intake_sample(struct drain *drain, struct process *process, struct raw_samp
     sample->is_read_late = sample->is_early = false;
     if (head->status == STATUS_WALKING) {
         drain->counts.copied++;
-        finish_walk(drain, process, sample);
+        finish_walk(drain, process, sample, false);
     }
     struct moment moment = {head->time, head->weight, find_row(drain, process, sample), head->cpu};
     struct call call = {0};

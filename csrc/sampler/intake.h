@@ -3,5 +3,7 @@
 
 #include "sampler/drain.h"
 
+/* Walks a thread that stands still, its VMs too. The sample must be the next that is taken. */
+void intake_walk_still(struct drain *drain, struct process *process, struct raw_sample *sample);
 /* Takes a sample, or the start of a pending one. Records of its process up to its time have been applied. */
 void intake_sample(struct drain *drain, struct process *process, struct raw_sample *sample);

@@ -11,7 +11,8 @@
 #define MAX_PROBES 240 /* with the other sources, they fit a byte */
 
 struct session_options {
-    bool use_bpf;
+    enum backend_kind { BACKEND_BPF, BACKEND_PERF, BACKEND_PTRACE } backend;
+    bool may_stop; /* the perf back end: threads that run a VM are left to ptrace */
     struct perf_event_attr events[MAX_SAMPLED_EVENTS]; /* each with its period or frequency */
     size_t event_count;
     bool blocked, preempted, probes;
@@ -70,11 +71,14 @@ struct session_counts {
     __u64 throttles;        /* times that the kernel held the event back */
     __u64 lost_changes;     /* records of mappings and tasks */
     __u64 untracked;        /* children that could not be followed */
-    __u64 detached;         /* processes whose events the kernel took away at an exec */
+    __u64 detached;         /* processes whose events the kernel took away, or that refuse ptrace */
     char detached_comm[16]; /* the last of them */
     __u64 unopened;         /* files and lists of mappings for which there was no descriptor */
     __u64 stale_probes;     /* taken out, since their file was overwritten */
-    __u64 counted[MAX_SAMPLED_EVENTS]; /* the perf back end: each event's own total, sampled or not */
+    __u64 counted[MAX_SAMPLED_EVENTS]; /* without BPF: each event's own total, sampled or not */
+    __u64 stops, stopped_ns;           /* of threads, with ptrace */
+    __u64 cut_short;                   /* transfers that a stop ended early */
+    __u64 slid_ns; /* the weight at system calls beyond what the kernel's accounts allow */
     __u64 drain_ns, kernel_ns;
     __u64 kernel_bytes, buffer;
     bool sees_kernel;

@@ -41,6 +41,7 @@ enum decoded sample_decode_bpf(const void *data, size_t size, struct raw_sample 
     sample->walked = head->user_count;
     sample->runtime = take_words(&in, head->runtime_count);
     sample->stack.count = sample->stack.last_used = 0;
+    sample->stack.extend = NULL;
     if (head->status == STATUS_WALKING) {
         const uint8_t *state = cursor_take(&in, sizeof sample->state).at;
         const struct stack_block *blocks =
@@ -90,6 +91,7 @@ static void decode_user_part(struct cursor *in, struct raw_sample *sample)
     sample->stack.parts[0] = (struct stack_part){state->regs[UW_SP], copied, bytes};
     sample->stack.count = 1;
     sample->stack.last_used = 0;
+    sample->stack.extend = NULL;
     sample->user = &state->regs[UW_PC];
     if (abi == PERF_SAMPLE_REGS_ABI_32) {
         sample->head.user_count = 1;

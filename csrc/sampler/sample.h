@@ -6,9 +6,10 @@
 struct raw_sample {
     struct sample_record head;
     const __u64 *arguments, *kernel, *user, *runtime;
-    bool is_read_late; /* its sections are from after the sample */
-    bool is_early;     /* it came before a VM that it may pass through was found */
-    size_t walked;     /* how many of the user frames the kernel stepped through */
+    bool is_read_late;    /* its sections are from after the sample */
+    bool is_early;        /* it came before a VM that it may pass through was found */
+    bool lacks_registers; /* all but its sp and pc */
+    size_t walked;        /* how many of the user frames the kernel stepped through */
     /* These two count only while the status is STATUS_WALKING. */
     struct unwind_state state;
     struct stack_copy stack;

@@ -17,15 +17,16 @@
 
 #define LONGEST_DETECTION_NS (10 * NS_PER_SECOND) /* it takes milliseconds, but on a starved machine */
 #define MAINTENANCE_NS (500 * NS_PER_MS)
+#define LAST_STOPS_MS 100
 #define SHORTEST_REST_NS (500 * 1000ULL)
 
 struct session {
     struct session_parts parts;
     struct backend *backend;
     struct targets targets;
-    pthread_mutex_t lock; /* over all of the above, and the four below */
+    pthread_mutex_t lock; /* over all of the above, and the five below */
     bool enabled, has_new_vms;
-    uint64_t next_maintenance, rate_set_at;
+    uint64_t next_maintenance, rate_set_at, samples_seen;
 
     pthread_t thread;
     bool has_thread;
@@ -44,15 +45,16 @@ static uint64_t catch_up(struct session *session)
 {
     struct session_parts *parts = &session->parts;
     struct drain *drain = &parts->drain;
-    uint64_t now = clock_ns(CLOCK_MONOTONIC), before = drain->counts.samples;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
     session->has_new_vms |= vms_catch_up(&drain->vms, &drain->processes);
     uint64_t reached = session->backend->read(session->backend, now);
     changes_apply(&parts->changes, reached);
     changes_recover(&parts->changes);
     scopes_at(&drain->scopes, 0, reached); /* changes pile up unless they are passed */
     session->has_files = drain->new_files.count;
-    if ((parts->options.queue && drain->counts.samples > before) || session->has_files)
+    if ((parts->options.queue && drain->counts.samples > session->samples_seen) || session->has_files)
         announce(session);
+    session->samples_seen = drain->counts.samples;
     return now;
 }
 
@@ -90,7 +92,7 @@ static void look_again_at_waits(struct session *session)
 {
     session->has_new_vms = false;
     if (session->parts.options.blocked && session->enabled && pending_has_early_wait(&session->parts.drain))
-        bpf_backend_survey(session->backend);
+        session->backend->survey(session->backend);
 }
 
 /* True if a VM may be about to run: it starts within a millisecond of its exec. */
@@ -115,6 +117,16 @@ static bool work(struct session *session)
     return expects_vm;
 }
 
+/* True if a thread is still to be let go. */
+static bool tick(struct session *session, bool is_last)
+{
+    pthread_mutex_lock(&session->lock);
+    struct backend *backend = session->backend;
+    bool holds = backend && backend->tick && backend->tick(backend, is_last);
+    pthread_mutex_unlock(&session->lock);
+    return holds;
+}
+
 static void *drain_thread(void *argument)
 {
     struct session *session = argument;
@@ -122,24 +134,33 @@ static void *drain_thread(void *argument)
     pthread_setname_np(pthread_self(), OWN_THREAD_NAME);
     parts->drain_tid = gettid();
     sem_post(&session->started);
-    for (uint64_t rested = 0;;) {
+    for (uint64_t rested = 0, due = 0;;) {
         struct epoll_event events[64];
-        bool someone_exited = false;
+        bool someone_exited = false, has_tick = false;
         int count = epoll_wait(parts->epoll, events, ARRAY_LENGTH(events), parts->options.interval_ms);
         for (int i = 0; i < count; i++) {
             if (events[i].data.u32 == WAKE_BY_THREAD)
                 eventfd_read(session->wake, &(eventfd_t){0});
             someone_exited |= events[i].data.u32 == WAKE_FOR_EXIT;
+            has_tick |= events[i].data.u32 == WAKE_FOR_TICK;
         }
         if (session->must_quit)
-            return NULL;
-        /* Each mapping wakes us, and they come in bursts: take a burst in one go. */
+            break;
+        bool holds = has_tick && tick(session, false);
         uint64_t now = clock_ns(CLOCK_MONOTONIC);
-        if (now < rested && !someone_exited)
+        if (has_tick && count == 1 && now < due)
+            continue;
+        /* Each mapping wakes us, and they come in bursts: take a burst in one go. */
+        if (now < rested && !someone_exited && !holds)
             nanosleep(&(struct timespec){.tv_nsec = (long)(rested - now)}, NULL);
         now = clock_ns(CLOCK_MONOTONIC);
         rested = now + (work(session) ? SHORTEST_REST_NS / 8 : SHORTEST_REST_NS);
+        due = now + (uint64_t)parts->options.interval_ms * NS_PER_MS;
     }
+    /* The kernel lets go of them when this thread ends, but repairs no system call. */
+    for (int waited = 0; tick(session, true) && waited < LAST_STOPS_MS; waited++)
+        nanosleep(&(struct timespec){.tv_nsec = NS_PER_MS}, NULL);
+    return NULL;
 }
 
 static int start_drain(struct session *session, struct error *error)
@@ -162,6 +183,10 @@ static int check_proc(struct error *error)
     return error_set(error, ENOENT, "/proc is not that of this PID namespace: mount one that is");
 }
 
+static backend_opener *const openers[] = {[BACKEND_BPF] = bpf_backend_open,
+                                          [BACKEND_PERF] = perf_backend_open,
+                                          [BACKEND_PTRACE] = ptrace_backend_open};
+
 static int set_up(struct session *session, struct error *error)
 {
     struct session_parts *parts = &session->parts;
@@ -179,7 +204,7 @@ static int set_up(struct session *session, struct error *error)
     if (start_drain(session, error) < 0)
         return -1;
     struct backend *backend = NULL;
-    int result = (parts->options.use_bpf ? bpf_backend_open : perf_backend_open)(&backend, parts, error);
+    int result = openers[parts->options.backend](&backend, parts, error);
     parts->drain.vms.detector.wake = session->wake;
     if (result == 0 && parts->options.runtime && (errno = detector_start(&parts->drain.vms.detector)))
         result = error_errno(error, "cannot start a thread");
@@ -252,7 +277,7 @@ int session_add(struct session *session, const struct target *target, struct err
 
 int session_add_probe(struct session *session, const struct probe *probe, struct error *error)
 {
-    if (!session->parts.options.use_bpf || !session->parts.options.probes)
+    if (session->parts.options.backend != BACKEND_BPF || !session->parts.options.probes)
         return error_set(error, EINVAL, "this session was not opened for probes");
     pthread_mutex_lock(&session->lock);
     int result = bpf_backend_add_probe(session->backend, probe, error);
@@ -274,8 +299,10 @@ struct object *session_next_file(struct session *session)
 
 static void flush_waits(struct session *session, uint64_t now)
 {
+    bool may_lose_ends = session->parts.options.backend == BACKEND_BPF;
     if (session->parts.options.blocked)
-        pending_flush(&session->parts.drain, now, bpf_backend_shared(session->backend)->last_lost_end);
+        pending_flush(&session->parts.drain, now,
+                      may_lose_ends ? bpf_backend_shared(session->backend)->last_lost_end : 0);
 }
 
 int session_enable(struct session *session, bool enabled, struct error *error)
@@ -322,7 +349,7 @@ int session_set_rate(struct session *session, size_t index, struct rate rate, st
 
 bool session_set_filter(struct session *session, const struct task_filter *filter)
 {
-    if (!session->parts.options.use_bpf)
+    if (session->parts.options.backend != BACKEND_BPF)
         return false;
     struct shared *shared = bpf_backend_shared(session->backend);
     uint32_t idle = shared->filter == 1;
@@ -366,7 +393,7 @@ static void count(struct session *session, struct session_counts *counts)
     session->backend->count(session->backend, counts);
     counts->taken -= drain->skipped;
     counts->unopened = drain->processes.images.out_of_descriptors;
-    counts->drain_ns = pthread_getcpuclockid(session->thread, &clock) == 0 ? clock_ns(clock) : 0;
+    counts->drain_ns += pthread_getcpuclockid(session->thread, &clock) == 0 ? clock_ns(clock) : 0;
     counts->drain_ns += drain->vms.detector.cpu_ns;
 }
 

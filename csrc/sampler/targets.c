@@ -36,7 +36,8 @@ static int attach_thread(const struct adding *adding, pid_t pid, pid_t tid, bool
     if (before == SAMPLED || (before && !sampled) || tid == adding->parts->drain_tid)
         return 0;
     struct subject subject = {SUBJECT_THREAD, pid, tid, alone, -1};
-    bool is_watched = before || adding->targets->is_crowded;
+    bool is_watched =
+        before || adding->targets->is_crowded || adding->parts->options.backend == BACKEND_PTRACE;
     if ((!is_watched && event_set_attach(&adding->parts->changes.events, tid, -1, adding->error) < 0) ||
         (sampled && adding->backend->add(adding->backend, &subject, adding->error) < 0))
         return adding->error->code == ESRCH ? 0 : -1; /* it has just exited */
@@ -54,7 +55,7 @@ static int make_room(const struct adding *adding, size_t threads)
     struct targets *targets = adding->targets;
     size_t needed = (targets->attached.count + threads) * parts->cpus.count;
     struct rlimit limit;
-    if (!parts->options.use_bpf || targets->is_crowded ||
+    if (parts->options.backend != BACKEND_BPF || targets->is_crowded ||
         (needed <= MAX_THREAD_EVENTS && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
          needed <= limit.rlim_cur / 2))
         return 0;
@@ -115,10 +116,10 @@ static int add_task(const struct adding *adding, const struct target *target)
     struct process *process = processes_find(&drain->processes, pid);
     if (!process && !(process = processes_add(&drain->processes, pid)))
         return error_no_memory(adding->error);
+    process->awaits_exec = target->kind == TARGET_COMMAND;
     /* Events first and /proc second, so that no mapping falls between them. */
     if (attach_threads(adding, pid, is_thread ? id : 0) < 0)
         return -1;
-    process->awaits_exec = target->kind == TARGET_COMMAND;
     if (process->awaits_exec && drain->options->runtime)
         expect_command(&drain->vms, &drain->processes.images, target->path, target->arguments);
     if (!process->awaits_exec && (errno = process_snapshot(&drain->processes, process)))
@@ -160,6 +161,9 @@ static int add_wide(const struct adding *adding, int cgroup)
 {
     struct session_parts *parts = adding->parts;
     struct subject subject = {.kind = cgroup < 0 ? SUBJECT_ALL : SUBJECT_CGROUP, .cgroup = cgroup};
+    if (parts->options.backend == BACKEND_PTRACE)
+        return error_set(adding->error, EPERM,
+                         "a cgroup or the whole machine needs the BPF or the perf back end");
     if (event_set_attach(&parts->changes.events, -1, cgroup, adding->error) < 0 ||
         hotplug_watch(&parts->hotplug, &parts->cpus, adding->error) < 0)
         return -1;
@@ -208,7 +212,7 @@ static bool is_gone(const struct watched *watched)
     /* A launched command stays, as a zombie, until the script learns from us that it has exited. */
     siginfo_t exit = {0};
     if (waitid(P_PID, (id_t)watched->id, &exit, WEXITED | WNOHANG | WNOWAIT) == 0)
-        return exit.si_pid != 0;
+        return exit.si_pid && exit.si_code != CLD_TRAPPED;
     return kill(watched->id, 0) < 0 && errno == ESRCH;
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "object/unwind/frame_pointer.h"
 #include "object/unwind/roots.h"
 #include "process/regex_code.h"
 
@@ -115,6 +116,11 @@ static enum walk_status walk(struct unwinder *unwinder, struct process *process,
         }
         if (rule.kind == RULE_FRAME_POINTER && state->interrupted && !state->code)
             read_code(process, mapping, state);
+        if (sample->lacks_registers && !(state->known & UW_BIT(UW_FP)) && object_of(mapping) &&
+            (rule.kind == RULE_CFA ? rule.cfa_register == UW_FP : rule.kind == RULE_FRAME_POINTER)) {
+            frame_pointer_recover(&mapping->image->rules, mapping->bias, state, &sample->stack);
+            by_reading_code = true;
+        }
         enum walk_status status = unwind_step(state, &rule, &sample->stack);
         if (status != STATUS_WALKING)
             return status == STATUS_UNREADABLE_MEMORY && !sample->head.copy_is_whole ? STATUS_SHORT_COPY

@@ -38,6 +38,14 @@ local function try_backend(backend)
   return session and (session:stats().sees_kernel and "works" or "works, for user time only") or "no", message
 end
 
+---A script samples itself without ptrace, so this takes a command, which is never let run.
+---@return string value, string? remedy
+local function try_ptrace()
+  local session <close>, message =
+    prof.sampler { command = { "/proc/self/exe" }, backend = "ptrace", runtime = false }
+  return session and "works" or "no", message
+end
+
 ---@return string value, string? remedy
 local function try_hardware()
   local counters <close> = prof.counters { "instructions:u" }
@@ -82,7 +90,7 @@ return function()
 
   local paranoid = sysctl "perf_event_paranoid"
   local advice = not paranoid and "this kernel has no perf events"
-    or paranoid > 2 and "to record your own programs: sudo sysctl kernel.perf_event_paranoid=2"
+    or paranoid > 2 and "to record your own programs without stopping them: sudo sysctl kernel.perf_event_paranoid=2"
     or paranoid == 2 and "to see their time in the kernel too: sudo sysctl kernel.perf_event_paranoid=1"
   find("perf_event_paranoid", paranoid or "absent", not (paranoid and may_monitor) and advice)
 
@@ -100,7 +108,15 @@ return function()
   find(
     "seccomp",
     is_filtered and "on" or "off",
-    is_filtered and "the profile must allow bpf and perf_event_open"
+    is_filtered and "the other back ends than ptrace need a profile that allows bpf and perf_event_open"
+  )
+  local scope = sysctl "yama/ptrace_scope"
+  find(
+    "ptrace_scope",
+    scope or "absent",
+    (scope == 1 or scope == 2)
+      and not has.CAP_SYS_PTRACE
+      and "to attach to your own programs with ptrace: sudo sysctl kernel.yama.ptrace_scope=0"
   )
   find(
     "locked memory",
@@ -109,5 +125,10 @@ return function()
   find("PMU", try_hardware())
   find("BPF back end", try_backend "bpf")
   find("perf back end", try_backend "perf")
-  return findings, findings[#findings].value ~= "no" or findings[#findings - 1].value ~= "no"
+  find("ptrace back end", try_ptrace())
+  local can_record = false
+  for at = #findings - 2, #findings do
+    can_record = can_record or findings[at].value ~= "no"
+  end
+  return findings, can_record
 end

@@ -46,7 +46,7 @@ function recording.declare(parser)
     :option("--where", "Keep only the samples that pass a filter; all of them, if repeated.")
     :argname("EXPRESSION")
     :action(all_filters)
-  parser:option("--backend", "How to sample."):choices { "auto", "bpf", "perf" }
+  parser:option("--backend", "How to sample."):choices { "auto", "bpf", "perf", "ptrace" }
   parser:option("--unwind", "Walk by unwind tables, or by frame pointers alone."):choices { "auto", "fp" }
   parser:option("--stacks", "Which frames to keep."):choices { "all", "user", "kernel" }
   parser
@@ -112,7 +112,14 @@ end
 
 ---@param stats prof.Stats
 local function tell_of_detached(stats)
-  if (stats.detached or 0) > 0 then
+  if (stats.detached or 0) > 0 and stats.backend == "ptrace" then
+    cli.say(
+      "%s%s missing: ptrace is refused for a program that is setuid or setgid, has capabilities or has changed its"
+        .. " user, and for one that a debugger traces; record as root, run a plain copy, or detach the debugger",
+      stats.detached_comm,
+      stats.detached == 1 and " is" or (" and %d more are"):format(stats.detached - 1)
+    )
+  elseif (stats.detached or 0) > 0 then
     cli.say(
       "%s%s missing, with any children: the kernel takes %s away from a program that is setuid or setgid,"
         .. " has capabilities, or cannot be read; %s",
@@ -165,6 +172,27 @@ local function warn_of_frequencies(profile)
   return is_of_first
 end
 
+---@param stats prof.Stats
+local function warn_of_stops(stats)
+  if (stats.slid or 0) > 0.02 * (stats.weight or 0) then
+    cli.say(
+      "about %s of the time is booked to system calls, but belongs to the code just before them: a stop slides to a"
+        .. " call that is microseconds away; run prof and the target on one CPU (taskset), or record as root",
+      units.percent(stats.slid, stats.weight)
+    )
+  end
+  if (stats.cut_short or 0) > 0 then
+    cli.say(
+      "stops ended %s of the target's large transfers early, as Ctrl-Z would; it must go on with the rest itself",
+      units.grouped(stats.cut_short)
+    )
+  end
+  local late = stats.backend == "perf" and stats.runtime and stats.runtime.named < stats.runtime.samples / 2
+  if late and stats.stops == 0 then
+    cli.say "the perf back end reads a VM only after each sample: --backend ptrace is exact"
+  end
+end
+
 ---Says whatever could make the profile mislead.
 ---@param profile prof.Profile
 local function warn(profile)
@@ -173,11 +201,14 @@ local function warn(profile)
   local coverage = stats.coverage and stats.samples > 0 and stats.coverage * stats.taken / stats.samples
   if not warn_of_frequencies(profile) and coverage and coverage < 0.8 and stats.filtered == 0 then
     cli.say(
-      "the samples stand for only %s of the event's count: this back end misses tasks shorter than a period%s",
+      "the samples stand for only %s of the event's count: this back end misses %s%s",
       units.percent(coverage, 1),
+      stats.backend == "ptrace" and "short tasks, and all while it is kept from a CPU"
+        or "tasks shorter than a period",
       stats.sees_kernel and "" or ", and without privileges it misses time in the kernel"
     )
   end
+  warn_of_stops(stats)
   if (stats.throttles or 0) > 0 then
     cli.say(
       "the kernel held sampling back %d times, so the weights fall short: lower the rate",

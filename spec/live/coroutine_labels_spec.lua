@@ -62,7 +62,7 @@ local function wrapped(work)
   end
 end
 
-for _, backend in ipairs { "bpf", "perf" } do
+for _, backend in ipairs { "bpf", "perf", "ptrace" } do
   describe("labels on the " .. backend .. " back end", function()
     it("follow their coroutine, under those of its resumers", function()
       local session <close> = start(backend, {})

@@ -30,12 +30,10 @@ describe("the demo #host #unsanitized", function()
   end)
 
   it("names Lua functions and their callers without privileges too", function()
-    sampling.need_root "giving up privileges"
-    if tonumber(support.read "/proc/sys/kernel/perf_event_paranoid") > 2 then
-      return pending "perf_event_paranoid is above 2"
-    end
-    local kinds, share, err = demo "setpriv --bounding-set -all --inh-caps -all"
-    assert.matches("luacheck ran inside this script", err)
+    sampling.need "ptrace"
+    local kinds, share, err = demo(require("spec.support.ordinary").contained())
+    assert.matches("using the ptrace back end", err)
+    assert.is_true(share(prof.filter.status "complete") >= 0.98)
     assert.is_true(kinds.Lua)
     assert.is_true(share(prof.filter.func "luacheck.stages.run") > 0.7)
   end)

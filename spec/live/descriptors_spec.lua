@@ -39,7 +39,7 @@ print(profile:stats().status.no_unwind_info or 0)
 print(profile:stats().unopened)
 ]]
 
-for _, backend in ipairs { "bpf", "perf" } do
+for _, backend in ipairs { "bpf", "perf", "ptrace" } do
   describe(
     "with few descriptors, the " .. backend:gsub("bpf", "BPF") .. " back end #unsanitized #host",
     function()

@@ -15,7 +15,7 @@ local function server()
 end
 
 describe("the children that a target has already", function()
-  for _, backend in ipairs { "bpf", "perf" } do
+  for _, backend in ipairs { "bpf", "perf", "ptrace" } do
     it("are sampled with children = true, by " .. backend, function()
       local worker <close> = server()
       local profile = sampling.take(backend, { pid = worker.master, children = true }, 30)

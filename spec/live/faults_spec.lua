@@ -56,7 +56,7 @@ describe("a finalizer #host", function()
   end)
 end)
 
-for _, backend in ipairs { "bpf", "perf" } do
+for _, backend in ipairs { "bpf", "perf", "ptrace" } do
   describe(
     "at each step of a recording on the " .. backend:gsub("bpf", "BPF") .. " back end #host",
     function()

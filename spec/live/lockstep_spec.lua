@@ -10,7 +10,7 @@ local function record(backend, given, period, count)
   return profile, first / (first + second), first + second
 end
 
-for _, backend in ipairs { "bpf", "perf" } do
+for _, backend in ipairs { "bpf", "perf", "ptrace" } do
   describe(("a program in step with the rate, with %s, #host"):format(backend), function()
     for _, case in ipairs { { 999, 1001001 }, { 4999, 200040 }, { 4999, 66680 }, { 4999, 400080 } } do
       it(("is split evenly: %d Hz, a period of %d ns"):format(case[1], case[2]), function()

@@ -152,7 +152,7 @@ describe("LuaJIT's frames", function()
     local process <close> =
       sampling.running { "luajit", "-e", "local x = 1 while true do x = (x * 3 + 1) % 1000003 end" }
     local runtime = sampling.take("perf", { pid = process.pid }, 100):stats().runtime
-    assert.is_true(runtime.missing_by["compiled code needs the BPF back end"] > 50)
+    assert.is_true(runtime.missing_by["compiled code needs another back end"] > 50)
   end)
 
   for _, interpreter in ipairs { "luajit", "luajit -joff" } do

@@ -50,7 +50,7 @@ Chain<12> chain;
 void f(std::vector<std::map<std::string, int>> &all) { std::stable_sort(all.begin(), all.end()); }
 ]]
 
-for _, backend in ipairs { "bpf", "perf" } do
+for _, backend in ipairs { "bpf", "perf", "ptrace" } do
   describe("on the " .. backend:gsub("bpf", "BPF") .. " back end #unsanitized", function()
     it("a 50/30/20 split is reported so, and the weights add up to the CPU time #host", function()
       local total = tonumber(ms(2000)) * 1e6

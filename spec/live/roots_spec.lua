@@ -42,7 +42,7 @@ local function names_of(profile, wanted)
   return names
 end
 
-for _, backend in ipairs { "bpf", "perf" } do
+for _, backend in ipairs { "bpf", "perf", "ptrace" } do
   local ways = {}
 
   -- It runs until prof has caught up, since what is not in a file can be read only while it does.

@@ -58,7 +58,7 @@ describe("a sampler's options", function()
   end)
 end)
 
-for _, backend in ipairs { "bpf", "perf" } do
+for _, backend in ipairs { "bpf", "perf", "ptrace" } do
   describe("a session on the " .. backend:gsub("bpf", "BPF") .. " back end", function()
     local function start(samples, given)
       given = given or {}
@@ -296,7 +296,7 @@ describe("the BPF back end with several rings", function()
 end)
 
 describe("a C host #host #unsanitized", function()
-  for _, backend in ipairs { "bpf", "perf" } do
+  for _, backend in ipairs { "bpf", "perf", "ptrace" } do
     it("forks, closes a state with a live sampler, and runs two in two threads: " .. backend, function()
       sampling.need(backend)
       local host =

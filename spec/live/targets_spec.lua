@@ -22,7 +22,7 @@ local function need_namespaces()
   end
 end
 
-for _, backend in ipairs { "bpf", "perf" } do
+for _, backend in ipairs { "bpf", "perf", "ptrace" } do
   describe("targets on the " .. backend:gsub("bpf", "BPF") .. " back end", function()
     local function launch(...)
       return sampling.record(backend, { command = { sampling.lives(), ... } })

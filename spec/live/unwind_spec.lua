@@ -5,7 +5,7 @@ local support = require "spec.support"
 local expect, ms = sampling.expect, sampling.ms
 local MAIN = "^;_start;[^;]*;[^;]*;main;"
 
-for _, backend in ipairs { "bpf", "perf" } do
+for _, backend in ipairs { "bpf", "perf", "ptrace" } do
   describe("stacks on the " .. backend:gsub("bpf", "BPF") .. " back end #unsanitized", function()
     local function record(shape, program, given)
       given = given or {}

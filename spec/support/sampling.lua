@@ -30,7 +30,9 @@ local reasons = {}
 -- Skips the spec, with the reason, if this machine does not allow the back end.
 function sampling.need(backend)
   if reasons[backend] == nil then
-    local session <close>, message, errno = prof.sampler { self = true, backend = backend }
+    local is_own = backend ~= "ptrace" -- a script samples itself without it
+    local session <close>, message, errno =
+      prof.sampler { self = is_own, command = not is_own and { "true" } or nil, backend = backend }
     local is_lack = errno == ERRNO.EPERM or errno == ERRNO.EACCES or errno == ERRNO.ENOSYS
     assert(session or is_lack, message)
     reasons[backend] = not session and message

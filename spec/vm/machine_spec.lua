@@ -122,13 +122,34 @@ describe("a user with no privileges", function()
     return support.run { "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", support.prof, ... }
   end
 
-  it("is told exactly what to change where perf events are closed, as they are in Debian", function()
+  it("gets whole stacks and counts where perf events are closed, as they are in Debian", function()
     local _ <close> = setting("/proc/sys/kernel/perf_event_paranoid", "3")
-    local _, err, status = as_nobody("record", "-o", "-", "--", "true")
-    assert.equal(1, status)
-    assert.matches("CAP_BPF and CAP_PERFMON", err)
+    local out, err = as_nobody("record", "-F", "199", "-o", "-", "--", sampling.lives(), "work", ms(50))
+    assert.matches("using the ptrace back end.*CAP_BPF and CAP_PERFMON", err)
     assert.matches("sudo sysctl kernel.perf_event_paranoid=2", err, 1, true)
+    assert.matches("lives;_start;[^\n]*;main;worker;burn;spin %d", out)
     assert.matches("sudo sysctl kernel.perf_event_paranoid=2", as_nobody "doctor", 1, true)
+    assert.matches(
+      "%d +page%-faults +from the kernel's accounts",
+      (select(2, as_nobody("stat", "--", "true")))
+    )
+  end)
+
+  it("may launch under Yama, with the command's children, and is told how to attach", function()
+    local _ <close> = setting("/proc/sys/kernel/yama/ptrace_scope", "1")
+    local record = { "record", "--backend", "ptrace", "-F", "199", "-o", "-" }
+    local function run(...)
+      return as_nobody(table.unpack(table.move({ ... }, 1, select("#", ...), 8, { table.unpack(record) })))
+    end
+    assert.matches(";main;worker;burn;spin %d", (run("--", sampling.lives(), "children", ms(25), "2")))
+    local other <close> =
+      sampling.spawn { "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "sleep", "600" }
+    sampling.await(function()
+      return support.read(("/proc/%d/comm"):format(other.pid)) == "sleep\n"
+    end, "sleep")
+    assert.matches("sudo sysctl kernel.yama.ptrace_scope=0", select(2, run("-p", other.pid)), 1, true)
+    local _ <close> = setting("/proc/sys/kernel/yama/ptrace_scope", "2")
+    assert.matches("sudo sysctl kernel.yama.ptrace_scope=1", select(2, run("--", "true")), 1, true)
   end)
 
   it("gets whole stacks once they are open", function()

@@ -301,6 +301,7 @@ void rules_free(struct rules *rules)
         free(table_pointer(slot->value));
     table_clear(&rules->blocks);
     table_clear(&rules->ways_out);
+    table_clear(&rules->frame_sizes);
     inferred_free(&rules->inferred);
     go_table_close(rules->go);
 }

@@ -25,7 +25,8 @@ struct rules {
     struct go_table *go;
     bool looked_for_go;
     struct inferred inferred;
-    struct table ways_out; /* by address: 1 if a search from there found none, else 2 */
+    struct table ways_out;    /* by address: 1 if a search from there found none, else 2 */
+    struct table frame_sizes; /* by address: see frame_pointer.c */
 };
 
 bool rulebook_init(struct rulebook *book);

@@ -216,11 +216,12 @@ void chain_build(struct chain *chain, struct vm_memory *memory, struct vm *vm, s
     chain->count = chain->instance = 0;
     chain->state = STATE_NONE;
     chain->script_chunk = NULL;
-    chain->is_in_callback = chain->is_cut = chain->can_change = false;
+    chain->is_in_callback = chain->is_read_late = chain->is_cut = chain->can_change = false;
     cache_trim(vm->state);
     if (!count || entries[0].kind != VM_HEADER)
         return;
     chain->is_in_callback = entries[0].flags & VM_IN_CALLBACK;
+    chain->is_read_late = entries[0].flags & VM_READ_LATE;
     chain->state = entries[0].pc < ARRAY_LENGTH(states) ? states[entries[0].pc] : STATE_NONE;
     for (size_t i = 1; i < count; i++)
         chain->is_cut |= entries[i].kind == VM_FULL || entries[i].kind == VM_MOVED;

@@ -42,6 +42,7 @@ struct vm_section common_walk_late(void *workspace, struct vm *vm, const struct 
     struct vm_memory *memory = common_turn_to(workspace, vm);
     struct vm_section section = late_read(memory, vm, thread, is_blocked);
     memory->walk.entries[0].flags |= memory->error == EPERM ? VM_FORBIDDEN : 0;
+    memory->walk.entries[0].flags |= is_blocked ? 0 : VM_READ_LATE;
     return section;
 }
 

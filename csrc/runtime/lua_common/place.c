@@ -280,6 +280,9 @@ void place_chain(struct chain *chain, const struct vm *vm, const char *absence, 
         if (stacks.roles[at] == ROLE_INTERPRETER && at >= fit->matched && !chain->is_cut)
             weave_add(weaving, at, weave_note(weaving, absence));
         size_t before = left;
+        if (chain->is_read_late && !chain->is_cut && left && left == chain->count &&
+            fit->under[left - 1] >= at)
+            weave_add(weaving, at, weave_note(weaving, "callers read after the sample"));
         while (left && fit->under[left - 1] >= at)
             add_link(&descent, &chain->links[--left], at);
         bool is_callback = chain->is_in_callback && at == stacks.next_role[0];

@@ -292,14 +292,21 @@ static bool load_walker(void *context, size_t runtime)
     return walkers_load(&self->walkers, &self->programs, runtime);
 }
 
+static void survey_again(struct backend *backend)
+{
+    struct error ignored; /* the waits keep the stacks that they have */
+    survey((struct bpf_backend *)backend, &ignored);
+}
+
 int bpf_backend_open(struct backend **backend, struct session_parts *parts, struct error *error)
 {
     struct bpf_backend *self = calloc(1, sizeof *self);
     if (!self)
         return error_no_memory(error);
     *backend = &self->backend;
-    self->backend = (struct backend){add,      enable, set_rate,      read_rings,
-                                     maintain, count,  close_backend, .events = {{.cpus = NULL}}};
+    self->backend = (struct backend){add,           enable,       set_rate,
+                                     read_rings,    maintain,     count,
+                                     close_backend, survey_again, .events = {{.cpus = NULL}}};
     self->parts = parts;
     probes_init(&self->probes, &self->programs, parts);
     for (int i = 0; i < HOOK_COUNT; i++)
@@ -332,10 +339,4 @@ int bpf_backend_add_probe(struct backend *backend, const struct probe *probe, st
 struct shared *bpf_backend_shared(struct backend *backend)
 {
     return ((struct bpf_backend *)backend)->programs.shared;
-}
-
-void bpf_backend_survey(struct backend *backend)
-{
-    struct error ignored; /* the waits keep the stacks that they have */
-    survey((struct bpf_backend *)backend, &ignored);
 }

@@ -3,12 +3,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "process/snapshot.h"
 #include "process/tasks.h"
 #include "sampler/backend.h"
 #include "sampler/intake.h"
 #include "sampler/perf/attributes.h"
 #include "sampler/perf/own_thread.h"
+#include "sampler/ptrace/stop.h"
+#include "sampler/ptrace/tracer.h"
 
 #define DEFAULT_RING (2 << 20)
 #define SMALLEST_RING (64 << 10)
@@ -30,6 +33,7 @@ struct perf_backend {
     uint32_t last_attachment;
     struct event_totals earlier[MAX_SAMPLED_EVENTS]; /* of the events from before a change of rate */
     struct own_thread own;
+    struct tracer *tracer; /* if threads that run a VM may be stopped, so that it is read exactly */
     struct thinning thinning[MAX_SAMPLED_EVENTS];
     bool must_hurry; /* a VM's frames are to be read, which will not keep */
     struct raw_sample sample;
@@ -69,6 +73,8 @@ static int add(struct backend *backend, const struct subject *subject, struct er
 {
     struct perf_backend *self = (struct perf_backend *)backend;
     if (subject->kind == SUBJECT_THREAD) {
+        if (self->tracer && tracer_add(self->tracer, subject, error) < 0)
+            return -1;
         int result = attach_thread(self, backend->events, subject->pid, subject->tid, error);
         if (result == 0 && subject->tid == gettid() && self->parts->options.runtime &&
             self->parts->options.user_stacks)
@@ -88,6 +94,8 @@ static int enable(struct backend *backend, bool enabled, struct error *error)
     for (size_t i = 0; i < self->parts->options.event_count; i++)
         ok &= event_set_enable(&backend->events[i], enabled);
     ok &= event_set_enable(&self->own.events, enabled);
+    if (self->tracer)
+        tracer_enable(self->tracer, enabled);
     return ok ? 0 : error_errno(error, "cannot %s a perf event", enabled ? "start" : "stop");
 }
 
@@ -134,6 +142,8 @@ static int set_rate(struct backend *backend, bool must_reopen, struct error *err
     struct perf_backend *self = (struct perf_backend *)backend;
     struct event_set next[MAX_SAMPLED_EVENTS] = {0};
     __u64 weights[MAX_SAMPLED_EVENTS] = {0};
+    if (self->tracer)
+        tracer_follow_rate(self->tracer);
     if (!must_reopen)
         return 0;
     for (size_t i = 0; i < self->parts->options.event_count; i++) {
@@ -159,6 +169,15 @@ static int set_rate(struct backend *backend, bool must_reopen, struct error *err
     for (struct table_slot *slot; (slot = table_next(&self->old_keys, &cursor));)
         table_put(&self->keys, slot->key, (uint32_t)slot->value);
     return -1;
+}
+
+static bool is_left_to_tracer(struct perf_backend *self, const struct process *process,
+                              const struct sample_record *head)
+{
+    uint64_t since = self->tracer && process && vms_of(process)->count
+                         ? tracer_adopt(self->tracer, process->pid, (pid_t)head->tid)
+                         : 0;
+    return since && head->time >= since;
 }
 
 static void take_sample(struct perf_backend *self, const struct perf_event_header *record)
@@ -187,6 +206,7 @@ static void take_sample(struct perf_backend *self, const struct perf_event_heade
     uint32_t attachment = (uint32_t)(key >> 32);
     const struct perf_event_attr *asked = &drain->options->events[head->event];
     if ((thread && attachment && thread->attachment && thread->attachment != attachment) ||
+        is_left_to_tracer(self, process, head) ||
         !(head->weight = thin(&self->thinning[head->event], head->weight,
                               asked->freq ? 0 : asked->sample_period, head->time))) {
         drain->skipped++;
@@ -207,7 +227,7 @@ static void take_sample(struct perf_backend *self, const struct perf_event_heade
     }
     intake_sample(drain, process, sample);
     bool is_own = self->own.walk && (pid_t)head->process.pid == drain->own_pid;
-    self->must_hurry |= process && sample->is_read_late && !is_own && !drain->options->wide;
+    self->must_hurry |= process && sample->is_read_late && !is_own && !self->tracer && !drain->options->wide;
 }
 
 static void take_record(struct perf_backend *self, size_t index)
@@ -285,6 +305,25 @@ static void describe(void *context, struct process *process)
     struct perf_backend *self = context;
     if (self->own.walk && process->pid == self->parts->drain.own_pid)
         own_walk_describe(self->own.walk, vms_of(process));
+    size_t cursor = 0;
+    for (struct table_slot *slot;
+         self->tracer && vms_of(process)->count && (slot = table_next(&process->threads, &cursor));) {
+        const struct thread *thread = table_pointer(slot->value);
+        if (thread->attachment || (thread->is_heir && self->parts->options.follow))
+            tracer_adopt(self->tracer, process->pid, (pid_t)slot->key);
+    }
+}
+
+static void catch_up(void *context)
+{
+    struct perf_backend *self = context;
+    changes_apply(&self->parts->changes, read_rings(context, clock_ns(CLOCK_MONOTONIC)));
+}
+
+static bool tick(struct backend *backend, bool is_last)
+{
+    struct perf_backend *self = (struct perf_backend *)backend;
+    return self->tracer && tracer_tick(self->tracer, is_last);
 }
 
 static void maintain(struct backend *backend)
@@ -314,6 +353,7 @@ static void count(struct backend *backend, struct session_counts *counts)
 static void close_backend(struct backend *backend)
 {
     struct perf_backend *self = (struct perf_backend *)backend;
+    tracer_close(self->tracer);
     own_thread_close(&self->own);
     for (size_t i = 0; i < MAX_SAMPLED_EVENTS; i++)
         event_set_close(&backend->events[i]);
@@ -346,8 +386,8 @@ int perf_backend_open(struct backend **backend, struct session_parts *parts, str
     if (!self)
         return error_no_memory(error);
     *backend = &self->backend;
-    self->backend = (struct backend){add,      enable, set_rate,      read_rings,
-                                     maintain, count,  close_backend, .events = {{.cpus = NULL}}};
+    self->backend = (struct backend){add,   enable,        set_rate, read_rings, maintain,
+                                     count, close_backend, NULL,     tick,       .events = {{.cpus = NULL}}};
     self->parts = parts;
     parts->drain.vms.changed = describe;
     parts->drain.vms.context = self;
@@ -364,5 +404,7 @@ int perf_backend_open(struct backend **backend, struct session_parts *parts, str
         if (attributes_complete(&set->attr, options, self->rings.items[0].ring.size, error) < 0)
             return -1;
     }
-    return 0;
+    if (!options->may_stop || stop_check_machine(NULL) < 0)
+        return 0;
+    return (self->tracer = tracer_open(parts, &(struct tracer_employer){catch_up, self}, error)) ? 0 : -1;
 }

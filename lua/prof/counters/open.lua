@@ -228,10 +228,45 @@ function Opening:open_at(group, place)
   return true
 end
 
+---Why there are no perf events at all here; nil if there are.
+---@return string? reason, integer? errno
+local function why_none()
+  local trial <close> = core.counter_set()
+  local dummy = { type = SOFTWARE, config = 1, slot = 1, exclude_kernel = true, exclude_hv = true }
+  local _, _, errno = trial:add({ dummy }, { tid = 0 })
+  local level = tonumber((system.read "/proc/sys/kernel/perf_event_paranoid"))
+  if errno == ERRNO.EACCES and level and level > 2 then
+    return ("needs root, CAP_PERFMON or kernel.perf_event_paranoid <= 2 (it is %d)"):format(level), errno
+  elseif errno == ERRNO.EACCES or errno == ERRNO.EPERM or errno == ERRNO.ENOSYS then
+    return level and "needs perf events: a container's seccomp profile must allow perf_event_open"
+      or "needs perf events, which this kernel lacks",
+      ERRNO.EPERM
+  end
+end
+
+---Has the kernel's accounts stand in for `set`.
+---@param list prof.CounterEvent[]
+---@param reason string why there are no perf events
+---@param errno integer
+---@return any? set, string? message, integer? errno
+function Opening:use_accounts(list, reason, errno)
+  local accounts = require("prof.counters.accounts").new(self.target, self.layout)
+  for _, event in ipairs(list) do
+    if not accounts:take(event.request.name, event) then
+      if not event.request.optional then
+        return nil, ("cannot count %s: %s"):format(event.name, reason), errno
+      end
+      self:skip(event.request, reason, errno)
+    end
+  end
+  return accounts
+end
+
 ---Opens the requests in `set`, and describes them in `layout`. A slot is the index in layout.names.
 ---@param requests table<integer, prof.CounterRequest> by slot
 ---@param opening { set: any, target: prof.CounterTarget, settings: table, layout: prof.CounterLayout }
----@return true? ok, string? message, integer? errno
+---@return any? set that one, or what stands in for it
+---@return string? message, integer? errno
 return function(requests, opening)
   local self = setmetatable(opening, Opening) --[[@as prof.CounterOpening]]
   local list, layout = {}, opening.layout
@@ -258,6 +293,10 @@ return function(requests, opening)
       end
     end
   end
+  local reason, denial = why_none()
+  if reason and denial then
+    return self:use_accounts(list, reason, denial)
+  end
   for _, group in ipairs(grouped(list)) do
     for _, place in ipairs(self:places(group)) do
       local ok, message, errno = self:open_at(group, place)
@@ -271,5 +310,5 @@ return function(requests, opening)
       return nil, "the target exited before it could be counted", ERRNO.ESRCH
     end
   end
-  return true
+  return self.set
 end

@@ -117,6 +117,9 @@ function Counters:wait(seconds)
     if self.times.user_time or self.times.system_time then
       self.target:cpu_time() -- which cannot be had once a process is gone
     end
+    if self.set.poll and not child then
+      self.set:poll() -- nor can its accounts
+    end
   end
   self.exit_status = child and child:wait(false)
   return true
@@ -342,11 +345,13 @@ function counters.new(given, choose)
   local set = core.counter_set()
   local self =
     setmetatable({ set = set, target = target, layout = layout, times = times, state = "new" }, Counters)
-  local ok, why, code = open(by_slot, { set = set, target = target, settings = settings, layout = layout })
-  if not ok then
+  local opened, why, code =
+    open(by_slot, { set = set, target = target, settings = settings, layout = layout })
+  if not opened then
     self:close()
     return nil, why, code
   end
+  self.set = opened
   attach_readers(self, settings.per_cpu)
   return self
 end

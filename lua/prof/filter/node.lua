@@ -124,11 +124,11 @@ function meta.__tostring(filter)
 end
 
 ---Two lines that say which part runs in the kernel and which in Lua.
----@param backend "bpf"|"perf"|nil
+---@param backend "bpf"|"perf"|"ptrace"|nil
 ---@return string
 function Filter:explain(backend)
-  options.argument("filter:explain", "backend", backend or "bpf", { "bpf", "perf" })
-  return plan.explain(self, backend ~= "perf")
+  options.argument("filter:explain", "backend", backend or "bpf", { "bpf", "perf", "ptrace" })
+  return plan.explain(self, (backend or "bpf") == "bpf")
 end
 
 local REMEDIES = {

@@ -25,6 +25,8 @@ local COUNTS = {
   "taken", "filtered", "weight", "elapsed", "copied", "unqueued", "throttles", "lost_changes", "untracked",
   "unopened", "stale_probes", "cost", "kernel_time", "drain_time", "lua_time",
 }
+-- Older files do not have these.
+local LATER_COUNTS = { "detached", "stops", "stopped_time", "cut_short", "slid" }
 local SETTINGS = { "backend", "hz", "period", "sees_kernel", "runtime_mode" }
 
 ---@param into prof.Profile
@@ -43,10 +45,10 @@ local function merged_stats(into, other)
   for _, name in ipairs(COUNTS) do
     stats[name] = a[name] and b[name] and a[name] + b[name]
   end
-  if a.detached or b.detached then -- which older files do not have
-    stats.detached, stats.detached_comm =
-      (a.detached or 0) + (b.detached or 0), b.detached_comm or a.detached_comm
+  for _, name in ipairs(LATER_COUNTS) do
+    stats[name] = (a[name] or b[name]) and (a[name] or 0) + (b[name] or 0)
   end
+  stats.detached_comm = b.detached_comm or a.detached_comm
   for _, name in ipairs(SETTINGS) do
     if a[name] == b[name] then
       stats[name] = a[name]

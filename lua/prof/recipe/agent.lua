@@ -26,7 +26,7 @@ parser
   :option("-e --event", "What to sample (cpu-clock); several make as many measures.")
   :action(cli.add_events)
 parser:option("-c --period", "Sample once in this many events."):convert(cli.whole)
-parser:option("--backend", "How to sample."):choices { "auto", "bpf", "perf" }
+parser:option("--backend", "How to sample."):choices { "auto", "bpf", "perf", "ptrace" }
 parser:option("--where", "Keep only what matches a filter."):argname "EXPRESSION"
 local given = cli.target_options(parser):parse()
 

@@ -23,7 +23,7 @@ local sampler = {}
 ---A session. After a fork it belongs to the parent: in the child its methods raise, and closing it does nothing to
 ---the parent's.
 ---@class prof.Sampler: prof.SamplerState
----@field backend "bpf"|"perf"
+---@field backend "bpf"|"perf"|"ptrace"
 ---@field pids integer[] the processes that were named or launched
 ---Functions that were found only after a target had loaded their file, so that their first calls were missed; or,
 ---@field late_probes { name: string, path: string, problem: string? }[] with a `problem`, all of them
@@ -65,7 +65,7 @@ local function set_up(self, kind)
   if not (self.session and probes) then
     return nil, message, errno
   end
-  self.backend = self.native.bpf and "bpf" or "perf"
+  self.backend = self.native.backend
   self.contexts = Contexts.new {
     probes = probes,
     measures = function()
@@ -73,7 +73,7 @@ local function set_up(self, kind)
     end,
     task_labels = given.task_labels,
     events = self.native.events,
-    is_bpf = self.native.bpf,
+    is_bpf = self.backend == "bpf",
     has_states = self.native.blocked,
   }
   self.scopes = Scopes.new(self.contexts.scopes, self.session)
@@ -124,7 +124,12 @@ function sampler.new(given, where)
   self.at_cut, self.late_probes, live[self] = {}, {}, true
   local called, ok, why, code = pcall(set_up, self, kind)
   if called and ok then
+    local _ = given.quiet or open.tell(native)
     return self
+  end
+  -- A better back end may not have minded what this one has refused.
+  if called and self.session and native.passed_over and code == system.errno.EPERM then
+    why = ("%s\nNo other back end is to be had, since %s"):format(why, native.passed_over)
   end
   self:close()
   return nil, called and why or error(ok, 0), code

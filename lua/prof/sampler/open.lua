@@ -4,38 +4,77 @@ local core = require "prof.core"
 
 local open = {}
 
+---The best first.
+open.BACKENDS = { "bpf", "perf", "ptrace" }
+
 local ERRNO = require("prof.system").errno
--- Failures of BPF that say that something ran out, not that it is not to be had here.
+-- Failures that say that something ran out, not that a back end is not to be had here.
 local PASSING = { [ERRNO.ENOMEM] = true, [ERRNO.ENFILE] = true, [ERRNO.EMFILE] = true }
 local MAX_ROUNDS = 4
 
-local has_told = false
+local has_told = {}
 
+---Why a back end cannot do what is asked; nil if it can.
+---@param backend string
+---@param native table from prof.sampler.settings
+---@return string?
+function open.unfit(backend, native)
+  local sampled = native.events[1]
+  if backend == "bpf" then
+    return nil
+  elseif native.probes then
+    return "probes need the BPF back end"
+  elseif backend == "perf" then
+    return native.blocked and "blocked time needs the BPF or the ptrace back end" or nil
+  elseif native.wide then
+    return "ptrace cannot sample a cgroup or the whole machine: name processes, with their children"
+  elseif
+    native.events[2] or sampled and (sampled.event.unit ~= "nanoseconds" or sampled.event.exclude_user)
+  then
+    return "ptrace samples only CPU time and blocked time"
+  end
+  return not native.user_stacks and "ptrace sees no frames of the kernel's" or nil
+end
+
+---Says once which back end `auto` has chosen and why.
+---@param native table
+function open.tell(native)
+  if native.passed_over and not has_told[native.backend] then
+    has_told[native.backend] = true
+    local note = native.may_stop
+        and "; threads that run a VM are stopped briefly, so that its frames are exact"
+      or ""
+    io.stderr:write(
+      ("prof: using the %s back end, since %s%s\n"):format(native.backend, native.passed_over, note)
+    )
+  end
+end
+
+---Sets `native.backend`, and `native.passed_over` to why no better one would do.
 ---@param native table from prof.sampler.settings
 ---@param given table the options
 ---@param symbolizer any
 ---@return any? session, string? message, integer? errno
 function open.session(native, given, symbolizer)
-  local why_not
-  if given.backend ~= "perf" then
-    native.bpf = true
-    local session, message, errno = core.session(native, symbolizer)
-    if session or given.backend == "bpf" or PASSING[errno] then
-      return session, message, errno
-    elseif native.blocked or native.probes then
-      return nil, "blocked time and probes need BPF. " .. message, errno
+  local is_auto, reasons, errno = (given.backend or "auto") == "auto", {}, nil
+  for _, backend in ipairs(is_auto and open.BACKENDS or { given.backend }) do
+    local session, message
+    if not open.unfit(backend, native) then
+      native.backend, native.passed_over = backend, reasons[1] and table.concat(reasons, "; and ")
+      native.may_stop = is_auto
+        and backend == "perf"
+        and native.runtime ~= 0
+        and not open.unfit("ptrace", native)
+      session, message, errno = core.session(native, symbolizer)
+      if session or PASSING[errno] then
+        return session, message, errno
+      end
+    elseif backend == "ptrace" then
+      message = open.unfit(backend, native)
     end
-    why_not = message
+    reasons[#reasons + 1] = message
   end
-  native.bpf = false
-  local session, message, errno = core.session(native, symbolizer)
-  if not session then
-    return nil, why_not and ("%s; and %s"):format(why_not, message) or message, errno
-  elseif why_not and not (has_told or given.quiet) then
-    has_told = true
-    io.stderr:write("prof: using the perf back end, since ", why_not, "\n")
-  end
-  return session
+  return nil, table.concat(reasons, "; and "), errno
 end
 
 ---@param session any

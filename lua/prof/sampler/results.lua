@@ -113,6 +113,13 @@ function results.profile(self, method, given)
     end
     result:set_stats(shared)
   end
+  -- A sample that a stop gives can stand for several periods.
+  if self.backend == "ptrace" or shared.stops > 0 then
+    result.period = result.period
+        and result.period * result:stats().samples == result:total()
+        and result.period
+      or nil
+  end
   result.start_time, result.duration = self.start_time, result:stats().elapsed
   result.began, result.ended = self.began, self.began and (self.stopped or now)
   result.exit_status = self.exit_status or self.child and self.child:wait()

@@ -1,6 +1,7 @@
 -- A sampler's options: checked, then turned into what the C side takes.
 
 local events = require "prof.sampler.events"
+local open = require "prof.sampler.open"
 local options = require "prof.util.options"
 local symbolizer = require "prof.symbolizer"
 local targets = require "prof.util.targets"
@@ -72,8 +73,8 @@ settings.changeable = {
 ---@field where prof.Filter|prof.Test|false|nil keep only the samples that pass
 ---@field policy prof.Policy|false|nil is called on each tick
 ---@field tick number? the seconds between ticks; 0.25 by default
----@field backend "auto"|"bpf"|"perf"|nil "perf" needs no privileges
----@field quiet boolean? do not say on standard error that "auto" fell back to "perf"
+---@field backend "auto"|"bpf"|"perf"|"ptrace"|nil "auto", the default, takes [the best that is allowed](privileges.md#three-back-ends)
+---@field quiet boolean? do not say on standard error that "auto" could not take "bpf"
 ---@field unwind "auto"|"fp"|nil "fp" follows frame pointers alone, cannot tell the root, and ends as `no_frame_pointer`
 ---@field stacks "all"|"user"|"kernel"|nil which half of a stack to keep
 ---@field depth integer? the most user frames of a stack; 2,048 by default, and at most
@@ -98,7 +99,7 @@ settings.schema = options.merged(targets, settings.changeable, symbolizer.schema
   offcpu = "boolean",
   wall = "boolean",
   probes = "table",
-  backend = { "auto", "bpf", "perf" },
+  backend = { "auto", table.unpack(open.BACKENDS) },
   unwind = { "auto", "fp" },
   stacks = { "all", "user", "kernel" },
   runtime = runtime_mode,
@@ -170,8 +171,9 @@ function settings.native(where, given)
     end
     native.events = list
   end
-  if given.backend == "perf" and (native.blocked or native.probes) then
-    return nil, "blocked time and probes need the BPF back end", ERRNO.EINVAL
+  local unfit = given.backend and given.backend ~= "auto" and open.unfit(given.backend, native)
+  if unfit then
+    return nil, unfit, ERRNO.EINVAL
   end
   return native
 end

@@ -9,7 +9,7 @@ local stats = {}
 ---`backend`, `runtime_mode` and `is_narrowed`. Each of several measures has its own `samples`, `status`, `runtime`,
 ---`weight` and rate.
 ---@class prof.Stats
----@field backend "bpf"|"perf"
+---@field backend "bpf"|"perf"|"ptrace"
 ---@field taken integer samples of the targets
 ---@field samples integer those kept
 ---@field filtered integer those that a filter dropped
@@ -35,15 +35,19 @@ local stats = {}
 ---@field throttles integer times that the kernel held the event back; the weights then fall short
 ---@field lost_changes integer records of mappings and tasks that were lost
 ---@field untracked integer children that could not be followed
----@field detached integer processes that are missing from an exec on: see [privileges](privileges.md#guarded-programs)
+---@field detached integer processes that are missing from an exec on, or refuse ptrace: see [privileges](privileges.md#guarded-programs)
 ---@field detached_comm string? the name of the last of them
 ---@field unopened integer files of the targets that could not be opened for want of a descriptor
 ---@field stale_probes integer probes that were taken out because their file was overwritten
 ---@field probed_files integer? how many of the files that the targets have mapped have probes
----@field counted integer? on the perf back end, the event's own count
----@field coverage number? on the perf back end, the share of the event's count that samples stand for
+---@field stops integer times that a thread was stopped with ptrace
+---@field stopped_time integer nanoseconds for which prof held those
+---@field cut_short integer writes and receives that [a stop ended early](privileges.md#what-a-stop-does)
+---@field slid integer the weight at system calls that [belongs to the code before them](privileges.md#how-exact-stops-are)
+---@field counted integer? without BPF, the event's own count
+---@field coverage number? without BPF, the share of the event's count that samples stand for
 ---@field is_narrowed boolean? the profile is what a filter or a range of time has left of another
----@field sees_kernel boolean whether time in the kernel is sampled
+---@field sees_kernel boolean whether time in the kernel is sampled; with ptrace it is, but has no frames
 
 local LEVELS = { buffer = true, kernel_memory = true }
 

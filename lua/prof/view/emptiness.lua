@@ -27,7 +27,8 @@ return function(profile)
   elseif (stats.filtered or 0) > 0 then
     return ("the filter dropped all %s samples"):format(units.grouped(stats.filtered))
   elseif (stats.detached or 0) > 0 then
-    return "the kernel ended the recording of a program as it started"
+    return stats.backend == "ptrace" and "the program refused to be traced"
+      or "the kernel ended the recording of a program as it started"
   elseif OF_PROBES[event] and stats.probed_files == 0 then
     return "the function is in no file that the target loaded: its own copy may be stripped or inlined"
   elseif OF_PROBES[event] then
@@ -39,8 +40,7 @@ return function(profile)
   elseif stats.elapsed and stats.period and stats.elapsed < 20 * stats.period then
     return "the recording was too short for this rate: raise the rate, or give the target more to do"
   end
-  return ("the target used next to no CPU time%s; 'prof wall'%s shows what it waits for"):format(
-    stats.sees_kernel and "" or " outside the kernel, which needs privileges to sample",
-    stats.backend == "bpf" and "" or ", as root,"
+  return ("the target used next to no CPU time%s; 'prof wall' shows what it waits for"):format(
+    stats.sees_kernel and "" or " outside the kernel, which needs privileges to sample"
   )
 end

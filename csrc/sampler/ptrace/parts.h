@@ -1,0 +1,136 @@
+/* What the files of the tracer share. */
+#pragma once
+
+#include "sampler/ptrace/capture.h"
+#include "sampler/ptrace/host.h"
+#include "sampler/ptrace/own_clock.h"
+#include "sampler/ptrace/repair.h"
+#include "sampler/ptrace/task_files.h"
+#include "sampler/ptrace/tracer.h"
+
+#define MAX_REFUSALS 3 /* in a row: one may be for another profiler's stop, or an exit */
+
+enum origin { ORIGIN_FOLLOWED, ORIGIN_NAMED, ORIGIN_LAUNCHED };
+
+/* A process. */
+struct traced {
+    pid_t pid, parent, group;
+    enum origin origin;
+    size_t threads;
+    bool follows; /* its new threads and children are sampled too */
+    bool is_being_stopped, is_out_of_reach_apart;
+    uint8_t refusals;
+    bool was_refused;
+    /* As of the last reading of its mappings. */
+    struct program program;
+    uint64_t code_size, code_hash;
+    uint64_t next_check; /* of them, with no sure sign of a change */
+    bool has_strayed;    /* a walk has left them */
+};
+
+/* A thread. */
+struct tracee {
+    struct traced *traced;
+    struct task_files files;
+    uint64_t since;
+    struct task_status status; /* these three are as last read */
+    struct task_times times;
+    struct task_stat stat;
+    uint64_t busy_until;     /* the turn up to which it is looked at in each */
+    int64_t debt;            /* CPU time that no sample stands for yet */
+    int64_t unbooked;        /* likewise, time spent waiting for a CPU */
+    double caution;          /* it is stopped this many times less often */
+    uint64_t checked_faults; /* as of the last check of its mappings */
+    uint64_t stack_top;
+    bool has_odd_stack; /* one piece does not hold it */
+    uint64_t first_system_ns, weight, weight_at_calls, slid;
+    uint64_t wait, woken_at; /* the key of its pending wait, or 0; and when that was seen to be over */
+    bool must_resample;
+    struct own_clock *clock; /* of a thread of our own */
+};
+
+/* A stop under way. */
+struct hold {
+    struct stop stop;
+    uint64_t since, weight;
+    enum stop_state state;
+    enum repair repair;
+    int refusal;
+    bool has_sample, is_on_our_cpu;
+    bool is_dormant; /* other threads of its process may be stopped meanwhile */
+};
+
+struct tracer {
+    struct session_parts *parts;
+    struct tracer_employer employer;
+    struct host host;
+    VECTOR(struct tracee *) tracees;
+    struct table by_tid, processes, origins;
+    VECTOR(struct hold) holds; /* those that are slow to come */
+    size_t open_tracees, own_clocks;
+    bool enabled, is_apart, has_short_slice;
+    int timer;
+    uint64_t turn, slot, next_turn, last_turn, enabled_at, noise;
+    size_t idle_count;
+    double spacing; /* of the turns, in periods */
+    uint64_t cpu_ns;
+    pid_t launched;
+    uint64_t launched_ns;  /* its CPU time with its children's, as last read */
+    uint64_t launched_sum; /* that at each disabling, less that at each enabling */
+    /* For finding new tasks. */
+    int last_id_file;
+    pid_t last_id;
+    int_list missed, listed;
+    struct capture capture;
+};
+
+static inline bool is_helper(const struct tracer *tracer)
+{
+    return tracer->employer.catch_up;
+}
+
+static inline uint64_t period_of(const struct tracer *tracer)
+{
+    const struct session_options *options = &tracer->parts->options;
+    return options->event_count ? options->events[0].sample_period : 1001001;
+}
+
+/* family.c: which threads are sampled. */
+struct tracee *family_find(const struct tracer *tracer, pid_t tid);
+/* Unless it `is_new`, what it has done so far does not count. NULL with errno set. */
+struct tracee *family_add(struct tracer *tracer, pid_t pid, pid_t tid, bool is_new);
+void family_remove(struct tracer *tracer, size_t index);
+/* From now on, what is not there yet is new. */
+void family_begin(struct tracer *tracer);
+void family_discover(struct tracer *tracer, bool is_thorough);
+void family_free(struct tracer *tracer);
+
+/* space.c: keeps a process's mappings true, with no records of their changes. NULL if memory has run out. */
+struct process *space_of(struct tracer *tracer, const struct tracee *tracee);
+struct process *space_read(struct tracer *tracer, struct tracee *tracee);
+/* Whether the thread's last status says that they are to be read. */
+bool space_is_stale(struct tracer *tracer, const struct tracee *tracee);
+/* Just after a sample, reads the thread's stat. False if the mappings may not have been those that we had. */
+bool space_confirm(struct tracer *tracer, struct tracee *tracee);
+
+/* samples.c: from a thread that stands still to the drain. */
+void samples_take(struct tracer *tracer, struct tracee *tracee, const __u64 *regs, __u64 known);
+/* Fills in what is the thread's. */
+void samples_deliver(struct tracer *tracer, struct tracee *tracee, struct raw_sample *sample);
+/* The same for CPU time, which brings with it the time that the thread has waited for a CPU. */
+void samples_deliver_running(struct tracer *tracer, struct tracee *tracee, struct raw_sample *sample);
+void samples_note_refusal(struct tracer *tracer, struct tracee *tracee);
+
+/* running.c: threads that are on a CPU. */
+void running_sample(struct tracer *tracer, struct tracee *tracee, uint64_t weight, bool is_on_our_cpu);
+/* Serves the slow stops that have come. Returns when to look again; 0 if none is left. */
+uint64_t running_poll(struct tracer *tracer);
+
+/* waiting.c: those that are not. */
+void waiting_update(struct tracer *tracer, struct tracee *tracee, bool is_running, uint64_t since);
+void waiting_end(struct tracer *tracer, struct tracee *tracee);
+
+/* own_threads.c: those of our own process. */
+bool own_threads_open(struct tracer *tracer, struct tracee *tracee);
+void own_threads_set(struct tracer *tracer);
+void own_threads_read(struct tracer *tracer);
