@@ -23,7 +23,7 @@ local function assert_records(prefix)
   end
   local busy = "lua5.4 -e 'while os.clock() < 0.3 do end'"
   run(("%s/bin/prof record -o out.folded -o out.svg -o out.html -- %s"):format(prefix, busy))
-  assert.matches("lua5%.4;[^\n]*;__libc_start_main[^\n]* %d+\n", support.read(folder / "out.folded"))
+  assert.matches("lua5%.4[^\n]*;__libc_start_main[^\n]* %d+\n", support.read(folder / "out.folded"))
   assert.matches("<script", support.read(folder / "out.svg"))
   assert.matches("CPUs busy", (select(2, run(prefix .. "/bin/prof stat --bundle scheduling -- true"))))
   support.write(

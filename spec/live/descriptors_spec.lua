@@ -70,11 +70,13 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
         assert.equal(0, unread)
       end)
 
-      it("goes back to a file that it had none for", function()
-        local whole, _, unopened = run(0, "60000")
-        assert.is_true(whole > 50)
-        assert.is_true(unopened > 0)
-      end)
+      if backend ~= "ptrace" then -- which cannot even learn of the file
+        it("goes back to a file that it had none for", function()
+          local whole, _, unopened = run(0, "60000")
+          assert.is_true(whole > 50)
+          assert.is_true(unopened > 0)
+        end)
+      end
     end
   )
 end

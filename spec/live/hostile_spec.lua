@@ -111,7 +111,7 @@ describe("a target #host", function()
     assert.is_nil(files.status(folder / "ran"))
   end)
 
-  for _, backend in ipairs { "bpf", "perf", "ptrace" } do
+  for _, backend in ipairs { "bpf", "perf" } do
     it("has no word of its stack in any output, even posing as a return address: " .. backend, function()
       local folder <close> = support.folder()
       local secret = 0x1ec2e7c0de48

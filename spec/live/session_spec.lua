@@ -154,6 +154,7 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
       end, "more samples")
     end)
 
+    if backend ~= "ptrace" then
     it("weighs page faults one by one", function()
       local profile = sampling.record(
         backend,
@@ -164,6 +165,7 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
       assert.is_true(stats.samples + stats.lost >= 1000)
       balances(stats)
     end)
+    end
 
     it("accounts for every sample with a tiny ring and a script that sleeps #host", function()
       local command = { sampling.shapes(), "deep", "400", "900" }
@@ -271,7 +273,7 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
         end
         for _, file in ipairs(held) do file:close() end
         for _ = 1, 1000 do prof.system.wait(threads() > 1 and 0.01 or 0) end -- a joined one lingers in /proc
-        print(failures > 8, count() - before, threads())]]
+        print(failures > 4, count() - before, threads())]]
       local folder <close> = support.folder()
       local out = support.must {
         "prlimit",

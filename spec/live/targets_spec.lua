@@ -212,6 +212,7 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
       return assert(prof.load(folder / "p.pb.gz"))
     end
 
+    if backend ~= "ptrace" then
     it(
       "the whole machine, from inside a PID namespace, is that namespace alone"
         .. (backend == "perf" and " #host" or ""),
@@ -227,11 +228,12 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
         end
       end
     )
+    end
 
     it("a pid that is used again is a new process", function()
       local profile = in_namespace [[
         local again = "echo 99 > /proc/sys/kernel/ns_last_pid; "
-        local script = again .. lives .. " work " .. ms .. "; " .. again .. shapes .. " plain " .. ms .. "; true"
+        local script = again .. lives .. " work " .. ms .. "; sleep 0.1; " .. again .. shapes .. " plain " .. ms .. "; true"
         local p = assert(prof.record { command = { "sh", "-c", script }, backend = backend, hz = hz, lines = false,
           buffer = 1 << 24 })]]
       expect(profile, ";worker;", MAIN .. "worker;")

@@ -100,7 +100,7 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
           in_read = in_read + (frame.kind == "kernel" and frame.name == "vfs_read" and count or 0)
         end
       end
-      assert.is_true(in_read > profile:stats().samples / 4)
+      assert.equal(backend ~= "ptrace", in_read > profile:stats().samples / 4) -- which sees only the call
     end)
 
     it("are whole 900 calls deep #pages", function()

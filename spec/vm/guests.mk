@@ -10,9 +10,10 @@ GUEST_PACKAGES += $(filter-out make clang,$(BUILD_PACKAGES)) libstdc++-12-dev bu
 CROSS = $(if $(filter x86_64,$(shell uname -m)),aarch64,x86-64)-linux-gnu
 VM_PACKAGES = qemu-system-x86 qemu-system-arm cpio xz-utils gcc g++ gcc-$(CROSS) g++-$(CROSS)
 
-# Guests are slow, so each leaves out what the host has shown of the perf back end and that cannot differ there.
+# Guests are slow, so each leaves out what the host has shown of the perf and ptrace back ends and that cannot differ there.
 SEEN_ON_HOST = --filter-out='targets on the perf' --filter-out='a session on the perf' \
-	--filter-out='stacks on the perf back end, ' --filter-out='several events on the perf'
+	--filter-out='stacks on the perf back end, ' --filter-out='several events on the perf' \
+	--filter-out='on the ptrace back end'
 TAGS_x86_64 = --exclude-tags=host,arm64,pauth,exact $(SEEN_ON_HOST) --filter-out='stacks on the perf'
 TAGS_arm64 = --exclude-tags=host,x86_64,pauth,exact $(SEEN_ON_HOST)
 TAGS_arm64-pauth = --exclude-tags=host,x86_64,exact

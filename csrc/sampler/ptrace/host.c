@@ -31,16 +31,33 @@ void host_init(struct host *host)
     file_close(&terminal);
 }
 
-bool host_heeds_sigchld(const struct host *host)
+static sigset_t mask_sigchld(int how)
 {
-    struct sigaction action;
     sigset_t one;
     sigemptyset(&one);
     sigaddset(&one, SIGCHLD);
+    pthread_sigmask(how, &one, NULL);
+    return one;
+}
+
+bool host_heeds_sigchld(const struct host *host)
+{
+    struct sigaction action;
     bool heeds = host->blocks_sigchld || sigaction(SIGCHLD, NULL, &action) < 0 ||
                  (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN);
-    pthread_sigmask(heeds ? SIG_BLOCK : SIG_UNBLOCK, &one, NULL);
+    mask_sigchld(heeds ? SIG_BLOCK : SIG_UNBLOCK);
     return heeds;
+}
+
+/* A wait could last for ever. After a yield or a sleep the scheduler would keep us from the CPU for a slice. */
+void host_await_stop(bool heeds_sigchld, bool (*has_come)(void *), void *argument, uint64_t longest_ns)
+{
+    sigset_t one = mask_sigchld(SIG_BLOCK);
+    if (heeds_sigchld)
+        sched_yield();
+    else if (!has_come(argument))
+        sigtimedwait(&one, NULL, &(struct timespec){.tv_nsec = (long)longest_ns});
+    mask_sigchld(heeds_sigchld ? SIG_BLOCK : SIG_UNBLOCK);
 }
 
 bool host_run_apart(struct host *host, int (*run)(void *), void *argument)

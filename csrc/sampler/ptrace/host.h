@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 #include <time.h>
 
@@ -20,6 +21,8 @@ void host_init(struct host *host);
  * notice; if not, this has the signal dropped before it can wake any thread.
  */
 bool host_heeds_sigchld(const struct host *host);
+/* Gives up the CPU until a thread that we trace stops, unless `has_come` says so first, or the time is up. */
+void host_await_stop(bool heeds_sigchld, bool (*has_come)(void *), void *argument, uint64_t longest_ns);
 /*
  * Runs a function in a process of its own that shares our memory and descriptors, while the calling thread
  * waits. The host hears nothing of that process or of its stops, but to Yama it is no ancestor of any target.

@@ -1,6 +1,8 @@
 /* What the files of the tracer share. */
 #pragma once
 
+#include <sched.h>
+
 #include "sampler/ptrace/capture.h"
 #include "sampler/ptrace/host.h"
 #include "sampler/ptrace/own_clock.h"
@@ -40,6 +42,8 @@ struct tracee {
     int64_t debt;            /* CPU time that no sample stands for yet */
     int64_t unbooked;        /* likewise, time spent waiting for a CPU */
     double caution;          /* it is stopped this many times less often */
+    double at_calls;         /* how many of its latest stops from another CPU were at a system call */
+    uint32_t seated_stops;   /* how many more are to be made from its own CPU */
     uint64_t checked_faults; /* as of the last check of its mappings */
     uint64_t stack_top;
     bool has_odd_stack; /* one piece does not hold it */
@@ -68,11 +72,15 @@ struct tracer {
     struct table by_tid, processes, origins;
     VECTOR(struct hold) holds; /* those that are slow to come */
     size_t open_tracees, own_clocks;
-    bool enabled, is_apart, has_short_slice;
+    bool enabled, is_apart, is_prepared;
     int timer;
     uint64_t turn, slot, next_turn, last_turn, enabled_at, noise;
     size_t idle_count;
     double spacing; /* of the turns, in periods */
+    cpu_set_t allowed_cpus;
+    int seat;        /* the CPU that the drain thread is bound to, or -1 */
+    size_t seekers;  /* the threads that it takes turns to sit with */
+    pid_t neighbour; /* the one that it sits with now */
     uint64_t cpu_ns;
     pid_t launched;
     uint64_t launched_ns;  /* its CPU time with its children's, as last read */
@@ -120,6 +128,12 @@ void samples_deliver(struct tracer *tracer, struct tracee *tracee, struct raw_sa
 /* The same for CPU time, which brings with it the time that the thread has waited for a CPU. */
 void samples_deliver_running(struct tracer *tracer, struct tracee *tracee, struct raw_sample *sample);
 void samples_note_refusal(struct tracer *tracer, struct tracee *tracee);
+
+/* seat.c: where and how the drain thread runs. */
+void seat_prepare(struct tracer *tracer);
+void seat_note_stop(struct tracee *tracee, bool is_at_call, bool is_on_our_cpu);
+/* Moves to where the next turn is best taken. `chance` is from 0 up to 1. */
+void seat_choose(struct tracer *tracer, double chance);
 
 /* running.c: threads that are on a CPU. */
 void running_sample(struct tracer *tracer, struct tracee *tracee, uint64_t weight, bool is_on_our_cpu);

@@ -1,6 +1,5 @@
 #include <errno.h>
 #include <math.h>
-#include <sched.h>
 
 #include "base/clock.h"
 #include "sampler/ptrace/parts.h"
@@ -38,14 +37,14 @@ static void poll_once(struct tracer *tracer, struct hold *hold)
         serve(tracer, hold);
 }
 
-static void stop_and_serve(struct tracer *tracer, struct hold *hold)
+static void stop_and_serve(struct tracer *tracer, struct hold *hold, bool heeds_sigchld)
 {
     hold->refusal = stop_request(&hold->stop);
     hold->state = hold->refusal ? STOP_OVER : STOP_AWAITED;
     hold->since = clock_ns(CLOCK_MONOTONIC);
     while (hold->state == STOP_AWAITED && clock_ns(CLOCK_MONOTONIC) - hold->since < LONGEST_SPIN_NS) {
         if (hold->is_on_our_cpu)
-            sched_yield();
+            host_await_stop(heeds_sigchld, stop_has_come, &hold->stop, LONGEST_SPIN_NS);
         poll_once(tracer, hold);
     }
 }
@@ -59,7 +58,7 @@ static int run_errand(void *argument)
 {
     const struct errand *errand = argument;
     struct hold *hold = errand->hold;
-    stop_and_serve(errand->tracer, hold);
+    stop_and_serve(errand->tracer, hold, false);
     while (hold->state == STOP_AWAITED && clock_ns(CLOCK_MONOTONIC) - hold->since < LONGEST_WAIT_APART_NS) {
         nanosleep(&(struct timespec){.tv_nsec = SHORTEST_POLL_NS}, NULL);
         poll_once(errand->tracer, hold);
@@ -84,7 +83,7 @@ static void stop_somehow(struct tracer *tracer, struct traced *traced, struct ho
             return;
     }
     hold->stop.is_reaped_by_us = traced->parent == tracer->host.pid;
-    stop_and_serve(tracer, hold);
+    stop_and_serve(tracer, hold, tracer->is_apart);
 }
 
 static void deliver(struct tracer *tracer, struct hold *hold)
@@ -101,6 +100,7 @@ static void deliver(struct tracer *tracer, struct hold *hold)
     } else {
         tracee->caution = fmax(0.9 * tracee->caution, 1);
     }
+    seat_note_stop(tracee, sample->head.in_kernel, hold->is_on_our_cpu);
     if (!space_confirm(tracer, tracee))
         return;
     sample->head.weight = hold->weight;

@@ -92,6 +92,11 @@ int stop_request(struct stop *stop)
     return 0;
 }
 
+bool stop_has_come(void *stop)
+{
+    return ptrace(PTRACE_GETSIGINFO, ((struct stop *)stop)->tid, NULL, &(siginfo_t){0}) == 0;
+}
+
 /* A thread that execs takes the id of its process. */
 static enum stop_state follow_exec(struct stop *stop)
 {

@@ -23,6 +23,7 @@ int stop_check_thread(pid_t pid, pid_t tid, bool awaits_exec, struct error *erro
 
 /* Returns 0, or an errno. */
 int stop_request(struct stop *stop);
+bool stop_has_come(void *stop);
 /* Never blocks. A thread that is held has its registers read. */
 enum stop_state stop_poll(struct stop *stop);
 /* STOP_AWAITED if it has been killed meanwhile, and is to be polled until its exit is passed on. */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -29,15 +30,18 @@ static bool read_text(struct task_files *files, enum task_file file, char *text,
 {
     static const char *const names[] = {"status", "schedstat", "stat", "syscall"};
     int *fd = &files->fds[file];
+    bool keeps = files->stay_open;
     if (*fd < 0) {
         if (files->pid)
             snprintf(text, size, "/proc/%d/task/%d/%s", files->pid, files->tid, names[file]);
         else
             snprintf(text, size, "/proc/%d/%s", files->tid, names[file]);
         *fd = open(text, O_RDONLY | O_CLOEXEC);
+        struct rlimit limit;
+        keeps = keeps && getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)*fd < limit.rlim_cur / 2;
     }
     ssize_t got = *fd < 0 ? -1 : pread(*fd, text, size - 1, 0);
-    if (!files->stay_open)
+    if (!keeps)
         file_close(fd);
     text[got > 0 ? got : 0] = '\0';
     return got >= 0;
@@ -88,13 +92,13 @@ bool task_read_stat(struct task_files *files, struct task_stat *stat)
     stat->parent = (pid_t)fields[4];
     stat->group = (pid_t)fields[5];
     stat->session = (pid_t)fields[6];
-    stat->has_yet_to_exec = fields[9] & PF_FORKNOEXEC;
+    stat->is_thread = (int)fields[38] == -1;
+    stat->has_yet_to_exec = !stat->is_thread && fields[9] & PF_FORKNOEXEC;
     stat->faults = fields[10] + fields[12];
     stat->user_ns = fields[14] * NS_PER_TICK;
     stat->system_ns = fields[15] * NS_PER_TICK;
     stat->children_ns = (fields[16] + fields[17]) * NS_PER_TICK;
     stat->program = (struct program){fields[26] ^ fields[27] << 16, fields[28]};
-    stat->is_thread = (int)fields[38] == -1;
     stat->cpu = (uint16_t)fields[39];
     return true;
 }

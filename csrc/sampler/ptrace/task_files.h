@@ -11,7 +11,7 @@ enum task_file { TASK_STATUS, TASK_SCHEDSTAT, TASK_STAT, TASK_SYSCALL, TASK_FILE
 
 struct task_files {
     pid_t pid, tid;
-    bool stay_open;
+    bool stay_open; /* while descriptors are plentiful */
     int fds[TASK_FILE_COUNT];
 };
 

@@ -4,7 +4,6 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -19,7 +18,7 @@
 #define FREE_DEBT 2    /* samples' worth, which chance and the kernel's tick explain */
 #define DEBT_SAMPLES 8 /* over which the rest is paid */
 #define MOST_DEBT 64   /* samples' worth; more is of some other time, and is left out */
-#define SLICE_NS 100000
+#define SEAT_DEBT 24 /* samples' worth, past which a thread that we cannot sit with is stopped from afar */
 
 /* From 0 up to 1. */
 static double chance(struct tracer *tracer)
@@ -89,6 +88,12 @@ static void keep_files_open(struct tracer *tracer, struct tracee *tracee, bool i
 static void sample(struct tracer *tracer, struct tracee *tracee, enum place place, double periods,
                    uint64_t involuntary_before)
 {
+    if (tracee->seated_stops && tracer->seekers) {
+        bool is_overdue = (double)tracee->debt > SEAT_DEBT * periods * (double)(tracer->seekers * period_of(tracer));
+        if (!is_overdue && (tracee->files.tid != tracer->neighbour || place != PLACE_DISPLACED))
+            return;
+        periods *= (double)tracer->seekers;
+    }
     double caution = tracee->traced->refusals == MAX_REFUSALS ? BUSY_TURNS : tracee->caution;
     uint64_t weight = chance(tracer) * caution < 1 ? weigh(tracer, tracee, periods * caution) : 0;
     if (weight && tracee->status.code_size && space_is_stale(tracer, tracee)) {
@@ -119,8 +124,11 @@ static bool look(struct tracer *tracer, struct tracee *tracee, double periods)
     if (is_settled && read_times(tracer, tracee) && tracee->times.runs == before.runs)
         return is_wanted(tracer, tracee);
     enum place place = find_place(tracer, tracee, involuntary);
-    if (place == PLACE_UNKNOWN)
+    if (place == PLACE_UNKNOWN) {
+        uint64_t *unopened = &tracer->parts->drain.processes.images.out_of_descriptors;
+        *unopened += !*unopened && is_out_of_descriptors(errno);
         return errno != ENOENT && errno != ESRCH;
+    }
     /* Another thread takes the place of a main thread that has exited, if it execs. */
     if (tracee->status.state == 'Z' || tracee->status.state == 'X') {
         waiting_end(tracer, tracee);
@@ -141,27 +149,10 @@ static bool look(struct tracer *tracer, struct tracee *tracee, double periods)
     return is_wanted(tracer, tracee);
 }
 
-/* A thread that shares our CPU would else run on until it sleeps. Before Linux 6.12 this does nothing. */
-static void shorten_slice(struct tracer *tracer)
-{
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime, deadline, period;
-    } settings = {0};
-    tracer->has_short_slice = true;
-    if (syscall(SYS_sched_getattr, 0, &settings, sizeof settings, 0) == 0 && settings.policy == SCHED_OTHER) {
-        settings.runtime = SLICE_NS;
-        syscall(SYS_sched_setattr, 0, &settings, 0);
-    }
-}
-
 static void take_turn(struct tracer *tracer, uint64_t now)
 {
-    if (!tracer->has_short_slice)
-        shorten_slice(tracer);
+    if (!tracer->is_prepared)
+        seat_prepare(tracer);
     tracer->is_apart = host_heeds_sigchld(&tracer->host);
     double spacing = (double)(now - tracer->last_turn) / (double)period_of(tracer);
     tracer->spacing += (fmin(spacing, 4 * tracer->spacing) - tracer->spacing) / 16;
@@ -223,6 +214,8 @@ bool tracer_tick(struct tracer *tracer, bool is_last)
     if (tracer->enabled && start >= tracer->next_turn) {
         take_turn(tracer, start);
         next_poll = running_poll(tracer);
+        if (!next_poll)
+            seat_choose(tracer, chance(tracer));
         uint64_t now = clock_ns(CLOCK_MONOTONIC);
         plan_turn(tracer, now, now - start);
     }
