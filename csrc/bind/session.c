@@ -237,6 +237,7 @@ static void push_counts(lua_State *L, const struct session_counts *counts)
         {"stops", counts->stops},
         {"stopped_time", counts->stopped_ns},
         {"cut_short", counts->cut_short},
+        {"made_up", counts->made_up_ns},
         {"slid", counts->slid_ns},
         {"buffer", counts->buffer},
         {"kernel_memory", counts->kernel_bytes},

@@ -90,14 +90,44 @@ __attribute__((no_sanitize("address", "thread"))) bool read_own(struct address_r
     return true;
 }
 
-ssize_t reader_read(struct reader *reader, uint64_t address, void *buffer, size_t size)
+static ssize_t read_live(struct reader *reader, uint64_t address, void *buffer, size_t size)
 {
-    if (reader->parts)
-        return read_saved(reader, address, buffer, size);
     ssize_t got = read_through(reader->thread > 0 ? reader->thread : reader->pid, address, buffer, size);
     if (got >= 0 || errno != ESRCH || reader->thread < 0)
         return got;
     pid_t thread = live_thread(reader->pid);
     reader->thread = thread ? thread : -1;
     return read_through(thread ? thread : reader->pid, address, buffer, size);
+}
+
+static const uint8_t *cached_line(struct reader *reader, uint64_t address)
+{
+    struct read_cache *cache = reader->cache;
+    for (size_t i = 0; i < cache->count && i < CACHED_LINES; i++) {
+        if (cache->addresses[i] == address)
+            return cache->lines[i];
+    }
+    size_t at = cache->count % CACHED_LINES;
+    if (read_live(reader, address, cache->lines[at], CACHE_LINE_BYTES) < 0)
+        return NULL;
+    cache->addresses[at] = address;
+    cache->count++;
+    return cache->lines[at];
+}
+
+ssize_t reader_read(struct reader *reader, uint64_t address, void *buffer, size_t size)
+{
+    if (reader->parts)
+        return read_saved(reader, address, buffer, size);
+    if (!reader->cache || size > CACHE_LINE_BYTES)
+        return read_live(reader, address, buffer, size);
+    for (size_t done = 0, part; done < size; done += part) {
+        uint64_t offset = (address + done) % CACHE_LINE_BYTES;
+        const uint8_t *line = cached_line(reader, address + done - offset);
+        if (!line)
+            return done ? (ssize_t)done : -1;
+        part = size - done < CACHE_LINE_BYTES - offset ? size - done : CACHE_LINE_BYTES - offset;
+        memcpy((uint8_t *)buffer + done, line + offset, part);
+    }
+    return (ssize_t)size;
 }

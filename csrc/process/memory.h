@@ -19,12 +19,23 @@ struct saved_part {
     const uint8_t *bytes;
 };
 
+#define CACHED_LINES 64
+#define CACHE_LINE_BYTES 1024ULL
+
+/* For memory that stands still. A walker makes many small reads, and each system call lengthens a stop. */
+struct read_cache {
+    size_t count;
+    uint64_t addresses[CACHED_LINES];
+    uint8_t lines[CACHED_LINES][CACHE_LINE_BYTES];
+};
+
 /* Zeroed, with the pid or the parts set, it is ready. */
 struct reader {
     pid_t pid;
     pid_t thread; /* the one that stands in; 0 for none yet, and -1 if none is to be looked for */
     const struct saved_part *parts; /* sorted, and with gaps between them */
     size_t part_count;
+    struct read_cache *cache; /* may be NULL */
     /* Of our own process, in a signal handler: what is sure to be mapped. */
     struct address_range own_stack, own_heap;
 };

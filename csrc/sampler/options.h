@@ -78,6 +78,7 @@ struct session_counts {
     __u64 counted[MAX_SAMPLED_EVENTS]; /* without BPF: each event's own total, sampled or not */
     __u64 stops, stopped_ns;           /* of threads, with ptrace */
     __u64 cut_short;                   /* transfers that a stop ended early */
+    __u64 made_up_ns;                  /* the weight that makes up for CPU time which no look saw */
     __u64 slid_ns; /* the weight at system calls beyond what the kernel's accounts allow */
     __u64 drain_ns, kernel_ns;
     __u64 kernel_bytes, buffer;

@@ -181,6 +181,13 @@ local function warn_of_stops(stats)
       units.percent(stats.slid, stats.weight)
     )
   end
+  if (stats.made_up or 0) > 0.1 * (stats.weight or 0) and stats.samples >= 100 then
+    cli.say(
+      "prof could not stop the target during %s of its CPU time, which went to the other samples: code that runs"
+        .. " just after a sleep, or just before one, may have too little; give prof a CPU, or lower the rate",
+      units.percent(stats.made_up, stats.weight)
+    )
+  end
   if (stats.cut_short or 0) > 0 then
     cli.say(
       "stops ended %s of the target's large transfers early, as Ctrl-Z would; it must go on with the rest itself",

@@ -5,7 +5,7 @@ local json = require "prof.json"
 local measure = require "spec.support.measure"
 local support = require "spec.support"
 
-local RATES, SECONDS = { 99, 999 }, 4
+local RATES, SECONDS = { 99, 999 }, 2
 local FIXTURES = support.root .. "/spec/fixtures/bench/"
 
 local workloads = {
@@ -15,7 +15,8 @@ local workloads = {
 
 local function lost(prefix, workload)
   local folder <close> = support.folder()
-  local out, said = support.run_in(folder, ("%s %s %d %s"):format(prefix, workload.line, SECONDS, support.build))
+  local out, said =
+    support.run_in(folder, ("%s %s %d %s"):format(prefix, workload.line, SECONDS, support.build))
   local stats = prefix:find "prof" and json.decode(support.read(folder / "stats"))
   return assert(tonumber(out:match "lost (%S+)"), said), stats
 end
@@ -26,7 +27,8 @@ for _, workload in ipairs(workloads) do
     local runs = {}
     for i = 1, measure.runs do
       local alone = lost("", workload)
-      local ours, stats = lost(("$prof record --backend ptrace -F %d --stats stats -o p.folded --"):format(hz), workload)
+      local ours, stats =
+        lost(("$prof record --backend ptrace -F %d --stats stats -o p.folded --"):format(hz), workload)
       local theirs = workload.has_peer and lost(("py-spy record -r %d -f raw -o p --"):format(hz), workload)
       runs[i] = {
         ours = 100 * (ours - alone),
@@ -37,7 +39,8 @@ for _, workload in ipairs(workloads) do
     end
     local peer = workload.has_peer and ("%.2f%%"):format((measure.median(runs, "theirs"))) or "-"
     local row = "%-8s %5d %9.2f%% %10s %9.0f us %11.1f%%"
-    local ours, held, cpu = measure.median(runs, "ours"), measure.median(runs, "held"), measure.median(runs, "cpu")
+    local ours, held, cpu =
+      measure.median(runs, "ours"), measure.median(runs, "held"), measure.median(runs, "cpu")
     print(row:format(workload.name, hz, ours, peer, held, cpu))
   end
 end

@@ -155,16 +155,16 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
     end)
 
     if backend ~= "ptrace" then
-    it("weighs page faults one by one", function()
-      local profile = sampling.record(
-        backend,
-        { command = scripts.workload "touch=1000", event = "page-faults", period = 1 }
-      )
-      local stats = profile:stats()
-      assert.same({ "count", stats.samples }, { profile.unit, profile:total() })
-      assert.is_true(stats.samples + stats.lost >= 1000)
-      balances(stats)
-    end)
+      it("weighs page faults one by one", function()
+        local profile = sampling.record(
+          backend,
+          { command = scripts.workload "touch=1000", event = "page-faults", period = 1 }
+        )
+        local stats = profile:stats()
+        assert.same({ "count", stats.samples }, { profile.unit, profile:total() })
+        assert.is_true(stats.samples + stats.lost >= 1000)
+        balances(stats)
+      end)
     end
 
     it("accounts for every sample with a tiny ring and a script that sleeps #host", function()

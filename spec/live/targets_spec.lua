@@ -213,21 +213,21 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
     end
 
     if backend ~= "ptrace" then
-    it(
-      "the whole machine, from inside a PID namespace, is that namespace alone"
-        .. (backend == "perf" and " #host" or ""),
-      function()
-        local _ <close> = sampling.spawn { sampling.shapes(), "deep", "60000", "3" }
-        local profile = in_namespace [[
+      it(
+        "the whole machine, from inside a PID namespace, is that namespace alone"
+          .. (backend == "perf" and " #host" or ""),
+        function()
+          local _ <close> = sampling.spawn { sampling.shapes(), "deep", "60000", "3" }
+          local profile = in_namespace [[
         local p = assert(prof.record({ all = true, backend = backend, hz = hz, lines = false, buffer = 1 << 24 },
           os.execute, lives .. " work " .. ms))]]
-        expect(profile, ";worker;", MAIN .. "worker;")
-        assert.equal(0, (weight(profile, ";recurse;")))
-        for pid in pairs(select(2, ids(profile, "pid", ""))) do
-          assert.is_true(pid < 20)
+          expect(profile, ";worker;", MAIN .. "worker;")
+          assert.equal(0, (weight(profile, ";recurse;")))
+          for pid in pairs(select(2, ids(profile, "pid", ""))) do
+            assert.is_true(pid < 20)
+          end
         end
-      end
-    )
+      )
     end
 
     it("a pid that is used again is a new process", function()

@@ -69,9 +69,12 @@ void capture_lazily(struct capture *capture, struct reader *reader, uint64_t top
 {
     copy_first_part(capture, reader, top, CAPTURE_PART);
     capture->sample.stack.extend = extend;
+    capture->cache.count = 0;
+    reader->cache = &capture->cache;
 }
 
 void capture_end(struct capture *capture)
 {
     capture->sample.stack.extend = NULL;
+    capture->reader->cache = NULL;
 }

@@ -12,6 +12,7 @@ struct capture {
     struct reader *reader;
     uint64_t unreadable; /* the last block that was */
     size_t used;
+    struct read_cache cache;
     uint8_t bytes[MAX_COPIED_BLOCKS * CAPTURE_PART];
 };
 
@@ -21,6 +22,6 @@ void capture_registers(struct raw_sample *sample, const __u64 regs[UW_REGISTERS]
 uint64_t capture_start(uint64_t sp);
 /* Copies the stack up to `top`, or as far as one piece goes. */
 void capture_stack(struct capture *capture, struct reader *reader, uint64_t top);
-/* Copies its start, and then each further part as a walk reaches it, until capture_end. */
+/* Copies its start, and then each further part as a walk reaches it. Until capture_end, reads are cached. */
 void capture_lazily(struct capture *capture, struct reader *reader, uint64_t top);
 void capture_end(struct capture *capture);

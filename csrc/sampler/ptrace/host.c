@@ -49,7 +49,8 @@ bool host_heeds_sigchld(const struct host *host)
     return heeds;
 }
 
-/* A wait could last for ever. After a yield or a sleep the scheduler would keep us from the CPU for a slice. */
+/* A wait could last for ever. After a yield or a sleep the scheduler would keep us from the CPU for a slice.
+ */
 void host_await_stop(bool heeds_sigchld, bool (*has_come)(void *), void *argument, uint64_t longest_ns)
 {
     sigset_t one = mask_sigchld(SIG_BLOCK);

@@ -38,13 +38,13 @@ struct tracee {
     struct task_status status; /* these three are as last read */
     struct task_times times;
     struct task_stat stat;
-    uint64_t busy_until;     /* the turn up to which it is looked at in each */
-    int64_t debt;            /* CPU time that no sample stands for yet */
-    int64_t unbooked;        /* likewise, time spent waiting for a CPU */
-    double caution;          /* it is stopped this many times less often */
-    double at_calls;         /* how many of its latest stops from another CPU were at a system call */
-    uint32_t seated_stops;   /* how many more are to be made from its own CPU */
-    uint64_t checked_faults; /* as of the last check of its mappings */
+    uint64_t busy_until;                /* the turn up to which it is looked at in each */
+    int64_t debt;                       /* CPU time that no sample stands for yet */
+    int64_t unbooked;                   /* likewise, time spent waiting for a CPU */
+    double caution;                     /* it is stopped this many times less often */
+    uint32_t suspicion;                 /* counts down from a stop that was at a system call */
+    uint32_t seated_stops, last_seated; /* how many more are to be made from its own CPU, and of how many */
+    uint64_t checked_faults;            /* as of the last check of its mappings */
     uint64_t stack_top;
     bool has_odd_stack; /* one piece does not hold it */
     uint64_t first_system_ns, weight, weight_at_calls, slid;
@@ -64,6 +64,18 @@ struct hold {
     bool is_dormant; /* other threads of its process may be stopped meanwhile */
 };
 
+/*
+ * A thread that we let go on our own CPU may take it from us, and the scheduler would not think again before
+ * that thread sleeps or a tick comes. We would miss the ends of its bursts. So this thread wakes, only to
+ * sleep again.
+ */
+struct nudger {
+    pthread_t thread;
+    bool has_thread, is_wanted, is_set;
+    atomic_bool must_quit, has_woken;
+    int timer, cpu;
+};
+
 struct tracer {
     struct session_parts *parts;
     struct tracer_employer employer;
@@ -76,7 +88,10 @@ struct tracer {
     int timer;
     uint64_t turn, slot, next_turn, last_turn, enabled_at, noise;
     size_t idle_count;
-    double spacing; /* of the turns, in periods */
+    uint64_t longest_stop; /* in this turn */
+    bool has_displaced;    /* in this turn: it has taken the CPU from a target */
+    double spacing;        /* of the turns, in periods */
+    struct nudger nudger;
     cpu_set_t allowed_cpus;
     int seat;        /* the CPU that the drain thread is bound to, or -1 */
     size_t seekers;  /* the threads that it takes turns to sit with */
@@ -132,6 +147,10 @@ void samples_note_refusal(struct tracer *tracer, struct tracee *tracee);
 /* seat.c: where and how the drain thread runs. */
 void seat_prepare(struct tracer *tracer);
 void seat_note_stop(struct tracee *tracee, bool is_at_call, bool is_on_our_cpu);
+/* Before a stop on our own CPU. The nudges are then turned on as the thread is let go. */
+void seat_prepare_nudges(struct tracer *tracer);
+void seat_nudge(struct tracer *tracer, bool is_on);
+void seat_free(struct tracer *tracer);
 /* Moves to where the next turn is best taken. `chance` is from 0 up to 1. */
 void seat_choose(struct tracer *tracer, double chance);
 

@@ -28,7 +28,11 @@ static void serve(struct tracer *tracer, struct hold *hold)
     }
     tracer->parts->drain.counts.stops++;
     tracer->parts->drain.counts.stopped_ns += clock_ns(CLOCK_MONOTONIC) - start;
+    seat_nudge(tracer, true);
     hold->state = stop_release(&hold->stop);
+    uint64_t lasted = clock_ns(CLOCK_MONOTONIC) - hold->since;
+    tracer->longest_stop =
+        lasted > tracer->longest_stop && lasted < NS_PER_MS ? lasted : tracer->longest_stop;
 }
 
 static void poll_once(struct tracer *tracer, struct hold *hold)

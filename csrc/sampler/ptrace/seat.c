@@ -1,17 +1,21 @@
 /*
- * A thread on another CPU is stopped by an interrupt, which in a virtual machine takes several microseconds. But it
- * notices the request as it leaves any system call meanwhile, so its samples slide to those. A timer that wakes us
- * on its own CPU catches it where it is. That costs it more, and so is kept for threads whose stops do slide.
+ * A thread on another CPU is stopped by an interrupt, which in a virtual machine takes several microseconds.
+ * But it notices the request as it leaves any system call meanwhile, so its samples slide to those. A timer
+ * that wakes us on its own CPU catches it where it is. That costs it more, and so is kept for threads whose
+ * stops do slide.
  */
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "base/thread.h"
 #include "sampler/ptrace/parts.h"
 
 #define SLICE_NS 100000
-#define MEMORY 0.99       /* of a stop at a call, for each later stop */
-#define MOST_AT_CALLS 1.9 /* in about a hundred stops */
-#define SEATED_STOPS 4096
+#define NUDGE_NS 120000
+#define SUSPECT_STOPS 100 /* two stops at calls among so many are a sign of a slide */
+#define FEWEST_SEATED 16
+#define MOST_SEATED 2048
 
 /* A thread that shares our CPU would else run on until it sleeps. Before Linux 6.12 this does nothing. */
 static void shorten_slice(void)
@@ -29,6 +33,67 @@ static void shorten_slice(void)
     }
 }
 
+static cpu_set_t set_of(int cpu)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    return one;
+}
+
+static void *wake_in_vain(void *argument)
+{
+    struct nudger *nudger = argument;
+    pthread_setname_np(pthread_self(), OWN_THREAD_NAME);
+    while (read(nudger->timer, &(uint64_t){0}, sizeof(uint64_t)) > 0 && !nudger->must_quit)
+        nudger->has_woken = true;
+    return NULL;
+}
+
+static void set_nudges(struct nudger *nudger, long every_ns)
+{
+    timerfd_settime(nudger->timer, 0, &(struct itimerspec){{0, every_ns}, {0, every_ns}}, NULL);
+    nudger->is_set = every_ns;
+}
+
+void seat_prepare_nudges(struct tracer *tracer)
+{
+    struct nudger *nudger = &tracer->nudger;
+    int cpu = sched_getcpu();
+    if (!nudger->has_thread) { /* which inherits our slice */
+        nudger->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+        nudger->has_thread = nudger->timer >= 0 && thread_start(&nudger->thread, wake_in_vain, nudger) == 0;
+        nudger->cpu = -1;
+        if (!nudger->has_thread) {
+            file_close(&nudger->timer);
+            return;
+        }
+    }
+    cpu_set_t one = set_of(cpu);
+    if (cpu != nudger->cpu && pthread_setaffinity_np(nudger->thread, sizeof one, &one) == 0)
+        nudger->cpu = cpu;
+    nudger->is_wanted = true;
+}
+
+void seat_nudge(struct tracer *tracer, bool is_on)
+{
+    struct nudger *nudger = &tracer->nudger;
+    if (is_on ? nudger->is_wanted : nudger->is_set)
+        set_nudges(nudger, is_on ? NUDGE_NS : 0);
+    nudger->is_wanted = false;
+}
+
+void seat_free(struct tracer *tracer)
+{
+    struct nudger *nudger = &tracer->nudger;
+    if (!nudger->has_thread)
+        return;
+    nudger->must_quit = true;
+    set_nudges(nudger, 1000);
+    pthread_join(nudger->thread, NULL);
+    file_close(&nudger->timer);
+}
+
 void seat_prepare(struct tracer *tracer)
 {
     tracer->is_prepared = true;
@@ -37,13 +102,19 @@ void seat_prepare(struct tracer *tracer)
     shorten_slice();
 }
 
+/* Only stops from afar show a slide. They are tried again ever more seldom, since a start-up's calls soon
+ * end. */
 void seat_note_stop(struct tracee *tracee, bool is_at_call, bool is_on_our_cpu)
 {
     if (tracee->seated_stops) {
         tracee->seated_stops--;
+    } else if (!is_on_our_cpu && is_at_call) {
+        uint32_t longer = tracee->last_seated < MOST_SEATED ? 2 * tracee->last_seated : MOST_SEATED;
+        tracee->last_seated = !tracee->suspicion ? 0 : longer > FEWEST_SEATED ? longer : FEWEST_SEATED;
+        tracee->seated_stops = tracee->last_seated;
+        tracee->suspicion = SUSPECT_STOPS;
     } else if (!is_on_our_cpu) {
-        tracee->at_calls = MEMORY * tracee->at_calls + is_at_call;
-        tracee->seated_stops = tracee->at_calls > MOST_AT_CALLS ? SEATED_STOPS : 0;
+        tracee->suspicion -= tracee->suspicion > 0;
     }
 }
 
@@ -61,15 +132,16 @@ void seat_choose(struct tracer *tracer, double chance)
     for (size_t i = 0, left = (size_t)(chance * (double)tracer->seekers); tracer->seekers && seat < 0; i++) {
         struct tracee *tracee = tracer->tracees.items[i];
         if (seeks_us(tracer, tracee) && left-- == 0) {
-            task_read_stat(&tracee->files, &tracee->stat);
+            if (!tracer->has_displaced ||
+                tracer->neighbour != tracee->files.tid) /* else it has just been read */
+                task_read_stat(&tracee->files, &tracee->stat);
             tracer->neighbour = tracee->files.tid;
             seat = tracee->stat.cpu;
         }
     }
     seat = seat >= 0 && CPU_ISSET(seat, &tracer->allowed_cpus) ? seat : -1;
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(seat < 0 ? 0 : seat, &one);
-    if (seat != tracer->seat && sched_setaffinity(0, sizeof one, seat < 0 ? &tracer->allowed_cpus : &one) == 0)
+    cpu_set_t one = set_of(seat < 0 ? 0 : seat);
+    if (seat != tracer->seat &&
+        sched_setaffinity(0, sizeof one, seat < 0 ? &tracer->allowed_cpus : &one) == 0)
         tracer->seat = seat;
 }

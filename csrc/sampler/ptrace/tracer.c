@@ -18,7 +18,7 @@
 #define FREE_DEBT 2    /* samples' worth, which chance and the kernel's tick explain */
 #define DEBT_SAMPLES 8 /* over which the rest is paid */
 #define MOST_DEBT 64   /* samples' worth; more is of some other time, and is left out */
-#define SEAT_DEBT 24 /* samples' worth, past which a thread that we cannot sit with is stopped from afar */
+#define SEAT_DEBT 24   /* samples' worth, past which a thread that we cannot sit with is stopped from afar */
 
 /* From 0 up to 1. */
 static double chance(struct tracer *tracer)
@@ -38,6 +38,7 @@ static uint64_t weigh(struct tracer *tracer, struct tracee *tracee, double perio
     tracee->debt = (int64_t)fmin((double)tracee->debt, MOST_DEBT * unit + 20 * NS_PER_MS);
     double debt = (double)tracee->debt / unit - 0.5;
     double excess = debt - fmax(fmin(debt, FREE_DEBT), -FREE_DEBT);
+    tracer->parts->drain.counts.made_up_ns += (uint64_t)(unit * fmax(excess, 0) / DEBT_SAMPLES);
     return period_of(tracer) * (uint64_t)(periods * fmax(1 + excess / DEBT_SAMPLES, 0) + chance(tracer));
 }
 
@@ -89,13 +90,16 @@ static void sample(struct tracer *tracer, struct tracee *tracee, enum place plac
                    uint64_t involuntary_before)
 {
     if (tracee->seated_stops && tracer->seekers) {
-        bool is_overdue = (double)tracee->debt > SEAT_DEBT * periods * (double)(tracer->seekers * period_of(tracer));
+        bool is_overdue =
+            (double)tracee->debt > SEAT_DEBT * periods * (double)(tracer->seekers * period_of(tracer));
         if (!is_overdue && (tracee->files.tid != tracer->neighbour || place != PLACE_DISPLACED))
             return;
         periods *= (double)tracer->seekers;
     }
     double caution = tracee->traced->refusals == MAX_REFUSALS ? BUSY_TURNS : tracee->caution;
     uint64_t weight = chance(tracer) * caution < 1 ? weigh(tracer, tracee, periods * caution) : 0;
+    if (weight && place == PLACE_DISPLACED)
+        seat_prepare_nudges(tracer);
     if (weight && tracee->status.code_size && space_is_stale(tracer, tracee)) {
         space_read(tracer, tracee);
         place = find_place(tracer, tracee, involuntary_before); /* it may have gone to sleep meanwhile */
@@ -103,6 +107,9 @@ static void sample(struct tracer *tracer, struct tracee *tracee, enum place plac
     const struct process *process = weight ? space_of(tracer, tracee) : NULL;
     if (process && !process->awaits_exec && place >= PLACE_ON_CPU)
         running_sample(tracer, tracee, weight, place == PLACE_DISPLACED);
+    if (atomic_exchange(&tracer->nudger.has_woken,
+                        false)) /* which is not to pass for the next turn's doing */
+        task_read_status(&tracee->files, &tracee->status);
 }
 
 static bool is_wanted(struct tracer *tracer, const struct tracee *tracee)
@@ -140,6 +147,7 @@ static bool look(struct tracer *tracer, struct tracee *tracee, double periods)
         waiting_update(tracer, tracee, place >= PLACE_ON_CPU,
                        has_not_run ? start : clock_ns(CLOCK_MONOTONIC));
     }
+    tracer->has_displaced |= place == PLACE_DISPLACED;
     if (tracee->status.state == 'R')
         tracee->busy_until = tracer->turn + BUSY_TURNS;
     if (tracee->traced->pid == tracer->host.pid && tracee->times.cpu_ns != before.cpu_ns)
@@ -180,14 +188,19 @@ static void take_turn(struct tracer *tracer, uint64_t now)
     }
 }
 
-/* One turn at a random time in each period, so that no rhythm of a program's is in step with them. */
-static void plan_turn(struct tracer *tracer, uint64_t now, uint64_t rest)
+/*
+ * One turn at a random time in each period, so that no rhythm of a program's is in step with them. A stop
+ * puts off the rest of a thread's work, so it puts off the later turns as much.
+ */
+static void plan_turn(struct tracer *tracer, uint64_t now, uint64_t pause)
 {
     uint64_t period = period_of(tracer);
-    tracer->slot = tracer->slot + 2 * period < now ? now : tracer->slot + period;
+    tracer->slot += period + pause;
+    tracer->slot = tracer->slot + period < now ? now : tracer->slot;
     tracer->next_turn = tracer->slot + (uint64_t)(chance(tracer) * (double)period);
-    rest = rest < NS_PER_MS ? rest : NS_PER_MS;
-    tracer->next_turn = tracer->next_turn > now + rest ? tracer->next_turn : now + rest;
+    /* Whatever the rate, the targets get at least half of the time. */
+    uint64_t earliest = now + (pause < period / 2 ? 0 : pause < NS_PER_MS ? pause : NS_PER_MS);
+    tracer->next_turn = tracer->next_turn > earliest ? tracer->next_turn : earliest;
 }
 
 static void set_timer(struct tracer *tracer, uint64_t next_poll)
@@ -212,13 +225,16 @@ bool tracer_tick(struct tracer *tracer, bool is_last)
     uint64_t next_poll = running_poll(tracer), start = clock_ns(CLOCK_MONOTONIC);
     tracer->enabled &= !is_last;
     if (tracer->enabled && start >= tracer->next_turn) {
+        uint64_t used = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        tracer->longest_stop = tracer->has_displaced = 0;
         take_turn(tracer, start);
         next_poll = running_poll(tracer);
         if (!next_poll)
             seat_choose(tracer, chance(tracer));
-        uint64_t now = clock_ns(CLOCK_MONOTONIC);
-        plan_turn(tracer, now, now - start);
+        used = clock_ns(CLOCK_THREAD_CPUTIME_ID) - used;
+        plan_turn(tracer, clock_ns(CLOCK_MONOTONIC), tracer->has_displaced ? used : tracer->longest_stop);
     }
+    seat_nudge(tracer, false);
     set_timer(tracer, next_poll);
     return next_poll;
 }
@@ -369,6 +385,7 @@ void tracer_close(struct tracer *tracer)
     if (!tracer)
         return;
     family_free(tracer);
+    seat_free(tracer);
     host_free(&tracer->host);
     file_close(&tracer->timer);
     free(tracer->holds.items);

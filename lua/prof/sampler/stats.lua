@@ -44,6 +44,7 @@ local stats = {}
 ---@field stopped_time integer nanoseconds for which prof held those
 ---@field cut_short integer writes and receives that [a stop ended early](privileges.md#what-a-stop-does)
 ---@field slid integer the weight at system calls that [belongs to the code before them](privileges.md#how-exact-stops-are)
+---@field made_up integer the weight that was added for CPU time which passed while prof could not stop a thread
 ---@field counted integer? without BPF, the event's own count
 ---@field coverage number? without BPF, the share of the event's count that samples stand for
 ---@field is_narrowed boolean? the profile is what a filter or a range of time has left of another
