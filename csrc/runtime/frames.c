@@ -14,7 +14,7 @@ static bool passes_through(const struct thread_view *thread, const struct vm_pla
     return false;
 }
 
-size_t frames_walk(struct vms *vms, struct process *process, const struct thread_view *thread, bool is_whole,
+size_t frames_walk(struct vms *vms, struct process *process, const struct thread_view *thread,
                    __u64 words[MAX_RUNTIME_WORDS])
 {
     struct process_vms *all = vms_of(process);
@@ -22,7 +22,7 @@ size_t frames_walk(struct vms *vms, struct process *process, const struct thread
     for (struct vm *vm = all->vms; vm < all->vms + all->count; vm++) {
         struct thread_view view = *thread;
         view.count = passes_through(thread, &vm->place) ? view.count : 0;
-        if (view.count || !is_whole)
+        if (view.count || view.is_cut)
             count = section_append(words, count, vm->place.number,
                                    vm->file->runtime->walk(vms->workspaces[vm->place.runtime], &vm->place,
                                                            &vm->settings, &view));

@@ -22,7 +22,7 @@ struct woven {
 };
 
 /* Walks the VMs of a thread that stands still. Returns how many words of sections that makes. */
-size_t frames_walk(struct vms *vms, struct process *process, const struct thread_view *thread, bool is_whole,
+size_t frames_walk(struct vms *vms, struct process *process, const struct thread_view *thread,
                    __u64 words[MAX_RUNTIME_WORDS]);
 /* Reads the VMs that a thread was in, after its sample. Returns how many words of sections that makes. */
 size_t frames_read_late(struct vms *vms, struct process *process, const struct thread_view *thread,

@@ -35,6 +35,7 @@ struct thread_view {
     struct stack_copy *stack;             /* NULL to read it through the reader */
     const __u64 *frames, *stack_pointers; /* the native ones, leaf first */
     size_t count;                         /* 0 if they are not known */
+    bool is_cut;                          /* they do not reach the root */
 };
 
 /* What a VM's walker has added to a sample. */

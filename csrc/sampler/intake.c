@@ -107,13 +107,13 @@ static void finish_walk(struct drain *drain, struct process *process, struct raw
                                  &sample->stack,
                                  sample->user + walked,
                                  drain->unwinder.stack_pointers + walked,
-                                 head->user_count - walked};
+                                 head->user_count - walked,
+                                 is_still && head->status != STATUS_COMPLETE};
     /* By now another function may have the sampled one's address, so ticks wait for BPF, which is exact. */
     bool is_soon_exact = drain->options->backend == BACKEND_BPF && head->source == SOURCE_EVENT;
     if (is_still) {
         sample->runtime = drain->late_sections;
-        head->runtime_count = (__u16)frames_walk(&drain->vms, process, &thread,
-                                                 head->status == STATUS_COMPLETE, drain->late_sections);
+        head->runtime_count = (__u16)frames_walk(&drain->vms, process, &thread, drain->late_sections);
     } else if (!head->runtime_count && !walked && !is_soon_exact) {
         sample->runtime = drain->late_sections;
         head->runtime_count = (__u16)frames_read_late(&drain->vms, process, &thread,

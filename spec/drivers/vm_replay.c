@@ -177,8 +177,13 @@ static void replay(const __u64 *regs, bool is_led)
     static __u64 words[MAX_RUNTIME_WORDS];
     static struct store_frame native[MAX_USER_FRAMES], woven[MAX_WOVEN_FRAMES];
     walk_natively(regs);
-    struct thread_view thread = {
-        &process->reader, regs, &sample.stack, sample.user, unwinder.stack_pointers, sample.head.user_count};
+    struct thread_view thread = {&process->reader,
+                                 regs,
+                                 &sample.stack,
+                                 sample.user,
+                                 unwinder.stack_pointers,
+                                 sample.head.user_count,
+                                 sample.head.status != STATUS_COMPLETE};
     struct thread_view bare = {.reader = &process->reader, .regs = regs};
     struct sections_seen sections = {words, walk_vms(is_led ? &thread : &bare, words), false};
     struct restart restart = {.state = &sample.state};

@@ -46,7 +46,7 @@ describe("Lua frames in", function()
     expect(profile, ";ngx_http_lua_run_thread;main chunk;[%a.]*serve;list_items;[%a.]*encode;")
     expect(profile, "serve;find_order;.*;pcre_exec;.*;%[regular expression%];")
     expect(profile, "serve;ask_stock;send;")
-    expect(profile, ";ngx_event_expire_timers;.*;tidy;")
+    expect(profile, ";ngx_event_expire_timers;.*;[%a.]*tidy;")
   end)
 
   it("a fiber of Tarantool's are not those of its neighbour", function()

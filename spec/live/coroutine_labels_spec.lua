@@ -14,6 +14,7 @@ local function start(backend, given)
 end
 
 local function repeat_for(session, samples, work)
+  session:flush() -- what came before must not count
   local goal = session:stats().samples + samples
   while session:stats().samples < goal do
     for _ = 1, 5 do
@@ -62,98 +63,102 @@ local function wrapped(work)
   end
 end
 
+-- Sanitizers put signals off, and without BPF a script reads its own VM in a handler.
 for _, backend in ipairs { "bpf", "perf", "ptrace" } do
-  describe("labels on the " .. backend .. " back end", function()
-    it("follow their coroutine, under those of its resumers", function()
-      local session <close> = start(backend, {})
-      local _ <close> = session:label { route = "main", app = "shop" }
-      local inner = request(session, { route = "search", trace = "id" }, function()
-        heavy()
-      end)
-      local outer = request(session, { route = "outer", user = "ann" }, wrapped(inner))
-      local ping = request(session, { route = "ping" }, function()
-        light()
-      end)
-      local function idle()
-        spin(100000)
-      end
-      repeat_for(session, 400, function()
-        outer()
-        ping()
-        idle()
-      end)
-      local profile = session:profile()
-      for label, value in pairs { route = "search", user = "ann", app = "shop", trace = "id" } do
-        assert.near(1, shares(profile, "heavy", label)[value], 0.05)
-      end
-      assert.near(1, shares(profile, "light", "route").ping, 0.15)
-      assert.near(1, shares(profile, "idle", "route").main, 0.15)
-      assert.equal(0, shares(profile, "light", "user").ann + shares(profile, "idle", "user").ann)
-    end)
-
-    it("may be closed from outside, and outlive a sweep while suspended", function()
-      local session <close> = start(backend, {})
-      local resume, scope = request(session, { route = "search" }, function()
-        heavy()
-      end)
-      for i = 1, 3000 do
-        session:label({ other = i }).close()
-      end
-      repeat_for(session, 100, resume)
-      scope.close()
-      assert.near(1, shares(session:cut(), "heavy", "route").search, 0.1)
-      repeat_for(session, 100, resume)
-      assert.near(1, shares(session:cut(), "heavy", "route").none, 0.05)
-    end)
-
-    it("do not pass to a coroutine that gets a collected one's address #unsanitized", function()
-      local session <close> = start(backend, {})
-      local addresses, heirs, alive = {}, {}, setmetatable({}, { __mode = "k" })
-      local neighbours = {} -- which keep each hole to the size of a coroutine
-      for i = 1, 500 do
-        neighbours[i] = coroutine.create(light)
-        local thread = coroutine.create(function()
-          session:label { route = "abandoned" }
-          coroutine.yield()
+  describe(
+    "labels on the " .. backend .. " back end" .. (backend ~= "bpf" and " #unsanitized" or ""),
+    function()
+      it("follow their coroutine, under those of its resumers", function()
+        local session <close> = start(backend, {})
+        local _ <close> = session:label { route = "main", app = "shop" }
+        local inner = request(session, { route = "search", trace = "id" }, function()
+          heavy()
         end)
-        assert(coroutine.resume(thread))
-        addresses[tostring(thread)], alive[thread] = true, true
-      end
-      for _ = 1, 3 do
-        collectgarbage()
-      end
-      local kept = {}
-      for i = 1, 20000 do
-        kept[i] = coroutine.create(function()
-          while true do
-            light()
+        local outer = request(session, { route = "outer", user = "ann" }, wrapped(inner))
+        local ping = request(session, { route = "ping" }, function()
+          light()
+        end)
+        local function idle()
+          spin(100000)
+        end
+        repeat_for(session, 400, function()
+          outer()
+          ping()
+          idle()
+        end)
+        local profile = session:profile()
+        for label, value in pairs { route = "search", user = "ann", app = "shop", trace = "id" } do
+          assert.near(1, shares(profile, "heavy", label)[value], 0.05)
+        end
+        assert.near(1, shares(profile, "light", "route").ping, 0.15)
+        assert.near(1, shares(profile, "idle", "route").main, 0.15)
+        assert.equal(0, shares(profile, "light", "user").ann + shares(profile, "idle", "user").ann)
+      end)
+
+      it("may be closed from outside, and outlive a sweep while suspended", function()
+        local session <close> = start(backend, {})
+        local resume, scope = request(session, { route = "search" }, function()
+          heavy()
+        end)
+        for i = 1, 3000 do
+          session:label({ other = i }).close()
+        end
+        repeat_for(session, 100, resume)
+        scope.close()
+        assert.near(1, shares(session:cut(), "heavy", "route").search, 0.1)
+        repeat_for(session, 100, resume)
+        assert.near(1, shares(session:cut(), "heavy", "route").none, 0.05)
+      end)
+
+      it("do not pass to a coroutine that gets a collected one's address #unsanitized", function()
+        local session <close> = start(backend, {})
+        local addresses, heirs, alive = {}, {}, setmetatable({}, { __mode = "k" })
+        local neighbours = {} -- which keep each hole to the size of a coroutine
+        for i = 1, 500 do
+          neighbours[i] = coroutine.create(light)
+          local thread = coroutine.create(function()
+            session:label { route = "abandoned" }
             coroutine.yield()
-          end
+          end)
+          assert(coroutine.resume(thread))
+          addresses[tostring(thread)], alive[thread] = true, true
+        end
+        for _ = 1, 3 do
+          collectgarbage()
+        end
+        local kept = {}
+        for i = 1, 20000 do
+          kept[i] = coroutine.create(function()
+            while true do
+              light()
+              coroutine.yield()
+            end
+          end)
+          heirs[#heirs + 1] = addresses[tostring(kept[i])] and kept[i] or nil
+        end
+        assert.is_nil(next(alive, (next(alive))))
+        assert(heirs[1] and neighbours[1], "no address was reused")
+        repeat_for(session, 100, function()
+          assert(coroutine.resume(heirs[math.random(#heirs)]))
         end)
-        heirs[#heirs + 1] = addresses[tostring(kept[i])] and kept[i] or nil
-      end
-      assert.is_nil(next(alive, (next(alive))))
-      assert(heirs[1] and neighbours[1], "no address was reused")
-      repeat_for(session, 100, function()
-        assert(coroutine.resume(heirs[math.random(#heirs)]))
+        assert.equal(0, shares(session:profile(), "light", "route").abandoned)
       end)
-      assert.equal(0, shares(session:profile(), "light", "route").abandoned)
-    end)
 
-    it("go to a lone coroutine, and to neither of two, with no frames of the VM", function()
-      local session <close> = start(backend, { runtime = false })
-      local function labelled()
-        local profile = session:cut()
-        return profile:filter(prof.filter.label "route"):total() / profile:total()
-      end
-      local first = request(session, { route = "search" }, heavy)
-      session:cut()
-      repeat_for(session, 100, first)
-      assert.near(1, labelled(), 0.05)
-      local _ = request(session, { route = "ping" }, light)
-      session:cut()
-      repeat_for(session, 100, first)
-      assert.near(0, labelled(), 0.05)
-    end)
-  end)
+      it("go to a lone coroutine, and to neither of two, with no frames of the VM", function()
+        local session <close> = start(backend, { runtime = false })
+        local function labelled()
+          local profile = session:cut()
+          return profile:filter(prof.filter.label "route"):total() / profile:total()
+        end
+        local first = request(session, { route = "search" }, heavy)
+        session:cut()
+        repeat_for(session, 100, first)
+        assert.near(1, labelled(), 0.05)
+        local _ = request(session, { route = "ping" }, light)
+        session:cut()
+        repeat_for(session, 100, first)
+        assert.near(0, labelled(), 0.05)
+      end)
+    end
+  )
 end

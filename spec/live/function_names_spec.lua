@@ -43,7 +43,7 @@ describe("a function with several names", function()
     end)
   end
 
-  it("keeps its best one in later samples and cuts", function()
+  it("keeps its best one in later samples and cuts #unsanitized", function()
     local session <close> = assert(prof.sampler(sampling.options("perf", { self = true })))
     local start_line = debug.getinfo(spin, "S").linedefined
     local function name_in(stack)
@@ -79,7 +79,7 @@ describe("a function with several names", function()
   end)
 end)
 
-describe("stats.runtime", function()
+describe("stats.runtime #unsanitized", function()
   -- Deeper than a walk goes.
   local function deep(levels)
     if levels == 0 then
@@ -90,8 +90,12 @@ describe("stats.runtime", function()
   end
 
   local function work(session, count)
-    local goal = session:stats().taken + count
-    while session:stats().taken < goal do
+    local function counts()
+      local runtime = session:stats().runtime
+      return runtime.named, runtime.missing_by["too deep"] or 0
+    end
+    local named, too_deep = counts()
+    while counts() < named + count or select(2, counts()) < too_deep + count do
       spin()
       deep(700)
       session:poll()
@@ -106,9 +110,9 @@ describe("stats.runtime", function()
       local session <close> =
         assert(prof.sampler(sampling.options("perf", { self = true, where = given.where })))
       assert(session:start())
-      work(session, 100)
+      work(session, 20)
       local first = session:cut()
-      work(session, 100)
+      work(session, 20)
       assert(session:stop())
       local second = session:cut()
       assert.same(counted(second), second:stats().runtime)
@@ -121,7 +125,7 @@ describe("stats.runtime", function()
   it("is counted without totals, and absent without frames", function()
     local session <close> = assert(prof.sampler(sampling.options("perf", { self = true, keep = false })))
     assert(session:start())
-    work(session, 100)
+    work(session, 20)
     local stats = session:stats()
     assert.is_true(stats.runtime.named > 10 and stats.runtime.missing_by["too deep"] > 10)
     assert.is_true(stats.runtime.samples <= stats.samples)

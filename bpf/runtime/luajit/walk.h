@@ -44,7 +44,8 @@ VM_FUNCTION int vm_jit_open_c_frame(struct vm_walk *walk)
     walk->opens_c_frame = 0;
     if (vm_read_stack(walk, walk->object, JIT_C_FRAME_FIELDS, walk->c_frame))
         return vm_give_up(walk);
-    if (!walk->is_top)
+    /* An outer state may have been running Lua too, where finalizers have a state of their own. */
+    if (!walk->is_top || walk->state_count > 1)
         walk->pc = vm_reference(&walk->info.layout, walk->object, walk->info.layout.jit.saved_pc);
     /* The parser and the compiler run in C frames that have no Lua frames. */
     __u32 is_empty = walk->is_empty;

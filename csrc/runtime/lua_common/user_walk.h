@@ -42,8 +42,8 @@ static void walk_thread(struct vm_memory *memory, const struct thread_view *thre
         if (thread->frames[i] - walk->info.interpreter < walk->info.interpreter_size)
             vm_add_frame(walk, sp[i], i + 1 < thread->count ? sp[i + 1] : 0);
     }
-    if (!thread->count)
-        vm_add_rest(walk, thread->regs[UW_SP]);
+    if (!thread->count || thread->is_cut)
+        vm_add_rest(walk, thread->count ? sp[thread->count - 1] : thread->regs[UW_SP]);
     for (int i = 0; i < VM_MAX_STEPS && !vm_step(walk); i++)
         continue;
 }

@@ -12,7 +12,11 @@ local SUMS =
   { [0] = { "cpu" }, { "cpu" }, { "minor", "major" }, { "switches" }, nil, { "minor" }, { "major" } }
 local REST = 0
 
----@alias prof.Account { cpu: integer, minor: integer, major: integer, switches: integer }
+---@class prof.Account
+---@field cpu integer
+---@field minor integer
+---@field major integer
+---@field switches integer
 
 ---@class prof.Accounts
 ---@field private target prof.CounterTarget
