@@ -1,4 +1,3 @@
-local busted = require "busted"
 local json = require "prof.json"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
@@ -10,7 +9,7 @@ local NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups "
 local function run(mode, words, line)
   sampling.need_root "a program of another user's"
   if select(3, support.run "unshare -pf --mount-proc true") ~= 0 then
-    busted.pending "namespaces cannot be made here"
+    support.skip "namespaces cannot be made here"
   end
   local dir <close> = support.folder()
   support.must { "install", "-m", mode, sampling.shapes(), dir / "guarded" }

@@ -8,7 +8,7 @@ local replay = require "spec.support.replay"
 local steps = require "spec.support.steps"
 local support = require "spec.support"
 
-local assert, describe, it, pending = busted.assert, busted.describe, busted.it, busted.pending
+local assert, describe, it = busted.assert, busted.describe, busted.it
 
 local SEED = os.getenv "PROF_SEED" or "1"
 local EVERY = os.getenv "PROF_EVERY" or "64"
@@ -114,7 +114,7 @@ local function describe_vm(vm)
     if not vm.is_linked_in then
       it("are right or marked between any two instructions #x86_64", function()
         if support.must "uname -m" ~= "x86_64\n" then
-          pending "only on x86-64 can a program step itself"
+          support.skip "only on x86-64 can a program step itself"
         end
         local folder <close> = support.folder()
         local scenes = replay.scenes(save(vm, folder / "images", EVERY, SEED))

@@ -38,13 +38,13 @@ function sampling.need(backend)
     reasons[backend] = not session and message
   end
   if reasons[backend] then
-    busted.pending(("no %s back end: %s"):format(backend == "bpf" and "BPF" or backend, reasons[backend]))
+    support.skip(("no %s back end: %s"):format(backend == "bpf" and "BPF" or backend, reasons[backend]))
   end
 end
 
 function sampling.need_root(what)
   if prof.system.identity().uid ~= 0 then
-    busted.pending(what .. " needs root")
+    support.skip(what .. " needs root")
   end
 end
 

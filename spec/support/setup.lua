@@ -15,6 +15,13 @@ busted.after_each(function()
   assert(#leaked == 0, "the spec leaked " .. table.concat(leaked, ", "))
 end)
 
+-- Only a spec's own file is given the `pending` that ends it; the module's just declares another.
+local support = require "spec.support"
+busted.subscribe({ "test", "start" }, function(element)
+  support.skip = element.env and element.env.pending
+  return nil, true
+end)
+
 -- A machine that cannot run the BPF specs must not pass CI by skipping them.
 busted.subscribe({ "pending" }, function(element, parent, message, trace)
   local words = ("%s %s %s"):format(parent.name, element.name, message)
