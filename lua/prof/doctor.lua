@@ -89,10 +89,12 @@ return function()
   )
 
   local paranoid = sysctl "perf_event_paranoid"
+  local perf, perf_remedy = try_backend "perf"
+  local is_denied = perf == "no" and (paranoid or 0) <= 2 -- whatever the setting
   local advice = not paranoid and "this kernel has no perf events"
     or paranoid > 2 and "to record your own programs without stopping them: sudo sysctl kernel.perf_event_paranoid=2"
     or paranoid == 2 and "to see their time in the kernel too: sudo sysctl kernel.perf_event_paranoid=1"
-  find("perf_event_paranoid", paranoid or "absent", not (paranoid and may_monitor) and advice)
+  find("perf_event_paranoid", paranoid or "absent", not (paranoid and (may_monitor or is_denied)) and advice)
 
   local symbols <close> = io.open "/proc/kallsyms"
   local is_hidden = not symbols or not (symbols:read(1 << 16) or ""):find "\n0*[1-9a-f]%x* [tT] "
@@ -100,7 +102,7 @@ return function()
     "kptr_restrict",
     sysctl "kptr_restrict" or "absent",
     is_hidden
-      and not has.CAP_SYS_ADMIN
+      and not (has.CAP_SYS_ADMIN or is_denied)
       and "kernel frames have no names: run as root, or set kernel.kptr_restrict=0 and kernel.perf_event_paranoid=1"
   )
 
@@ -124,7 +126,7 @@ return function()
   )
   find("PMU", try_hardware())
   find("BPF back end", try_backend "bpf")
-  find("perf back end", try_backend "perf")
+  find("perf back end", perf, perf_remedy)
   find("ptrace back end", try_ptrace())
   local can_record = false
   for at = #findings - 2, #findings do

@@ -8,6 +8,7 @@ local measures = require "prof.profile.measures"
 local names = require "prof.names"
 local prof = require "prof"
 local runtime_stats = require "prof.profile.runtime_stats"
+local stop_warnings = require "prof.view.stop_warnings"
 local units = require "prof.units"
 
 local recording = {}
@@ -142,6 +143,9 @@ function recording.explain(args, profile, is_empty)
     cli.say("nothing was recorded: %s", reason)
   end
   tell_of_detached(profile:stats())
+  for _, warning in ipairs(stop_warnings(profile:stats())) do
+    cli.say("%s", warning)
+  end
   if not families[args.pid] then
     return
   end
@@ -172,34 +176,6 @@ local function warn_of_frequencies(profile)
   return is_of_first
 end
 
----@param stats prof.Stats
-local function warn_of_stops(stats)
-  if (stats.slid or 0) > 0.02 * (stats.weight or 0) then
-    cli.say(
-      "about %s of the time is booked to system calls, but belongs to the code just before them: a stop slides to a"
-        .. " call that is microseconds away; run prof and the target on one CPU (taskset), or record as root",
-      units.percent(stats.slid, stats.weight)
-    )
-  end
-  if (stats.made_up or 0) > 0.1 * (stats.weight or 0) and stats.samples >= 100 then
-    cli.say(
-      "prof could not stop the target during %s of its CPU time, which went to the other samples: code that runs"
-        .. " just after a sleep, or just before one, may have too little; give prof a CPU, or lower the rate",
-      units.percent(stats.made_up, stats.weight)
-    )
-  end
-  if (stats.cut_short or 0) > 0 then
-    cli.say(
-      "stops ended %s of the target's large transfers early, as Ctrl-Z would; it must go on with the rest itself",
-      units.grouped(stats.cut_short)
-    )
-  end
-  local late = stats.backend == "perf" and stats.runtime and stats.runtime.named < stats.runtime.samples / 2
-  if late and stats.stops == 0 then
-    cli.say "the perf back end reads a VM only after each sample: --backend ptrace is exact"
-  end
-end
-
 ---Says whatever could make the profile mislead.
 ---@param profile prof.Profile
 local function warn(profile)
@@ -215,7 +191,6 @@ local function warn(profile)
       stats.sees_kernel and "" or ", and without privileges it misses time in the kernel"
     )
   end
-  warn_of_stops(stats)
   if (stats.throttles or 0) > 0 then
     cli.say(
       "the kernel held sampling back %d times, so the weights fall short: lower the rate",

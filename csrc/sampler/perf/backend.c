@@ -406,5 +406,6 @@ int perf_backend_open(struct backend **backend, struct session_parts *parts, str
     }
     if (!options->may_stop || stop_check_machine(NULL) < 0)
         return 0;
-    return (self->tracer = tracer_open(parts, &(struct tracer_employer){catch_up, self}, error)) ? 0 : -1;
+    struct tracer_employer employer = {catch_up, self, !self->backend.events[0].attr.exclude_kernel};
+    return (self->tracer = tracer_open(parts, &employer, error)) ? 0 : -1;
 }

@@ -149,6 +149,8 @@ static bool examine(struct tracer *tracer, pid_t id)
         creator = find_lost_parent(tracer, &stat);
     if (creator && creator->follows && stat.is_thread)
         family_add(tracer, creator->pid, id, true);
+    else if (creator && !stat.exit_signal) /* as LeakSanitizer's, which fails if it cannot have each thread */
+        find_process(tracer, creator->pid)->watcher = id;
     else if (creator && creator->follows)
         add_child(tracer, creator, id);
     return true;
@@ -198,19 +200,20 @@ void family_begin(struct tracer *tracer)
     family_discover(tracer, true);
 }
 
-void family_discover(struct tracer *tracer, bool is_thorough)
+bool family_discover(struct tracer *tracer, bool is_thorough)
 {
     pid_t seen = tracer->last_id, last = tracer->last_id = read_last_id(tracer);
     while (tracer->missed.count)
         examine(tracer, tracer->missed.items[--tracer->missed.count]);
     if (is_thorough || last < seen || last - seen > MAX_NEW_IDS) {
         examine_all(tracer);
-        return;
+        return true;
     }
     for (pid_t id = seen + 1; id <= last; id++) {
         if (!examine(tracer, id))
             (void)vector_push(&tracer->missed, id);
     }
+    return last != seen;
 }
 
 void family_free(struct tracer *tracer)

@@ -7,9 +7,10 @@
 #include "sampler/ptrace/host.h"
 #include "sampler/ptrace/own_clock.h"
 #include "sampler/ptrace/repair.h"
-#include "sampler/ptrace/task_files.h"
+#include "process/task_files.h"
 #include "sampler/ptrace/tracer.h"
 
+#define BUSY_TURNS 64  /* for which a thread that was seen to run is looked at in each */
 #define MAX_REFUSALS 3 /* in a row: one may be for another profiler's stop, or an exit */
 
 enum origin { ORIGIN_FOLLOWED, ORIGIN_NAMED, ORIGIN_LAUNCHED };
@@ -19,6 +20,7 @@ struct traced {
     pid_t pid, parent, group;
     enum origin origin;
     size_t threads;
+    pid_t watcher; /* a child that may be about to trace it */
     bool follows; /* its new threads and children are sampled too */
     bool is_being_stopped, is_out_of_reach_apart;
     uint8_t refusals;
@@ -58,9 +60,9 @@ struct hold {
     struct stop stop;
     uint64_t since, weight;
     enum stop_state state;
-    enum repair repair;
+    struct relay relay;
     int refusal;
-    bool has_sample, is_on_our_cpu;
+    bool has_sample, is_on_our_cpu, is_relaying;
     bool is_dormant; /* other threads of its process may be stopped meanwhile */
 };
 
@@ -72,7 +74,7 @@ struct hold {
 struct nudger {
     pthread_t thread;
     bool has_thread, is_wanted, is_set;
-    atomic_bool must_quit, has_woken;
+    atomic_bool must_quit;
     int timer, cpu;
 };
 
@@ -86,16 +88,17 @@ struct tracer {
     size_t open_tracees, own_clocks;
     bool enabled, is_apart, is_prepared;
     int timer;
-    uint64_t turn, slot, next_turn, last_turn, enabled_at, noise;
+    uint64_t turn, slot, next_turn, enabled_at, noise;
     size_t idle_count;
     uint64_t longest_stop; /* in this turn */
     bool has_displaced;    /* in this turn: it has taken the CPU from a target */
-    double spacing;        /* of the turns, in periods */
+    double missed_periods;
     struct nudger nudger;
     cpu_set_t allowed_cpus;
     int seat;        /* the CPU that the drain thread is bound to, or -1 */
-    size_t seekers;  /* the threads that it takes turns to sit with */
-    pid_t neighbour; /* the one that it sits with now */
+    int seats; /* how many it takes turns on */
+    struct task_files own_files;
+    uint64_t slept_at; /* on the drain thread's CPU clock */
     uint64_t cpu_ns;
     pid_t launched;
     uint64_t launched_ns;  /* its CPU time with its children's, as last read */
@@ -125,8 +128,15 @@ struct tracee *family_add(struct tracer *tracer, pid_t pid, pid_t tid, bool is_n
 void family_remove(struct tracer *tracer, size_t index);
 /* From now on, what is not there yet is new. */
 void family_begin(struct tracer *tracer);
-void family_discover(struct tracer *tracer, bool is_thorough);
+/* True if any task has begun since the last call, ours or not. */
+bool family_discover(struct tracer *tracer, bool is_thorough);
 void family_free(struct tracer *tracer);
+
+/* look.c: one turn's look at one thread, which stands for so many periods. False if the thread is gone. */
+bool look(struct tracer *tracer, struct tracee *tracee, double periods);
+bool look_at_times(struct tracer *tracer, struct tracee *tracee);
+/* From 0 up to 1. */
+double chance(struct tracer *tracer);
 
 /* space.c: keeps a process's mappings true, with no records of their changes. NULL if memory has run out. */
 struct process *space_of(struct tracer *tracer, const struct tracee *tracee);
@@ -151,13 +161,14 @@ void seat_note_stop(struct tracee *tracee, bool is_at_call, bool is_on_our_cpu);
 void seat_prepare_nudges(struct tracer *tracer);
 void seat_nudge(struct tracer *tracer, bool is_on);
 void seat_free(struct tracer *tracer);
-/* Moves to where the next turn is best taken. `chance` is from 0 up to 1. */
-void seat_choose(struct tracer *tracer, double chance);
+/* Moves to where the next turn is best taken. */
+void seat_choose(struct tracer *tracer);
 
 /* running.c: threads that are on a CPU. */
 void running_sample(struct tracer *tracer, struct tracee *tracee, uint64_t weight, bool is_on_our_cpu);
 /* Serves the slow stops that have come. Returns when to look again; 0 if none is left. */
 uint64_t running_poll(struct tracer *tracer);
+void running_free(struct tracer *tracer);
 
 /* waiting.c: those that are not. */
 void waiting_update(struct tracer *tracer, struct tracee *tracee, bool is_running, uint64_t since);

@@ -3,18 +3,14 @@
 #include <elf.h>
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/ptrace.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/table.h"
-#include "sampler/ptrace/task_files.h"
 
 static const int argument_registers[] = {UW_CALL_PUSH ? 14 : 0, UW_CALL_PUSH ? 13 : 1, UW_CALL_PUSH ? 12 : 2,
                                          UW_CALL_PUSH ? 7 : 3,  UW_CALL_PUSH ? 9 : 4,  UW_CALL_PUSH ? 8 : 5};
@@ -130,26 +126,16 @@ bool call_read_first_argument(pid_t tid, struct system_call *call)
     struct task_files files = task_files_of(0, tid);
     struct task_call shown = {0};
     bool is_read = set_call_number(tid, (int)call->number) && task_read_call(&files, &shown);
-    call->arguments[0] = shown.first_argument;
+    call->arguments[0] = shown.arguments[0];
     return set_call_number(tid, -1) && is_read;
-}
-
-static uint64_t signal_set(const char *status, const char *name)
-{
-    const char *line = status ? strstr(status, name) : NULL;
-    return line ? strtoull(line + strlen(name), NULL, 16) : 0;
 }
 
 static bool has_signal_to_handle(pid_t tid, int signal)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/status", tid);
-    char *status = file_read_all(path, 1 << 20, NULL);
-    uint64_t due = (signal_set(status, "\nSigPnd:") | signal_set(status, "\nShdPnd:") |
-                    (signal ? 1ULL << (signal - 1) : 0)) &
-                   ~signal_set(status, "\nSigBlk:") & signal_set(status, "\nSigCgt:");
-    free(status);
-    return due;
+    struct task_files files = task_files_of(0, tid);
+    struct task_status status;
+    return task_read_status(&files, &status) &&
+           (status.pending | (signal ? 1ULL << (signal - 1) : 0)) & ~status.blocked & status.handled;
 }
 
 /* A thread that returns from a handler to a call that it interrupted looks the same, but for the spent frame.
@@ -201,11 +187,24 @@ bool call_read(const struct registers *registers, struct reader *reader, struct 
     return call->number >= 0;
 }
 
-void call_set_result(pid_t tid, const struct registers *registers, int64_t result)
+bool call_set_result(pid_t tid, const struct registers *registers, int64_t result)
 {
     struct registers changed = *registers;
     changed.all[UW_RESULT] = (__u64)result;
-    registers_write(tid, &changed);
+    return registers_write(tid, &changed);
+}
+
+__u64 registers_of_sleeper(const struct task_call *call, __u64 regs[UW_REGISTERS])
+{
+    __u64 known = UW_BIT(UW_SP) | UW_BIT(UW_PC);
+    memset(regs, 0, UW_REGISTERS * sizeof *regs);
+    regs[UW_SP] = call->sp;
+    regs[UW_PC] = call->pc;
+    for (int i = 0; call->number >= 0 && i < PROBE_ARGUMENTS; i++) { /* vfork keeps its way back in one */
+        regs[argument_registers[i]] = call->arguments[i];
+        known |= UW_BIT(argument_registers[i]);
+    }
+    return known;
 }
 
 /* Every process of our ABI has the same vDSO, which ends with its section headers. */

@@ -5,7 +5,7 @@
 #include <sys/user.h>
 
 #include "process/memory.h"
-#include "wire.h"
+#include "process/task_files.h"
 
 struct registers {
     union {
@@ -23,6 +23,8 @@ struct system_call {
 bool registers_read(pid_t tid, struct registers *registers);
 /* Whether registers are those of a thread that a system call has just returned to, or is to be made again. */
 bool registers_at_call(const __u64 *regs, struct reader *reader);
+/* Returns a bit for each register that /proc has told. */
+__u64 registers_of_sleeper(const struct task_call *call, __u64 regs[UW_REGISTERS]);
 /* Whether an exec has just made them. */
 bool registers_are_new(const struct registers *registers);
 
@@ -31,7 +33,7 @@ bool registers_are_new(const struct registers *registers);
 bool call_read(const struct registers *registers, struct reader *reader, struct system_call *call);
 bool call_read_first_argument(pid_t tid, struct system_call *call);
 /* Each changes the thread in one step, so that it is sound whenever we may be killed. */
-void call_set_result(pid_t tid, const struct registers *registers, int64_t result);
+bool call_set_result(pid_t tid, const struct registers *registers, int64_t result);
 /* For one that has failed with EINTR. It is not made again if a handler is to run first, as `signal`'s may.
  */
 void call_restart(pid_t tid, const struct registers *registers, struct reader *reader, int signal);

@@ -2,13 +2,11 @@
 
 #include <elf.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -20,7 +18,6 @@
 #include "base/table.h"
 
 #define LONGEST_TRANSFER 0x7ffff000ULL /* the kernel's */
-#define MAX_PIECES 1024
 
 enum { MEMORY_DEVICES = 1, ZERO = 5, RANDOM = 8, URANDOM = 9 };
 
@@ -107,52 +104,7 @@ static enum repair finish_read(const struct stop *stop, const struct system_call
                : REPAIR_DONE;
 }
 
-static uint64_t size_of_pieces(struct reader *reader, uint64_t address, uint64_t count)
-{
-    struct iovec pieces[MAX_PIECES];
-    uint64_t size = 0;
-    ssize_t got = count <= MAX_PIECES ? reader_read(reader, address, pieces, count * sizeof *pieces) : 0;
-    for (ssize_t i = 0; i < got / (ssize_t)sizeof *pieces; i++)
-        size += pieces[i].iov_len;
-    return size;
-}
-
-/* How much a call was to transfer, if it is one that may wait until it has; else 0. */
-static uint64_t size_promised(struct reader *reader, const struct system_call *call)
-{
-    const uint64_t *arguments = call->arguments;
-    struct msghdr message = {0};
-    switch (call->number) {
-    case SYS_write:
-        return arguments[2];
-    case SYS_writev:
-        return size_of_pieces(reader, arguments[1], arguments[2]);
-    case SYS_sendto:
-        return arguments[3] & MSG_DONTWAIT ? 0 : arguments[2];
-    case SYS_recvfrom:
-        return (arguments[3] & (MSG_DONTWAIT | MSG_WAITALL)) == MSG_WAITALL ? arguments[2] : 0;
-    case SYS_sendmsg:
-        reader_read(reader, arguments[1], &message, sizeof message);
-        return arguments[2] & MSG_DONTWAIT
-                   ? 0
-                   : size_of_pieces(reader, (uintptr_t)message.msg_iov, message.msg_iovlen);
-    default:
-        return 0;
-    }
-}
-
-static bool blocks(pid_t tid, uint64_t fd)
-{
-    char name[32];
-    snprintf(name, sizeof name, "fdinfo/%d", (int)fd);
-    char *text = read_file_of(tid, name, NULL);
-    const char *flags = text ? strstr(text, "flags:") : NULL;
-    bool does = flags && !(strtoul(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK);
-    free(text);
-    return does;
-}
-
-enum repair repair_call(const struct stop *stop, struct reader *reader)
+enum repair repair_call(const struct stop *stop, struct reader *reader, struct relay *relay)
 {
     struct system_call call;
     if (registers_are_new(&stop->registers) && !UW_IS_32_BIT(stop->registers.all))
@@ -172,7 +124,6 @@ enum repair repair_call(const struct stop *stop, struct reader *reader)
     if (call.number == SYS_read && done < call.arguments[2] && done % BLOCK_BYTES == 0 &&
         call_read_first_argument(stop->tid, &call))
         return finish_read(stop, &call);
-    bool is_cut = done < size_promised(reader, &call) && call_read_first_argument(stop->tid, &call) &&
-                  blocks(stop->tid, call.arguments[0]);
-    return is_cut ? REPAIR_CUT_SHORT : REPAIR_DONE;
+    /* A signal of its own would have cut it as well. */
+    return !stop->signal && relay_open(relay, stop, &call) ? REPAIR_CUT_SHORT : REPAIR_DONE;
 }

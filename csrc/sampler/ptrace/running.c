@@ -1,5 +1,7 @@
 #include <errno.h>
 #include <math.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
 
 #include "base/clock.h"
 #include "sampler/ptrace/parts.h"
@@ -11,16 +13,48 @@
 #define LONGEST_WAIT_APART_NS (50 * NS_PER_MS)
 #define MOST_CAUTION 64
 
+static void release(struct tracer *tracer, struct hold *hold)
+{
+    if (hold->is_relaying && hold->relay.fd >= 0) /* a socket's is the target's own, and stays watched if closed */
+        epoll_ctl(tracer->parts->epoll, EPOLL_CTL_DEL, hold->relay.fd, NULL);
+    if (hold->is_relaying)
+        file_close(&hold->relay.fd);
+    hold->is_relaying = false;
+    seat_nudge(tracer, true);
+    hold->state = stop_release(&hold->stop);
+    uint64_t lasted = clock_ns(CLOCK_MONOTONIC) - hold->since;
+    if (lasted > tracer->longest_stop && lasted < NS_PER_MS)
+        tracer->longest_stop = lasted;
+}
+
+static void give_up_relay(struct tracer *tracer, struct hold *hold)
+{
+    struct tracee *tracee = family_find(tracer, hold->stop.tid);
+    tracer->parts->drain.counts.cut_short++;
+    if (tracee)
+        tracee->caution = fmin(4 * tracee->caution, MOST_CAUTION);
+    release(tracer, hold);
+}
+
+static void go_on_relaying(struct tracer *tracer, struct hold *hold)
+{
+    enum relay_state state = relay_continue(&hold->relay, &hold->stop);
+    if (state == RELAY_FAILED)
+        give_up_relay(tracer, hold);
+    else if (state == RELAY_OVER)
+        release(tracer, hold);
+}
+
 static void serve(struct tracer *tracer, struct hold *hold)
 {
     struct tracee *tracee = family_find(tracer, hold->stop.tid);
     struct reader reader = {.pid = hold->stop.tid, .thread = -1};
     uint64_t start = clock_ns(CLOCK_MONOTONIC);
-    hold->repair = repair_call(&hold->stop, &reader);
+    enum repair repair = repair_call(&hold->stop, &reader, &hold->relay);
     uint64_t repaired = clock_ns(CLOCK_MONOTONIC);
     if (tracee && tracer->enabled) {
-        if (hold->repair == REPAIR_IN_STEAD)
-            tracee->debt += (int64_t)(repaired - start);
+        tracee->debt += repair == REPAIR_IN_STEAD ? (int64_t)(repaired - start) : 0;
+        tracee->caution = fmax(0.9 * tracee->caution, 1);
         if (registers_are_new(&hold->stop.registers))
             space_read(tracer, tracee);
         samples_take(tracer, tracee, hold->stop.registers.all, UW_ALL);
@@ -28,16 +62,22 @@ static void serve(struct tracer *tracer, struct hold *hold)
     }
     tracer->parts->drain.counts.stops++;
     tracer->parts->drain.counts.stopped_ns += clock_ns(CLOCK_MONOTONIC) - start;
-    seat_nudge(tracer, true);
-    hold->state = stop_release(&hold->stop);
-    uint64_t lasted = clock_ns(CLOCK_MONOTONIC) - hold->since;
-    tracer->longest_stop =
-        lasted > tracer->longest_stop && lasted < NS_PER_MS ? lasted : tracer->longest_stop;
+    if (repair != REPAIR_CUT_SHORT) {
+        release(tracer, hold);
+        return;
+    }
+    hold->is_relaying = true;
+    hold->state = STOP_AWAITED;
+    epoll_ctl(tracer->parts->epoll, EPOLL_CTL_ADD, hold->relay.fd,
+              &(struct epoll_event){.events = EPOLLOUT, .data.u32 = WAKE_FOR_TICK});
+    go_on_relaying(tracer, hold);
 }
 
 static void poll_once(struct tracer *tracer, struct hold *hold)
 {
-    if ((hold->state = stop_poll(&hold->stop)) == STOP_HELD)
+    if (hold->is_relaying)
+        go_on_relaying(tracer, hold);
+    else if ((hold->state = stop_poll(&hold->stop)) == STOP_HELD)
         serve(tracer, hold);
 }
 
@@ -46,7 +86,7 @@ static void stop_and_serve(struct tracer *tracer, struct hold *hold, bool heeds_
     hold->refusal = stop_request(&hold->stop);
     hold->state = hold->refusal ? STOP_OVER : STOP_AWAITED;
     hold->since = clock_ns(CLOCK_MONOTONIC);
-    while (hold->state == STOP_AWAITED && clock_ns(CLOCK_MONOTONIC) - hold->since < LONGEST_SPIN_NS) {
+    while (hold->state == STOP_AWAITED && !hold->is_relaying && clock_ns(CLOCK_MONOTONIC) - hold->since < LONGEST_SPIN_NS) {
         if (hold->is_on_our_cpu)
             host_await_stop(heeds_sigchld, stop_has_come, &hold->stop, LONGEST_SPIN_NS);
         poll_once(tracer, hold);
@@ -67,6 +107,8 @@ static int run_errand(void *argument)
         nanosleep(&(struct timespec){.tv_nsec = SHORTEST_POLL_NS}, NULL);
         poll_once(errand->tracer, hold);
     }
+    if (hold->is_relaying)
+        give_up_relay(errand->tracer, hold);
     hold->state = STOP_OVER; /* by our exit, if not before */
     errand->tracer->parts->drain.counts.drain_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID);
     return 0;
@@ -98,12 +140,6 @@ static void deliver(struct tracer *tracer, struct hold *hold)
         return;
     hold->has_sample = false;
     tracee->traced->refusals = 0;
-    if (hold->repair == REPAIR_CUT_SHORT) {
-        tracer->parts->drain.counts.cut_short++;
-        tracee->caution = fmin(4 * tracee->caution, MOST_CAUTION);
-    } else {
-        tracee->caution = fmax(0.9 * tracee->caution, 1);
-    }
     seat_note_stop(tracee, sample->head.in_kernel, hold->is_on_our_cpu);
     if (!space_confirm(tracer, tracee))
         return;
@@ -185,4 +221,13 @@ uint64_t running_poll(struct tracer *tracer)
     if (!next)
         host_clear_alarm(&tracer->host);
     return next;
+}
+
+void running_free(struct tracer *tracer)
+{
+    for (size_t i = 0; i < tracer->holds.count; i++) {
+        if (tracer->holds.items[i].is_relaying)
+            file_close(&tracer->holds.items[i].relay.fd);
+    }
+    free(tracer->holds.items);
 }

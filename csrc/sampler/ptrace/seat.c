@@ -46,7 +46,7 @@ static void *wake_in_vain(void *argument)
     struct nudger *nudger = argument;
     pthread_setname_np(pthread_self(), OWN_THREAD_NAME);
     while (read(nudger->timer, &(uint64_t){0}, sizeof(uint64_t)) > 0 && !nudger->must_quit)
-        nudger->has_woken = true;
+        continue;
     return NULL;
 }
 
@@ -86,6 +86,8 @@ void seat_nudge(struct tracer *tracer, bool is_on)
 void seat_free(struct tracer *tracer)
 {
     struct nudger *nudger = &tracer->nudger;
+    if (tracer->is_prepared)
+        task_files_close(&tracer->own_files);
     if (!nudger->has_thread)
         return;
     nudger->must_quit = true;
@@ -98,6 +100,8 @@ void seat_prepare(struct tracer *tracer)
 {
     tracer->is_prepared = true;
     tracer->seat = -1;
+    tracer->own_files = task_files_of(tracer->host.pid, gettid());
+    tracer->own_files.stay_open = true;
     sched_getaffinity(0, sizeof tracer->allowed_cpus, &tracer->allowed_cpus);
     shorten_slice();
 }
@@ -118,30 +122,23 @@ void seat_note_stop(struct tracee *tracee, bool is_at_call, bool is_on_our_cpu)
     }
 }
 
-static bool seeks_us(const struct tracer *tracer, const struct tracee *tracee)
+void seat_choose(struct tracer *tracer)
 {
-    return tracee->seated_stops && tracer->turn < tracee->busy_until;
-}
-
-void seat_choose(struct tracer *tracer, double chance)
-{
-    tracer->seekers = 0;
-    for (size_t i = 0; i < tracer->tracees.count; i++)
-        tracer->seekers += seeks_us(tracer, tracer->tracees.items[i]);
-    int seat = -1;
-    for (size_t i = 0, left = (size_t)(chance * (double)tracer->seekers); tracer->seekers && seat < 0; i++) {
+    cpu_set_t wanted;
+    CPU_ZERO(&wanted);
+    for (size_t i = 0; i < tracer->tracees.count; i++) {
         struct tracee *tracee = tracer->tracees.items[i];
-        if (seeks_us(tracer, tracee) && left-- == 0) {
-            if (!tracer->has_displaced ||
-                tracer->neighbour != tracee->files.tid) /* else it has just been read */
-                task_read_stat(&tracee->files, &tracee->stat);
-            tracer->neighbour = tracee->files.tid;
-            seat = tracee->stat.cpu;
-        }
+        if (tracee->seated_stops && tracer->turn < tracee->busy_until)
+            CPU_SET(tracee->stat.cpu, &wanted);
     }
-    seat = seat >= 0 && CPU_ISSET(seat, &tracer->allowed_cpus) ? seat : -1;
+    CPU_AND(&wanted, &wanted, &tracer->allowed_cpus);
+    tracer->seats = CPU_COUNT(&wanted);
+    int seat = -1;
+    for (int left = tracer->seats ? 1 + (int)(chance(tracer) * tracer->seats) : 0; left;) {
+        seat++;
+        left -= CPU_ISSET(seat, &wanted) != 0;
+    }
     cpu_set_t one = set_of(seat < 0 ? 0 : seat);
-    if (seat != tracer->seat &&
-        sched_setaffinity(0, sizeof one, seat < 0 ? &tracer->allowed_cpus : &one) == 0)
+    if (seat != tracer->seat && sched_setaffinity(0, sizeof one, seat < 0 ? &tracer->allowed_cpus : &one) == 0)
         tracer->seat = seat;
 }

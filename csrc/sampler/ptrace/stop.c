@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/table.h"
 #include "process/memory.h"
-#include "sampler/ptrace/task_files.h"
+#include "process/task_files.h"
 
 #define TRACER_READINGS 20
 

@@ -13,6 +13,7 @@ struct tracer;
 struct tracer_employer {
     void (*catch_up)(void *context);
     void *context;
+    bool sees_kernel; /* if not, neither may we, or our threads would outweigh its own */
 };
 
 /* `employer` may be NULL. */

@@ -11,7 +11,7 @@
 /* The same for as long as the thread stays off the CPUs. */
 static uint64_t key_of(const struct tracee *tracee)
 {
-    return 1 + (tracee->times.runs ? tracee->times.runs : tracee->status.voluntary);
+    return 1 + (tracee->times.has_runs ? tracee->times.runs : tracee->status.voluntary);
 }
 
 static void tell_end(struct tracer *tracer, const struct tracee *tracee, enum wait_end how, uint64_t now)
@@ -46,8 +46,8 @@ static void begin(struct tracer *tracer, struct tracee *tracee, uint64_t since)
             samples_note_refusal(tracer, tracee);
         return;
     }
-    samples_take(tracer, tracee, (__u64[UW_REGISTERS]){[UW_SP] = call.sp, [UW_PC] = call.pc},
-                 UW_BIT(UW_SP) | UW_BIT(UW_PC));
+    __u64 regs[UW_REGISTERS], known = registers_of_sleeper(&call, regs);
+    samples_take(tracer, tracee, regs, known);
     if (!task_read_times(&tracee->files, &after) || after.runs != tracee->times.runs ||
         !space_confirm(tracer, tracee))
         return;

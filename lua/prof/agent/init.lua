@@ -31,7 +31,7 @@ local QUIET_FOR = 300
 ---@field given table
 ---@field settings prof.AgentSettings
 ---@field say fun(message: string)
----@field complain fun(message: string) says, but not again and again
+---@field complain fun(message: string, gist: string?) says, but not again and again
 ---@field session prof.Sampler
 ---@field sink prof.AgentSink
 ---@field health prof.Health
@@ -50,14 +50,14 @@ local function now()
 end
 
 ---@param say fun(message: string)
----@return fun(message: string)
+---@return fun(message: string, gist: string?)
 local function without_repeats(say)
   local said, since = {}, now()
-  return function(message)
+  return function(message, gist)
     if now() - since > QUIET_FOR then
       said, since = {}, now()
     end
-    local gist = message:gsub("after %d+ %a+", "") -- libcurl says how long each try took
+    gist = gist or message:gsub("after %d+ %a+", "") -- libcurl says how long each try took
     if not said[gist] then
       said[gist] = true
       say(message)
@@ -82,6 +82,9 @@ function Agent:cut()
     self:write_health()
   end
   local profile = self.session:cut()
+  for _, warning in ipairs(require "prof.view.stop_warnings"(profile:stats())) do
+    self.complain(warning, (warning:gsub("[%d,.]", "")))
+  end
   self.health:count(profile)
   self.sink:put(profile, labels.for_interval(self.settings, self.complain))
   self.health_is_due = true

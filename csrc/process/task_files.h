@@ -1,4 +1,4 @@
-/* What /proc says of one thread, which is all that this back end knows without stopping it. */
+/* What /proc says of one thread, which is all that is known of it with no perf events and no stop. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +7,7 @@
 
 #include "wire.h"
 
-enum task_file { TASK_STATUS, TASK_SCHEDSTAT, TASK_STAT, TASK_SYSCALL, TASK_FILE_COUNT };
+enum task_file { TASK_STATUS, TASK_SCHEDSTAT, TASK_STAT, TASK_SYSCALL, TASK_SCHED, TASK_FILE_COUNT };
 
 struct task_files {
     pid_t pid, tid;
@@ -20,13 +20,15 @@ struct task_status {
     uint32_t uid;
     pid_t tracer;
     uint64_t code_size;              /* of its process; 0 once it has let go of its memory */
+    uint64_t pending, blocked, ignored, handled; /* sets of signals */
     uint64_t voluntary, involuntary; /* the times that it has left a CPU */
 };
 
 /* The CPU time of a thread that is running is as of the last tick. */
 struct task_times {
     uint64_t cpu_ns, waited_ns; /* on a CPU, and for one */
-    uint64_t runs;              /* the times that it has got one; 0 where the kernel does not count them */
+    uint64_t runs; /* the times that it has got one */
+    bool has_runs; /* the kernel counts them */
 };
 
 /* Differs between any two execs, unless addresses are not randomized and the program is the same. */
@@ -37,6 +39,7 @@ struct program {
 struct task_stat {
     char comm[COMM_SIZE], state;
     pid_t parent, group, session;
+    int exit_signal;
     bool is_thread, has_yet_to_exec;
     uint16_t cpu;
     uint64_t faults;
@@ -47,7 +50,7 @@ struct task_stat {
 /* Where a thread that is off its CPU entered the kernel. */
 struct task_call {
     long number; /* negative if it was no system call */
-    uint64_t first_argument, sp, pc;
+    uint64_t arguments[PROBE_ARGUMENTS], sp, pc;
 };
 
 struct task_files task_files_of(pid_t pid, pid_t tid);
@@ -59,5 +62,7 @@ bool task_read_times(struct task_files *files, struct task_times *times);
 bool task_read_stat(struct task_files *files, struct task_stat *stat);
 /* Fails with EAGAIN if the thread is running. */
 bool task_read_call(struct task_files *files, struct task_call *call);
+/* When it last ran, on a clock of its CPU's. Not every kernel tells. */
+bool task_read_last_run(struct task_files *files, uint64_t *ns);
 /* Of any id, with the times of its whole process. */
 bool task_read_stat_of(pid_t id, struct task_stat *stat);

@@ -1,4 +1,4 @@
-#include "sampler/ptrace/task_files.h"
+#include "process/task_files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +17,7 @@
 
 struct task_files task_files_of(pid_t pid, pid_t tid)
 {
-    return (struct task_files){pid, tid, .fds = {-1, -1, -1, -1}};
+    return (struct task_files){pid, tid, .fds = {-1, -1, -1, -1, -1}};
 }
 
 void task_files_close(struct task_files *files)
@@ -28,7 +28,7 @@ void task_files_close(struct task_files *files)
 
 static bool read_text(struct task_files *files, enum task_file file, char *text, size_t size)
 {
-    static const char *const names[] = {"status", "schedstat", "stat", "syscall"};
+    static const char *const names[] = {"status", "schedstat", "stat", "syscall", "sched"};
     int *fd = &files->fds[file];
     bool keeps = files->stay_open;
     if (*fd < 0) {
@@ -48,11 +48,11 @@ static bool read_text(struct task_files *files, enum task_file file, char *text,
 }
 
 /* The fields come in a fixed order, so each search goes on from the last. 0 for one that is not there. */
-static uint64_t next_field(const char **at, const char *name)
+static uint64_t next_field(const char **at, const char *name, int base)
 {
     const char *found = strstr(*at, name);
     *at = found ? found + strlen(name) : *at;
-    return found ? strtoull(*at, NULL, 10) : 0;
+    return found ? strtoull(*at, NULL, base) : 0;
 }
 
 bool task_read_status(struct task_files *files, struct task_status *status)
@@ -61,14 +61,19 @@ bool task_read_status(struct task_files *files, struct task_status *status)
     const char *at = text;
     if (!read_text(files, TASK_STATUS, text, sizeof text))
         return false;
-    next_field(&at, "\nState:\t");
+    next_field(&at, "\nState:\t", 10);
     status->state = *at;
-    status->tracer = (pid_t)next_field(&at, "\nTracerPid:");
-    status->uid = (uint32_t)next_field(&at, "\nUid:");
-    status->code_size = next_field(&at, "\nVmExe:");
-    status->code_size += next_field(&at, "\nVmLib:");
-    status->voluntary = next_field(&at, "\nvoluntary_ctxt_switches:");
-    status->involuntary = next_field(&at, "\nnonvoluntary_ctxt_switches:");
+    status->tracer = (pid_t)next_field(&at, "\nTracerPid:", 10);
+    status->uid = (uint32_t)next_field(&at, "\nUid:", 10);
+    status->code_size = next_field(&at, "\nVmExe:", 10);
+    status->code_size += next_field(&at, "\nVmLib:", 10);
+    status->pending = next_field(&at, "\nSigPnd:", 16);
+    status->pending |= next_field(&at, "\nShdPnd:", 16);
+    status->blocked = next_field(&at, "\nSigBlk:", 16);
+    status->ignored = next_field(&at, "\nSigIgn:", 16);
+    status->handled = next_field(&at, "\nSigCgt:", 16);
+    status->voluntary = next_field(&at, "\nvoluntary_ctxt_switches:", 10);
+    status->involuntary = next_field(&at, "\nnonvoluntary_ctxt_switches:", 10);
     return true;
 }
 
@@ -92,7 +97,8 @@ bool task_read_stat(struct task_files *files, struct task_stat *stat)
     stat->parent = (pid_t)fields[4];
     stat->group = (pid_t)fields[5];
     stat->session = (pid_t)fields[6];
-    stat->is_thread = (int)fields[38] == -1;
+    stat->exit_signal = (int)fields[38];
+    stat->is_thread = stat->exit_signal == -1;
     stat->has_yet_to_exec = !stat->is_thread && fields[9] & PF_FORKNOEXEC;
     stat->faults = fields[10] + fields[12];
     stat->user_ns = fields[14] * NS_PER_TICK;
@@ -117,6 +123,7 @@ bool task_read_times(struct task_files *files, struct task_times *times)
         times->cpu_ns = strtoull(at, &at, 10);
         times->waited_ns = strtoull(at, &at, 10);
         times->runs = strtoull(at, &at, 10);
+        times->has_runs = true;
         return true;
     }
     if (errno != ENOENT || !task_read_stat(files, &stat)) /* a kernel may lack CONFIG_SCHED_INFO */
@@ -135,11 +142,19 @@ bool task_read_call(struct task_files *files, struct task_call *call)
         errno = EAGAIN;
         return false;
     }
-    for (int i = 0; call->number >= 0 && i < PROBE_ARGUMENTS; i++) {
-        uint64_t argument = strtoull(at, &at, 16);
-        call->first_argument = i ? call->first_argument : argument;
-    }
+    for (int i = 0; call->number >= 0 && i < PROBE_ARGUMENTS; i++)
+        call->arguments[i] = strtoull(at, &at, 16);
     call->sp = strtoull(at, &at, 16);
     call->pc = strtoull(at, &at, 16);
+    return true;
+}
+
+bool task_read_last_run(struct task_files *files, uint64_t *ns)
+{
+    char text[256], *at = read_text(files, TASK_SCHED, text, sizeof text) ? strstr(text, "\nse.exec_start") : NULL;
+    if (!at || !(at = strchr(at, ':')))
+        return false;
+    *ns = strtoull(at + 1, &at, 10) * NS_PER_MS;
+    *ns += *at == '.' ? strtoull(at + 1, NULL, 10) : 0;
     return true;
 }
