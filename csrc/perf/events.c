@@ -70,7 +70,8 @@ int cpu_rings_open(struct cpu_rings *rings, const int_list *cpus, pid_t owner, s
         struct cpu_ring *entry = &rings->items[rings->count++];
         if ((entry->fd = perf_open(&attr, owner, cpus->items[i], -1, 0)) < 0)
             return errno == EPERM || errno == ENOSYS
-                       ? error_set(error, errno, "perf events are denied here, as by a container's seccomp profile")
+                       ? error_set(error, errno,
+                                   "perf events are denied here, as by a container's seccomp profile")
                        : event_error(error, &attr, owner);
         if (!perf_ring_map(&entry->ring, entry->fd, size))
             return errno != EPERM

@@ -151,7 +151,8 @@ bool task_read_call(struct task_files *files, struct task_call *call)
 
 bool task_read_last_run(struct task_files *files, uint64_t *ns)
 {
-    char text[256], *at = read_text(files, TASK_SCHED, text, sizeof text) ? strstr(text, "\nse.exec_start") : NULL;
+    char text[256],
+        *at = read_text(files, TASK_SCHED, text, sizeof text) ? strstr(text, "\nse.exec_start") : NULL;
     if (!at || !(at = strchr(at, ':')))
         return false;
     *ns = strtoull(at + 1, &at, 10) * NS_PER_MS;

@@ -19,16 +19,16 @@ struct task_status {
     char state; /* the letter that ps shows */
     uint32_t uid;
     pid_t tracer;
-    uint64_t code_size;              /* of its process; 0 once it has let go of its memory */
+    uint64_t code_size;                          /* of its process; 0 once it has let go of its memory */
     uint64_t pending, blocked, ignored, handled; /* sets of signals */
-    uint64_t voluntary, involuntary; /* the times that it has left a CPU */
+    uint64_t voluntary, involuntary;             /* the times that it has left a CPU */
 };
 
 /* The CPU time of a thread that is running is as of the last tick. */
 struct task_times {
     uint64_t cpu_ns, waited_ns; /* on a CPU, and for one */
-    uint64_t runs; /* the times that it has got one */
-    bool has_runs; /* the kernel counts them */
+    uint64_t runs;              /* the times that it has got one */
+    bool has_runs;              /* the kernel counts them */
 };
 
 /* Differs between any two execs, unless addresses are not randomized and the program is the same. */

@@ -182,6 +182,20 @@ static void open_map(struct jit_source *source)
     file_close(&fd);
 }
 
+/* A child keeps its parent's dump mapped. */
+static bool is_inherited(const struct jit_source *source, const char *path, const struct stat *status)
+{
+    char own_name[32];
+    snprintf(own_name, sizeof own_name, "jit-%d.dump", source->own_pid);
+    bool is_so = source->dump.fd >= 0;
+    for (struct jit_source *ancestor = source->parent; ancestor && !is_so; ancestor = ancestor->parent) {
+        pthread_mutex_lock(&ancestor->lock);
+        is_so = is_same_file(ancestor->dump.fd, status);
+        pthread_mutex_unlock(&ancestor->lock);
+    }
+    return is_so && strcmp(basename(path), own_name) != 0;
+}
+
 void jit_source_add_dump(struct jit_source *source, const char *path)
 {
     int fd =
@@ -192,7 +206,10 @@ void jit_source_add_dump(struct jit_source *source, const char *path)
         return;
     }
     pthread_mutex_lock(&source->lock);
-    follow(&source->dump, fd, &status);
+    if (is_inherited(source, path, &status))
+        file_close(&fd);
+    else
+        follow(&source->dump, fd, &status);
     pthread_mutex_unlock(&source->lock);
 }
 

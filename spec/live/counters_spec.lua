@@ -1,4 +1,5 @@
 local prof = require "prof"
+local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 local work = require "spec.support.work"
 
@@ -13,6 +14,7 @@ describe("prof.counters", function()
   work.without_collections()
 
   it("counts known page faults and CPU time for the calling thread", function()
+    sampling.need "perf"
     local c <close> = assert(prof.counters { "task-clock", "page-faults:u" })
     assert(c:start())
     local times, before = prof.times(), c:read()
@@ -46,6 +48,7 @@ describe("prof.counters", function()
   end)
 
   it("allocates nothing for values", function()
+    sampling.need "perf"
     local c <close> = assert(prof.counters { "task-clock", "page-faults", "duration_time" }):start()
     local function growth()
       local before = collectgarbage "count"
@@ -66,6 +69,7 @@ describe("prof.counters", function()
   end)
 
   it("counts a command from its exec, with or without its children #host", function()
+    sampling.need "perf"
     local function faults(pages, follow)
       local command =
         { "sh", "-c", '"$@"; exit 7', "sh", table.unpack(work.command(("work.fault(%d)"):format(pages))) }
@@ -79,6 +83,7 @@ describe("prof.counters", function()
   end)
 
   it("counts a running process, and shows each thread", function()
+    sampling.need "perf"
     local folder <close> = support.folder()
     support.must { "mkfifo", folder / "go" }
     local code = ([[
@@ -102,6 +107,7 @@ describe("prof.counters", function()
   end)
 
   it("shares a task's count out among CPUs without scaling it", function()
+    sampling.need "perf"
     local c <close> = assert(prof.counters { "page-faults", per_cpu = true }):start()
     work.fault(1000)
     local whole, sum = c:stop():read(), 0
@@ -136,6 +142,7 @@ describe("prof.counters", function()
   end)
 
   it("skips an optional event that cannot be counted, and never calls it zero", function()
+    sampling.need "perf"
     local absent = "software/config=9999/"
     local c <close> =
       assert(prof.counters { absent, "page-faults", optional = { absent, "nowhere/x/" } }):start()
@@ -152,6 +159,7 @@ describe("prof.counters", function()
   end)
 
   it("leaves nothing behind when it cannot open", function()
+    sampling.need "perf"
     local resources, folder <close> = require "spec.support.resources", support.folder()
     local before = resources.held()
     local c, message, errno =

@@ -1,8 +1,10 @@
 local prof = require "prof"
+local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
 describe("a diff of real runs #host #unsanitized", function()
   it("is quiet for the same program, and flags a function that is 10% heavier", function()
+    sampling.need "perf"
     local burn = support.fixture "agent/burn.c"
     local function record(heavy)
       local profile = assert(prof.record { command = { burn, "100", "5000", tostring(heavy) }, hz = 19997 })

@@ -152,6 +152,7 @@ end)
 
 describe("a filter with the perf back end #host", function()
   it("runs in Lua", function()
+    sampling.need "perf"
     local command, where = scripts.workload("early=100", "late=100"), f.comm "work*" & f.func "late"
     local profile = assert(prof.record { command = command, backend = "perf", where = where })
     assert.is_true(profile:total() > 0 and profile:stats().filtered > 0)
@@ -159,6 +160,7 @@ describe("a filter with the perf back end #host", function()
   end)
 
   it("is given as --where", function()
+    sampling.need "perf"
     local out, _, status =
       scripts.run([[record --backend perf -o - --where 'func "early" and not pid(1)']], "early=100 late=100")
     assert.equal(0, status)

@@ -128,8 +128,8 @@ describe("output that does not fit #host", function()
     "convert p.pb.gz -o -",
     "diff p.pb.gz p.pb.gz",
     "stat --json -- true",
-    "record --backend perf -- true",
-    "top --backend perf -- true",
+    "record -- true",
+    "top -- true",
   } do
     it(("on standard output fails 'prof %s'"):format(words), function()
       local dir <close> = support.folder()

@@ -120,16 +120,13 @@ describe("with no locked memory allowed #host #unsanitized", function()
 end)
 
 describe("when writing fails #host", function()
-  before_each(function()
-    sampling.need "perf"
-  end)
-
   local function rescued(folder, err)
     return assert(prof.load(folder / assert(err:match "The profile is saved in (%S+)", err))):stats().taken
       > 0
   end
 
   it("on a disk that fills during the recording, the old file stays and the profile is saved", function()
+    sampling.need "perf"
     sampling.need_root "mounting a small disk"
     local folder <close> = support.folder()
     local script = "mkdir disk && mount -t tmpfs -o size=128k none disk && echo old > disk/p.svg && TMPDIR=. "
@@ -142,6 +139,7 @@ describe("when writing fails #host", function()
   end)
 
   it("past the limit on a file's size, the profile is saved", function()
+    sampling.need "perf"
     local folder <close> = support.folder()
     local _, err, status =
       run(folder, "TMPDIR=. prlimit --fsize=16000 " .. RECORD .. "--backend perf -o p.html -- true")
@@ -150,6 +148,7 @@ describe("when writing fails #host", function()
   end)
 
   it("into a closed pipe, prof ends as SIGPIPE would, but writes or rescues its files", function()
+    sampling.need "perf"
     local folder <close> = support.folder()
     local closed = "rm -f pipe; mkfifo pipe; exec 4<>pipe >pipe 4<&-; "
     local _, err, status =

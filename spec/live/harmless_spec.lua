@@ -20,12 +20,9 @@ local function is_traced(pid)
 end
 
 -- Returns how often the fixture saw something amiss, the statistics, and what prof said.
-local function watch(words, prefix)
-  sampling.need "ptrace"
-  local stats, said, out = ordinary.record(
-    "",
-    ("record --backend ptrace -F %d -- %s %s %s"):format(HZ, prefix or "", ordinary.watchful(), words)
-  )
+local function watch(words)
+  local stats, said, out =
+    ordinary.record("", ("record --backend ptrace -F %d -- %s %s"):format(HZ, ordinary.watchful(), words))
   assert(stats.stops >= 10, "it was hardly stopped")
   return tonumber(out:match "^%d+"), stats, said
 end
@@ -53,11 +50,23 @@ describe("a target of ptrace", function()
     assert.same({ 0, 0 }, { watch("zeros " .. fewer(5000)), (watch("random " .. fewer(1000))) })
   end)
 
-  it("has few of its large writes cut short, and each is told of #host", function()
-    local faults, stats, said = watch "pipe 2000"
-    assert.equal(faults, stats.cut_short)
-    assert.is_true(faults < 200)
-    assert.equal(faults > 0, said:find "large transfers early" ~= nil)
+  it("writes all that it means to into a pipe, in order", function()
+    local faults, stats = watch("pipe " .. fewer(1000))
+    assert.same({ 0, 0 }, { faults, stats.cut_short })
+  end)
+
+  it("has few of its large writes to a socket cut short in a container, and each is told of #host", function()
+    local line = ("record -F %d -- %s stream 1000"):format(HZ, ordinary.watchful())
+    local stats, said, out = ordinary.record(ordinary.contained(), line)
+    assert.matches("^" .. stats.cut_short .. " faults", out)
+    assert.is_true(stats.cut_short < 100)
+    assert.equal(stats.cut_short > 0, said:find "large transfers early" ~= nil)
+  end)
+
+  it("may trace itself, as LeakSanitizer does #host #unsanitized", function()
+    local program = support.fixture("stops/sleeper.c", "gcc -O2 -fsanitize=leak")
+    local line = "record --backend ptrace -F %d -- sh -c 'for i in $(seq 100); do %s 0 || exit; done'"
+    assert.is_true(ordinary.record("", line:format(HZ, program)).stops > 0)
   end)
 
   it("gets the privileges of a setuid program that it starts #unsanitized", function()

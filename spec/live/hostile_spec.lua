@@ -43,11 +43,8 @@ local function formats_that_show(profile, word, folder)
 end
 
 describe("a target #host", function()
-  before_each(function()
-    sampling.need "perf"
-  end)
-
   it("cannot have a FIFO, a device or a file of the kernel's opened as its jitdump", function()
+    sampling.need "perf"
     local folder <close> = support.folder()
     local dump = support.write(folder / "jit-1.dump", "x")
     local target <close> = sampling.spawn { support.fixture "faults/mapper.c", dump }
@@ -92,6 +89,7 @@ describe("a target #host", function()
   end)
 
   it("cannot put a control sequence on the terminal through its name", function()
+    sampling.need "perf"
     local folder <close> = support.folder()
     local name = "x\27]0;y\7\u{9b}"
     support.must { "cp", secret_keeper(), folder / name }
@@ -104,6 +102,7 @@ describe("a target #host", function()
   end)
 
   it("is never handed to a shell, even as a script with no interpreter line", function()
+    sampling.need "perf"
     local folder <close> = support.folder()
     support.write(folder / "script", "touch ran\n")
     local _, err, status = run(folder, "chmod +x script; $prof record --backend perf -- ./script")

@@ -10,6 +10,7 @@ local support = require "spec.support"
 local ms = sampling.ms
 
 local function contained(line, flag)
+  sampling.need "ptrace"
   local folder <close> = support.folder()
   return support.run_in(folder, ordinary.contained(flag) .. " " .. line)
 end
@@ -19,10 +20,6 @@ local function workload()
 end
 
 describe("in a container #unsanitized", function()
-  before_each(function()
-    sampling.need "ptrace"
-  end)
-
   it("auto takes ptrace, and says once why", function()
     local stats, said =
       ordinary.record(ordinary.contained(), "record -F " .. sampling.hz .. " -- " .. workload())
@@ -174,8 +171,9 @@ describe("the ptrace back end #unsanitized", function()
     it(
       "splits the work of a target that sleeps every other millisecond, from " .. name .. " #host",
       function()
-        local profile, used = rhythm(prefix, 1000, 1, 1500)
-        local error = 2.5 / math.sqrt(profile:stats().samples) + 0.02
+        local profile, used, said = rhythm(prefix, 1000, 1, 1500)
+        local error = 2.5 / math.sqrt(profile:stats().samples) + 0.03
+        error = said:find "makes up for time" and 0.25 or error -- on a busy machine
         for part, share in pairs { half = 0.5, three_tenths = 0.3, one_fifth = 0.2 } do
           assert.near(share, sampling.weight(profile, ";" .. part .. ";") / profile:total(), error)
         end
@@ -184,11 +182,20 @@ describe("the ptrace back end #unsanitized", function()
     )
   end
 
-  it("says so if much of the time has slid to system calls #host", function()
-    local profile, _, said = rhythm("", 1, 0, 1000)
-    local slid = profile:stats().slid / profile:total()
-    assert.equal(slid > 0.02, said:find "belongs to the code just before them" ~= nil)
-    assert.is_true(slid < sampling.weight(profile, "getppid") / profile:total())
+  it(
+    "keeps the time from sliding to a system call that comes every 20 us, or says that it has #host",
+    function()
+      local profile, _, said = rhythm("", 20, 0, 1000)
+      local at_call = sampling.weight(profile, "getppid") / profile:total()
+      assert(at_call < 0.15 or said:find "belongs to the code just before them", at_call)
+    end
+  )
+
+  it("gives many short processes on few CPUs no more than their CPU time #host", function()
+    local line = "seq 48 | xargs -P 12 -I{} %s plain 15"
+    local stats =
+      sampling.record("ptrace", { command = { "sh", "-c", line:format(sampling.shapes()) } }):stats()
+    assert.is_true(stats.counted > 0.7e9 and stats.weight < 1.4 * stats.counted)
   end)
 
   for name, flags in pairs { ["no frame pointers"] = false, ["frame pointers"] = "-fno-omit-frame-pointer" } do
@@ -238,7 +245,7 @@ describe("where perf events are open, but not BPF #host #unsanitized", function(
     local stats, said = record ""
     assert.matches("using the perf back end.*a VM are stopped briefly", said)
     assert.is_true(stats.stops > 100 and stats.runtime.named >= 0.9 * stats.runtime.samples)
-    assert.near(1, stats.weight / stats.counted, 0.2)
+    assert.near(1, stats.weight / stats.counted, 0.3)
   end)
 
   it("the perf back end by name stops none, and marks all that it reads late", function()

@@ -99,6 +99,7 @@ describe("prof", function()
   end)
 
   it("faults finds each page that is touched", function()
+    sampling.need "perf"
     local dir <close> = support.folder()
     must("faults -o " .. dir / "faults.pb.gz", "touch=300")
     assert.near(300, scripts.weight(assert(prof.load(dir / "faults.pb.gz")), "touch"), 10)

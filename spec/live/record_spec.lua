@@ -7,7 +7,6 @@ describe("prof record #host", function()
   local work
 
   before_each(function()
-    sampling.need "perf"
     work = sampling.lives() .. " work 100"
   end)
 
@@ -38,7 +37,10 @@ describe("prof record #host", function()
     local folder <close> = support.folder()
     local out, err, status =
       run(folder, [[echo in | $prof record -o p.folded -- sh -c 'cat; echo "$1" >&2; exit 7' - '$(a) -F']])
-    assert.same({ "in\n", "$(a) -F\n", 7 }, { out, err:match "^[^\n]*\n", status })
+    assert.same(
+      { "in\n", "$(a) -F\n", 7 },
+      { out, (err:gsub("^prof: using [^\n]*\n", "")):match "^[^\n]*\n", status }
+    )
     assert.equal(137, (select(3, run(folder, [[$prof record -o p.folded -- sh -c 'kill -9 $$']]))))
     assert.equal(127, (select(3, run(folder, "$prof record -- no-such-program"))))
   end)

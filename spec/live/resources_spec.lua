@@ -1,8 +1,10 @@
 local prof = require "prof"
 local resources = require "spec.support.resources"
+local sampling = require "spec.support.sampling"
 
 describe("the check for leaks", function()
   it("sees the descriptors, mappings and thread of a sampler until it is closed", function()
+    sampling.need "perf"
     collectgarbage()
     local before = resources.held()
     local sampler <close> = assert(prof.sampler { self = true, backend = "perf" })

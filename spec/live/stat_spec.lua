@@ -1,4 +1,5 @@
 local json = require "prof.json"
+local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 local work = require "spec.support.work"
 
@@ -29,6 +30,7 @@ describe("prof stat #host", function()
   end)
 
   it("agrees with perf stat on the very same run", function()
+    sampling.need "perf"
     local folder <close> = support.folder()
     local events = "page-faults:u,task-clock"
     -- perf starts the shell, which waits until prof has attached to it and then becomes the workload.
@@ -46,6 +48,7 @@ describe("prof stat #host", function()
   end)
 
   it("prints JSON with each event as it was typed, and null for one that is not counted", function()
+    sampling.need "perf"
     local result, text =
       stat_json("-e faults:u,task-clock -e software/config=9999/,user_time,system_time", busy)
     assert.near(5150, result.counters["faults:u"], 150)
@@ -80,6 +83,7 @@ describe("prof stat #host", function()
   end)
 
   it("shows each CPU and each thread", function()
+    sampling.need "perf"
     local result, sum = stat_json("--per-cpu -e faults", work.command "work.fault(1000)"), 0
     for _, instance in ipairs(result.instances) do
       sum = sum + instance.counters.faults
@@ -111,6 +115,7 @@ describe("prof stat #host", function()
   end)
 
   it("says so when it runs out of descriptors", function()
+    sampling.need "perf"
     local events =
       "cs,cs:k,faults,faults:u,faults:k,task-clock,cpu-clock,minor-faults,major-faults,migrations,dummy"
     local _, err, status =
@@ -122,6 +127,7 @@ end)
 
 describe("prof list #host", function()
   it("says what works here", function()
+    sampling.need "perf"
     local out = support.must { support.prof, "list" }
     assert.matches("\ntask%-clock +software +works\n", out)
     assert.matches("\nscheduling +bundle +works", out)

@@ -2,6 +2,7 @@
 
 local json = require "prof.json"
 local prof = require "prof"
+local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
 local ordinary = {}
@@ -23,6 +24,7 @@ end
 
 -- Runs a recording command, and returns its statistics, what it said and what the target printed.
 function ordinary.record(prefix, words)
+  sampling.need "ptrace"
   local folder <close> = support.folder()
   local line = ("%s $prof %s"):format(prefix, (words:gsub("^%S+", "%0 --no-lines --stats s -o p.folded")))
   local out, said, status = support.run_in(folder, line)

@@ -45,7 +45,7 @@ end
 
 function work.needs_root()
   if system.identity().uid ~= 0 then
-    require("busted").pending "needs root"
+    support.skip "needs root"
   end
 end
 

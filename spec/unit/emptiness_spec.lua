@@ -18,8 +18,8 @@ describe("an empty profile's reason", function()
     assert.matches("none that passes the filter", summary(waits():filter(prof.filter.comm "other")))
   end)
 
-  it("advises no command that the user cannot run", function()
+  it("advises wall on any back end", function()
     local stats = { backend = "perf", samples = 0, lost = 0, lost_by = {}, status = {} }
-    assert.matches("'prof wall', as root,", summary(prof.profile { event = "cpu-clock", stats = stats }))
+    assert.matches("'prof wall' shows", summary(prof.profile { event = "cpu-clock", stats = stats }))
   end)
 end)

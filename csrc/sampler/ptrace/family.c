@@ -116,7 +116,6 @@ static void add_threads(struct tracer *tracer, pid_t pid)
 static void add_child(struct tracer *tracer, const struct traced *parent, pid_t pid)
 {
     struct drain *drain = &tracer->parts->drain;
-    const struct process *known = processes_find(&drain->processes, parent->pid);
     struct tracee *tracee = family_add(tracer, pid, pid, true);
     if (!tracee) {
         drain->counts.untracked += errno != ENOENT && errno != ESRCH;
@@ -124,6 +123,14 @@ static void add_child(struct tracer *tracer, const struct traced *parent, pid_t 
     }
     tracee->traced->follows = true;
     tracee->traced->origin = ORIGIN_FOLLOWED;
+    struct tracee *forker = tracee->stat.has_yet_to_exec ? family_find(tracer, parent->pid) : NULL;
+    struct task_status status;
+    if (forker && task_read_status(&forker->files, &status) && status.code_size != parent->code_size &&
+        status.code_size) {
+        forker->status.code_size = status.code_size;
+        space_read(tracer, forker);
+    }
+    const struct process *known = processes_find(&drain->processes, parent->pid);
     if (known && !known->awaits_exec && tracee->stat.has_yet_to_exec &&
         tracee->stat.program.stack == parent->program.stack) {
         processes_fork(&drain->processes, parent->pid, parent->pid, pid, pid);

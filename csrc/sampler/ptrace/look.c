@@ -12,7 +12,7 @@
 #define DEBT_SAMPLES 8 /* over which the rest is paid */
 #define MOST_DEBT 64   /* samples' worth; more is of some other time, and is left out */
 #define SWITCH_NS 10000
-#define SEAT_DEBT 24   /* samples' worth, past which a thread that we cannot sit with is stopped from afar */
+#define SEAT_DEBT 24 /* samples' worth, past which a thread that we cannot sit with is stopped from afar */
 
 double chance(struct tracer *tracer)
 {
@@ -57,7 +57,8 @@ static bool ran_last(struct tracer *tracer, struct tracee *tracee)
     uint64_t theirs, ours;
     if (!task_read_last_run(&tracee->files, &theirs))
         return true;
-    uint64_t used = clock_ns(CLOCK_THREAD_CPUTIME_ID) - tracer->slept_at; /* which brings our time up to now */
+    uint64_t used =
+        clock_ns(CLOCK_THREAD_CPUTIME_ID) - tracer->slept_at; /* which brings our time up to now */
     return !task_read_last_run(&tracer->own_files, &ours) || ours - theirs < used + SWITCH_NS;
 }
 
@@ -103,7 +104,8 @@ static void sample(struct tracer *tracer, struct tracee *tracee, enum place plac
 {
     if (tracee->seated_stops && tracer->seats) {
         periods *= tracer->seats;
-        if (place != PLACE_DISPLACED && (double)tracee->debt < SEAT_DEBT * periods * (double)period_of(tracer)) {
+        if (place != PLACE_DISPLACED &&
+            (double)tracee->debt < SEAT_DEBT * periods * (double)period_of(tracer)) {
             task_read_stat(&tracee->files, &tracee->stat); /* for its CPU */
             return;
         }
@@ -170,4 +172,3 @@ bool look(struct tracer *tracer, struct tracee *tracee, double periods)
     tracer->has_displaced |= place == PLACE_DISPLACED;
     return is_wanted(tracer, tracee);
 }
-

@@ -3,11 +3,11 @@
 
 #include <sched.h>
 
+#include "process/task_files.h"
 #include "sampler/ptrace/capture.h"
 #include "sampler/ptrace/host.h"
 #include "sampler/ptrace/own_clock.h"
 #include "sampler/ptrace/repair.h"
-#include "process/task_files.h"
 #include "sampler/ptrace/tracer.h"
 
 #define BUSY_TURNS 64  /* for which a thread that was seen to run is looked at in each */
@@ -21,7 +21,7 @@ struct traced {
     enum origin origin;
     size_t threads;
     pid_t watcher; /* a child that may be about to trace it */
-    bool follows; /* its new threads and children are sampled too */
+    bool follows;  /* its new threads and children are sampled too */
     bool is_being_stopped, is_out_of_reach_apart;
     uint8_t refusals;
     bool was_refused;
@@ -95,7 +95,7 @@ struct tracer {
     double missed_periods;
     struct nudger nudger;
     cpu_set_t allowed_cpus;
-    int seat;        /* the CPU that the drain thread is bound to, or -1 */
+    int seat;  /* the CPU that the drain thread is bound to, or -1 */
     int seats; /* how many it takes turns on */
     struct task_files own_files;
     uint64_t slept_at; /* on the drain thread's CPU clock */

@@ -36,9 +36,10 @@ static size_t list_pieces(pid_t tid, const struct system_call *call, struct iove
     bool has_list = call->number == SYS_writev ||
                     (call->number == SYS_sendmsg && !(arguments[2] & MSG_DONTWAIT) &&
                      reader_read(&reader, arguments[1], &message, sizeof message) == sizeof message);
-    ssize_t got = has_list && message.msg_iovlen <= MAX_PIECES
-                      ? reader_read(&reader, (uintptr_t)message.msg_iov, pieces, message.msg_iovlen * sizeof *pieces)
-                      : 0;
+    ssize_t got =
+        has_list && message.msg_iovlen <= MAX_PIECES
+            ? reader_read(&reader, (uintptr_t)message.msg_iov, pieces, message.msg_iovlen * sizeof *pieces)
+            : 0;
     return got > 0 ? (size_t)got / sizeof *pieces : 0;
 }
 
@@ -77,7 +78,8 @@ bool relay_open(struct relay *relay, const struct stop *stop, const struct syste
     if (stat(path, &file) < 0 || S_ISREG(file.st_mode) || S_ISBLK(file.st_mode) || !blocks(stop->tid, fd))
         return false;
     /* To open any other device anew may not give the same one. */
-    bool is_terminal = S_ISCHR(file.st_mode) && major(file.st_rdev) - UNIX98_PTY_SLAVE_MAJOR < UNIX98_PTY_MAJOR_COUNT;
+    bool is_terminal =
+        S_ISCHR(file.st_mode) && major(file.st_rdev) - UNIX98_PTY_SLAVE_MAJOR < UNIX98_PTY_MAJOR_COUNT;
     relay->is_socket = S_ISSOCK(file.st_mode);
     if (relay->is_socket && call->number != SYS_recvfrom)
         relay->fd = take_socket(stop->pid, fd);
@@ -101,7 +103,8 @@ static ssize_t read_next(const struct relay *relay, pid_t tid, void *bytes)
 /* Or it has been killed. */
 static bool has_signal(const struct stop *stop)
 {
-    const uint64_t harmless = SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) | SIGNAL_BIT(SIGCONT);
+    const uint64_t harmless =
+        SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) | SIGNAL_BIT(SIGCONT);
     struct task_files files = task_files_of(stop->pid, stop->tid);
     struct task_status status;
     return !task_read_status(&files, &status) || status.state != 't' ||

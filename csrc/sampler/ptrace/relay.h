@@ -1,6 +1,6 @@
 /*
- * A stop ends a blocking write that has begun, and many programs lose the rest. So we write that, while the thread is
- * held. Its result follows each piece, and so is right whenever we may be killed.
+ * A stop ends a blocking write that has begun, and many programs lose the rest. So we write that, while the
+ * thread is held. Its result follows each piece, and so is right whenever we may be killed.
  */
 #pragma once
 

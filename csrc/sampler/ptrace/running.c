@@ -15,7 +15,8 @@
 
 static void release(struct tracer *tracer, struct hold *hold)
 {
-    if (hold->is_relaying && hold->relay.fd >= 0) /* a socket's is the target's own, and stays watched if closed */
+    if (hold->is_relaying &&
+        hold->relay.fd >= 0) /* a socket's is the target's own, and stays watched if closed */
         epoll_ctl(tracer->parts->epoll, EPOLL_CTL_DEL, hold->relay.fd, NULL);
     if (hold->is_relaying)
         file_close(&hold->relay.fd);
@@ -86,7 +87,8 @@ static void stop_and_serve(struct tracer *tracer, struct hold *hold, bool heeds_
     hold->refusal = stop_request(&hold->stop);
     hold->state = hold->refusal ? STOP_OVER : STOP_AWAITED;
     hold->since = clock_ns(CLOCK_MONOTONIC);
-    while (hold->state == STOP_AWAITED && !hold->is_relaying && clock_ns(CLOCK_MONOTONIC) - hold->since < LONGEST_SPIN_NS) {
+    while (hold->state == STOP_AWAITED && !hold->is_relaying &&
+           clock_ns(CLOCK_MONOTONIC) - hold->since < LONGEST_SPIN_NS) {
         if (hold->is_on_our_cpu)
             host_await_stop(heeds_sigchld, stop_has_come, &hold->stop, LONGEST_SPIN_NS);
         poll_once(tracer, hold);

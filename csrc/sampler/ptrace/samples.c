@@ -76,7 +76,8 @@ void samples_deliver_running(struct tracer *tracer, struct tracee *tracee, struc
     const struct session_options *options = &tracer->parts->options;
     struct sample_record *head = &sample->head;
     tracee->debt -= (int64_t)head->weight;
-    if (head->in_kernel && (is_helper(tracer) ? !tracer->employer.sees_kernel : options->events[0].exclude_kernel))
+    if (head->in_kernel &&
+        (is_helper(tracer) ? !tracer->employer.sees_kernel : options->events[0].exclude_kernel))
         return;
     samples_deliver(tracer, tracee, sample);
     check_slide(tracer, tracee, head);

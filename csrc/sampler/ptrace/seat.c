@@ -61,14 +61,11 @@ void seat_prepare_nudges(struct tracer *tracer)
     struct nudger *nudger = &tracer->nudger;
     int cpu = sched_getcpu();
     if (!nudger->has_thread) { /* which inherits our slice */
-        nudger->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-        nudger->has_thread = nudger->timer >= 0 && thread_start(&nudger->thread, wake_in_vain, nudger) == 0;
+        nudger->has_thread = thread_start(&nudger->thread, wake_in_vain, nudger) == 0;
         nudger->cpu = -1;
-        if (!nudger->has_thread) {
-            file_close(&nudger->timer);
-            return;
-        }
     }
+    if (!nudger->has_thread)
+        return;
     cpu_set_t one = set_of(cpu);
     if (cpu != nudger->cpu && pthread_setaffinity_np(nudger->thread, sizeof one, &one) == 0)
         nudger->cpu = cpu;
@@ -93,7 +90,6 @@ void seat_free(struct tracer *tracer)
     nudger->must_quit = true;
     set_nudges(nudger, 1000);
     pthread_join(nudger->thread, NULL);
-    file_close(&nudger->timer);
 }
 
 void seat_prepare(struct tracer *tracer)
@@ -139,6 +135,7 @@ void seat_choose(struct tracer *tracer)
         left -= CPU_ISSET(seat, &wanted) != 0;
     }
     cpu_set_t one = set_of(seat < 0 ? 0 : seat);
-    if (seat != tracer->seat && sched_setaffinity(0, sizeof one, seat < 0 ? &tracer->allowed_cpus : &one) == 0)
+    if (seat != tracer->seat &&
+        sched_setaffinity(0, sizeof one, seat < 0 ? &tracer->allowed_cpus : &one) == 0)
         tracer->seat = seat;
 }

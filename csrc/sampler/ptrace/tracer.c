@@ -19,7 +19,8 @@ static void take_turn(struct tracer *tracer)
         seat_prepare(tracer);
     tracer->is_apart = host_heeds_sigchld(&tracer->host);
     /* The time of turns that were missed goes to the next few. */
-    double share = tracer->missed_periods < 1 ? 0 : fmax(tracer->missed_periods / MAKE_UP_TURNS, 1), periods = 1 + share;
+    double share = tracer->missed_periods < 1 ? 0 : fmax(tracer->missed_periods / MAKE_UP_TURNS, 1),
+           periods = 1 + share;
     tracer->missed_periods -= share;
     tracer->turn++;
     own_threads_read(tracer);
@@ -52,7 +53,8 @@ static void plan_turn(struct tracer *tracer, uint64_t now, uint64_t pause)
     uint64_t period = period_of(tracer);
     tracer->slot += period + pause;
     if (tracer->slot + period < now) {
-        tracer->missed_periods = fmin(tracer->missed_periods + (double)(now - tracer->slot) / (double)period, MOST_MISSED);
+        tracer->missed_periods =
+            fmin(tracer->missed_periods + (double)(now - tracer->slot) / (double)period, MOST_MISSED);
         tracer->slot = now;
     }
     tracer->next_turn = tracer->slot + (uint64_t)(chance(tracer) * (double)period);
@@ -227,11 +229,12 @@ struct tracer *tracer_open(struct session_parts *parts, const struct tracer_empl
     }
     tracer->parts = parts;
     tracer->employer = employer ? *employer : tracer->employer;
-    tracer->last_id_file = -1;
+    tracer->last_id_file = tracer->nudger.timer = -1;
     tracer->noise = clock_ns(CLOCK_MONOTONIC);
     host_init(&tracer->host);
     struct epoll_event wanted = {.events = EPOLLIN, .data.u32 = WAKE_FOR_TICK};
     if ((tracer->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) >= 0 &&
+        (tracer->nudger.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) >= 0 &&
         epoll_ctl(parts->epoll, EPOLL_CTL_ADD, tracer->timer, &wanted) == 0)
         return tracer;
     error_errno(error, "cannot make a timer");
@@ -247,6 +250,7 @@ void tracer_close(struct tracer *tracer)
     seat_free(tracer);
     host_free(&tracer->host);
     file_close(&tracer->timer);
+    file_close(&tracer->nudger.timer);
     running_free(tracer);
     free(tracer);
 }

@@ -252,7 +252,9 @@ function Accounts:take(name, event)
   end
   local about = self.layout.about[name]
   self.sums[name], about.exact, about.has_idle = fields, true, nil
-  about.note = "from the kernel's accounts" .. (event.exclude_kernel and ", of both modes" or "")
+  about.note = "from the kernel's accounts"
+    .. (event.exclude_kernel and ", of both modes" or "")
+    .. (self.target.child and not self.target.follow and ", with the children that it waited for" or "")
   return true
 end
 

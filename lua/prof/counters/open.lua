@@ -250,6 +250,9 @@ end
 ---@param errno integer
 ---@return any? set, string? message, integer? errno
 function Opening:use_accounts(list, reason, errno)
+  if self.settings.per_cpu then
+    return nil, "cannot count by CPU: that " .. reason, errno
+  end
   local accounts = require("prof.counters.accounts").new(self.target, self.layout)
   for _, event in ipairs(list) do
     if not accounts:take(event.request.name, event) then

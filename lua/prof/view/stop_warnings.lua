@@ -29,7 +29,10 @@ return function(stats)
     stats.made_up
   )
   warn(
-    stats.backend == "ptrace" and stats.counted and weight > 1.25 * stats.counted and stats.samples >= FEWEST_SAMPLES,
+    stats.backend == "ptrace"
+      and stats.counted
+      and weight > 1.25 * stats.counted
+      and stats.samples >= FEWEST_SAMPLES,
     "%s of the weight is more than the CPU time that was seen: short tasks that wait for a CPU have too much",
     weight - (stats.counted or 0)
   )
