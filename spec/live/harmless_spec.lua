@@ -19,18 +19,26 @@ local function is_traced(pid)
   return not support.read(("/proc/%d/status"):format(pid)):find "TracerPid:%s*0\n"
 end
 
--- Returns how often the fixture saw something amiss, the statistics, and what prof said.
+-- Returns how often the fixture saw something amiss, and the last statistics. Stops are rare in a slow guest, so it
+-- runs until there have been enough.
 local function watch(words)
-  local stats, said, out =
-    ordinary.record("", ("record --backend ptrace -F %d -- %s %s"):format(HZ, ordinary.watchful(), words))
-  assert(stats.stops >= 10, "it was hardly stopped")
-  return tonumber(out:match "^%d+"), stats, said
+  local line = ("record --backend ptrace -F %d -- %s %s"):format(HZ, ordinary.watchful(), words)
+  local faults, stops = 0, 0
+  for _ = 1, 30 do
+    local stats, _, out = ordinary.record("", line)
+    faults, stops = faults + tonumber(out:match "^%d+"), stops + stats.stops
+    if stops >= 15 then
+      return faults, stats
+    end
+  end
+  error "it was hardly stopped"
 end
 
 describe("a target of ptrace", function()
   for _, call in ipairs { "epoll", "poll", "nanosleep", "sigtimedwait", "socket" } do
     it("has no wait interrupted: " .. call, function()
-      assert.equal(0, (watch(("%s %d %d"):format(call, fewer(10000), call == "socket" and 48 or 8))))
+      local threads = (support.guest and 2 or 8) * (call == "socket" and 6 or 1)
+      assert.equal(0, (watch(("%s %d %d"):format(call, fewer(10000), threads))))
     end)
   end
 

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -114,20 +115,20 @@ static long leaving_call(const struct registers *registers, struct reader *reade
     return follows_call ? (long)registers->all[NUMBER_TO_CALL] : -1;
 }
 
-static bool set_call_number(pid_t tid, int number)
-{
-    return ptrace(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &(struct iovec){&number, sizeof number}) == 0;
-}
-
-/* The result has taken its register. /proc shows the kernel's copy, but only of a thread that is in a call.
- */
+/* The result has taken its register. The kernel shows its own copy only at a stop whose code is a filter's. */
 bool call_read_first_argument(pid_t tid, struct system_call *call)
 {
-    struct task_files files = task_files_of(0, tid);
-    struct task_call shown = {0};
-    bool is_read = set_call_number(tid, (int)call->number) && task_read_call(&files, &shown);
-    call->arguments[0] = shown.arguments[0];
-    return set_call_number(tid, -1) && is_read;
+    siginfo_t reason;
+    struct __ptrace_syscall_info shown = {0};
+    if (ptrace(PTRACE_GETSIGINFO, tid, NULL, &reason) < 0)
+        return false;
+    siginfo_t filtered = reason;
+    filtered.si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8;
+    ptrace(PTRACE_SETSIGINFO, tid, NULL, &filtered);
+    ptrace(PTRACE_GET_SYSCALL_INFO, tid, table_pointer(sizeof shown), &shown);
+    ptrace(PTRACE_SETSIGINFO, tid, NULL, &reason);
+    call->arguments[0] = shown.seccomp.args[0];
+    return shown.op == PTRACE_SYSCALL_INFO_SECCOMP;
 }
 
 static bool has_signal_to_handle(pid_t tid, int signal)
