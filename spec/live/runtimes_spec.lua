@@ -68,8 +68,9 @@ describe("VMs that call each other in one process #host #unsanitized", function(
     end)
   end
 
-  it("make one stack on the perf back end", function()
-    local right, wrong = share(nested("5.1 5.4", "perf"), levels(2))
+  it("make one stack on the perf back end, with the mark of a late reading", function()
+    local marked = levels(2):gsub("main chunk", "[lua: callers read after the sample];%0")
+    local right, wrong = share(nested("5.1 5.4", "perf"), marked)
     assert.is_true(right > 0.9, wrong)
   end)
 
