@@ -124,8 +124,9 @@ static void sample(struct tracer *tracer, struct tracee *tracee, enum place plac
     const struct process *process = space_of(tracer, tracee);
     if (!process || process->awaits_exec || place < PLACE_ON_CPU || is_watched(tracee->traced))
         return;
-    if (place == PLACE_DISPLACED)
-        seat_prepare_nudges(tracer);
+    /* One that we let go may be put on our CPU too. That matters if it then runs until it sleeps. */
+    if (place == PLACE_DISPLACED || tracer->turn < tracee->sleepy_until)
+        seat_prepare_nudges(tracer, sched_getcpu());
     running_sample(tracer, tracee, weight, place == PLACE_DISPLACED);
 }
 
@@ -165,6 +166,8 @@ bool look(struct tracer *tracer, struct tracee *tracee, double periods)
     }
     if (tracee->status.state == 'R')
         tracee->busy_until = tracer->turn + BUSY_TURNS;
+    else
+        tracee->sleepy_until = tracer->turn + BUSY_TURNS;
     if (tracee->traced->pid == tracer->host.pid && tracee->times.cpu_ns != before.cpu_ns)
         own_threads_open(tracer, tracee);
     else if (tracee->traced->pid != tracer->host.pid && place >= PLACE_ON_CPU && options->event_count)

@@ -41,6 +41,7 @@ struct tracee {
     struct task_times times;
     struct task_stat stat;
     uint64_t busy_until;                /* the turn up to which it is looked at in each */
+    uint64_t sleepy_until;              /* and up to which it counts as one that works in bursts */
     int64_t debt;                       /* CPU time that no sample stands for yet */
     int64_t unbooked;                   /* likewise, time spent waiting for a CPU */
     double caution;                     /* it is stopped this many times less often */
@@ -157,8 +158,8 @@ void samples_note_refusal(struct tracer *tracer, struct tracee *tracee);
 /* seat.c: where and how the drain thread runs. */
 void seat_prepare(struct tracer *tracer);
 void seat_note_stop(struct tracee *tracee, bool is_at_call, bool is_on_our_cpu);
-/* Before a stop on our own CPU. The nudges are then turned on as the thread is let go. */
-void seat_prepare_nudges(struct tracer *tracer);
+/* Before we may have to wait behind a thread on that CPU. A stop turns the nudges on as it lets go. */
+void seat_prepare_nudges(struct tracer *tracer, int cpu);
 void seat_nudge(struct tracer *tracer, bool is_on);
 void seat_free(struct tracer *tracer);
 /* Moves to where the next turn is best taken. */

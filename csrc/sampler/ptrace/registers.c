@@ -115,7 +115,8 @@ static long leaving_call(const struct registers *registers, struct reader *reade
     return follows_call ? (long)registers->all[NUMBER_TO_CALL] : -1;
 }
 
-/* The result has taken its register. The kernel shows its own copy only at a stop whose code is a filter's. */
+/* The result has taken its register. The kernel shows its own copy only at a stop whose code is a filter's.
+ */
 bool call_read_first_argument(pid_t tid, struct system_call *call)
 {
     siginfo_t reason;

@@ -56,10 +56,9 @@ static void set_nudges(struct nudger *nudger, long every_ns)
     nudger->is_set = every_ns;
 }
 
-void seat_prepare_nudges(struct tracer *tracer)
+void seat_prepare_nudges(struct tracer *tracer, int cpu)
 {
     struct nudger *nudger = &tracer->nudger;
-    int cpu = sched_getcpu();
     if (!nudger->has_thread) { /* which inherits our slice */
         nudger->has_thread = thread_start(&nudger->thread, wake_in_vain, nudger) == 0;
         nudger->cpu = -1;
@@ -135,6 +134,10 @@ void seat_choose(struct tracer *tracer)
         left -= CPU_ISSET(seat, &wanted) != 0;
     }
     cpu_set_t one = set_of(seat < 0 ? 0 : seat);
+    if (seat >= 0 && seat != sched_getcpu()) { /* we arrive there behind the thread */
+        seat_prepare_nudges(tracer, seat);
+        seat_nudge(tracer, true);
+    }
     if (seat != tracer->seat &&
         sched_setaffinity(0, sizeof one, seat < 0 ? &tracer->allowed_cpus : &one) == 0)
         tracer->seat = seat;
