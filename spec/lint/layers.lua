@@ -3,7 +3,7 @@
 -- are public.
 
 local layers =
-  { "bind", "sampler", "symbolize", "runtime", "process", "object", "store", "perf", "base", "bpf" }
+  { "bind", "sampler", "stop", "symbolize", "runtime", "process", "object", "store", "perf", "base", "bpf" }
 local depth = {}
 for index, name in ipairs(layers) do
   depth[name] = index

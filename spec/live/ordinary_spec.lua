@@ -147,7 +147,8 @@ describe("in a container #unsanitized", function()
     local script = [[
       local prof = require "prof"
       local c <close> = assert(prof.counters { "task-clock", "minor-faults", optional = { "cycles" } })
-      local function burn() local stop = prof.system.now "thread" + 5e7; repeat until prof.system.now "thread" > stop end
+      local now = prof.system.now
+      local function burn() local stop = now "thread" + 5e7; repeat until now "thread" > stop end
       burn(); c:start(); burn(); c:stop(); burn()
       print(c:read()["task-clock"] // 1e7, c:values() == c:read()["task-clock"], c:read().cycles, c:reset():values())
       print(prof.counters { "cycles" })]]

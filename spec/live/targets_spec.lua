@@ -233,7 +233,7 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
     it("a pid that is used again is a new process", function()
       local profile = in_namespace [[
         local again = "echo 99 > /proc/sys/kernel/ns_last_pid; "
-        local script = again .. lives .. " work " .. ms .. "; sleep 0.1; " .. again .. shapes .. " plain " .. ms .. "; true"
+        local script = ("%s%s work %s; sleep 0.1; %s%s plain %s; true"):format(again, lives, ms, again, shapes, ms)
         local p = assert(prof.record { command = { "sh", "-c", script }, backend = backend, hz = hz, lines = false,
           buffer = 1 << 24 })]]
       expect(profile, ";worker;", MAIN .. "worker;")

@@ -10,8 +10,8 @@
 #include "sampler/intake.h"
 #include "sampler/perf/attributes.h"
 #include "sampler/perf/own_thread.h"
-#include "sampler/ptrace/stop.h"
 #include "sampler/ptrace/tracer.h"
+#include "stop/stop.h"
 
 #define DEFAULT_RING (2 << 20)
 #define SMALLEST_RING (64 << 10)

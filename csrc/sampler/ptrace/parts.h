@@ -4,11 +4,12 @@
 #include <sched.h>
 
 #include "process/task_files.h"
+#include "sampler/backend.h"
 #include "sampler/ptrace/capture.h"
+#include "sampler/ptrace/employer.h"
 #include "sampler/ptrace/host.h"
 #include "sampler/ptrace/own_clock.h"
-#include "sampler/ptrace/repair.h"
-#include "sampler/ptrace/tracer.h"
+#include "stop/repair.h"
 
 #define BUSY_TURNS 64  /* for which a thread that was seen to run is looked at in each */
 #define MAX_REFUSALS 3 /* in a row: one may be for another profiler's stop, or an exit */

@@ -1,4 +1,6 @@
 /* The turns: when they come, and which threads each looks at. */
+#include "sampler/ptrace/tracer.h"
+
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
@@ -119,7 +121,8 @@ void tracer_enable(struct tracer *tracer, bool enabled)
         struct tracee *tracee = tracer->tracees.items[i];
         look_at_times(tracer, tracee);
         tracee->debt = tracee->unbooked = 0;
-        tracee->wait = tracee->woken_at = tracee->status.state = 0;
+        tracee->wait = tracee->woken_at = 0;
+        tracee->status.state = 0;
     }
     if (enabled) {
         tracer->cpu_ns = counted;

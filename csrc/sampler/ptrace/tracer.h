@@ -6,15 +6,9 @@
 #pragma once
 
 #include "sampler/backend.h"
+#include "sampler/ptrace/employer.h"
 
 struct tracer;
-
-/* Whoever has it as a helper keeps the processes' mappings, and this brings them up to now. */
-struct tracer_employer {
-    void (*catch_up)(void *context);
-    void *context;
-    bool sees_kernel; /* if not, neither may we, or our threads would outweigh its own */
-};
 
 /* `employer` may be NULL. */
 struct tracer *tracer_open(struct session_parts *parts, const struct tracer_employer *employer,

@@ -36,8 +36,8 @@ Accounts.__index = Accounts
 ---@return prof.Account into
 local function add(into, other, sign)
   into = into or { cpu = 0, minor = 0, major = 0, switches = 0 }
-  for _, field in ipairs(other and FIELDS or {}) do
-    into[field] = into[field] + (sign or 1) * other[field]
+  for _, field in ipairs(FIELDS) do
+    into[field] = into[field] + (sign or 1) * (other and other[field] or 0)
   end
   return into
 end
@@ -210,7 +210,8 @@ function Accounts:parts()
 end
 
 ---@param meta table of the readings
----@return fun(): prof.Reading, fun(): ...
+---@return function snapshot
+---@return function values
 function Accounts:readers(meta)
   local function snapshot()
     return reading.new(meta, self:parts())

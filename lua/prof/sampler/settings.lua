@@ -73,7 +73,7 @@ settings.changeable = {
 ---@field where prof.Filter|prof.Test|false|nil keep only the samples that pass
 ---@field policy prof.Policy|false|nil is called on each tick
 ---@field tick number? the seconds between ticks; 0.25 by default
----@field backend "auto"|"bpf"|"perf"|"ptrace"|nil "auto", the default, takes [the best that is allowed](privileges.md#three-back-ends)
+---@field backend "auto"|"bpf"|"perf"|"ptrace"|nil by default [the best allowed](privileges.md#three-back-ends)
 ---@field quiet boolean? do not say on standard error that "auto" could not take "bpf"
 ---@field unwind "auto"|"fp"|nil "fp" follows frame pointers alone, cannot tell the root, and ends as `no_frame_pointer`
 ---@field stacks "all"|"user"|"kernel"|nil which half of a stack to keep

@@ -35,7 +35,7 @@ local stats = {}
 ---@field throttles integer times that the kernel held the event back; the weights then fall short
 ---@field lost_changes integer records of mappings and tasks that were lost
 ---@field untracked integer children that could not be followed
----@field detached integer processes that are missing from an exec on, or refuse ptrace: see [privileges](privileges.md#guarded-programs)
+---@field detached integer [guarded programs](privileges.md#guarded-programs) that are missing
 ---@field detached_comm string? the name of the last of them
 ---@field unopened integer files of the targets that could not be opened for want of a descriptor
 ---@field stale_probes integer probes that were taken out because their file was overwritten
@@ -43,7 +43,7 @@ local stats = {}
 ---@field stops integer times that a thread was stopped with ptrace
 ---@field stopped_time integer nanoseconds for which prof held those
 ---@field cut_short integer writes and receives that [a stop ended early](privileges.md#what-a-stop-does)
----@field slid integer the weight at system calls that [belongs to the code before them](privileges.md#how-exact-stops-are)
+---@field slid integer weight at system calls that [belongs just before them](privileges.md#how-exact-stops-are)
 ---@field made_up integer the weight that was added for CPU time which passed while prof could not stop a thread
 ---@field counted integer? without BPF, the event's own count
 ---@field coverage number? without BPF, the share of the event's count that samples stand for

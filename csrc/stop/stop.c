@@ -1,4 +1,4 @@
-#include "sampler/ptrace/stop.h"
+#include "stop/stop.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sampler/ptrace/stop.h"
+#include "stop/stop.h"
 
 struct relay {
     struct system_call call;

@@ -1,4 +1,4 @@
-#include "sampler/ptrace/relay.h"
+#include "stop/relay.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "sampler/ptrace/repair.h"
+#include "stop/repair.h"
 
 #include <elf.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Undoes what a stop has done to the system call that a thread was in, before the thread can see it. */
 #pragma once
 
-#include "sampler/ptrace/relay.h"
+#include "stop/relay.h"
 
 enum repair {
     REPAIR_DONE,      /* or there was no need */

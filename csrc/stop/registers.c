@@ -1,4 +1,4 @@
-#include "sampler/ptrace/registers.h"
+#include "stop/registers.h"
 
 #include <elf.h>
 #include <errno.h>

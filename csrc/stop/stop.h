@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "sampler/ptrace/registers.h"
+#include "stop/registers.h"
 
 struct stop {
     pid_t pid, tid;
