@@ -27,7 +27,8 @@ describe("prof record #host", function()
     local stats, saved = cjson.decode(support.read(folder / "s.json")), assert(prof.load(folder / "b.pb.gz"))
     assert.equal(support.read(folder / "a.folded"), out)
     assert.matches("\nlives;_start;[^\n]*;main;worker;burn;spin %d+\n", "\n" .. out)
-    assert.equal(stats.samples * 2000000, saved:total())
+    assert.same({ stats.weight, 0 }, { saved:total(), stats.weight % 2000000 })
+    assert.is_true(stats.weight == stats.samples * 2000000 or stats.backend == "ptrace") -- whose may weigh more
     assert.is_true(
       stats.status.complete > 0 and stats.lost >= 0 and stats.lost_by.ring >= 0 and #stats.backend > 0
     )

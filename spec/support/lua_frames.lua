@@ -52,7 +52,8 @@ function lua_frames.share_true(profile, chains)
     if chains[chain] then
       right = right + weight
     else
-      believable = believable + ((chain == "" or chain:find "%[lua: ") and 0 or weight)
+      -- The main chunk does a little by itself, and no hook sees it called.
+      believable = believable + ((chain == "" or chain == "0;" or chain:find "%[lua: ") and 0 or weight)
       wrong[chain] = (wrong[chain] or 0) + weight
       worst = wrong[chain] > (wrong[worst] or 0) and chain or worst
     end
