@@ -110,7 +110,7 @@ return function()
   find(
     "seccomp",
     is_filtered and "on" or "off",
-    is_filtered and "the other back ends than ptrace need a profile that allows bpf and perf_event_open"
+    is_filtered and "the BPF and perf back ends need a profile that allows bpf and perf_event_open"
   )
   local scope = sysctl "yama/ptrace_scope"
   find(
