@@ -73,8 +73,10 @@ describe("a target of ptrace", function()
 
   it("may trace itself, as LeakSanitizer does #host #unsanitized", function()
     local program = support.fixture("stops/sleeper.c", "gcc -O2 -fsanitize=leak")
-    local line = "record --backend ptrace -F %d -- sh -c 'for i in $(seq 100); do %s 0 || exit; done'"
-    assert.is_true(ordinary.record("", line:format(HZ, program)).stops > 0)
+    local line = "record --backend ptrace -F %d -- sh -c 'for i in $(seq 200); do %s 0 || echo; done'"
+    local stats, _, failures = ordinary.record("", line:format(HZ, program))
+    -- No check can be one step with the stop, so a few in 10,000 fail on a busy machine. With none, 1 in 20 do.
+    assert.is_true(stats.stops > 0 and #failures <= 2, #failures)
   end)
 
   it("gets the privileges of a setuid program that it starts #unsanitized", function()

@@ -14,6 +14,8 @@
 
 #define MAX_NEW_IDS 1024 /* between two turns; past that, listing /proc is cheaper */
 #define NEW_TURNS 16
+#define MOST_FORKS 4 /* that are taken to be under way */
+#define LONGEST_FORK_NS (50 * NS_PER_MS)
 
 struct tracee *family_find(const struct tracer *tracer, pid_t tid)
 {
@@ -207,18 +209,30 @@ void family_begin(struct tracer *tracer)
     family_discover(tracer, true);
 }
 
+/* A fork can lose its CPU, to us above all, when it has an id and no task yet. Most such ids have ended. */
+static void examine_missed(struct tracer *tracer)
+{
+    int_list *missed = &tracer->missed;
+    size_t kept = 0;
+    for (size_t i = 0; i < missed->count; i++) {
+        if (!examine(tracer, missed->items[i]) && missed->count - i <= MOST_FORKS &&
+            clock_ns(CLOCK_MONOTONIC) < tracer->missed_until)
+            missed->items[kept++] = missed->items[i];
+    }
+    missed->count = kept;
+}
+
 bool family_discover(struct tracer *tracer, bool is_thorough)
 {
     pid_t seen = tracer->last_id, last = tracer->last_id = read_last_id(tracer);
-    while (tracer->missed.count)
-        examine(tracer, tracer->missed.items[--tracer->missed.count]);
+    examine_missed(tracer);
     if (is_thorough || last < seen || last - seen > MAX_NEW_IDS) {
         examine_all(tracer);
         return true;
     }
     for (pid_t id = seen + 1; id <= last; id++) {
-        if (!examine(tracer, id))
-            (void)vector_push(&tracer->missed, id);
+        if (!examine(tracer, id) && vector_push(&tracer->missed, id))
+            tracer->missed_until = clock_ns(CLOCK_MONOTONIC) + LONGEST_FORK_NS;
     }
     return last != seen;
 }

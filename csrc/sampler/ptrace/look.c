@@ -91,9 +91,12 @@ static void keep_files_open(struct tracer *tracer, struct tracee *tracee, bool i
     task_files_close(&tracee->files);
 }
 
-static bool is_watched(struct traced *traced)
+/* Asked at the last moment, since it may have started one whenever we were slow or off our CPU. */
+static bool is_watched(struct tracer *tracer, struct traced *traced)
 {
     struct task_stat stat;
+    if (tracer->last_id_file >= 0)
+        family_discover(tracer, false);
     if (traced->watcher && (!task_read_stat_of(traced->watcher, &stat) || stat.state == 'Z'))
         traced->watcher = 0;
     return traced->watcher;
@@ -122,12 +125,13 @@ static void sample(struct tracer *tracer, struct tracee *tracee, enum place plac
     if (is_stale) /* it may have gone to sleep meanwhile */
         place = find_place(tracer, tracee, involuntary_before);
     const struct process *process = space_of(tracer, tracee);
-    if (!process || process->awaits_exec || place < PLACE_ON_CPU || is_watched(tracee->traced))
+    if (!process || process->awaits_exec || place < PLACE_ON_CPU)
         return;
     /* One that we let go may be put on our CPU too. That matters if it then runs until it sleeps. */
     if (place == PLACE_DISPLACED || tracer->turn < tracee->sleepy_until)
         seat_prepare_nudges(tracer, sched_getcpu());
-    running_sample(tracer, tracee, weight, place == PLACE_DISPLACED);
+    if (!is_watched(tracer, tracee->traced))
+        running_sample(tracer, tracee, weight, place == PLACE_DISPLACED);
 }
 
 static bool is_wanted(struct tracer *tracer, const struct tracee *tracee)

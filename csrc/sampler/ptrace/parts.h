@@ -109,6 +109,7 @@ struct tracer {
     int last_id_file;
     pid_t last_id;
     int_list missed, listed;
+    uint64_t missed_until; /* when no more of those are expected to appear */
     struct capture capture;
 };
 
