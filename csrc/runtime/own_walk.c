@@ -25,6 +25,7 @@ struct own_walk {
     /* The handler moves the heads, and the drain thread the tails. */
     _Atomic uint64_t head, tail, word_tail, latest;
     uint64_t word_head;
+    uint64_t rests_until; /* walks that take longer than a period would else leave the script no time */
     struct finished_walk walks[RING_WALKS];
     __u64 words[RING_WORDS], made[MAX_RUNTIME_WORDS], taken[MAX_RUNTIME_WORDS];
 };
@@ -36,14 +37,16 @@ static void walk(void *context, const siginfo_t *info, const ucontext_t *interru
     uint64_t time = clock_ns(CLOCK_MONOTONIC), head = own->head;
     __u64 regs[UW_REGISTERS];
     interrupted_registers(interrupted, regs);
-    if (own->vms.count && head - own->tail < RING_WALKS &&
+    if (own->vms.count && time >= own->rests_until && head - own->tail < RING_WALKS &&
         own->word_head - own->word_tail + MAX_RUNTIME_WORDS <= RING_WORDS) {
+        uint64_t used = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         size_t count = own_vms_walk(&own->vms, regs, own->made);
         own->walks[head % RING_WALKS] =
             (struct finished_walk){time, regs[UW_PC], regs[UW_SP], own->word_head, count};
         for (size_t i = 0; i < count; i++)
             own->words[own->word_head++ % RING_WORDS] = own->made[i];
         own->head = head + 1;
+        own->rests_until = clock_ns(CLOCK_MONOTONIC) + (clock_ns(CLOCK_THREAD_CPUTIME_ID) - used);
     }
     own->latest = time;
 }

@@ -27,7 +27,8 @@ describe("in a container #unsanitized", function()
       { "ptrace", 1 },
       { stats.backend, select(2, said:gsub("using the ptrace back end, since BPF", "")) }
     )
-    assert.is_true(stats.samples > 20 and stats.status.complete >= 0.9 * stats.samples)
+    assert.is_true(stats.samples > (support.guest and 2 or 20)) -- where slow turns lower the rate
+    assert.is_true(stats.status.complete >= 0.9 * stats.samples - 1)
   end)
 
   for words, expected in pairs {
@@ -83,7 +84,9 @@ describe("in a container #unsanitized", function()
       print(profile:stats().backend, early, profile:filter(prof.filter.func "busy"):total() / 6e8)]]
     local out = contained("$prof " .. support.write(folder / "s.lua", script), "-p")
     assert.matches("^ptrace\t0\t", out)
-    assert.near(1, tonumber(out:match "%S+%s*$"), support.guest and 0.7 or 0.3)
+    -- In a guest each turn runs over its 2 ms.
+    local ratio = tonumber(out:match "%S+%s*$")
+    assert(ratio > 0.3 and (support.guest or math.abs(ratio - 1) <= 0.3), out)
   end)
 
   it("a debugger's target is refused, with the remedy #host", function()

@@ -169,11 +169,12 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
 
     it("accounts for every sample with a tiny ring and a script that sleeps #host", function()
       local command = { sampling.shapes(), "deep", "400", "900" }
-      local session <close> = start(0, { command = command, hz = 20000, buffer = 65536, queue = 100 })
+      local queue = backend == "ptrace" and 5 or 100 -- which has no ring, and lowers a rate that it cannot keep
+      local session <close> = start(0, { command = command, hz = 20000, buffer = 65536, queue = queue })
       local delivered, gaps = 0, 0
       for sample in session:samples() do
         delivered, gaps = delivered + 1, gaps + (sample.gap or 0)
-        prof.system.wait(delivered % 100 == 0 and 0.05 or 0)
+        prof.system.wait(delivered % queue == 0 and 0.05 or 0)
       end
       assert(session:stop())
       local stats = session:stats()

@@ -9,8 +9,9 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
   describe("stacks on the " .. backend:gsub("bpf", "BPF") .. " back end #unsanitized", function()
     local function record(shape, program, given)
       given = given or {}
-      given.command =
-        { program or sampling.shapes(), shape, ms(given.samples or 100), tostring(given.calls or 0) }
+      local slowness = backend == "ptrace" and support.guest and 8 or 1 -- slow turns lower its rate
+      local lasting = ms(slowness * (given.samples or 100))
+      given.command = { program or sampling.shapes(), shape, lasting, tostring(given.calls or 0) }
       given.samples, given.calls = nil, nil
       local profile = sampling.record(backend, given)
       assert.equal(0, profile.exit_status)

@@ -29,4 +29,4 @@ guest-packages:
 
 test-vm: $(addprefix test-vm-,$(GUESTS))
 test-vm-%: deps-vm
-	PROF_GUEST_TIMEOUT=$${PROF_GUEST_TIMEOUT:-1500} spec/vm/run $* lua5.4 /usr/bin/busted $(TAGS_$*) $(BUSTED_FLAGS) $(GUEST_SPECS)
+	PROF_GUEST_TIMEOUT=$${PROF_GUEST_TIMEOUT:-2400} spec/vm/run $* lua5.4 /usr/bin/busted $(TAGS_$*) $(BUSTED_FLAGS) $(GUEST_SPECS)

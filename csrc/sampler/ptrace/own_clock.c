@@ -13,6 +13,8 @@
 #define CLOCK_OF_THREAD(tid) ((clockid_t)(~(unsigned)(tid) << 3 | 6))
 
 struct own_clock {
+    /* Walks that take longer than a tick would leave the thread no time, so it gets as much between them. */
+    uint64_t rests_until, owed; /* of its CPU time; and the weight that the next sample takes over */
     struct listener *listener;
     timer_t timer;
     bool has_timer;
@@ -43,14 +45,20 @@ static void take_sample(void *context, const siginfo_t *info, const ucontext_t *
         clock->lost++;
         return;
     }
+    uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    clock->owed += clock->period * (1 + (uint64_t)info->si_overrun);
+    if (start < clock->rests_until)
+        return;
     struct own_sample *sample = &clock->ring[head % RING_SAMPLES];
     sample->time = clock_ns(CLOCK_MONOTONIC);
-    sample->weight = clock->period * (1 + (uint64_t)info->si_overrun);
+    sample->weight = clock->owed;
+    clock->owed = 0;
     sample->cpu = (uint16_t)sched_getcpu();
     interrupted_registers(interrupted, sample->regs);
     copy_stack(clock, sample);
     sample->word_count = own_vms_walk(&clock->vms, sample->regs, sample->words);
     clock->head = head + 1;
+    clock->rests_until = 2 * clock_ns(CLOCK_THREAD_CPUTIME_ID) - start;
 }
 
 struct own_clock *own_clock_open(pid_t thread)
