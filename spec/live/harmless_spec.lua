@@ -158,7 +158,7 @@ end)
 
 describe("a host of the ptrace back end #unsanitized", function()
   it("waits for its own children as ever, while they are sampled", function()
-    local command = ("exec %s plain %s"):format(sampling.shapes(), sampling.ms(100))
+    local command = ("exec %s plain %s"):format(sampling.shapes(), sampling.ms(support.guest and 800 or 100))
     local profile, ok, how, status = sampling.record("ptrace", {}, os.execute, command)
     assert.same({ true, "exit", 0 }, { ok, how, status })
     if (tonumber((prof.system.read "/proc/sys/kernel/yama/ptrace_scope")) or 0) == 0 or ordinary.is_root then

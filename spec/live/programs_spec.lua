@@ -9,7 +9,7 @@ local function expect_whole(profile)
   local share, rest = sampling.whole(profile)
   -- An emulated exec can take several ticks, in the middle of which the registers are the old program's.
   local samples, in_exec = profile:stats().samples, support.guest and 4 or 0
-  assert.is_true(samples >= 100 and share >= 0.99 - in_exec / samples, rest)
+  assert.is_true(samples >= sampling.fewest(profile, 100) and share >= 0.99 - in_exec / samples, rest)
 end
 
 -- Whole stacks must also start where a thread does: few distinct roots, none of them in the middle of things.

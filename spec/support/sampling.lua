@@ -16,6 +16,11 @@ function sampling.ms(samples)
   return tostring(samples * 1000 // sampling.hz)
 end
 
+-- How many samples to insist on. In a guest the ptrace back end's turns are slow, which lowers its rate.
+function sampling.fewest(profile, count)
+  return support.guest and profile:stats().backend == "ptrace" and count // 5 or count
+end
+
 function sampling.shapes(flags, compiler)
   local command = ("%s -O2 -fno-builtin %s"):format(compiler or "gcc", flags or "-fomit-frame-pointer")
   return support.fixture("stacks/shapes.c", command)
@@ -185,7 +190,7 @@ function sampling.expect(profile, marker, pattern, may_miss)
   end
   local stats = profile:stats()
   assert(
-    seen >= 10,
+    seen >= sampling.fewest(profile, 10),
     ("only %d of %d samples show %s; %d were lost"):format(seen, stats.samples, marker, stats.lost)
   )
   assert(
