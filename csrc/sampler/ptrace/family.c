@@ -228,6 +228,9 @@ bool family_discover(struct tracer *tracer, bool is_thorough)
     examine_missed(tracer);
     if (is_thorough || last < seen || last - seen > MAX_NEW_IDS) {
         examine_all(tracer);
+        /* The last may be in the middle of its fork, or have an id that was listed before. */
+        if (last != seen && seen && !examine(tracer, last) && vector_push(&tracer->missed, last))
+            tracer->missed_until = clock_ns(CLOCK_MONOTONIC) + LONGEST_FORK_NS;
         return true;
     }
     for (pid_t id = seen + 1; id <= last; id++) {
