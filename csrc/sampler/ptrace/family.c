@@ -209,6 +209,12 @@ void family_begin(struct tracer *tracer)
     family_discover(tracer, true);
 }
 
+static void examine_new(struct tracer *tracer, pid_t id)
+{
+    if (!examine(tracer, id) && vector_push(&tracer->missed, id))
+        tracer->missed_until = clock_ns(CLOCK_MONOTONIC) + LONGEST_FORK_NS;
+}
+
 /* A fork can lose its CPU, to us above all, when it has an id and no task yet. Most such ids have ended. */
 static void examine_missed(struct tracer *tracer)
 {
@@ -229,14 +235,12 @@ bool family_discover(struct tracer *tracer, bool is_thorough)
     if (is_thorough || last < seen || last - seen > MAX_NEW_IDS) {
         examine_all(tracer);
         /* The last may be in the middle of its fork, or have an id that was listed before. */
-        if (last != seen && seen && !examine(tracer, last) && vector_push(&tracer->missed, last))
-            tracer->missed_until = clock_ns(CLOCK_MONOTONIC) + LONGEST_FORK_NS;
+        if (last != seen && seen)
+            examine_new(tracer, last);
         return true;
     }
-    for (pid_t id = seen + 1; id <= last; id++) {
-        if (!examine(tracer, id) && vector_push(&tracer->missed, id))
-            tracer->missed_until = clock_ns(CLOCK_MONOTONIC) + LONGEST_FORK_NS;
-    }
+    for (pid_t id = seen + 1; id <= last; id++)
+        examine_new(tracer, id);
     return last != seen;
 }
 
