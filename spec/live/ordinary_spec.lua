@@ -205,21 +205,41 @@ describe("the ptrace back end #unsanitized", function()
   for name, flags in pairs { ["no frame pointers"] = false, ["frame pointers"] = "-fno-omit-frame-pointer" } do
     it("has the whole stack of a sleeper, with " .. name, function()
       local program = support.fixture("stops/sleeper.c", "gcc -O2 " .. (flags or "-fomit-frame-pointer"))
-      local profile = sampling.record("ptrace", { command = { program, "200" }, offcpu = true })
+      local nap = support.guest and 1500 or 400 -- prof reads the program's tables during the first
+      local profile = sampling.record("ptrace", { command = { program, tostring(nap) }, offcpu = true })
       for _, frame in ipairs { "fixed", "varying" } do
         local slept =
           sampling.weight(profile, "^;_start;[^;]*;[^;]*;main;" .. frame .. ";nap;", { status = "complete" })
-        assert.is_true(slept > 0.1e9 and slept < profile.duration, select(2, sampling.whole(profile)))
+        assert.is_true(slept > 0.4e6 * nap and slept < profile.duration, select(2, sampling.whole(profile)))
       end
     end)
   end
 
-  it("follows a daemon whose parent has gone #host", function()
-    local script = ("(%s &); sleep 0.3"):format(workload())
-    local profile = sampling.record("ptrace", { command = { "sh", "-c", script } })
-    if (tonumber((prof.system.read "/proc/sys/kernel/yama/ptrace_scope")) or 0) == 0 or ordinary.is_root then
-      sampling.expect(profile, ";inner;", ";main;plain;inner;")
-    end
+  -- The shell is the first process of a namespace, as in a container, and so it adopts orphans.
+  local function in_container(script)
+    sampling.need "ptrace"
+    sampling.need_namespaces()
+    local folder <close> = support.folder()
+    support.write(folder / "s.sh", script)
+    local out, said, status = support.run_in(folder, "prof=$prof unshare -pf --mount-proc sh s.sh")
+    assert.equal(0, status, said)
+    return out
+  end
+
+  for place, prefix in pairs { ["its session"] = "", ["another session"] = "setsid" } do
+    it("follows a daemon that is adopted in " .. place .. " #host", function()
+      local script = "%s $prof record --backend ptrace -o - -- sh -c '(%s &) | cat'; true"
+      assert.matches(";main;plain;inner;", in_container(script:format(prefix, workload())))
+    end)
+  end
+
+  it("does not take a child of its own parent's for a daemon #host", function()
+    local script = [[
+      mkfifo begun over
+      $prof record --backend ptrace -o - -- sh -c 'echo > begun; %s work 100; read line < over' &
+      read line < begun; %s; echo > over; wait]]
+    local out = in_container(script:format(sampling.lives(), workload()))
+    assert.same({ true, false }, { out:find ";worker;" ~= nil, out:find ";inner;" ~= nil })
   end)
 
   for _, interpreter in ipairs { "lua5.4", "lua5.1", "luajit", "luajit -joff" } do

@@ -185,7 +185,7 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
 
     it("follows a storm of threads, processes and libraries #host", function()
       local library = support.fixture("stacks/plugin.c", "gcc -O2 -shared -fPIC")
-      local script = "$0 threads 0 3000 & $0 children 0 300 & $0 plugins 0 1500 $1; wait"
+      local script = "$0 threads 0 3000 & $0 children 0 300 & $0 plugins 0 8000 $1; wait"
       local profile =
         sampling.record(backend, { command = { "sh", "-c", script, sampling.lives(), library } })
       balances(profile:stats())

@@ -15,13 +15,6 @@ local function ids(profile, label, pattern)
   return count, seen
 end
 
-local function need_namespaces()
-  local _, err, status = support.run "unshare --mount --pid --fork --mount-proc true"
-  if status ~= 0 then
-    pending("cannot make namespaces: " .. err)
-  end
-end
-
 for _, backend in ipairs { "bpf", "perf", "ptrace" } do
   describe("targets on the " .. backend:gsub("bpf", "BPF") .. " back end", function()
     local function launch(...)
@@ -178,7 +171,7 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
         .. "mount -t overlay none -o lowerdir=$1/low/a:$1/low/b $1/root",
     } do
       it("a program is found in " .. name .. (name:find "overlay" and " #host" or ""), function()
-        need_namespaces()
+        sampling.need_namespaces()
         local folder <close> = support.folder()
         support.must { "mkdir", folder / "root", folder / "low" }
         local script = mount .. " && exec $1/root/program children " .. ms(25) .. " 2"
@@ -195,7 +188,7 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
     -- Runs a script in a PID namespace of its own, where "the whole machine" is only what it starts.
     local function in_namespace(script)
       sampling.need(backend)
-      need_namespaces()
+      sampling.need_namespaces()
       local folder <close> = support.folder()
       local prelude = ("local prof, backend, hz, lives, shapes, ms = require 'prof', %q, %d, %q, %q, %q\n"):format(
         backend,

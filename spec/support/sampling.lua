@@ -53,6 +53,13 @@ function sampling.need_root(what)
   end
 end
 
+function sampling.need_namespaces()
+  local _, err, status = support.run "unshare --mount --pid --fork --mount-proc true"
+  if status ~= 0 then
+    support.skip("cannot make namespaces: " .. err)
+  end
+end
+
 -- Options for a sampler on a back end. Names come from symbols alone, whatever debug files are installed.
 function sampling.options(backend, given)
   sampling.need(backend)

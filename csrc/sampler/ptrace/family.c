@@ -83,25 +83,6 @@ void family_remove(struct tracer *tracer, size_t index)
     }
 }
 
-/*
- * A daemon's parent exits before we look. Its child still has the parent's stack, or else is in its process
- * group, which the one that adopts orphans is not.
- */
-static const struct traced *find_lost_parent(const struct tracer *tracer, const struct task_stat *stat)
-{
-    size_t cursor = 0;
-    for (struct table_slot *slot; tracer->launched && (slot = table_next(&tracer->processes, &cursor));) {
-        const struct traced *traced = table_pointer(slot->value);
-        struct task_stat parent;
-        bool is_copy = stat->program.stack && stat->program.stack == traced->program.stack;
-        if (traced->follows && (is_copy || stat->group == traced->group) &&
-            stat->parent != tracer->host.pid && task_read_stat_of(stat->parent, &parent) &&
-            parent.session != stat->session && parent.program.stack != stat->program.stack)
-            return traced;
-    }
-    return NULL;
-}
-
 static void add_threads(struct tracer *tracer, pid_t pid)
 {
     char path[64];
@@ -155,7 +136,7 @@ static bool examine(struct tracer *tracer, pid_t id)
         return true;
     const struct traced *creator = find_process(tracer, stat.is_thread ? process_of_thread(id) : stat.parent);
     if (!creator && !stat.is_thread)
-        creator = find_lost_parent(tracer, &stat);
+        creator = orphans_find_parent(tracer, &stat);
     if (creator && creator->follows && stat.is_thread)
         family_add(tracer, creator->pid, id, true);
     else if (creator && !stat.exit_signal) /* as LeakSanitizer's, which fails if it cannot have each thread */

@@ -13,6 +13,7 @@
 
 #define BUSY_TURNS 64  /* for which a thread that was seen to run is looked at in each */
 #define MAX_REFUSALS 3 /* in a row: one may be for another profiler's stop, or an exit */
+#define MOST_ANCESTORS 16
 
 enum origin { ORIGIN_FOLLOWED, ORIGIN_NAMED, ORIGIN_LAUNCHED };
 
@@ -80,6 +81,13 @@ struct nudger {
     int timer, cpu;
 };
 
+/* One of ours that is in our session. */
+struct ancestor {
+    pid_t pid;
+    clockid_t clock;
+    uint64_t earlier_ns, later_ns; /* its CPU time as the last two turns began */
+};
+
 struct tracer {
     struct session_parts *parts;
     struct tracer_employer employer;
@@ -110,6 +118,8 @@ struct tracer {
     pid_t last_id;
     int_list missed, listed;
     uint64_t missed_until; /* when no more of those are expected to appear */
+    struct ancestor ancestors[MOST_ANCESTORS];
+    size_t ancestor_count;
     struct capture capture;
 };
 
@@ -134,6 +144,12 @@ void family_begin(struct tracer *tracer);
 /* True if any task has begun since the last call, ours or not. */
 bool family_discover(struct tracer *tracer, bool is_thorough);
 void family_free(struct tracer *tracer);
+
+/* orphans.c: the descendants of a launched command whose parents have gone. */
+void orphans_prepare(struct tracer *tracer);
+void orphans_note_turn(struct tracer *tracer);
+/* The process that a new one is to be taken for a child of, or NULL. */
+const struct traced *orphans_find_parent(const struct tracer *tracer, const struct task_stat *stat);
 
 /* look.c: one turn's look at one thread, which stands for so many periods. False if the thread is gone. */
 bool look(struct tracer *tracer, struct tracee *tracee, double periods);

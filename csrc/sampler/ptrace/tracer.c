@@ -26,6 +26,7 @@ static void take_turn(struct tracer *tracer)
     tracer->missed_periods -= share;
     tracer->turn++;
     own_threads_read(tracer);
+    orphans_note_turn(tracer);
     if (is_helper(tracer))
         tracer->employer.catch_up(tracer->employer.context);
     else if (tracer->parts->options.follow)
@@ -207,7 +208,10 @@ int tracer_add(struct tracer *tracer, const struct subject *subject, struct erro
     family_begin(tracer);
     if (traced)
         traced->follows = true;
-    tracer->launched = is_launched ? subject->pid : tracer->launched;
+    if (is_launched) {
+        tracer->launched = subject->pid;
+        orphans_prepare(tracer);
+    }
     return 0;
 }
 
