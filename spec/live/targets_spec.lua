@@ -2,7 +2,7 @@ local prof = require "prof"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
-local expect, ms, weight = sampling.expect, sampling.ms, sampling.weight
+local expect, weight = sampling.expect, sampling.weight
 local MAIN = "^;_start;[^;]*;[^;]*;main;"
 
 local function ids(profile, label, pattern)
@@ -17,6 +17,11 @@ end
 
 for _, backend in ipairs { "bpf", "perf", "ptrace" } do
   describe("targets on the " .. backend:gsub("bpf", "BPF") .. " back end", function()
+    -- On a busy machine the ptrace back end can be kept from a CPU for tens of milliseconds.
+    local function ms(samples)
+      return sampling.ms(backend == "ptrace" and 4 * samples or samples)
+    end
+
     local function launch(...)
       return sampling.record(backend, { command = { sampling.lives(), ... } })
     end

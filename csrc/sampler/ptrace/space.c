@@ -7,7 +7,8 @@
 #include "process/tasks.h"
 #include "sampler/ptrace/parts.h"
 
-#define CHECK_SPACING 16 /* times as long as a check takes */
+#define CHECK_SPACING 16           /* times as long as a check takes */
+#define SAVED_NS (100 * NS_PER_MS) /* of that spacing, since changes come in bursts */
 
 struct process *space_of(struct tracer *tracer, const struct tracee *tracee)
 {
@@ -22,7 +23,9 @@ static bool has_new_program(const struct tracee *tracee)
 static uint64_t timed_hash(struct tracee *tracee)
 {
     uint64_t start = clock_ns(CLOCK_MONOTONIC), hash = snapshot_code_hash(tracee->files.tid);
-    tracee->traced->next_check = start + CHECK_SPACING * (clock_ns(CLOCK_MONOTONIC) - start);
+    uint64_t spacing = CHECK_SPACING * (clock_ns(CLOCK_MONOTONIC) - start), due = tracee->traced->next_check;
+    due = due + SAVED_NS < start ? start - SAVED_NS : due < start ? due : start;
+    tracee->traced->next_check = due + spacing;
     return hash;
 }
 
