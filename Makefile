@@ -19,7 +19,7 @@ CFLAGS ?= -O2 -gdwarf-4
 LUA_INCDIR ?= /usr/include/lua5.4
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
 PROF_CPPFLAGS = -std=c11 -D_GNU_SOURCE -Icsrc -Ibpf -iquote . -isystem $(LUA_INCDIR) \
-	-DPROF_BPF_FOLDER='"$(BUILD)/bpf"'
+	-DPROF_BPF_FOLDER='"$(BUILD)/bpf"' -DPROF_SYSTEM_CALLS='"$(BUILD)/system_calls.h"'
 PROF_CFLAGS = $(PROF_CPPFLAGS) -fPIC -fvisibility=hidden -pthread -MMD -MP $(WARNINGS)
 LIBS = -lbpf -lelf -liberty -llzma -lz $(if $(filter x86_64,$(ARCH)),-lZydis) -lm -pthread
 BPF_CFLAGS = -std=gnu11 -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -ffreestanding -MMD -MP \
@@ -60,6 +60,13 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)
 	$(BUILDING)$(CLANG) $(BPF_CFLAGS) -c $< -o $@
 
+# The kernel's tracepoints have the names of system calls, and only its headers the numbers.
+$(BUILD)/system_calls.h:
+	@mkdir -p $(@D)
+	$(BUILDING)$(CC) $(CPPFLAGS) -dM -E -include sys/syscall.h -x c /dev/null -o $@.macros
+	@sed -n 's/^#define SYS_\([a-z0-9_]*\) .*/SYSTEM_CALL(\1)/p' $@.macros > $@
+
+$(BUILD)/csrc/bind/data/system_calls.o: $(BUILD)/system_calls.h
 $(BUILD)/csrc/sampler/bpf/programs.o: $(BUILD)/bpf/sampler.bpf.o
 $(BUILD)/csrc/runtime/registry.o: $(WALKERS)
 
@@ -102,7 +109,7 @@ deps:
 	@$(call apt_install,$(BUILD_PACKAGES) $(if $(filter demo,$(MAKECMDGOALS)),$(DEMO_PACKAGES)) \
 		$(if $(filter-out deps,$(MAKECMDGOALS)),$(if $(filter test,$(MAKECMDGOALS)),$(TEST_PACKAGES)),$(TEST_PACKAGES)))
 ifneq ($(filter deps,$(MAKECMDGOALS)),)
-$(OBJECTS) $(WALKERS) $(BUILD)/bpf/sampler.bpf.o demo test: | deps
+$(OBJECTS) $(WALKERS) $(BUILD)/bpf/sampler.bpf.o $(BUILD)/system_calls.h demo test: | deps
 endif
 
 # After `sudo make`, the build folder is root's.

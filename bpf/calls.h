@@ -79,7 +79,21 @@ static __always_inline __u64 kept_registers(const __u64 *regs, __u64 cookie)
 #pragma unroll
     for (int i = UW_FIRST_PRESERVED; i <= UW_LAST_PRESERVED; i++)
         hash = mix(hash, regs[i]);
-    return cookie & PROBE_GO ? 0 : hash;
+    return cookie & (PROBE_GO | PROBE_BY_THREAD) ? 0 : hash;
+}
+
+static __always_inline void load_arguments(struct scratch *work, const __u64 *regs, __u64 cookie)
+{
+    const int of_c[PROBE_ARGUMENTS] = {UW_ARGUMENTS}, of_go[PROBE_ARGUMENTS] = {UW_GO_ARGUMENTS};
+#pragma unroll
+    for (int i = 0; i < PROBE_ARGUMENTS; i++) {
+        __u64 in_c = regs[of_c[i]], in_go = regs[of_go[i]];
+        OPAQUE(in_c); /* the verifier allows only fixed offsets into the context */
+        OPAQUE(in_go);
+        work->machine.inputs[INPUT_ARGUMENTS + i] = cookie & PROBE_GO ? in_go : in_c;
+    }
+    if (settings.values && cookie & PROBE_VALUES)
+        bpf_probe_read_kernel(work->machine.inputs, 8UL * UW_REGISTERS, regs);
 }
 
 static __always_inline __u64 caller_at(__u64 sp, const __u64 *regs)
@@ -91,6 +105,11 @@ static __always_inline struct call_key call_key_of(__u32 pid, const __u64 *regs,
 {
     __u64 sp = regs[UW_SP] - (cookie & PROBE_AFTER_RETURN ? UW_CALL_PUSH : 0);
     struct call_key key = {pid, PROBE_NUMBER(cookie), sp, 0, 0};
+    if (cookie & PROBE_BY_THREAD) {
+        __u64 goroutine = regs[UW_GOROUTINE];
+        key.frame = cookie & PROBE_GO ? goroutine : bpf_get_current_pid_tgid();
+        return key;
+    }
     /* A goroutine's stack moves as a whole. */
     if (cookie & PROBE_GO)
         key.frame = mix(mix(0, regs[UW_GOROUTINE]), user_word(regs[UW_GOROUTINE] + GO_STACK_TOP) - sp);

@@ -1,7 +1,7 @@
 /*
  * The fields of kernel structures that the programs read. User space finds their offsets in the kernel's BTF,
- * by following each path from a task, and sets them as constants. That takes 2 ms, where libbpf's relocations
- * took 55 ms and 11 MB to copy and search all of the kernel's types.
+ * by following each path from a task or the structure that it names, and sets them as constants. That takes 2
+ * ms, where libbpf's relocations took 55 ms and 11 MB to copy and search all of the kernel's types.
  */
 #pragma once
 
@@ -36,6 +36,7 @@ typedef struct {
     FIELD(task_mm, __u64, "mm")                                                                              \
     FIELD(mm_start_code, __u64, "mm.start_code")                                                             \
     FIELD(mm_start_stack, __u64, "mm.start_stack")                                                           \
+    FIELD(area_file, __u64, "vm_area_struct:vm_file")                                                        \
     FIELD(task_ids, __u64, "thread_pid")                                                                     \
     FIELD(ids_level, __u32, "thread_pid.level")                                                              \
     FIELD(ids_numbers, sixteen_bytes, "thread_pid.numbers")                                                  \

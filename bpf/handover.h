@@ -12,9 +12,18 @@ struct walkers {
     __uint(max_entries, WAY_BACK + 1);
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(__u32));
-} after_event SEC(".maps"), after_tracepoint SEC(".maps"), after_switch SEC(".maps"), after_call SEC(".maps");
+} after_event SEC(".maps"), after_tracepoint SEC(".maps"), after_switch SEC(".maps"), after_call SEC(".maps"),
+    after_waking SEC(".maps"), after_kernel SEC(".maps");
 
-enum hook { BY_EVENT = 1, BY_TRACEPOINT, BY_SWITCH, BY_CALL, BY_OTHER };
+enum hook {
+    BY_EVENT = 1,
+    BY_TRACEPOINT,
+    BY_SWITCH,
+    BY_CALL,
+    BY_WAKING,
+    BY_OTHER,
+    BY_KERNEL /* plus its slot */
+};
 
 /* No hook interrupts itself in one task, so this tells apart all runs that share a CPU. */
 static __always_inline __u64 owner_of(enum hook hook)

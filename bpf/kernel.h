@@ -34,7 +34,7 @@ struct task_struct;
 
 struct perf_sample_context {
     __u64 regs[UW_REGISTERS];
-    __u64 period;
+    __u64 period, address;
 };
 
 struct task_iterator_context {

@@ -37,6 +37,17 @@ struct vm_work {
     __u64 words[MAX_RUNTIME_WORDS];
 };
 
+struct scope_key {
+    struct process_key process;
+    __u64 scope, owner; /* the latter is a thread's id or a goroutine */
+    __u64 place;
+};
+
+struct scope_search {
+    struct scope_key key;
+    __u64 place, caller, count, distance;
+};
+
 /* All of a walk's state lives here, not in registers, so the verifier has few paths to tell apart. */
 struct scratch {
     __u64 owner; /* 0 while it is free */
@@ -47,6 +58,9 @@ struct scratch {
     struct process_info info;
     __u64 stack_top; /* 0 if unknown */
     __u64 window_address, window_size;
+    struct capture_machine machine;
+    struct scope_search scope;
+    __u64 tested, matched, outcomes; /* of a filter's tests of values */
     struct unwind_state state;
     struct sample_record record;
     __u64 words[MAX_RECORD_WORDS];

@@ -17,7 +17,8 @@
 #define UW_GO_ARGUMENTS 10, 5, 11, 14, 13, 9
 #define UW_GOROUTINE 1
 #define UW_CALL_PUSH 8 /* what a call adds to the stack */
-#define UW_IS_32_BIT(regs) (((regs)[17] & 0xffff) == 0x23)
+#define UW_MODE 17
+#define UW_MODE_IS_32_BIT(mode) (((mode)&0xffff) == 0x23)
 /* Where a signal frame keeps the interrupted registers, and in which order. */
 #define UW_SIGNAL_OFFSET 40
 #define UW_SIGNAL_COUNT 17
@@ -38,7 +39,8 @@
 #define UW_GO_ARGUMENTS UW_ARGUMENTS
 #define UW_GOROUTINE 28
 #define UW_CALL_PUSH 0
-#define UW_IS_32_BIT(regs) ((regs)[33] & 0x10)
+#define UW_MODE 33
+#define UW_MODE_IS_32_BIT(mode) ((mode)&0x10)
 #define UW_SIGNAL_OFFSET 312
 #define UW_SIGNAL_COUNT 33
 #define UW_SIGNAL_REGISTER(i) (i)
@@ -49,3 +51,4 @@
 
 #define UW_BIT(reg) (1ULL << (reg))
 #define UW_ALL (UW_BIT(UW_REGISTERS) - 1)
+#define UW_IS_32_BIT(regs) UW_MODE_IS_32_BIT((regs)[UW_MODE])

@@ -1,7 +1,7 @@
 /* Which tasks to sample: the targets, then the script's filter. */
 #pragma once
 
-#include "maps.h"
+#include "value_tests.h"
 
 #define MAX_NESTING 32 /* of PID namespaces */
 #define MAX_CGROUP_DEPTH 1024
@@ -18,6 +18,7 @@ struct {
 struct task_facts {
     __u64 values[FIELD_COMM]; /* for the cgroup, its kernel address */
     __u8 comm[COMM_SIZE];
+    __u64 of_values; /* as test_values gives them */
 };
 
 /* The id in the profiler's PID namespace of a struct pid; 0 if it is not visible there. */
@@ -43,6 +44,12 @@ static __always_inline __u32 pid_of(struct task_struct *task)
                                   : KERNEL_READ(task, task_tgid);
 }
 
+static __always_inline struct process_key process_key_of(struct task_struct *task)
+{
+    return (struct process_key){KERNEL_READ(KERNEL_READ(task, task_leader), task_start_time), pid_of(task),
+                                TASK_LOAD(task, task_exec_id)};
+}
+
 static __always_inline __u32 uid_of(struct task_struct *task)
 {
     return KERNEL_READ(KERNEL_READ(task, task_cred), cred_uid);
@@ -61,15 +68,6 @@ static __always_inline __u64 cgroup_id(__u64 cgroup)
 static __always_inline void read_comm(void *comm, struct task_struct *task)
 {
     bpf_probe_read_kernel_str(comm, COMM_SIZE, (char *)task + settings.offsets.task_comm);
-}
-
-__noinline int in_ranges(const struct filter_test *test, __u64 value)
-{
-    for (int i = 0; test && i < MAX_FILTER_RANGES; i++) {
-        if (value - test->ranges[i].low < test->ranges[i].count)
-            return 1;
-    }
-    return 0;
 }
 
 struct cgroup_search {
@@ -102,21 +100,23 @@ __noinline int passes_test(const struct filter_test *test, const struct task_fac
         return in_cgroups(test, facts->values[FIELD_CGROUP]);
     if (field < FIELD_CGROUP)
         return in_ranges(test, facts->values[field]);
-    __u32 matched = 1;
+    if (field == FIELD_VALUE)
+        return 0;
+    __u64 matched = 1;
     for (int i = 0; i < COMM_SIZE && facts->comm[i]; i++)
-        matched = (matched << 1 & test->letters[facts->comm[i]]) | (matched & test->stars);
+        matched = match_letter(test, matched, facts->comm[i]);
     return (matched & test->accept) != 0;
 }
 
 __noinline int passes_tests(const struct task_filter *filter, const struct task_facts *facts)
 {
-    if (!filter)
+    if (!filter || !facts)
         return 0;
-    __u64 results = 0;
+    __u64 results = facts->of_values;
     for (__u64 i = 0; i < MAX_FILTER_TESTS && i < filter->test_count; i++)
         results |= (__u64)(passes_test(&filter->tests[i], facts) & 1) << i;
     OPAQUE(results);
-    return filter->truth[results & ((1 << MAX_FILTER_TESTS) - 1)];
+    return filter->truth[results & ((1 << MAX_FILTER_TESTS) - 1)] >> (results >> MAX_FILTER_TESTS & 1) & 1;
 }
 
 static __always_inline __u32 target_flags(__u32 id)
@@ -136,12 +136,15 @@ static __always_inline int is_target(const struct shared *common, struct task_st
            (common->cgroups && in_cgroups(&common->target_cgroups, cgroup_of(task)));
 }
 
-static __always_inline int passes_filter(const struct shared *common, struct task_struct *task, int in_kernel)
+/* A filter that tests values waits for a `work` that has them, and any other runs without one. */
+static __always_inline int passes_filter(const struct shared *common, struct task_struct *task, int in_kernel,
+                                         struct scratch *work)
 {
     __u32 which = common->filter;
-    if (!which)
+    const struct task_filter *filter = which == 1 ? &common->filters[0] : &common->filters[1];
+    if (!which || (settings.values && filter->tests_values ? !work : work != NULL))
         return 1;
-    struct task_facts facts = {0};
+    struct task_facts facts = {.of_values = work ? test_values(work, filter) : 0};
     facts.values[FIELD_PID] = pid_of(task);
     facts.values[FIELD_TID] = tid_of(task);
     facts.values[FIELD_UID] = uid_of(task);
@@ -149,5 +152,5 @@ static __always_inline int passes_filter(const struct shared *common, struct tas
     facts.values[FIELD_KERNEL] = in_kernel;
     facts.values[FIELD_CGROUP] = cgroup_of(task);
     read_comm(facts.comm, task);
-    return passes_tests(which == 1 ? &common->filters[0] : &common->filters[1], &facts);
+    return passes_tests(filter, &facts);
 }

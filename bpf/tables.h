@@ -40,13 +40,22 @@ struct rule_row {
     __u16 offset, rule;
 };
 
-enum filter_field { FIELD_PID, FIELD_TID, FIELD_UID, FIELD_CPU, FIELD_KERNEL, FIELD_CGROUP, FIELD_COMM };
+enum filter_field {
+    FIELD_PID,
+    FIELD_TID,
+    FIELD_UID,
+    FIELD_CPU,
+    FIELD_KERNEL,
+    FIELD_CGROUP,
+    FIELD_COMM,
+    FIELD_VALUE
+};
 
 struct filter_test {
-    __u32 field;
+    __u32 field, name; /* the latter of a value */
     /* A glob as an automaton. Bit n: the pattern's first n characters other than stars have matched. */
-    __u16 stars, accept;
-    __u16 letters[256];
+    __u64 stars, accept;
+    __u64 letters[256];
     struct {
         __u64 low, count;
     } ranges[MAX_FILTER_RANGES];
@@ -54,8 +63,8 @@ struct filter_test {
 
 /* Any boolean function of a few tests: their results, as bits, index its truth table. */
 struct task_filter {
-    __u64 test_count;
-    __u8 truth[1 << MAX_FILTER_TESTS];
+    __u32 test_count, tests_values;
+    __u8 truth[1 << MAX_FILTER_TESTS]; /* the second bit is for when a value is not known yet */
     struct filter_test tests[MAX_FILTER_TESTS];
 };
 
@@ -69,6 +78,9 @@ struct settings {
     __u32 ring_mask; /* one less than the number of rings */
     struct kernel_offsets offsets;
     __u8 kernel_stacks, user_stacks, follow, preempted, runtimes;
+    __u8 calls, values, end_values, scopes;
+    __u8 with_address;                /* a bit for each event */
+    __u32 kernel_cookie, kernel_slot; /* of the programs of one kernel function */
 };
 
 /* One map value, mapped into user space, which writes it without system calls. */
@@ -124,7 +136,16 @@ enum probe_flag {
     PROBE_TRAMPOLINE = 1 << 13,   /* the kernel's return probe sees it end */
     PROBE_END = 1 << 14,          /* these places are where it ends, not where it starts */
     PROBE_AFTER_RETURN = 1 << 15, /* and the return has been made */
+    PROBE_VALUES = 1 << 16,       /* it has a plan */
+    PROBE_END_VALUES = 1 << 17,   /* and one for its end */
+    PROBE_BY_THREAD = 1 << 18,    /* it ends at another probe, in whichever frame */
+    PROBE_SCOPE = 1 << 19,        /* it makes no samples, but labels others */
 };
+#define PROBE_SCOPE_SHIFT 24
+#define PROBE_SCOPE_OF(cookie) ((cookie) >> PROBE_SCOPE_SHIFT & 0xff)
 
 #define MAX_CALLS (1 << 16)
 #define MAX_DISPLACED_CALLS (1 << 14)
+#define MAX_KERNEL_PROBES 16
+#define MAX_SCOPE_LEVELS 64
+#define MAX_SCOPED_THREADS 4096

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rule.h"
+#include "values.h"
 #include "vms.h"
 
 #define MAX_KERNEL_FRAMES 127
@@ -12,12 +13,13 @@
 #define PROBE_WORDS (PROBE_ARGUMENTS + 1) /* then, with PROBE_OPEN, the return address */
 #define MAX_SAMPLED_EVENTS 8
 #define COMM_SIZE 16
-#define MAX_RECORD_WORDS (MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_RUNTIME_WORDS + 1)
+#define MAX_RECORD_WORDS (MAX_DATA_WORDS + MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_RUNTIME_WORDS + 1)
 
 enum record_kind {
     RECORD_SAMPLE = 1,
     RECORD_START, /* a sample whose weight is the time until its RECORD_END */
     RECORD_END,
+    RECORD_WAKER, /* of the thread that ends a wait; its one word of data is the other's id */
 };
 
 enum sample_source {
@@ -34,9 +36,9 @@ struct process_key {
 };
 
 /*
- * Followed by words: a probe's arguments, kernel frames and user frames (both leaf first), and a
- * section from each VM that was running. If the status is STATUS_WALKING, a struct unwind_state and stack
- * blocks follow, for user space to finish the walk from.
+ * Followed by words: data (a probe's arguments, then values), kernel frames and user frames (both leaf
+ * first), and a section from each VM that was running. If the status is STATUS_WALKING, a struct unwind_state
+ * and stack blocks follow, for user space to finish the walk from.
  */
 struct sample_record {
     __u8 kind, source, status;
@@ -53,9 +55,8 @@ struct sample_record {
     __u32 space; /* whose rules the walk used; 0 if none */
     __u32 lost;  /* how many records this CPU has lost so far */
     __u16 cpu;
-    __u8 argument_count, kernel_count;
-    __u16 user_count, runtime_count;
-    __u16 block_count;
+    __u16 data_count, user_count, runtime_count;
+    __u8 kernel_count, block_count;
     __u8 copy_is_whole; /* the blocks reach the top of the stack */
     __u8 in_kernel;
     char comm[COMM_SIZE];
@@ -77,9 +78,10 @@ enum wait_end {
     WAIT_WOKEN,     /* from now on it waits for a CPU */
 };
 
+/* That of a call may be followed by values. */
 struct end_record {
     __u8 kind, source;
-    __u16 unused;
+    __u16 lacks_result;
     __u32 tid;
     __u64 time;
     __u64 key;

@@ -108,3 +108,24 @@ int on_call(void *context)
     carry_on(context, &after_call, BY_CALL);
     return 0;
 }
+
+SEC("tp_btf/sched_waking")
+int on_waking(void *context)
+{
+    carry_on(context, &after_waking, BY_WAKING);
+    return 0;
+}
+
+SEC("fentry")
+int on_fentry(void *context)
+{
+    carry_on(context, &after_kernel, BY_KERNEL + settings.kernel_slot);
+    return 0;
+}
+
+SEC("kprobe")
+int on_kprobe(void *context)
+{
+    carry_on(context, &after_kernel, BY_KERNEL + settings.kernel_slot);
+    return 0;
+}

@@ -1,5 +1,5 @@
 /* The private module behind `require "prof"`. */
-#include "bind/bind.h"
+#include "bind/data/values.h"
 
 __attribute__((visibility("default"))) int luaopen_prof_core(lua_State *L);
 
@@ -17,5 +17,9 @@ int luaopen_prof_core(lua_State *L)
     bind_open_http(L);
     bind_open_counters(L);
     bind_open_symbolizer(L);
+    bind_open_memory(L);
+    bind_open_event_ring(L);
+    bind_open_map_ring(L);
+    bind_open_system_calls(L);
     return 1;
 }

@@ -1,4 +1,4 @@
-/* What prof.sampler.probes asks of a file's code. */
+/* What probes and prof.memory ask of a file's code and symbols. */
 #include <elf.h>
 
 #include "bind/naming.h"
@@ -95,6 +95,21 @@ int bind_functions(lua_State *L)
         }
         lua_settop(L, 4);
     }
+}
+
+int bind_variable(lua_State *L)
+{
+    const char *name = luaL_checkstring(L, 3);
+    struct native_file *file = symbolizer_file(bind_check_symbolizer(L, 1), bind_check_elf(L, 2));
+    struct symbol symbol;
+    bool is_of_thread;
+    if (!file || !native_file_variable(file, name, &symbol, &is_of_thread))
+        return 0;
+    lua_pushinteger(L, (lua_Integer)symbol.start);
+    lua_pushinteger(L, (lua_Integer)symbol.size);
+    lua_pushboolean(L, symbol.binding == STB_LOCAL);
+    lua_pushboolean(L, is_of_thread);
+    return 4;
 }
 
 int bind_callers(lua_State *L)

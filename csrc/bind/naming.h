@@ -27,5 +27,8 @@ struct object *bind_check_elf(lua_State *L, int index);
 int bind_exits(lua_State *L);
 /* symbolizer:functions(elf, { symbol = true ... }) -> { symbol = address ... } of those that it defines */
 int bind_functions(lua_State *L);
+/* symbolizer:variable(elf, name) -> its address and size, whether it is static, and whether each thread's own
+ */
+int bind_variable(lua_State *L);
 /* elf:callers(function, limit) -> return addresses */
 int bind_callers(lua_State *L);

@@ -1,6 +1,7 @@
 /* core.session(options, symbolizer): the handle behind prof.sampler, which has checked the options. */
 #include <unistd.h>
 
+#include "bind/data/values.h"
 #include "bind/event.h"
 #include "bind/frames.h"
 #include "bind/naming.h"
@@ -46,6 +47,15 @@ static void read_options(lua_State *L, struct session_options *options)
         .blocked = bind_get_boolean(L, 1, "blocked"),
         .preempted = bind_get_boolean(L, 1, "preempted"),
         .probes = bind_get_boolean(L, 1, "probes"),
+        .calls = bind_get_boolean(L, 1, "calls"),
+        .wakers = bind_get_boolean(L, 1, "wakers"),
+        .values = bind_get_boolean(L, 1, "values"),
+        .end_values = bind_get_boolean(L, 1, "end_values"),
+        .scopes_of_probes = (unsigned)bind_get_integer(L, 1, "scopes", 0),
+        .with_address = (unsigned)bind_get_integer(L, 1, "with_address", 0),
+        .address_flags = (unsigned)bind_get_integer(L, 1, "address_flags", 0),
+        .mapping_flags = (unsigned)bind_get_integer(L, 1, "mapping_flags", 0),
+        .max_labels = (size_t)bind_get_integer(L, 1, "max_labels", 0),
         .kernel_stacks = bind_get_boolean(L, 1, "kernel_stacks"),
         .user_stacks = bind_get_boolean(L, 1, "user_stacks"),
         .frame_pointers = bind_get_boolean(L, 1, "frame_pointers"),
@@ -60,7 +70,10 @@ static void read_options(lua_State *L, struct session_options *options)
         .queue = (size_t)bind_get_integer(L, 1, "queue", 0),
         .interval_ms = (int)bind_get_integer(L, 1, "interval_ms", 100),
     };
-    luaL_argcheck(L, options->depth <= MAX_USER_FRAMES && options->rings <= MAX_RINGS, 1, "out of range");
+    luaL_argcheck(L,
+                  options->depth <= MAX_USER_FRAMES && options->rings <= MAX_RINGS &&
+                      options->scopes_of_probes <= MAX_SCOPES,
+                  1, "out of range");
     luaL_argcheck(L, lua_getfield(L, 1, "events") == LUA_TTABLE && lua_rawlen(L, -1) <= MAX_SAMPLED_EVENTS, 1,
                   "out of range");
     for (int list = lua_gettop(L); options->event_count < lua_rawlen(L, list); lua_settop(L, list)) {
@@ -105,33 +118,63 @@ static int add(lua_State *L)
     return push_outcome(L, session_add(check_session(L), &target, &error), &error);
 }
 
-/* probe(number, { flag = true ... }, { { path, offset } ... }) */
+/* probe(number, { flag = true ... }, { { path, offset, semaphore } ... } or a kernel function's name) */
 static int add_probe(lua_State *L)
 {
     static const struct {
         const char *name;
         unsigned bit;
     } flags[] = {
-        {"returns", PROBE_RETURNS}, {"no_stack", PROBE_NO_STACK},
-        {"is_go", PROBE_GO},        {"loops", PROBE_LOOPS},
-        {"is_open", PROBE_OPEN},    {"trampoline", PROBE_TRAMPOLINE},
-        {"is_end", PROBE_END},      {"after_return", PROBE_AFTER_RETURN},
+        {"returns", PROBE_RETURNS},
+        {"no_stack", PROBE_NO_STACK},
+        {"is_go", PROBE_GO},
+        {"loops", PROBE_LOOPS},
+        {"is_open", PROBE_OPEN},
+        {"trampoline", PROBE_TRAMPOLINE},
+        {"is_end", PROBE_END},
+        {"after_return", PROBE_AFTER_RETURN},
+        {"values", PROBE_VALUES},
+        {"end_values", PROBE_END_VALUES},
+        {"by_thread", PROBE_BY_THREAD},
+        {"scope", PROBE_SCOPE},
     };
-    struct probe probe = {.number = (unsigned)luaL_checkinteger(L, 2), .site_count = lua_rawlen(L, 4)};
-    luaL_argcheck(L, lua_istable(L, 4) && probe.site_count, 4, "no sites");
+    struct probe probe = {.number = (unsigned)luaL_checkinteger(L, 2), .kernel_function = lua_tostring(L, 4)};
+    probe.site_count = lua_istable(L, 4) ? lua_rawlen(L, 4) : 0;
+    luaL_argcheck(L, probe.kernel_function || probe.site_count, 4, "no sites");
+    probe.flags = (unsigned)(bind_get_integer(L, 3, "scope", 1) - 1) % MAX_SCOPES << PROBE_SCOPE_SHIFT;
     for (size_t i = 0; i < ARRAY_LENGTH(flags); i++)
         probe.flags |= bind_get_boolean(L, 3, flags[i].name) ? flags[i].bit : 0;
     struct site *sites = lua_newuserdatauv(L, probe.site_count * sizeof *sites, 0);
     for (size_t i = 0; i < probe.site_count; i++) {
         lua_rawgeti(L, 4, (lua_Integer)i + 1);
         luaL_argcheck(L, lua_getfield(L, -1, "path") == LUA_TSTRING, 4, "a site has no path");
-        sites[i] = (struct site){lua_tostring(L, -1), (__u64)bind_get_integer(L, -2, "offset", 0)};
+        sites[i] = (struct site){lua_tostring(L, -1), (__u64)bind_get_integer(L, -2, "offset", 0),
+                                 (__u64)bind_get_integer(L, -2, "semaphore", 0)};
         lua_pop(L, 2);
     }
     probe.sites = sites;
     probe.waits = bind_get_boolean(L, 3, "waits");
     struct error error;
     return push_outcome(L, session_add_probe(check_session(L), &probe, &error), &error);
+}
+
+/* plan(key, steps) */
+static int add_plan(lua_State *L)
+{
+    struct capture_plan plan;
+    struct error error;
+    bind_check_plan(L, 3, &plan);
+    return push_outcome(L, session_add_plan(check_session(L), (__u32)luaL_checkinteger(L, 2), &plan, &error),
+                        &error);
+}
+
+/* tracepoint(id, event, member), both from 0 */
+static int add_tracepoint(lua_State *L)
+{
+    struct error error;
+    __u64 cookie = TRACEPOINT_COOKIE((__u64)luaL_checkinteger(L, 3), (__u64)luaL_checkinteger(L, 4));
+    return push_outcome(
+        L, session_add_tracepoint(check_session(L), (__u64)luaL_checkinteger(L, 2), cookie, &error), &error);
 }
 
 /* next_file() -> a handle that holds the file open, its path, and one by which we reach it; or nothing */
@@ -234,6 +277,8 @@ static void push_counts(lua_State *L, const struct session_counts *counts)
         {"kernel_time", counts->kernel_ns},
         {"stale_probes", counts->stale_probes},
         {"unopened", counts->unopened},
+        {"unread", counts->unread},
+        {"label_overflow", counts->label_overflow},
         {"stops", counts->stops},
         {"stopped_time", counts->stopped_ns},
         {"cut_short", counts->cut_short},
@@ -304,10 +349,15 @@ static int close_session(lua_State *L)
 void bind_open_session(lua_State *L)
 {
     static const luaL_Reg methods[] = {
-        {"add", add},           {"probe", add_probe},     {"enable", enable},     {"rate", set_rate},
-        {"filter", set_filter}, {"hand_over", hand_over}, {"scope", set_scope},   {"flush", flush},
-        {"fd", get_fd},         {"poll", poll_session},   {"counts", get_counts}, {"totals", get_totals},
-        {"cut", cut},           {"next_file", next_file}, {NULL, NULL},
+        {"add", add},           {"probe", add_probe},
+        {"enable", enable},     {"rate", set_rate},
+        {"filter", set_filter}, {"hand_over", hand_over},
+        {"scope", set_scope},   {"flush", flush},
+        {"fd", get_fd},         {"poll", poll_session},
+        {"counts", get_counts}, {"totals", get_totals},
+        {"cut", cut},           {"next_file", next_file},
+        {"plan", add_plan},     {"tracepoint", add_tracepoint},
+        {NULL, NULL},
     };
     bind_class(L, SESSION, methods, close_session);
     bind_open_totals(L);

@@ -287,7 +287,8 @@ void bind_open_symbolizer(lua_State *L)
     static const luaL_Reg symbolizer[] = {
         {"frames", frames},    {"listing", bind_listing},     {"jit", jit_frames},
         {"elf", find_elf},     {"address_of", address_of},    {"resident", resident},
-        {"exits", bind_exits}, {"functions", bind_functions}, {NULL, NULL},
+        {"exits", bind_exits}, {"functions", bind_functions}, {"variable", bind_variable},
+        {NULL, NULL},
     };
     static const luaL_Reg elf[] = {
         {"describe", describe_elf}, {"callers", bind_callers}, {"copied", find_copy}, {NULL, NULL}};

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "bind/data/values.h"
 #include "bind/store/frames.h"
 #include "bind/store/stacks.h"
 #include "runtime/frames.h"
@@ -21,7 +22,7 @@ struct totals_handle {
     struct totals *totals;
     pid_t owner;
     struct queue taken;
-    size_t next_sample, next_call;
+    size_t next_sample, next_call, next_value;
 };
 
 /* Copies item `id` of one of the totals' vectors; false if there is none. */
@@ -150,6 +151,25 @@ static void set_scopes(lua_State *L, struct totals *totals, uint32_t stack)
     lua_setfield(L, -2, "scopes");
 }
 
+/* As { [the number of its name] = value ... } */
+static void set_label_values(lua_State *L, uint32_t chain)
+{
+    __u64 words[VALUE_WORDS(MAX_TEXT_BYTES)];
+    const struct value *value = (const void *)words;
+    lua_newtable(L);
+    while (chain) {
+        struct totals *totals = check_handle(L)->totals;
+        pthread_mutex_lock(&totals->lock);
+        const __u64 *kept = &totals->values.items[chain];
+        memcpy(words, kept, sizeof *value + ((const struct value *)kept)->size);
+        chain = (uint32_t)kept[-1];
+        pthread_mutex_unlock(&totals->lock);
+        bind_push_value(L, value);
+        lua_rawseti(L, -2, value->name);
+    }
+    lua_setfield(L, -2, "values");
+}
+
 static int get_labels(lua_State *L)
 {
     struct totals *totals = check_handle(L)->totals;
@@ -166,6 +186,10 @@ static int get_labels(lua_State *L)
     bind_set_integer(L, "source", labels.source);
     bind_set_integer(L, "event", labels.event + 1);
     set_scopes(L, check_handle(L)->totals, labels.scopes);
+    if (labels.values)
+        set_label_values(L, labels.values);
+    if (labels.waker)
+        bind_set_integer(L, "waker", labels.waker - 1);
     if (labels.instance)
         set_vm_labels(L, totals, &labels);
     if (labels.task_state)
@@ -282,24 +306,24 @@ static void set_call(lua_State *L, struct call call)
 static void refill(struct totals_handle *handle)
 {
     struct queue emptied = handle->taken;
-    emptied.samples.count = emptied.calls.count = 0;
+    emptied.samples.count = emptied.calls.count = emptied.values.count = 0;
     pthread_mutex_lock(&handle->totals->lock);
     handle->taken = handle->totals->queue;
     handle->totals->queue = emptied;
     handle->totals->is_read = true;
     pthread_mutex_unlock(&handle->totals->lock);
-    handle->next_sample = handle->next_call = 0;
+    handle->next_sample = handle->next_call = handle->next_value = 0;
 }
 
 /*
- * take(metatables) -> a batch of samples, empty only if none is waiting. All that samples of one row share is
- * behind metatables[row], which keeps each to one small table.
+ * take(metatables, names) -> a batch of samples, empty only if none is waiting. All that samples of one row
+ * share is behind metatables[row], which keeps each to one small table.
  */
 static int take(lua_State *L)
 {
-    enum { METATABLES = 2, TIME, WEIGHT, CPU, SEQUENCE, LIST };
+    enum { METATABLES = 2, NAMES, TIME, WEIGHT, CPU, SEQUENCE, LIST };
     struct totals_handle *handle = check_handle(L);
-    lua_settop(L, METATABLES);
+    lua_settop(L, NAMES);
     if (handle->next_sample == handle->taken.samples.count)
         refill(handle);
     size_t count = handle->taken.samples.count - handle->next_sample;
@@ -315,6 +339,11 @@ static int take(lua_State *L)
             queued.has_call ? handle->taken.calls.items[handle->next_call++] : (struct call){0};
         const lua_Integer values[] = {(lua_Integer)queued.moment.time, (lua_Integer)queued.moment.weight,
                                       queued.moment.cpu, queued.sequence};
+        /* A finalizer may take samples too, and so refill the queue. */
+        __u64 words[queued.value_words + 1];
+        if (queued.value_words)
+            memcpy(words, handle->taken.values.items + handle->next_value, 8UL * queued.value_words);
+        handle->next_value += queued.value_words;
         lua_createtable(L, 0, 4);
         for (int key = TIME; key <= SEQUENCE; key++) {
             lua_pushvalue(L, key);
@@ -325,6 +354,7 @@ static int take(lua_State *L)
             bind_set_integer(L, "gap", queued.gap);
         if (queued.has_call)
             set_call(L, call);
+        bind_set_values(L, NAMES, (struct values){words, queued.value_words});
         luaL_argcheck(L, lua_geti(L, METATABLES, queued.moment.row) == LUA_TTABLE, METATABLES,
                       "no metatable");
         lua_setmetatable(L, -2);
@@ -369,6 +399,7 @@ static int close_totals(lua_State *L)
         totals_unref(handle->totals);
     free(handle->taken.samples.items);
     free(handle->taken.calls.items);
+    free(handle->taken.values.items);
     *handle = (struct totals_handle){0};
     return 0;
 }

@@ -43,11 +43,13 @@ static bool command(int root, const char *line)
     return done;
 }
 
-bool tracefs_add_uprobe(int root, uint64_t event, int file, uint64_t offset, bool at_return)
+bool tracefs_add_uprobe(int root, uint64_t event, int file, uint64_t offset, uint64_t semaphore,
+                        bool at_return)
 {
     char line[128];
-    snprintf(line, sizeof line, "%c:" GROUP "/at%" PRIu64 " /proc/thread-self/fd/%d:%#" PRIx64 "\n",
-             at_return ? 'r' : 'p', event, file, offset);
+    snprintf(line, sizeof line,
+             "%c:" GROUP "/at%" PRIu64 " /proc/thread-self/fd/%d:%#" PRIx64 "(%#" PRIx64 ")\n",
+             at_return ? 'r' : 'p', event, file, offset, semaphore);
     return command(root, line);
 }
 

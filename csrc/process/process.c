@@ -46,6 +46,7 @@ static void process_free(struct processes *processes, struct process *process)
     image_unref(process->generated);
     if (process->vms)
         process->release_vms(process->vms);
+    regions_free(&process->regions);
     free(process->mappings.items);
     free(process);
 }
@@ -75,6 +76,7 @@ void process_inherit(struct process *process, const struct process *parent)
     if (!vector_reserve(&process->mappings, parent->mappings.count))
         return;
     process->parent = parent->pid;
+    regions_copy(&process->regions, &parent->regions);
     process->has_loose_ends = parent->has_loose_ends;
     process->is_unread = parent->is_unread;
     for (size_t i = 0; i < parent->mappings.count; i++) {
@@ -94,8 +96,7 @@ struct thread *process_thread(struct process *process, pid_t tid)
     return thread;
 }
 
-/* The index of the first mapping that ends after the address. */
-static size_t first_after(const struct process *process, uint64_t address)
+size_t process_first_mapping_after(const struct process *process, uint64_t address)
 {
     size_t low = 0, high = process->mappings.count;
     while (low < high) {
@@ -110,7 +111,7 @@ static size_t first_after(const struct process *process, uint64_t address)
 
 const struct mapping *process_mapping_at(const struct process *process, uint64_t address)
 {
-    size_t at = first_after(process, address);
+    size_t at = process_first_mapping_after(process, address);
     bool inside = at < process->mappings.count && process->mappings.items[at].start <= address;
     return inside ? &process->mappings.items[at] : NULL;
 }
@@ -150,7 +151,7 @@ static void insert(struct processes *processes, struct process *process, struct 
     if (!vector_reserve(&process->mappings, process->mappings.count + 2))
         return;
     struct mapping *all = process->mappings.items, parts[3];
-    size_t first = first_after(process, added.start), last = first, count = 0;
+    size_t first = process_first_mapping_after(process, added.start), last = first, count = 0;
     bool replaces = false;
     for (; last < process->mappings.count && all[last].start < added.end; last++) {
         replaces |= all[last].image != added.image || all[last].bias != added.bias ||
@@ -207,8 +208,9 @@ void process_map(struct processes *processes, struct process *process, pid_t tid
 
 static struct mapping *changeable_at(struct process *process, uint64_t address)
 {
-    return process_mapping_at(process, address) ? &process->mappings.items[first_after(process, address)]
-                                                : NULL;
+    return process_mapping_at(process, address)
+               ? &process->mappings.items[process_first_mapping_after(process, address)]
+               : NULL;
 }
 
 void process_note_rules(struct process *process, uint64_t address, bool is_regex)

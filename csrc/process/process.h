@@ -3,6 +3,7 @@
 
 #include "process/image.h"
 #include "process/memory.h"
+#include "process/regions.h"
 
 struct mapping {
     uint64_t start, end;
@@ -33,6 +34,7 @@ struct process {
     struct table examined;     /* the unwinder's rules for blocks of generated code, until code is replaced */
     uint32_t regex_frame_size; /* the latest that was read, for when the process has ended */
     VECTOR(struct mapping) mappings; /* sorted */
+    regions regions;                 /* only if the owner keeps them */
     struct table threads;
     struct image *generated; /* NULL until it has such code */
     uint64_t version;        /* unique, and new with each change of mappings */
@@ -67,6 +69,7 @@ struct processes {
     struct process_observer observer;
     uint64_t last_version;
     uint32_t last_space;
+    bool keeps_regions;
 };
 
 struct process *processes_find(const struct processes *processes, pid_t pid);
@@ -88,6 +91,8 @@ void process_end_space(struct processes *processes, struct process *process);
 
 /* Adds the thread if it is new. NULL only when memory runs out. */
 struct thread *process_thread(struct process *process, pid_t tid);
+/* The index of the first mapping that ends after the address. */
+size_t process_first_mapping_after(const struct process *process, uint64_t address);
 const struct mapping *process_mapping_at(const struct process *process, uint64_t address);
 /* The same for an address that has run, whose mapping may now turn out to be a copy of a file. */
 const struct mapping *process_code_at(struct process *process, uint64_t address);

@@ -85,6 +85,8 @@ static int apply_maps(struct processes *processes, struct process *process, pid_
             continue;
         if (length > 1 && strncmp(mapped.path, root, (size_t)length) == 0 && mapped.path[length] == '/')
             mapped.path += length;
+        if (processes->keeps_regions)
+            regions_add(&process->regions, &mapped);
         if (access[2] == 'x')
             process_map(processes, process, tid, &mapped);
         const struct mapping *mapping = process_mapping_at(process, mapped.start);

@@ -59,4 +59,9 @@ backend_opener bpf_backend_open, perf_backend_open, ptrace_backend_open;
 
 /* These take the BPF back end only. */
 int bpf_backend_add_probe(struct backend *backend, const struct probe *probe, struct error *error);
+int bpf_backend_add_plan(struct backend *backend, __u32 key, const struct capture_plan *plan,
+                         struct error *error);
+int bpf_backend_add_tracepoint(struct backend *backend, __u64 id, __u64 cookie, struct error *error);
 struct shared *bpf_backend_shared(struct backend *backend);
+/* And this the perf back end. */
+void perf_backend_add_plan(struct backend *backend, size_t event, const struct capture_plan *plan);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -27,6 +28,7 @@ int changes_open(struct changes *changes, struct drain *drain, const int_list *c
     struct perf_event_attr attr = event_dummy();
     changes_share_rings(&attr);
     attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 1;
+    attr.mmap_data = drain->processes.keeps_regions;
     attr.ksymbol = drain->options->kernel_stacks;
     attr.inherit = 1; /* even a thread that is not sampled changes the address space of those that are */
     changes->drain = drain;
@@ -121,10 +123,12 @@ static void apply_mapping(struct processes *processes, pid_t pid, pid_t tid, str
     mapped.device = makedev(major, minor);
     mapped.inode = cursor_unsigned(in, 8);
     mapped.generation = cursor_unsigned(in, 8);
-    cursor_take(in, 8); /* protection and flags */
+    bool is_code = cursor_unsigned(in, 8) & PROT_EXEC; /* the flags follow the protection */
     mapped.path = read_text(in);
     struct process *process = in->failed ? NULL : processes_get(processes, pid);
-    if (process)
+    if (process && processes->keeps_regions)
+        regions_add(&process->regions, &mapped);
+    if (process && (is_code || !processes->keeps_regions))
         process_map(processes, process, tid, &mapped);
 }
 

@@ -6,6 +6,7 @@
 #include "symbolize/jit.h"
 
 #define MAX_NEW_FILES 256
+#define MAX_QUEUED_WORDS (1 << 25) /* of values */
 
 static void release_jit_source(void *source)
 {
@@ -70,6 +71,7 @@ bool drain_init(struct drain *drain, const struct session_options *options)
     if (options->scopes)
         *options->scopes = &drain->scopes;
     drain->processes.observer = (struct process_observer){drain, on_space_end, on_mapped};
+    drain->processes.keeps_regions = options->with_address;
     drain->totals = totals_new();
     drain->regex = image_ref(functions_get(&drain->functions, "jit", "[regular expression]", ""));
     return drain->totals && drain->regex &&
@@ -89,6 +91,8 @@ void drain_free(struct drain *drain)
     kernel_log_unref(drain->kernel_log);
     scopes_free(&drain->scopes);
     table_clear(&drain->seen);
+    table_clear(&drain->label_values);
+    table_clear(&drain->label_counts);
     free(drain->streams.items);
     free(drain->displaced.items);
     while (drain->new_files.count)
@@ -115,30 +119,35 @@ void drain_note_gap(struct drain *drain, unsigned cpu, uint32_t lost)
     }
 }
 
-static bool enqueue(struct drain *drain, struct moment moment, const struct call *call)
+static bool enqueue(struct drain *drain, struct moment moment, const struct call *call, struct values values)
 {
     struct queue *queue = &drain->totals->queue;
     struct cpu_stream *stream = drain_stream(drain, moment.cpu);
     if (!stream || queue->samples.count >= drain->options->queue ||
         !vector_reserve(&queue->samples, queue->samples.count + 1) ||
+        queue->values.count > MAX_QUEUED_WORDS ||
+        !vector_reserve(&queue->values, queue->values.count + values.count) ||
         (call && !vector_push(&queue->calls, *call))) {
         drain_note_gap(drain, moment.cpu, 1);
         return false;
     }
+    if (values.count)
+        memcpy(queue->values.items + queue->values.count, values.words, 8 * values.count);
+    queue->values.count += values.count;
     queue->samples.items[queue->samples.count++] =
-        (struct queued){moment, ++stream->sequence, stream->gap, call != NULL};
+        (struct queued){moment, ++stream->sequence, stream->gap, (uint32_t)values.count, call != NULL};
     stream->gap = 0;
     return true;
 }
 
 void drain_deliver(struct drain *drain, struct moment moment, enum walk_status status,
-                   const struct call *call)
+                   const struct call *call, struct values values)
 {
     const struct session_options *options = drain->options;
     struct totals *totals = drain->totals;
     struct session_counts *counts = &drain->counts;
     pthread_mutex_lock(&totals->lock);
-    bool missed = options->queue && !enqueue(drain, moment, call);
+    bool missed = options->queue && !enqueue(drain, moment, call, values);
     /* A script that only asks for totals loses nothing by a full queue. */
     if (missed && (totals->is_read || !options->keep)) {
         counts->lost[LOSS_QUEUE]++;
@@ -163,5 +172,7 @@ void drain_cut(struct drain *drain, struct totals *next)
     pthread_mutex_unlock(&drain->totals->lock);
     totals_unref(drain->totals);
     drain->totals = next;
+    table_clear(&drain->label_values);
+    table_clear(&drain->label_counts);
     table_clear(&drain->seen);
 }

@@ -28,7 +28,10 @@ struct drain {
     VECTOR(struct cpu_stream) streams; /* by CPU */
     struct table pending;
     VECTOR(uint64_t) displaced; /* a ring of keys in `pending`; the count goes on past its end */
+    struct table wakers;        /* by the thread that is being woken: see pending.c */
     struct scopes scopes;
+    __u64 settled[2 * MAX_DATA_WORDS];       /* the values of the sample at hand */
+    struct table label_values, label_counts; /* since the last cut: a set of hashes, and how many by name */
     VECTOR(struct object *) new_files; /* mapped by targets, and yet to be searched for probed functions */
     struct table files_told;
     pid_t own_pid;    /* if the script profiles itself */
@@ -47,7 +50,7 @@ void drain_free(struct drain *drain);
 /* NULL when memory runs out. */
 struct cpu_stream *drain_stream(struct drain *drain, unsigned cpu);
 void drain_deliver(struct drain *drain, struct moment moment, enum walk_status status,
-                   const struct call *call);
+                   const struct call *call, struct values values);
 /* Notes samples of a CPU that the kernel lost, so that the next one shows the gap. */
 void drain_note_gap(struct drain *drain, unsigned cpu, uint32_t lost);
 /* Goes on with new totals, and drops its hold on the old. */

@@ -4,9 +4,12 @@
 
 #include "base/hash.h"
 #include "base/thread.h"
+#include "process/tasks.h"
 #include "runtime/frames.h"
 #include "sampler/pending.h"
 #include "sampler/resolve.h"
+#include "sampler/values/labels.h"
+#include "sampler/values/settle.h"
 
 #define SPARE_HASHES 4096
 
@@ -38,9 +41,8 @@ static size_t find_scopes(struct drain *drain, const struct process *process, co
     return own + scopes_of_coroutines(&drain->scopes, head->tid, coroutines, count, found + own);
 }
 
-static uint32_t find_row(struct drain *drain, struct process *process, struct raw_sample *sample)
+static struct labels labels_of(const struct sample_record *head)
 {
-    struct sample_record *head = &sample->head;
     struct labels labels = {.cgroup = head->cgroup,
                             .pid = head->process.pid,
                             .tid = head->tid,
@@ -51,6 +53,13 @@ static uint32_t find_row(struct drain *drain, struct process *process, struct ra
                             .event = head->source == SOURCE_EVENT ? head->event : 0,
                             .in_kernel = head->in_kernel};
     memcpy(labels.comm, head->comm, COMM_SIZE - 1);
+    return labels;
+}
+
+static uint32_t find_row(struct drain *drain, struct process *process, struct raw_sample *sample)
+{
+    struct sample_record *head = &sample->head;
+    struct labels labels = labels_of(head);
     uint32_t scopes[1 + MAX_SCOPED_COROUTINES];
     size_t scope_count = find_scopes(drain, process, sample, scopes);
 
@@ -158,13 +167,36 @@ void intake_sample(struct drain *drain, struct process *process, struct raw_samp
         finish_walk(drain, process, sample, false);
     }
     struct moment moment = {head->time, head->weight, find_row(drain, process, sample), head->cpu};
+    struct values values = sample->values;
+    if (values.count) {
+        values = values_settle(drain, process, sample, values);
+        moment.row = values_label(drain, moment.row, values);
+    }
     struct call call = {0};
-    if (head->argument_count)
+    if (head->source >= SOURCE_PROBE)
         memcpy(call.arguments, sample->arguments, sizeof call.arguments);
     if (moment.row == STORE_FAILED)
         drain->counts.lost[LOSS_MEMORY]++;
+    else if (head->kind == RECORD_WAKER)
+        pending_note_waker(drain, sample, moment.row);
     else if (head->kind == RECORD_START)
-        pending_start(drain, sample, moment.row, &call);
+        pending_start(drain, sample, moment.row, &call, values);
     else
-        drain_deliver(drain, moment, head->status, head->argument_count ? &call : NULL);
+        drain_deliver(drain, moment, head->status, head->source >= SOURCE_PROBE ? &call : NULL, values);
+}
+
+void intake_record(struct drain *drain, struct raw_sample *sample)
+{
+    const struct sample_record *head = &sample->head;
+    if (head->kind != RECORD_WAKER || head->user_count || head->status == STATUS_WALKING) {
+        intake_sample(drain, processes_get(&drain->processes, (pid_t)head->process.pid), sample);
+        return;
+    }
+    /* It may be any process, of which nothing is to be read. */
+    struct labels labels = labels_of(head);
+    pthread_mutex_lock(&drain->totals->lock);
+    uint32_t row =
+        totals_row(drain->totals, &labels, resolve_kernel_frames(drain->totals, STORE_EMPTY_STACK, sample));
+    pthread_mutex_unlock(&drain->totals->lock);
+    pending_note_waker(drain, sample, row);
 }

@@ -7,3 +7,5 @@
 void intake_walk_still(struct drain *drain, struct process *process, struct raw_sample *sample);
 /* Takes a sample, or the start of a pending one. Records of its process up to its time have been applied. */
 void intake_sample(struct drain *drain, struct process *process, struct raw_sample *sample);
+/* The same for a record of the BPF programs. */
+void intake_record(struct drain *drain, struct raw_sample *sample);

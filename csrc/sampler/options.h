@@ -15,7 +15,13 @@ struct session_options {
     bool may_stop; /* the perf back end: threads that run a VM are left to ptrace */
     struct perf_event_attr events[MAX_SAMPLED_EVENTS]; /* each with its period or frequency */
     size_t event_count;
-    bool blocked, preempted, probes;
+    bool blocked, preempted, wakers;
+    bool probes, calls;      /* the latter: some make samples, and are not only scopes' */
+    bool values, end_values; /* there are plans, and some for the ends of calls */
+    unsigned scopes_of_probes;
+    unsigned with_address;                 /* a bit for each event */
+    unsigned address_flags, mapping_flags; /* of enum value_flag */
+    size_t max_labels;                     /* distinct values of each captured label, between two cuts */
     bool kernel_stacks, user_stacks, frame_pointers;
     bool follow;
     bool keep;     /* add samples up as they come; not if a script must see each one first */
@@ -41,6 +47,7 @@ struct target {
 struct site {
     const char *path;
     __u64 offset;
+    __u64 semaphore; /* the offset of one that is raised while the site is probed, or 0 */
 };
 
 /* The instructions at which the calls of one function start, or those at which they end. */
@@ -48,7 +55,8 @@ struct probe {
     unsigned number, flags; /* of enum probe_flag */
     const struct site *sites;
     size_t site_count;
-    bool waits; /* to be armed with the next, so that they can share events */
+    const char *kernel_function; /* in place of sites */
+    bool waits;                  /* to be armed with the next, so that they can share events */
 };
 
 enum loss {
@@ -75,6 +83,8 @@ struct session_counts {
     char detached_comm[16]; /* the last of them */
     __u64 unopened;         /* files and lists of mappings for which there was no descriptor */
     __u64 stale_probes;     /* taken out, since their file was overwritten */
+    __u64 unread;           /* values */
+    __u64 label_overflow;   /* values that became "[other]" */
     __u64 counted[MAX_SAMPLED_EVENTS]; /* without BPF: each event's own total, sampled or not */
     __u64 stops, stopped_ns;           /* of threads, with ptrace */
     __u64 cut_short;                   /* transfers that a stop ended early */

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "sampler/values/labels.h"
+#include "sampler/values/settle.h"
 
 #define MAX_PENDING (1 << 18)
 
@@ -16,6 +18,8 @@ struct pending {
     uint8_t source, status;
     bool is_early; /* as its sample was */
     struct call call;
+    size_t value_words;
+    __u64 values[];
 };
 
 /* A thread waits for one thing at a time. The key of a call is enough, on whichever thread it ends. */
@@ -30,16 +34,23 @@ static void give_up(struct drain *drain, struct pending *pending, enum loss caus
     pending->row = STORE_FAILED;
 }
 
-static void deliver(struct drain *drain, struct pending *pending, uint64_t now)
+static void deliver_as(struct drain *drain, struct pending *pending, uint64_t now, uint32_t row,
+                       struct values values)
 {
-    if (pending->row == STORE_FAILED)
+    if (row == STORE_FAILED)
         return;
     /* A wait that is delivered in parts is a sample each time. */
     drain->counts.taken += pending->from != pending->start;
     now = now > pending->from ? now : pending->from + 1;
-    struct moment moment = {pending->from, now - pending->from, pending->row, pending->cpu};
-    drain_deliver(drain, moment, pending->status, pending->source == SOURCE_BLOCKED ? NULL : &pending->call);
+    struct moment moment = {pending->from, now - pending->from, row, pending->cpu};
+    drain_deliver(drain, moment, pending->status, pending->source == SOURCE_BLOCKED ? NULL : &pending->call,
+                  values);
     pending->from = now;
+}
+
+static void deliver(struct drain *drain, struct pending *pending, uint64_t now)
+{
+    deliver_as(drain, pending, now, pending->row, (struct values){0});
 }
 
 static void discard(struct drain *drain, uint64_t slot)
@@ -70,7 +81,7 @@ static void displace(struct drain *drain, uint64_t slot, struct pending *pending
 }
 
 void pending_start(struct drain *drain, const struct raw_sample *sample, uint32_t row,
-                   const struct call *call)
+                   const struct call *call, struct values values)
 {
     const struct sample_record *head = &sample->head;
     uint64_t slot = slot_of(head->tid, head->source, head->weight);
@@ -88,40 +99,88 @@ void pending_start(struct drain *drain, const struct raw_sample *sample, uint32_
         displace(drain, slot, pending);
     else
         discard(drain, slot);
-    if (!(pending = drain->pending.count < MAX_PENDING ? malloc(sizeof *pending) : NULL) ||
+    values.count = head->source == SOURCE_BLOCKED ? 0 : values.count; /* a wait's are labels only */
+    if (!(pending = drain->pending.count < MAX_PENDING ? malloc(sizeof *pending + 8 * values.count) : NULL) ||
         !table_put(&drain->pending, slot, (uintptr_t)pending)) {
         free(pending);
         drain->counts.lost[LOSS_MEMORY]++;
         return;
     }
-    *pending = (struct pending){.key = head->weight,
-                                .start = head->time,
-                                .from = head->time,
-                                .caller = head->argument_count ? sample->arguments[PROBE_ARGUMENTS] : 0,
-                                .pid = head->process.pid,
-                                .row = row,
-                                .cpu = head->cpu,
-                                .source = head->source,
-                                .status = head->status,
-                                .is_early = sample->is_early,
-                                .call = *call};
+    *pending =
+        (struct pending){.key = head->weight,
+                         .start = head->time,
+                         .from = head->time,
+                         .caller = head->source >= SOURCE_PROBE ? sample->arguments[PROBE_ARGUMENTS] : 0,
+                         .pid = head->process.pid,
+                         .row = row,
+                         .cpu = head->cpu,
+                         .source = head->source,
+                         .status = head->status,
+                         .is_early = sample->is_early,
+                         .call = *call,
+                         .value_words = values.count};
+    if (values.count)
+        memcpy(pending->values, values.words, 8 * values.count);
 }
 
-static void end_call(struct drain *drain, uint64_t slot, const struct end_record *end)
+static void end_call(struct drain *drain, uint64_t slot, const struct raw_end *end)
 {
     struct pending *pending = table_pointer(table_get(&drain->pending, slot));
-    if (!pending || pending->start != end->start)
-        pending = table_pointer(table_get(&drain->pending, slot = hash_mix(slot, end->start)));
+    if (!pending || pending->start != end->head.start)
+        pending = table_pointer(table_get(&drain->pending, slot = hash_mix(slot, end->head.start)));
     if (!pending)
         return;
-    pending->call.result = end->result;
-    pending->call.has_result = true;
-    deliver(drain, pending, end->time);
+    pending->call.result = end->head.result;
+    pending->call.has_result = !end->head.lacks_result;
+    struct values values = {pending->values, pending->value_words};
+    uint32_t row = pending->row;
+    __u64 both[2 * ARRAY_LENGTH(drain->settled)];
+    if (end->values.count) {
+        struct values later =
+            values_settle(drain, processes_find(&drain->processes, (pid_t)pending->pid), NULL, end->values);
+        row = values_label(drain, row, later);
+        memcpy(both, values.words, 8 * values.count);
+        memcpy(both + values.count, later.words, 8 * later.count);
+        values = (struct values){both, values.count + later.count};
+    }
+    deliver_as(drain, pending, end->head.time, row, values);
     discard(drain, slot);
 }
 
+/* An entry is 1 + the waker's row, above the low half of the wait's key. */
+void pending_note_waker(struct drain *drain, const struct raw_sample *sample, uint32_t row)
+{
+    drain->skipped++;
+    if (row != STORE_FAILED)
+        table_put(&drain->wakers, sample->arguments[0],
+                  (uint64_t)(row + 1) << 32 | (uint32_t)sample->head.weight);
+}
+
+/* Returns 1 + its row, or 0. The waking may have begun just before the thread left its CPU. */
+static uint32_t take_waker(struct drain *drain, const struct end_record *end)
+{
+    uint64_t entry = table_get(&drain->wakers, end->tid);
+    if (entry)
+        table_remove(&drain->wakers, end->tid);
+    return (uint32_t)end->key - (uint32_t)entry <= 1 ? (uint32_t)(entry >> 32) : 0;
+}
+
+static void deliver_woken(struct drain *drain, struct pending *pending, uint64_t now, uint32_t waker)
+{
+    struct totals *totals = drain->totals;
+    uint32_t row = pending->row;
+    if (waker && row != STORE_FAILED) {
+        struct labels labels = totals->labels.items[totals->rows.items[row].labels];
+        labels.waker = waker;
+        pthread_mutex_lock(&totals->lock);
+        row = totals_row(totals, &labels, totals->rows.items[row].stack);
+        pthread_mutex_unlock(&totals->lock);
+    }
+    deliver_as(drain, pending, now, row == STORE_FAILED ? pending->row : row, (struct values){0});
+}
+
 /* The same stack goes on in state R. */
-static void wait_for_cpu(struct drain *drain, struct pending *pending, uint64_t now)
+static void wait_for_cpu(struct drain *drain, struct pending *pending, uint64_t now, uint32_t waker)
 {
     struct totals *totals = drain->totals;
     if (pending->row == STORE_FAILED)
@@ -130,7 +189,7 @@ static void wait_for_cpu(struct drain *drain, struct pending *pending, uint64_t 
     struct labels labels = totals->labels.items[row.labels];
     if (labels.task_state == 'R')
         return;
-    deliver(drain, pending, now);
+    deliver_woken(drain, pending, now, waker);
     labels.task_state = 'R';
     pthread_mutex_lock(&totals->lock);
     pending->row = totals_row(totals, &labels, row.stack);
@@ -140,26 +199,30 @@ static void wait_for_cpu(struct drain *drain, struct pending *pending, uint64_t 
 static void end_wait(struct drain *drain, uint64_t slot, const struct end_record *end)
 {
     struct pending *pending = table_pointer(table_get(&drain->pending, slot));
+    uint32_t waker = end->result == WAIT_WOKEN ? take_waker(drain, end) : 0;
     /* A thread can be woken while it still runs. */
     if (!pending || (pending->key != end->key && end->result != WAIT_RUNS))
         return;
     if (end->result == WAIT_WOKEN && drain->options->preempted) {
-        wait_for_cpu(drain, pending, end->time);
+        wait_for_cpu(drain, pending, end->time, waker);
         return;
     }
     if (end->result == WAIT_CANCELLED && pending->row != STORE_FAILED && pending->from == pending->start) {
         drain->skipped++;
         pending->row = STORE_FAILED;
     } else if (pending->key == end->key && end->result != WAIT_CANCELLED) {
-        deliver(drain, pending, end->time);
+        deliver_woken(drain, pending, end->time, waker);
     }
     discard(drain, slot);
 }
 
-void pending_end(struct drain *drain, const struct end_record *end)
+void pending_end(struct drain *drain, const struct raw_end *end)
 {
-    (end->source == SOURCE_BLOCKED ? end_wait : end_call)(drain, slot_of(end->tid, end->source, end->key),
-                                                          end);
+    uint64_t slot = slot_of(end->head.tid, end->head.source, end->head.key);
+    if (end->head.source == SOURCE_BLOCKED)
+        end_wait(drain, slot, &end->head);
+    else
+        end_call(drain, slot, end);
 }
 
 bool pending_next_overdue(struct drain *drain, size_t *cursor, uint64_t before, struct overdue_call *call)
@@ -210,6 +273,7 @@ void pending_drop(struct drain *drain)
         free(table_pointer(slot->value));
     }
     table_clear(&drain->pending);
+    table_clear(&drain->wakers);
     drain->displaced.count = 0;
 }
 
@@ -223,5 +287,11 @@ void pending_move(struct drain *drain, struct totals *next)
         if (row == STORE_FAILED)
             give_up(drain, pending, LOSS_MEMORY);
         pending->row = row;
+    }
+    cursor = 0;
+    for (struct table_slot *slot; (slot = table_next(&drain->wakers, &cursor));) {
+        uint32_t row = (uint32_t)(slot->value >> 32);
+        row = row ? 1 + totals_adopt(next, drain->totals, row - 1) : 0;
+        slot->value = row ? (uint64_t)row << 32 | (uint32_t)slot->value : 1;
     }
 }

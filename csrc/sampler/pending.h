@@ -10,8 +10,10 @@ struct overdue_call {
 };
 
 void pending_start(struct drain *drain, const struct raw_sample *sample, uint32_t row,
-                   const struct call *call);
-void pending_end(struct drain *drain, const struct end_record *end);
+                   const struct call *call, struct values values);
+/* For a RECORD_WAKER, which comes just before the end of the wait. */
+void pending_note_waker(struct drain *drain, const struct raw_sample *sample, uint32_t row);
+void pending_end(struct drain *drain, const struct raw_end *end);
 /* Gives, once each, the calls that began `before` and may have ended where no probe is. From *cursor = 0. */
 bool pending_next_overdue(struct drain *drain, size_t *cursor, uint64_t before, struct overdue_call *call);
 /* Whether a thread has been waiting since before its VM was found, and so is worth another look. */

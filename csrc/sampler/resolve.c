@@ -96,6 +96,15 @@ static bool push_woven(struct drain *drain, struct process *process, const struc
     return drain->weaving.has_frames;
 }
 
+uint32_t resolve_kernel_frames(struct totals *totals, uint32_t stack, const struct raw_sample *sample)
+{
+    /* All but the first are return addresses, which can lie past the end of their function. */
+    for (size_t i = sample->head.kernel_count; i-- > 0;)
+        stack =
+            totals_push(totals, stack, (struct store_frame){NULL, sample->kernel[i] - (i > 0), FRAME_KERNEL});
+    return stack;
+}
+
 struct resolved resolve_stack(struct drain *drain, struct process *process, const struct raw_sample *sample)
 {
     struct resolved result = {.stack = STORE_EMPTY_STACK, .status = sample->head.status};
@@ -114,11 +123,7 @@ struct resolved resolve_stack(struct drain *drain, struct process *process, cons
                drain->options->runtime == RUNTIME_ONLY) {
         return result;
     }
-    /* All but the kernel's first frame are return addresses, which can lie past the end of their function. */
-    for (size_t i = sample->head.kernel_count; i-- > 0;) {
-        struct store_frame frame = {NULL, sample->kernel[i] - (i > 0), FRAME_KERNEL};
-        result.stack = totals_push(totals, result.stack, frame);
-    }
+    result.stack = resolve_kernel_frames(totals, result.stack, sample);
     if (sample->head.kernel_count == MAX_KERNEL_FRAMES && result.status == STATUS_COMPLETE)
         result.status = STATUS_TRUNCATED;
     return result;

@@ -15,3 +15,5 @@ struct resolved {
 
 /* Interns a finished sample's stack, cut where it cannot be trusted. The totals' lock is held. */
 struct resolved resolve_stack(struct drain *drain, struct process *process, const struct raw_sample *sample);
+/* Likewise: puts the sample's kernel frames on top of a stack. */
+uint32_t resolve_kernel_frames(struct totals *totals, uint32_t stack, const struct raw_sample *sample);

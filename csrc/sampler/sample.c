@@ -3,39 +3,75 @@
 #include <linux/perf_event.h>
 #include <sys/auxv.h>
 
-#include "base/cursor.h"
-
 static const __u64 *take_words(struct cursor *in, uint64_t count)
 {
     return (const __u64 *)cursor_take(in, count > UINT32_MAX ? UINT64_MAX : count * 8).at;
 }
 
+const struct value *values_next(struct values *values)
+{
+    const struct value *value = (const void *)values->words;
+    if (!values->count || VALUE_WORDS(value->size) > values->count)
+        return NULL;
+    values->words += VALUE_WORDS(value->size);
+    values->count -= VALUE_WORDS(value->size);
+    return value;
+}
+
+static bool are_sound(struct values values)
+{
+    static const __u32 sizes[] = {[VALUE_INTEGER] = 8,
+                                  [VALUE_UNREAD] = sizeof(struct unread_text),
+                                  [VALUE_MAPPING] = 8,
+                                  [VALUE_CALLER] = 8};
+    if (values.count > MAX_DATA_WORDS)
+        return false;
+    for (const struct value *value; (value = values_next(&values));) {
+        if (value->kind > VALUE_CALLER ||
+            (value->kind == VALUE_TEXT ? value->size > MAX_TEXT_BYTES : value->size != sizes[value->kind]))
+            return false;
+    }
+    return !values.count;
+}
+
+static size_t argument_count(const struct sample_record *head)
+{
+    return head->kind == RECORD_WAKER ? 1 : head->source >= SOURCE_PROBE ? PROBE_WORDS : 0;
+}
+
+/* A waker that is no target may have no pid, and has no user frames. */
 static bool is_consistent(const struct sample_record *head)
 {
     return head->status <= STATUS_WALKING && head->kernel_count <= MAX_KERNEL_FRAMES &&
            head->user_count <= MAX_USER_FRAMES && head->runtime_count <= MAX_RUNTIME_WORDS &&
-           head->argument_count == (head->source >= SOURCE_PROBE ? PROBE_WORDS : 0) &&
+           head->data_count >= argument_count(head) &&
            head->block_count <= (head->status == STATUS_WALKING ? MAX_COPIED_BLOCKS : 0) &&
-           head->process.pid && (head->source != SOURCE_EVENT || head->event < MAX_SAMPLED_EVENTS);
+           (head->kind == RECORD_WAKER ? head->source == SOURCE_BLOCKED : head->process.pid != 0) &&
+           (head->source != SOURCE_EVENT || head->event < MAX_SAMPLED_EVENTS);
 }
 
-enum decoded sample_decode_bpf(const void *data, size_t size, struct raw_sample *sample,
-                               struct end_record *end)
+enum decoded sample_decode_bpf(const void *data, size_t size, struct raw_sample *sample, struct raw_end *end)
 {
     uint8_t kind = size ? *(const uint8_t *)data : 0;
-    if (kind == RECORD_END && size == sizeof *end) {
-        memcpy(end, data, size);
-        return DECODED_END;
+    if (kind == RECORD_END && size >= sizeof end->head && size % 8 == 0) {
+        memcpy(&end->head, data, sizeof end->head);
+        end->values =
+            (struct values){(const __u64 *)data + sizeof end->head / 8, (size - sizeof end->head) / 8};
+        bool may_have_values = end->head.source >= SOURCE_PROBE;
+        return !end->values.count || (may_have_values && are_sound(end->values)) ? DECODED_END
+                                                                                 : DECODED_MALFORMED;
     }
     struct sample_record *head = &sample->head;
-    if ((kind != RECORD_SAMPLE && kind != RECORD_START) || size < sizeof *head)
+    if ((kind != RECORD_SAMPLE && kind != RECORD_START && kind != RECORD_WAKER) || size < sizeof *head)
         return DECODED_MALFORMED;
     memcpy(head, data, sizeof *head);
     if (!is_consistent(head))
         return DECODED_MALFORMED;
     struct cursor in = cursor_over(data, size);
     cursor_take(&in, sizeof *head);
-    sample->arguments = take_words(&in, head->argument_count);
+    sample->arguments = take_words(&in, argument_count(head));
+    sample->values.count = head->data_count - argument_count(head);
+    sample->values.words = take_words(&in, sample->values.count);
     sample->kernel = take_words(&in, head->kernel_count);
     sample->user = take_words(&in, head->user_count);
     sample->walked = head->user_count;
@@ -55,7 +91,7 @@ enum decoded sample_decode_bpf(const void *data, size_t size, struct raw_sample 
                     (struct stack_part){blocks[i].address, BLOCK_BYTES, blocks[i].bytes};
         }
     }
-    return in.failed || in.at != in.end ? DECODED_MALFORMED : DECODED_SAMPLE;
+    return in.failed || in.at != in.end || !are_sound(sample->values) ? DECODED_MALFORMED : DECODED_SAMPLE;
 }
 
 __u64 user_address_mask(void)
@@ -106,7 +142,8 @@ __u64 sample_perf_id(const struct perf_event_header *record)
     return record->size >= sizeof *record + 8 ? *(const __u64 *)(record + 1) : 0;
 }
 
-bool sample_decode_perf(const struct perf_event_header *record, __u64 period, struct raw_sample *sample)
+bool sample_decode_perf(const struct perf_event_header *record, __u64 period, __u64 data_fields,
+                        struct raw_sample *sample)
 {
     struct cursor in = cursor_over(record, record->size);
     struct sample_record *head = &sample->head;
@@ -117,6 +154,7 @@ bool sample_decode_perf(const struct perf_event_header *record, __u64 period, st
     head->process.pid = (__u32)cursor_unsigned(&in, 4);
     head->tid = (__u32)cursor_unsigned(&in, 4);
     head->time = cursor_unsigned(&in, 8);
+    sample->address = data_fields & PERF_SAMPLE_ADDR ? cursor_unsigned(&in, 8) : 0;
     head->cpu = (__u16)cursor_unsigned(&in, 8);
     head->weight = period ? period : cursor_unsigned(&in, 8);
     uint64_t count = cursor_unsigned(&in, 8);
@@ -128,6 +166,8 @@ bool sample_decode_perf(const struct perf_event_header *record, __u64 period, st
         head->kernel_count = (__u8)(count - 1 < MAX_KERNEL_FRAMES ? count - 1 : MAX_KERNEL_FRAMES);
     }
     sample->arguments = sample->runtime = sample->kernel;
+    sample->values.count = 0;
+    sample->tracepoint = cursor_take(&in, data_fields & PERF_SAMPLE_RAW ? cursor_unsigned(&in, 4) : 0);
     decode_user_part(&in, sample);
     return !in.failed;
 }

@@ -285,6 +285,27 @@ int session_add_probe(struct session *session, const struct probe *probe, struct
     return result;
 }
 
+int session_add_plan(struct session *session, __u32 key, const struct capture_plan *plan, struct error *error)
+{
+    const struct session_options *options = &session->parts.options;
+    size_t event = (key >> 16) - 1;
+    if (options->backend == BACKEND_BPF && options->values)
+        return bpf_backend_add_plan(session->backend, key, plan, error);
+    if (options->backend != BACKEND_PERF || event >= options->event_count)
+        return error_set(error, EINVAL, "this session was not opened for that plan");
+    pthread_mutex_lock(&session->lock);
+    perf_backend_add_plan(session->backend, event, plan);
+    pthread_mutex_unlock(&session->lock);
+    return 0;
+}
+
+int session_add_tracepoint(struct session *session, __u64 id, __u64 cookie, struct error *error)
+{
+    if (session->parts.options.backend != BACKEND_BPF)
+        return error_set(error, EINVAL, "a glob of tracepoints needs the BPF back end");
+    return bpf_backend_add_tracepoint(session->backend, id, cookie, error);
+}
+
 struct object *session_next_file(struct session *session)
 {
     struct drain *drain = &session->parts.drain;

@@ -19,6 +19,11 @@ void session_close(struct session *session);
 
 int session_add(struct session *session, const struct target *target, struct error *error);
 int session_add_probe(struct session *session, const struct probe *probe, struct error *error);
+/* These two come before any target. The key is one of those of bpf/values.h. */
+int session_add_plan(struct session *session, __u32 key, const struct capture_plan *plan,
+                     struct error *error);
+/* For an event that has no id of its own, but stands for several. */
+int session_add_tracepoint(struct session *session, __u64 id, __u64 cookie, struct error *error);
 /* With probes: a reference to a file that a target has mapped, each once; NULL if there is no new one. */
 struct object *session_next_file(struct session *session);
 /* Disabling drains what is left. */

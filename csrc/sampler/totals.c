@@ -4,6 +4,8 @@
 
 #include "base/hash.h"
 
+#define MAX_LABEL_WORDS (1 << 25)
+
 struct totals *totals_new(void)
 {
     struct totals *totals = calloc(1, sizeof *totals);
@@ -29,6 +31,9 @@ void totals_unref(struct totals *totals)
     store_free(&totals->store);
     table_clear(&totals->label_ids);
     table_clear(&totals->row_ids);
+    table_clear(&totals->value_ids);
+    free(totals->values.items);
+    free(totals->queue.values.items);
     free(totals->labels.items);
     free(totals->rows.items);
     free(totals->timeline.items);
@@ -47,10 +52,26 @@ uint32_t totals_push(struct totals *totals, uint32_t stack, struct store_frame f
     return store_push(&totals->store, stack, id);
 }
 
+uint32_t totals_add_value(struct totals *totals, uint32_t chain, const struct value *value)
+{
+    uint64_t key = hash_bytes(chain, value, sizeof *value + value->size),
+             id = table_get(&totals->value_ids, key);
+    size_t end = totals->values.count + 1 + VALUE_WORDS(value->size);
+    if (id)
+        return (uint32_t)id;
+    if (chain == STORE_FAILED || end > MAX_LABEL_WORDS || !vector_reserve(&totals->values, end) ||
+        !table_put(&totals->value_ids, key, id = totals->values.count + 1))
+        return STORE_FAILED;
+    totals->values.items[id - 1] = chain;
+    memcpy(&totals->values.items[id], value, sizeof *value + value->size);
+    totals->values.count = end;
+    return (uint32_t)id;
+}
+
 uint32_t totals_row(struct totals *totals, const struct labels *labels, uint32_t stack)
 {
     if (stack == STORE_FAILED || labels->unit == STORE_FAILED || labels->scopes == STORE_FAILED ||
-        !vector_reserve(&totals->labels, totals->labels.count + 1) ||
+        labels->values == STORE_FAILED || !vector_reserve(&totals->labels, totals->labels.count + 1) ||
         !vector_reserve(&totals->rows, totals->rows.count + 1))
         return STORE_FAILED;
     uint64_t key = hash_bytes(0, labels, sizeof *labels), label_id = table_get(&totals->label_ids, key);
@@ -79,11 +100,21 @@ static uint32_t adopt_stack(struct totals *totals, struct totals *earlier, uint3
     return stack;
 }
 
+static uint32_t adopt_values(struct totals *totals, const struct totals *earlier, uint32_t chain)
+{
+    if (!chain)
+        return 0;
+    const __u64 *words = &earlier->values.items[chain];
+    return totals_add_value(totals, adopt_values(totals, earlier, (uint32_t)words[-1]), (const void *)words);
+}
+
+/* What is pending has no waker yet. */
 uint32_t totals_adopt(struct totals *totals, struct totals *earlier, uint32_t row)
 {
     const struct row *old = &earlier->rows.items[row];
     struct labels labels = earlier->labels.items[old->labels];
     labels.unit = adopt_stack(totals, earlier, labels.unit);
+    labels.values = adopt_values(totals, earlier, labels.values);
     labels.scopes = adopt_stack(totals, earlier, labels.scopes);
     return totals_row(totals, &labels, adopt_stack(totals, earlier, old->stack));
 }

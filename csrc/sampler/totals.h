@@ -25,6 +25,8 @@ struct labels {
     uint16_t instance; /* 0 if there is none */
     uint32_t unit;     /* a stack of one frame, whose name is the value; or empty */
     uint32_t vm_state;
+    uint32_t values; /* the last of a chain of captured ones, or 0 */
+    uint32_t waker;  /* 1 + the row of the thread that ended a wait, or 0 */
     char comm[COMM_SIZE];
 };
 
@@ -41,6 +43,7 @@ struct moment {
 struct queued {
     struct moment moment;
     uint32_t sequence, gap; /* its number on its CPU, and how many were lost just before it */
+    uint32_t value_words;
     bool has_call;
 };
 
@@ -53,6 +56,7 @@ struct call {
 struct queue {
     VECTOR(struct queued) samples;
     VECTOR(struct call) calls; /* of the samples that are a probe's, in order */
+    VECTOR(__u64) values;
 };
 
 struct totals {
@@ -61,7 +65,9 @@ struct totals {
     struct store store;
     VECTOR(struct labels) labels;
     VECTOR(struct row) rows;
-    struct table label_ids, row_ids;
+    VECTOR(__u64)
+    values; /* of labels. At each one's number is a struct value, after that of the one before */
+    struct table label_ids, row_ids, value_ids;
     VECTOR(struct moment) timeline;
     struct queue queue;
     bool is_read; /* the script has asked for samples */
@@ -73,6 +79,7 @@ void totals_unref(struct totals *totals);
 
 /* With the lock held. These return STORE_FAILED when memory runs out. */
 uint32_t totals_push(struct totals *totals, uint32_t stack, struct store_frame frame);
+uint32_t totals_add_value(struct totals *totals, uint32_t chain, const struct value *value);
 uint32_t totals_row(struct totals *totals, const struct labels *labels, uint32_t stack);
 /* Gives a row of earlier totals its place in these, which no other thread has yet. */
 uint32_t totals_adopt(struct totals *totals, struct totals *earlier, uint32_t row);

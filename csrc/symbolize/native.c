@@ -277,6 +277,26 @@ bool native_file_address_of(struct native_file *file, const char *name, uint64_t
     return search_symbols(&file->all, name, address) || search_symbols(&file->exported, name, address);
 }
 
+bool native_file_variable(struct native_file *file, const char *name, struct symbol *found,
+                          bool *is_of_thread)
+{
+    load(file);
+    struct elf_section *tables[] = {file->all.table, file->exported.table};
+    int best = 0;
+    for (size_t i = 0; i < ARRAY_LENGTH(tables) && !file->has_changed; i++) {
+        struct symbol symbol;
+        bool is_local;
+        for (size_t cursor = 0; symbols_next_variable(tables[i], &cursor, &symbol, &is_local);) {
+            if (is_called(symbol.name, name) && worth_of(&symbol) > best) {
+                best = worth_of(&symbol);
+                *found = symbol;
+                *is_of_thread = is_local;
+            }
+        }
+    }
+    return best;
+}
+
 bool native_file_next_symbol(struct native_file *file, size_t *cursor, struct symbol *symbol)
 {
     load(file);

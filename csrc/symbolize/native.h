@@ -22,6 +22,9 @@ void native_file_check(struct native_file *file);
 void native_file_name(struct native_file *file, uint64_t address, struct answer *answer);
 /* The address of a function, by its symbol or its demangled name. */
 bool native_file_address_of(struct native_file *file, const char *name, uint64_t *address);
+/* Likewise a variable. A global one comes before a static one. */
+bool native_file_variable(struct native_file *file, const char *name, struct symbol *found,
+                          bool *is_of_thread);
 /* Visits the symbol of each function, from *cursor = 0. */
 bool native_file_next_symbol(struct native_file *file, size_t *cursor, struct symbol *symbol);
 struct inferred *native_file_inferred(struct native_file *file);

@@ -208,6 +208,52 @@ function cli.add_events(args, name, text)
   args[name] = all[2] and all or all[1] or text
 end
 
+---@param text string
+---@return prof.Probe
+local function scope_probe(text)
+  local name, module = text:match "^(.+)@(.+)$"
+  return { name = name or text, module = module }
+end
+
+---@param args table
+---@param name string
+---@param text string
+local function add_scope(args, name, text)
+  local label, places, value = text:match "^([^=]+)=(.+):([^:]+)$"
+  if not label then
+    cli.exit(
+      2,
+      ("--scope takes LABEL=FUNCTION:EXPRESSION, as in 'url=handle:str(arg1)', not '%s'"):format(text)
+    )
+  end
+  local first, last = places:match "^(.-[^.])%.%.([^.].*)$"
+  args[name] = args[name] or {}
+  table.insert(
+    args[name],
+    { label = label, probe = scope_probe(first or places), to = last and scope_probe(last), value = value }
+  )
+end
+
+---Declares --scope and --max-labels, which give `scopes` and `max_labels` as a sampler takes them.
+---@param parser table
+---@return table parser
+function cli.scope_options(parser)
+  parser
+    :option(
+      "--scope",
+      "Label what a thread does inside a function, or from one probe to another (FIRST..LAST)."
+    )
+    :argname("LABEL=FUNCTION:EXPRESSION")
+    :target("scopes")
+    :count("*")
+    :action(add_scope)
+  parser
+    :option("--max-labels", "The most distinct values of a captured label.")
+    :argname("COUNT")
+    :convert(cli.whole)
+  return parser
+end
+
 ---Declares how to name addresses: --debug-dir and --no-lines.
 ---@param parser table
 ---@return table parser

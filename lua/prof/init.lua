@@ -10,6 +10,9 @@ local prof = { version = "0.1.0" }
 local parts = {
   sampler = { "prof.sampler", "new" },
   record = { "prof.sampler.record" },
+  memory = { "prof.memory" },
+  ring = { "prof.ring" },
+  probes = { "prof.sampler.probes.list" },
   filter = { "prof.filter" },
   policy = { "prof.policy" },
   aggregate = { "prof.aggregate" },

@@ -157,6 +157,13 @@ function names.warning(labels)
   return labels.status and labels.status ~= "complete" and warnings[labels.status] or nil
 end
 
+---The name of the frame that stands between a wait's stack and that of its waker.
+---@param comm any
+---@return string
+function names.woken_by(comm)
+  return ("[woken by %s]"):format((tostring(comm):gsub("^%[interrupt%]$", "an interrupt")))
+end
+
 ---The stack, with its warning where callers are missing.
 ---@param stack prof.Stack
 ---@param labels prof.Labels

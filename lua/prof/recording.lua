@@ -10,6 +10,7 @@ local prof = require "prof"
 local runtime_stats = require "prof.profile.runtime_stats"
 local stop_warnings = require "prof.view.stop_warnings"
 local units = require "prof.units"
+local values = require "prof.command.values"
 
 local recording = {}
 
@@ -68,6 +69,49 @@ function recording.declare(parser)
 end
 
 ---@param args table
+---@param name string
+---@param text string
+local function add_capture(args, name, text)
+  local key, expression = text:match "^([^=]+)=(.*)$"
+  args[name] = args[name] or {}
+  if not key then
+    cli.exit(2, ("--capture takes NAME=EXPRESSION, as in 'path=str(arg1)', not '%s'"):format(text))
+  elseif args[name][key] then
+    cli.exit(2, ("--capture names '%s' twice"):format(key))
+  end
+  args[name][key] = expression
+end
+
+---@param args table
+---@param name string
+---@param text string
+local function add_names(args, name, text)
+  args[name] = args[name] or {}
+  for word in text:gmatch "[^,]+" do
+    table.insert(args[name], word)
+  end
+end
+
+---Declares what to [capture](values.md): --capture, --by, --scope and --max-labels.
+---@param parser table
+---@return table parser
+function recording.declare_values(parser)
+  parser
+    :option("--capture", "A value to read at each probe or tracepoint.")
+    :argname("NAME=EXPRESSION")
+    :target("captures")
+    :count("*")
+    :action(add_capture)
+  parser
+    :option("--by", "A value, a tracepoint's field or a fault's mapping, to keep as a label.")
+    :argname("NAME")
+    :target("by_values")
+    :count("*")
+    :action(add_names)
+  return cli.scope_options(parser)
+end
+
+---@param args table
 ---@return string[]
 local function output_paths(args)
   return #args.output > 0 and args.output or { args.format and "-" or DEFAULT_GRAPH }
@@ -81,6 +125,10 @@ function recording.options(args)
   for _, name in ipairs { "hz", "event", "period", "backend", "unwind", "stacks", "buffer", "timeline" } do
     given[name] = args[name]
   end
+  for name, flag in pairs { capture = "captures", by = "by_values", scopes = "scopes" } do
+    given[name] = type(args[flag]) == "table" and next(args[flag]) and args[flag] or nil
+  end
+  given.max_labels, given.wakers = args.max_labels, args.with_wakers
   given.follow, given.symbols = not args.no_follow, not args.no_symbols
   given.lua = args.lua ~= "off" and (args.lua or "mixed")
   given.where = args.where and cli.check(prof.filter.parse(args.where))
@@ -143,6 +191,7 @@ function recording.explain(args, profile, is_empty)
     cli.say("nothing was recorded: %s", reason)
   end
   tell_of_detached(profile:stats())
+  values.warn(args, profile)
   for _, warning in ipairs(stop_warnings(profile:stats())) do
     cli.say("%s", warning)
   end
@@ -235,7 +284,12 @@ end
 function recording.finish(args, profile)
   local stats, written, failure = profile:stats(), {}, nil
   if #args.output == 0 and not args.format then
-    local _, message, errno = profile:write("-", { format = "text", limit = 25 })
+    local is_blocked = profile.event == "off-cpu" or profile.event == "wall-clock"
+    local shown = is_blocked and profile:waiters() or profile
+    local ok, message, errno = shown:write("-", { format = "text", limit = 25 })
+    if ok then
+      message, errno = select(2, files.write("-", values.tables(args, profile, shown)))
+    end
     failure = message and errno ~= ERRNO.EPIPE and { message = message, errno = errno } or nil
   end
   local function note(path, ok, message, errno)
@@ -304,6 +358,7 @@ function recording.run(args, given)
   if given.command and not status then
     cli.say("%s (process %d) is still running", given.command[1], session.pids[1])
   end
+  values.tell_of_late_probes(session)
   recording.finish(args, session:profile())
   return ok and (status or 0) or cli.fail(tostring(problem)) or 1
 end

@@ -52,4 +52,14 @@ function report.by(profile, label, limit)
   return require "prof.view.by_label"(profile, label, limit or 30)
 end
 
+---The longest waits by who [woke them](values.md#wakers).
+---@param profile prof.Profile
+---@param limit integer? the rows; 30 by default
+---@return string? text, string? message
+function report.wakers(profile, limit)
+  options.argument("report.wakers", "profile", profile, is_profile)
+  options.argument("report.wakers", "limit", limit or 30, options.range(1, math.maxinteger))
+  return require "prof.view.wakers"(profile, limit or 30)
+end
+
 return report

@@ -2,10 +2,13 @@
 
 local cli = require "prof.cli"
 local files = require "prof.util.files"
+local names = require "prof.names"
+local printable = require "prof.printable"
 local prof = require "prof"
 local recording = require "prof.recording"
 local runtime_stats = require "prof.profile.runtime_stats"
 local units = require "prof.units"
+local values = require "prof.command.values"
 
 local watching = {}
 
@@ -50,7 +53,14 @@ function watching.probe_options(args, probes)
     cli.exit(2, "this command sees every call, so -F, -e and -c do not apply")
   end
   local given = watching.options(args)
-  if (given.all or given.cgroup) and not args.module then
+  local is_in_target = false
+  for _, probe in ipairs(probes) do
+    probe = type(probe) == "table" and probe or { name = probe }
+    probe.capture = probe.capture or given.capture
+    is_in_target = is_in_target or not (probe.kernel or (probe.name or ""):find "^kernel:[^:]")
+  end
+  given.capture = nil
+  if (given.all or given.cgroup) and is_in_target and not args.module then
     cli.say "with no process named, probes go in the C library; --module names another file"
   end
   -- Calls come far faster than samples do.
@@ -135,18 +145,47 @@ end
 ---Says which files were not probed all along.
 ---@param session prof.Sampler
 function watching.tell_of_late_probes(session)
-  local told = {}
-  for _, late in ipairs(session.late_probes) do
-    if not told[late.path] then
-      local missed =
-        "%s was probed in %s only after that was loaded, so calls are missing; name it with --module"
-      cli.say(late.problem or missed:format(late.name, late.path))
-    end
-    told[late.path] = true
+  values.tell_of_late_probes(session)
+end
+
+---A sample's values and the labels of its scopes as printable words, each after a space: ` fd=3 path="/etc/hosts"`.
+---@param args table
+---@param sample prof.Sample
+---@return string
+function watching.values(args, sample)
+  local all, words = {}, {}
+  for _, scope in ipairs(args.scopes or {}) do
+    all[scope.label] = sample.labels["user." .. scope.label] or sample.labels[scope.label]
   end
-  if session:stats().stale_probes > 0 then
-    cli.say "a probed file was written to, so its probes were taken out: calls may be missing"
+  for name in pairs(args.captures or {}) do
+    all[name] = false
   end
+  for name, value in pairs(sample.values or {}) do
+    all[name] = name ~= "__syscall_nr" and value or nil
+  end
+  for at, name in ipairs(names.sorted_keys(all)) do
+    local value = all[name]
+    local is_address = type(value) == "number"
+      and (value >= 1 << 40 or value < -(1 << 40) or name == "address")
+    words[at] = (" %s=%s"):format(
+      name,
+      type(value) == "string" and '"' .. value:gsub('["\\]', "\\%0") .. '"'
+        or is_address and ("%#x"):format(value)
+        or value
+        or "nil"
+    )
+  end
+  return printable(table.concat(words))
+end
+
+---Gathers timed calls: `add` takes each, `all` is their histogram, and `tostring` draws that, the figures for each
+---label that the arguments ask for, and the slowest calls with their values.
+---@param args table
+---@return { add: fun(self: table, call: prof.Sample), all: prof.Histogram }
+function watching.latencies(args)
+  return require "prof.command.latencies"(values.labels(args), function(call)
+    return watching.values(args, call)
+  end)
 end
 
 ---@param args table

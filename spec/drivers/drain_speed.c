@@ -47,8 +47,8 @@ static void fill(struct slot *slots, uint64_t cpus, uint64_t stacks)
 static uint64_t replay(const struct slot *slots, bool bare)
 {
     uint64_t consumer, producer = RECORDS * sizeof *slots, began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    struct bpf_ring ring = {&consumer, &producer, (const uint8_t *)slots, RING_SIZE, 0, 0, NULL, 0};
-    struct end_record end;
+    struct bpf_ring ring = {&consumer, &producer, (const uint8_t *)slots, RING_SIZE, 0, 0, NULL, 0, 0};
+    struct raw_end end;
     size_t size;
     bool blocked;
     bpf_ring_mark(&ring);

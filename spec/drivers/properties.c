@@ -24,7 +24,7 @@ static uint64_t below(uint64_t limit)
 
 static enum decoded decode(const void *record, size_t size, struct raw_sample *sample)
 {
-    struct end_record end;
+    struct raw_end end;
     void *exact = memcpy(malloc(size + !size), record, size); /* so that a sanitizer sees any read past it */
     enum decoded result = sample_decode_bpf(exact, size, sample, &end);
     free(exact);
@@ -43,7 +43,7 @@ static void check_wire(void)
     size_t size = sizeof sound + 8UL * (sound.kernel_count + sound.user_count);
     if (below(2)) {
         sound.status = STATUS_WALKING;
-        sound.block_count = (__u16)below(4);
+        sound.block_count = (__u8)below(4);
         size += sizeof sample.state + sound.block_count * sizeof(struct stack_block);
     }
     *head = sound;
@@ -56,13 +56,13 @@ static void check_wire(void)
     head->user_count = MAX_USER_FRAMES + 1;
     CHECK(decode(words, size + 8UL * (head->user_count - sound.user_count), &sample) == DECODED_MALFORMED);
     *head = sound;
-    head->argument_count = PROBE_WORDS;
-    CHECK(decode(words, size + 8UL * PROBE_WORDS, &sample) == DECODED_MALFORMED);
+    head->source = SOURCE_PROBE;
+    CHECK(decode(words, size, &sample) == DECODED_MALFORMED);
     *head = sound;
     head->status = STATUS_WALKING + 1;
     CHECK(decode(words, size, &sample) == DECODED_MALFORMED);
     *head = sound;
-    head->kind = RECORD_END + 1;
+    head->kind = RECORD_WAKER + 1;
     CHECK(decode(words, size, &sample) == DECODED_MALFORMED);
     head->kind = RECORD_END;
     CHECK(decode(words, sizeof(struct end_record), &sample) == DECODED_END);
@@ -109,7 +109,7 @@ static void check_bpf_ring(void)
         if (!stop && !flags)
             expected[count++] = producer;
     }
-    struct bpf_ring ring = {&consumer, &producer, (const uint8_t *)data, RING_SIZE, 0, 0, NULL, 0};
+    struct bpf_ring ring = {&consumer, &producer, (const uint8_t *)data, RING_SIZE, 0, 0, NULL, 0, 0};
     size_t size, seen = 0;
     bpf_ring_mark(&ring);
     for (const __u64 *record; (record = bpf_ring_next(&ring, &size)); seen++)

@@ -33,14 +33,14 @@ static void take(struct drain *drain, struct raw_sample *sample)
     drain->counts.taken++;
     sample->head.process.pid = harmless(sample->head.process.pid);
     sample->head.cpu %= 256; /* each number up to it takes memory */
-    intake_sample(drain, processes_get(&drain->processes, (pid_t)sample->head.process.pid), sample);
+    intake_record(drain, sample);
 }
 
 static void deliver(struct drain *drain, unsigned origin, void *record, size_t size)
 {
     static struct raw_sample sample;
     if (origin == FROM_BPF) {
-        struct end_record end;
+        struct raw_end end;
         enum decoded decoded = sample_decode_bpf(record, size, &sample, &end);
         if (decoded == DECODED_SAMPLE)
             take(drain, &sample);
@@ -57,7 +57,8 @@ static void deliver(struct drain *drain, unsigned origin, void *record, size_t s
         header->size = (__u16)(size & ~7U); /* which the ring's reader sees to */
         if (origin == A_CHANGE)
             apply_change(drain, header);
-        else if (sample_decode_perf(header, header->misc >> 15, &sample))
+        else if (sample_decode_perf(header, header->misc >> 15, header->misc & 1 << 14 ? PERF_DATA_FIELDS : 0,
+                                    &sample))
             take(drain, &sample);
     }
 }
@@ -72,8 +73,13 @@ static bool is_balanced(const struct drain *drain)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct session_options options = {
-        .keep = true, .timeline = true, .depth = MAX_USER_FRAMES, .queue = 4, .runtime = RUNTIME_MIXED};
+    static const struct session_options options = {.keep = true,
+                                                   .timeline = true,
+                                                   .depth = MAX_USER_FRAMES,
+                                                   .queue = 4,
+                                                   .max_labels = 2,
+                                                   .with_address = 1,
+                                                   .runtime = RUNTIME_MIXED};
     struct drain *drain = calloc(1, sizeof *drain);
     if (!drain || !drain_init(drain, &options))
         abort();

@@ -49,7 +49,8 @@ lint-types: | $(LUALS_HOME)/bin/lua-language-server
 		{ sed 's/.*\r//; s/\x1b\[[0-9;]*m//g' $(BUILD)/types/report; exit 1; }
 
 lint-tidy: $(TIDIED)
-$(BUILD)/tidy/%.ok: % .clang-tidy $(wildcard csrc/*/*.h csrc/*/*/*.h bpf/*.h bpf/*/*.h) | deps-lint
+$(BUILD)/tidy/%.ok: % .clang-tidy $(wildcard csrc/*/*.h csrc/*/*/*.h bpf/*.h bpf/*/*.h) \
+		| deps-lint $(BUILD)/system_calls.h
 	@mkdir -p $(@D)
 	@clang-tidy --quiet $< -- -fno-caret-diagnostics \
 		$(if $(filter bpf/% csrc/base/error.c,$<),,-include spec/lint/analyzer.h) \

@@ -47,8 +47,13 @@ describe("the API reference", function()
       return require("prof.counting").run(given, print)
     end,
     Probe = function(given)
-      return require("prof.sampler.probes").resolve({ given }, {})
+      return prof.sampler { self = true, probes = { given } }
     end,
+    Scope = function(given)
+      return prof.sampler { self = true, scopes = { given } }
+    end,
+    RingOptions = "ring",
+    ProbeSearch = "probes",
   } do
     it(("has in %s the options that are taken, and no others"):format(class), function()
       local check, taken = options.check, nil

@@ -118,7 +118,8 @@ static bool read_segments(struct object *object, Elf *elf)
 {
     GElf_Phdr header;
     for (int i = 0; i < MAX_HEADERS && gelf_getphdr(elf, i, &header); i++) {
-        struct segment segment = {header.p_vaddr, header.p_offset, header.p_filesz, header.p_flags & PF_X};
+        struct segment segment = {header.p_vaddr, header.p_offset, header.p_filesz, header.p_flags & PF_X,
+                                  header.p_flags & PF_W};
         bool wraps = segment.address + segment.size < segment.address;
         if (header.p_type == PT_LOAD && !wraps && !vector_push(&object->segments, segment))
             return false;

@@ -16,7 +16,7 @@
 
 struct segment {
     uint64_t address, offset, size; /* size: the bytes that are in the file */
-    bool executable;
+    bool executable, writable;
 };
 
 struct section {

@@ -46,6 +46,23 @@ const char *symbols_entry_name(struct elf_section *table, uint64_t number)
     return section_string(sections_at(table->file, table->link), entry.st_name);
 }
 
+bool symbols_next_variable(struct elf_section *table, size_t *cursor, struct symbol *symbol,
+                           bool *is_of_thread)
+{
+    for (Elf64_Sym entry; table && *cursor < MAX_SYMBOLS && read_entry(table, (*cursor)++, &entry);) {
+        int type = ELF64_ST_TYPE(entry.st_info);
+        if (entry.st_shndx == SHN_UNDEF || entry.st_shndx == SHN_ABS ||
+            (type != STT_OBJECT && type != STT_TLS && type != STT_NOTYPE))
+            continue;
+        *symbol = (struct symbol){section_string(sections_at(table->file, table->link), entry.st_name),
+                                  entry.st_value, entry.st_size, ELF64_ST_BIND(entry.st_info), false};
+        *is_of_thread = type == STT_TLS;
+        if (symbol->name && symbol->name[0])
+            return true;
+    }
+    return false;
+}
+
 static bool is_function(const struct symbols *symbols, const Elf64_Sym *entry)
 {
     const struct sections *file = symbols->table->file;

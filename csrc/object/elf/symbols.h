@@ -26,5 +26,8 @@ void symbols_free(struct symbols *symbols);
 bool symbols_find(struct symbols *symbols, struct object *code, uint64_t address, struct symbol *symbol);
 /* The function at a position, from 0 to ranges.count - 1. False if it has no name. */
 bool symbols_get(struct symbols *symbols, size_t position, struct symbol *symbol);
+/* Visits a table's variables, from *cursor = 0. They are not indexed. */
+bool symbols_next_variable(struct elf_section *table, size_t *cursor, struct symbol *symbol,
+                           bool *is_of_thread);
 /* The name of any entry of a table, by its number. */
 const char *symbols_entry_name(struct elf_section *table, uint64_t number);

@@ -14,7 +14,7 @@
 
 enum type { TYPE_OTHER, TYPE_STRING = PUC_STRING, TYPE_TABLE = PUC_TABLE, TYPE_FUNCTION = PUC_FUNCTION };
 
-struct value {
+struct tagged {
     enum type type;
     uint64_t address;
 };
@@ -33,22 +33,22 @@ struct survey {
     size_t nodes_left;
 };
 
-static struct value value_of(const struct vm_memory *memory, const uint8_t *bytes, uint8_t tag)
+static struct tagged value_of(const struct vm_memory *memory, const uint8_t *bytes, uint8_t tag)
 {
     uint64_t word;
     memcpy(&word, bytes, sizeof word);
     if (memory->walk.info.layout.version != VM_LUAJIT)
-        return (struct value){tag & PUC_TYPE_BITS, word};
+        return (struct tagged){tag & PUC_TYPE_BITS, word};
     uint64_t high_bits = memory->walk.info.layout.high_bits,
              type = ~word >> (high_bits ? 32 : JIT_POINTER_BITS);
-    return (struct value){type == JIT_STRING     ? TYPE_STRING
-                          : type == JIT_TABLE    ? TYPE_TABLE
-                          : type == JIT_FUNCTION ? TYPE_FUNCTION
-                                                 : TYPE_OTHER,
-                          word & JIT_POINTER_MASK & ~high_bits};
+    return (struct tagged){type == JIT_STRING     ? TYPE_STRING
+                           : type == JIT_TABLE    ? TYPE_TABLE
+                           : type == JIT_FUNCTION ? TYPE_FUNCTION
+                                                  : TYPE_OTHER,
+                           word & JIT_POINTER_MASK & ~high_bits};
 }
 
-static struct nodes read_nodes(struct survey *survey, struct value table)
+static struct nodes read_nodes(struct survey *survey, struct tagged table)
 {
     uint8_t bytes[VM_TABLE_FIELDS];
     uint32_t mask;
@@ -67,15 +67,15 @@ static struct nodes read_nodes(struct survey *survey, struct value table)
 }
 
 /* The value of a node, unless its key is not a string. */
-static struct value field_at(const struct survey *survey, const struct nodes *nodes, size_t index,
-                             struct module_field *field)
+static struct tagged field_at(const struct survey *survey, const struct nodes *nodes, size_t index,
+                              struct module_field *field)
 {
     const uint8_t *node = nodes->bytes + index * survey->layout->node_size;
-    struct value key = value_of(survey->memory, node + survey->layout->key, node[survey->layout->key_tag]);
+    struct tagged key = value_of(survey->memory, node + survey->layout->key, node[survey->layout->key_tag]);
     field->node = nodes->address + index * survey->layout->node_size;
     field->key = key.address;
     return key.type == TYPE_STRING ? value_of(survey->memory, node, node[PUC_VALUE_TAG])
-                                   : (struct value){TYPE_OTHER, 0};
+                                   : (struct tagged){TYPE_OTHER, 0};
 }
 
 static bool has_text(struct vm_memory *memory, uint64_t string, const char *wanted)
@@ -84,15 +84,15 @@ static bool has_text(struct vm_memory *memory, uint64_t string, const char *want
     return vm_memory_string(memory, string, text) && strcmp(text, wanted) == 0;
 }
 
-static struct value find_table(const struct survey *survey, const struct nodes *nodes, const char *name)
+static struct tagged find_table(const struct survey *survey, const struct nodes *nodes, const char *name)
 {
     struct module_field field;
     for (size_t i = 0; i < nodes->count; i++) {
-        struct value value = field_at(survey, nodes, i, &field);
+        struct tagged value = field_at(survey, nodes, i, &field);
         if (value.type == TYPE_TABLE && has_text(survey->memory, field.key, name))
             return value;
     }
-    return (struct value){TYPE_OTHER, 0};
+    return (struct tagged){TYPE_OTHER, 0};
 }
 
 static void add_functions(struct survey *survey, const struct nodes *nodes, uint64_t module)
@@ -100,7 +100,7 @@ static void add_functions(struct survey *survey, const struct nodes *nodes, uint
     struct modules *modules = survey->modules;
     struct module_field field = {.module = module};
     for (size_t i = 0; i < nodes->count; i++) {
-        struct value value = field_at(survey, nodes, i, &field);
+        struct tagged value = field_at(survey, nodes, i, &field);
         field.value = value.address;
         if (value.type == TYPE_FUNCTION && !table_get(&modules->by_value, value.address) &&
             vector_push(&modules->fields, field))
@@ -108,7 +108,7 @@ static void add_functions(struct survey *survey, const struct nodes *nodes, uint
     }
 }
 
-static void add_module(struct survey *survey, struct value table, uint64_t name)
+static void add_module(struct survey *survey, struct tagged table, uint64_t name)
 {
     struct nodes nodes = read_nodes(survey, table);
     add_functions(survey, &nodes, name);
@@ -127,7 +127,7 @@ static bool is_standard(const char *name)
 }
 
 struct module {
-    struct value table;
+    struct tagged table;
     uint64_t name; /* 0 for the globals */
     uint64_t order;
 };
@@ -147,7 +147,7 @@ static void add_modules(struct survey *survey, const struct nodes *loaded)
     VECTOR(struct module) all = {0};
     for (size_t i = 0; i < loaded->count; i++) {
         struct module_field field;
-        struct value table = field_at(survey, loaded, i, &field);
+        struct tagged table = field_at(survey, loaded, i, &field);
         char name[MAX_VM_TEXT];
         if (table.type != TYPE_TABLE || !vm_memory_string(survey->memory, field.key, name))
             continue;
@@ -236,7 +236,7 @@ static char *read_name(struct vm_memory *memory, const struct module_field *fiel
         !vm_memory_string(memory, field->key, key) ||
         !vm_memory_read(memory, node, layout->node_size, field->node))
         return NULL;
-    struct value value = value_of(memory, node, node[PUC_VALUE_TAG]);
+    struct tagged value = value_of(memory, node, node[PUC_VALUE_TAG]);
     if (value.type != TYPE_FUNCTION || value.address != entry->value ||
         value_of(memory, node + layout->key, 0).address != field->key ||
         !vm_memory_has_function(memory, entry))

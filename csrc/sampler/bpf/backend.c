@@ -21,15 +21,6 @@
 
 #define TICKS_OF_ONE_PERIOD 256
 
-enum hook {
-    HOOK_FORK,
-    HOOK_SWITCH,
-    HOOK_WAKE,
-    HOOK_FIRST_WAKE,
-    HOOK_TRACEPOINTS /* an event and a link each */,
-    HOOK_COUNT = HOOK_TRACEPOINTS + 2 * MAX_SAMPLED_EVENTS,
-};
-
 struct bpf_backend {
     struct backend backend;
     struct session_parts *parts;
@@ -38,7 +29,8 @@ struct bpf_backend {
     struct uploader uploader;
     struct walkers walkers; /* the detector's */
     struct probes probes;
-    int hooks[HOOK_COUNT];
+    struct kernel_probes kernel_probes;
+    int_list hooks; /* links, and the events of tracepoints */
     size_t cgroup_count;
     uint64_t changes_at_sweep, dithered_at[MAX_SAMPLED_EVENTS];
     bool must_survey;
@@ -95,12 +87,12 @@ static void take_record(struct bpf_backend *self, const void *data, size_t size,
 {
     struct drain *drain = &self->parts->drain;
     struct raw_sample *sample = &self->sample;
-    struct end_record end;
+    struct raw_end end;
     enum decoded decoded = sample_decode_bpf(data, size, sample, &end);
     if (decoded == DECODED_SAMPLE) {
         *time = sample->head.time;
         changes_apply(&self->parts->changes, *time);
-        intake_sample(drain, processes_get(&drain->processes, (pid_t)sample->head.process.pid), sample);
+        intake_record(drain, sample);
     } else if (decoded == DECODED_END) {
         pending_end(drain, &end);
     } else {
@@ -170,6 +162,7 @@ static int open_event(struct bpf_backend *self, size_t index, struct event_set *
     set->attr.sample_period = is_paced(&set->attr) ? 1 : dither_period(&set->attr);
     set->attr.freq &= !is_paced(&set->attr);
     changes_share_rings(&set->attr); /* for its throttle records */
+    set->attr.sample_type |= parts->options.with_address >> index & 1 ? PERF_SAMPLE_ADDR : 0;
     set->attr.disabled = 1;
     set->attr.exclude_idle = set->attr.type == PERF_TYPE_SOFTWARE;
     return event_set_attach(set, -1, -1, error);
@@ -252,8 +245,10 @@ static void close_backend(struct backend *backend)
         self->programs.shared->enabled = 0;
     for (size_t i = 0; i < MAX_SAMPLED_EVENTS; i++)
         event_set_close(&backend->events[i]);
-    for (int i = 0; i < HOOK_COUNT; i++)
-        file_close(&self->hooks[i]);
+    for (size_t i = 0; i < self->hooks.count; i++)
+        file_close(&self->hooks.items[i]);
+    free(self->hooks.items);
+    kernel_probes_close(&self->kernel_probes);
     probes_close(&self->probes);
     for (int i = 0; i < MAX_RINGS; i++)
         bpf_ring_unmap(&self->rings[i]);
@@ -261,27 +256,42 @@ static void close_backend(struct backend *backend)
     free(self);
 }
 
+static bool keep_hook(struct bpf_backend *self, int fd)
+{
+    if (fd >= 0 && !vector_push(&self->hooks, fd))
+        file_close(&fd);
+    return fd >= 0;
+}
+
+int bpf_backend_add_tracepoint(struct backend *backend, __u64 id, __u64 cookie, struct error *error)
+{
+    struct bpf_backend *self = (struct bpf_backend *)backend;
+    /* The program joins the tracepoint itself, so any one event will do for all tasks and CPUs. */
+    struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT, .config = id};
+    int event = perf_open(&attr, self->parts->drain_tid, -1, -1, 0), link = -1;
+    if (!keep_hook(self, event))
+        return event_error(error, &attr, -1);
+    if (!event_attach_program(event, self->programs.fds[ON_TRACEPOINT], cookie, &link) ||
+        (cookie && !keep_hook(self, link)))
+        return error_errno(error, "cannot attach to that tracepoint");
+    return 0;
+}
+
 static int attach_hooks(struct bpf_backend *self, struct error *error)
 {
     const int *fds = self->programs.fds;
-    static const enum program typed[] = {
-        [HOOK_SWITCH] = ON_SWITCH, [HOOK_WAKE] = ON_WAKE, [HOOK_FIRST_WAKE] = ON_FIRST_WAKE};
-    bool ok = (self->hooks[HOOK_FORK] = bpf_raw_tracepoint_open("sched_process_fork", fds[ON_FORK])) >= 0;
-    for (int i = HOOK_SWITCH; ok && i <= HOOK_FIRST_WAKE; i++)
-        ok = fds[typed[i]] < 0 || (self->hooks[i] = bpf_raw_tracepoint_open(NULL, fds[typed[i]])) >= 0;
+    static const enum program typed[] = {ON_SWITCH, ON_WAKE, ON_FIRST_WAKE, ON_WAKING};
+    bool ok = keep_hook(self, bpf_raw_tracepoint_open("sched_process_fork", fds[ON_FORK]));
+    for (size_t i = 0; ok && i < ARRAY_LENGTH(typed); i++)
+        ok = fds[typed[i]] < 0 || keep_hook(self, bpf_raw_tracepoint_open(NULL, fds[typed[i]]));
     if (!ok)
         return error_errno(error, "cannot attach to the scheduler's tracepoints");
     const struct session_options *options = &self->parts->options;
     for (size_t i = 0; i < options->event_count; i++) {
-        /* The program joins the tracepoint itself, so any one event will do for all tasks and CPUs. */
-        struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT, .config = options->events[i].config};
-        int *event = &self->hooks[HOOK_TRACEPOINTS + 2 * i];
-        if (options->events[i].type != PERF_TYPE_TRACEPOINT)
-            continue;
-        if ((*event = perf_open(&attr, self->parts->drain_tid, -1, -1, 0)) < 0)
-            return event_error(error, &attr, -1);
-        if (!event_attach_program(*event, fds[ON_TRACEPOINT], i, event + 1))
-            return error_errno(error, "cannot attach to that tracepoint");
+        const struct perf_event_attr *event = &options->events[i];
+        if (event->type == PERF_TYPE_TRACEPOINT && event->config &&
+            bpf_backend_add_tracepoint(&self->backend, event->config, TRACEPOINT_COOKIE(i, 0), error) < 0)
+            return -1;
     }
     return 0;
 }
@@ -289,7 +299,7 @@ static int attach_hooks(struct bpf_backend *self, struct error *error)
 static bool load_walker(void *context, size_t runtime)
 {
     struct bpf_backend *self = context;
-    return walkers_load(&self->walkers, &self->programs, runtime);
+    return walkers_load(&self->walkers, &self->programs, &self->kernel_probes, runtime);
 }
 
 static void survey_again(struct backend *backend)
@@ -309,8 +319,6 @@ int bpf_backend_open(struct backend **backend, struct session_parts *parts, stru
                                      close_backend, survey_again, .events = {{.cpus = NULL}}};
     self->parts = parts;
     probes_init(&self->probes, &self->programs, parts);
-    for (int i = 0; i < HOOK_COUNT; i++)
-        self->hooks[i] = -1;
     if (bpf_programs_load(&self->programs, &parts->options, error) < 0)
         return -1;
     self->programs.shared->own_tid = (__u32)parts->drain_tid;
@@ -320,7 +328,8 @@ int bpf_backend_open(struct backend **backend, struct session_parts *parts, stru
     self->uploader.record = &self->sample.head;
     struct epoll_event wanted = {.events = EPOLLIN | EPOLLET};
     for (unsigned i = 0; i < self->programs.ring_count; i++) {
-        if (!bpf_ring_map(&self->rings[i], self->programs.rings[i], self->programs.ring_size) ||
+        if (!bpf_ring_map(&self->rings[i], self->programs.rings[i], self->programs.ring_size,
+                          MAX_RECORD_BYTES) ||
             epoll_ctl(parts->epoll, EPOLL_CTL_ADD, self->programs.rings[i], &wanted) < 0)
             return error_errno(error, "cannot map a BPF ring");
     }
@@ -333,7 +342,17 @@ int bpf_backend_open(struct backend **backend, struct session_parts *parts, stru
 
 int bpf_backend_add_probe(struct backend *backend, const struct probe *probe, struct error *error)
 {
-    return probes_add(&((struct bpf_backend *)backend)->probes, probe, error);
+    struct bpf_backend *self = (struct bpf_backend *)backend;
+    return probe->kernel_function ? kernel_probes_add(&self->kernel_probes, &self->programs, probe, error)
+                                  : probes_add(&self->probes, probe, error);
+}
+
+int bpf_backend_add_plan(struct backend *backend, __u32 key, const struct capture_plan *plan,
+                         struct error *error)
+{
+    if (bpf_map_update_elem(((struct bpf_backend *)backend)->programs.plans, &key, plan, BPF_ANY))
+        return error_errno(error, "cannot tell the kernel what to capture");
+    return 0;
 }
 
 struct shared *bpf_backend_shared(struct backend *backend)

@@ -138,11 +138,11 @@ static uint32_t follow(struct types *types, uint32_t root, const char *path, siz
     }
 }
 
-static uint32_t find_struct(struct types *types, const char *name)
+static uint32_t find_struct(struct types *types, const char *name, size_t length)
 {
     const struct btf_type *type;
     for (uint32_t id = 1; (type = type_at(types, id)); id++) {
-        if (btf_is_struct(type) && is_named(types, type->name_off, name, strlen(name)))
+        if (btf_is_struct(type) && is_named(types, type->name_off, name, length))
             return id;
     }
     return 0;
@@ -196,15 +196,16 @@ static int find_offsets(struct types *types, struct kernel_offsets *offsets, str
         size_t size;
         bool is_needed;
     } fields[] = {KERNEL_FIELDS(NEEDED) OPTIONAL_KERNEL_FIELDS(OPTIONAL)};
-    uint32_t task = find_struct(types, "task_struct");
+    uint32_t task = find_struct(types, "task_struct", strlen("task_struct"));
     for (size_t i = 0; i < ARRAY_LENGTH(fields); i++) {
-        *fields[i].offset = follow(types, task, fields[i].path, fields[i].size);
+        const char *path = fields[i].path, *colon = strchr(path, ':');
+        uint32_t root = colon ? find_struct(types, path, (size_t)(colon - path)) : task;
+        *fields[i].offset = follow(types, root, colon ? colon + 1 : path, fields[i].size);
         if ((errno = types->failure))
             return error_errno(error, "cannot read the kernel's types");
         if (*fields[i].offset == FIELD_ABSENT && fields[i].is_needed)
-            return error_set(error, ENOSYS,
-                             "BPF sampling needs task_struct.%s, which this kernel's types lack",
-                             fields[i].path);
+            return error_set(error, ENOSYS, "BPF sampling needs %s%s, which this kernel's types lack",
+                             colon ? "" : "task_struct.", path);
     }
     return 0;
 }

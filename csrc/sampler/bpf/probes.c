@@ -152,11 +152,11 @@ static int add_sites(struct probes *probes, const struct probe *probe, struct er
         return error_set(error, E2BIG, "a session takes at most %d probes", MAX_PROBES);
     for (size_t i = 0; i < probe->site_count; i++) {
         struct uprobes *set = set_for(probes, probe->flags, &probe->sites[i], error);
-        if (!set || uprobes_add(set, probe->sites[i].offset, probe->number | probe->flags, error) < 0)
+        if (!set || uprobes_add(set, &probe->sites[i], probe->number | probe->flags, error) < 0)
             return -1;
     }
     probes->flags[probe->number] = probe->flags;
-    probes->any_open |= probe->flags & PROBE_OPEN;
+    probes->any_open |= (probe->flags & (PROBE_OPEN | PROBE_SCOPE)) == PROBE_OPEN;
     return 0;
 }
 
@@ -184,10 +184,10 @@ static void probe_caller(struct probes *probes, const struct overdue_call *call)
         return;
     char path[OWN_PATH_SIZE];
     object_own_path(object, path);
-    struct site site = {path, address - segment->address + segment->offset};
+    struct site site = {path, address - segment->address + segment->offset, 0};
     unsigned flags = probes->flags[call->probe] | PROBE_END | PROBE_AFTER_RETURN;
     struct error ignored; /* such calls are then counted as unfinished */
-    add_sites(probes, &(struct probe){call->probe, flags, &site, 1, true}, &ignored);
+    add_sites(probes, &(struct probe){call->probe, flags, &site, 1, .waits = true}, &ignored);
 }
 
 static void unpin_the_gone(struct probes *probes)

@@ -18,6 +18,7 @@
 #include "sampler/sample.h"
 
 #define MACHINE_PID_NAMESPACE 0xeffffffcU
+#define KERNEL_WALKERS_MAP "after_kernel"
 #define CPUS_FOR_A_RING 16
 #define HASH_ENTRY_OVERHEAD 64
 #define FEWEST_DESCRIPTORS 36 /* for maps, programs and events, and two to open a file with */
@@ -25,11 +26,11 @@
 EMBED(prof_bpf_object, PROF_BPF_FOLDER "/sampler.bpf.o");
 
 const char *const bpf_program_names[PROGRAM_COUNT] = {
-    "on_event",      "on_tracepoint", "on_switch", "on_call", "on_wake",
-    "on_first_wake", "on_each_task",  "on_return", "on_fork",
+    "on_event", "on_tracepoint", "on_switch",    "on_call",   "on_waking",
+    "on_wake",  "on_first_wake", "on_each_task", "on_return", "on_fork",
 };
 static const char *const walker_tables[WALKING_PROGRAMS] = {"after_event", "after_tracepoint", "after_switch",
-                                                            "after_call"};
+                                                            "after_call", "after_waking"};
 
 libbpf_print_fn_t bpf_hush(void)
 {
@@ -73,6 +74,12 @@ static int check_machine(struct error *error)
     return 0;
 }
 
+static void load_no_programs(struct bpf_object *object)
+{
+    for (struct bpf_program *each = NULL; (each = bpf_object__next_program(object, each));)
+        bpf_program__set_autoload(each, false);
+}
+
 static void choose_programs(struct bpf_programs *programs, const struct session_options *options)
 {
     size_t tracepoints = 0;
@@ -82,6 +89,7 @@ static void choose_programs(struct bpf_programs *programs, const struct session_
         [ON_EVENT] = options->event_count > tracepoints,
         [ON_TRACEPOINT] = tracepoints > 0,
         [ON_SWITCH] = options->blocked,
+        [ON_WAKING] = options->wakers,
         [ON_WAKE] = options->blocked,
         [ON_FIRST_WAKE] = options->preempted,
         [ON_EACH_TASK] = options->blocked,
@@ -89,6 +97,7 @@ static void choose_programs(struct bpf_programs *programs, const struct session_
         [ON_RETURN] = options->probes,
         [ON_FORK] = true,
     };
+    load_no_programs(programs->object);
     for (int i = 0; i < PROGRAM_COUNT; i++)
         bpf_program__set_autoload(bpf_object__find_program_by_name(programs->object, bpf_program_names[i]),
                                   needed[i]);
@@ -115,7 +124,7 @@ static int map_fd(const struct bpf_programs *programs, const char *name)
 /* Room for each CPU to copy a few deep stacks before the drain thread comes; more where samples flood. */
 static size_t ring_size_for(const struct session_options *options)
 {
-    size_t size = options->blocked || options->probes ? 32 << 20 : 2 << 20;
+    size_t size = options->blocked || options->calls ? 32 << 20 : 2 << 20;
     for (size_t i = 0; i < options->event_count; i++) {
         const struct perf_event_attr *event = &options->events[i];
         if (!event_is_clock(event) && !event->freq)
@@ -126,6 +135,12 @@ static size_t ring_size_for(const struct session_options *options)
             size *= 2;
     }
     return size;
+}
+
+static void size_map(const struct bpf_programs *programs, const char *name, bool is_needed, __u32 entries)
+{
+    bpf_map__set_autocreate(find_map(programs, name), is_needed);
+    bpf_map__set_max_entries(find_map(programs, name), is_needed ? entries : 0);
 }
 
 static int configure(struct bpf_programs *programs, const struct session_options *options,
@@ -157,6 +172,11 @@ static int configure(struct bpf_programs *programs, const struct session_options
         .runtimes = options->runtime != 0,
         .follow = options->follow,
         .preempted = options->preempted,
+        .calls = options->calls,
+        .values = options->values,
+        .end_values = options->end_values,
+        .scopes = (__u8)options->scopes_of_probes,
+        .with_address = (__u8)options->with_address,
     };
     for (unsigned i = 0; i < MAX_RINGS; i++) {
         bpf_map__set_autocreate(find_ring(programs, i), i < programs->ring_count);
@@ -169,25 +189,50 @@ static int configure(struct bpf_programs *programs, const struct session_options
                              (options->wide ? 8192 : 1024) + 128 * (__u32)cpus);
     bpf_map__set_max_entries(find_map(programs, "blocks"),
                              (options->wide ? 65536 : 16384) + 128 * (__u32)cpus);
-    bpf_map__set_autocreate(find_map(programs, "calls"), options->probes);
-    bpf_map__set_autocreate(find_map(programs, "displaced"), options->probes);
-    bpf_map__set_max_entries(find_map(programs, "calls"),
-                             options->probes ? MAX_CALLS + 128 * (__u32)cpus : 0);
-    bpf_map__set_max_entries(find_map(programs, "displaced"),
-                             options->probes ? MAX_DISPLACED_CALLS + 128 * (__u32)cpus : 0);
-    bpf_map__set_autocreate(find_map(programs, "sites"), options->probes);
-    bpf_map__set_max_entries(find_map(programs, "sites"), options->probes ? MAX_SITES : 0);
+    __u32 spare = 128 * (__u32)cpus, scoped = options->scopes_of_probes * MAX_SCOPED_THREADS + spare;
+    size_map(programs, "calls", options->calls, MAX_CALLS + spare);
+    size_map(programs, "displaced", options->calls, MAX_DISPLACED_CALLS + spare);
+    size_map(programs, "kept_inputs", options->end_values, MAX_CALLS + spare);
+    size_map(programs, "sites", options->probes, MAX_SITES);
+    size_map(programs, "plans", options->values, MAX_PLANS);
+    size_map(programs, "open_scopes", options->scopes_of_probes, scoped);
+    size_map(programs, "scope_values", options->scopes_of_probes, 2 * scoped);
+    bpf_map__set_autocreate(find_map(programs, KERNEL_WALKERS_MAP), false);
     return bpf_map__set_initial_value(find_map(programs, SETTINGS_MAP), &programs->settings,
                                       sizeof programs->settings);
+}
+
+struct bpf_object *bpf_programs_open(void)
+{
+    LIBBPF_OPTS(bpf_object_open_opts, how, .object_name = "prof");
+    return bpf_object__open_mem(prof_bpf_object, (size_t)(prof_bpf_object_end - prof_bpf_object), &how);
+}
+
+int bpf_programs_share(const struct bpf_programs *programs, struct bpf_object *object,
+                       const struct settings *settings, int kernel_walkers)
+{
+    int result = 0;
+    load_no_programs(object);
+    for (struct bpf_map *map = NULL; !result && (map = bpf_object__next_map(object, map));) {
+        const char *name = bpf_map__name(map);
+        const struct bpf_map *first = find_map(programs, name);
+        if (strcmp(name, SETTINGS_MAP) == 0)
+            result = bpf_map__set_initial_value(map, settings, sizeof *settings);
+        else if (strcmp(name, "workspaces") == 0)
+            result = bpf_map__set_max_entries(map, bpf_map__max_entries(find_map(programs, "scratch")));
+        else if (strcmp(name, KERNEL_WALKERS_MAP) == 0 && kernel_walkers >= 0)
+            result = bpf_map__reuse_fd(map, kernel_walkers);
+        else if (first && !bpf_map__is_internal(map))
+            result = bpf_map__autocreate(first) ? bpf_map__reuse_fd(map, bpf_map__fd(first))
+                                                : bpf_map__set_autocreate(map, false);
+    }
+    return result;
 }
 
 static int load(struct bpf_programs *programs, const struct session_options *options,
                 const struct kernel_offsets *offsets)
 {
-    LIBBPF_OPTS(bpf_object_open_opts, how, .object_name = "prof");
-    programs->object =
-        bpf_object__open_mem(prof_bpf_object, (size_t)(prof_bpf_object_end - prof_bpf_object), &how);
-    if (!programs->object)
+    if (!(programs->object = bpf_programs_open()))
         return -errno;
     choose_programs(programs, options);
     int result = configure(programs, options, offsets);
@@ -238,6 +283,7 @@ int bpf_programs_load(struct bpf_programs *programs, const struct session_option
     programs->processes = map_fd(programs, "processes");
     programs->blocks = map_fd(programs, "blocks");
     programs->sites = map_fd(programs, "sites");
+    programs->plans = map_fd(programs, "plans");
     programs->map_bytes = bytes_of_maps(programs);
     void *shared =
         mmap(NULL, sizeof(struct shared), PROT_READ | PROT_WRITE, MAP_SHARED, map_fd(programs, "shared"), 0);

@@ -14,6 +14,7 @@ enum program {
     ON_TRACEPOINT,
     ON_SWITCH,
     ON_CALL,
+    ON_WAKING,
     WALKING_PROGRAMS, /* those so far walk the current task, and hand over to the runtimes */
     ON_WAKE = WALKING_PROGRAMS,
     ON_FIRST_WAKE,
@@ -32,7 +33,7 @@ struct bpf_programs {
     struct settings settings;
     int rings[MAX_RINGS];
     unsigned ring_count;
-    int counts, targets, processes, blocks, sites;
+    int counts, targets, processes, blocks, sites, plans;
     size_t ring_size, map_bytes;
     struct shared *shared;
 };
@@ -40,6 +41,15 @@ struct bpf_programs {
 /* On a zeroed struct, which is to be closed whatever the result. */
 int bpf_programs_load(struct bpf_programs *programs, const struct session_options *options,
                       struct error *error);
+/* A further copy of the programs' object, or NULL with errno set. */
+struct bpf_object *bpf_programs_open(void);
+/*
+ * Gives another object the session's maps, these settings, and `kernel_walkers` for its table of that name
+ * unless that is negative. Of its own it has only workspaces and constants. None of its programs is to be
+ * loaded yet.
+ */
+int bpf_programs_share(const struct bpf_programs *programs, struct bpf_object *object,
+                       const struct settings *settings, int kernel_walkers);
 /* Adds the kernel's counts. */
 void bpf_programs_count(const struct bpf_programs *programs, struct session_counts *counts);
 void bpf_programs_close(struct bpf_programs *programs);

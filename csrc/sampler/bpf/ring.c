@@ -4,23 +4,17 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "wire.h"
-
-/* The data follows itself, so that a record can run past its end. Only as much as one can reach is mapped. */
-static size_t mapped_size(size_t size, size_t page)
-{
-    size_t overrun = BPF_RINGBUF_HDR_SZ + MAX_RECORD_BYTES;
-    return page + size + (overrun < size ? overrun : size);
-}
-
-bool bpf_ring_map(struct bpf_ring *ring, int fd, size_t size)
+bool bpf_ring_map(struct bpf_ring *ring, int fd, size_t size, size_t longest)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     void *consumer = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (consumer == MAP_FAILED)
         return false;
-    *ring = (struct bpf_ring){.consumer = consumer, .size = size};
-    uint8_t *producer = mmap(NULL, mapped_size(size, page), PROT_READ, MAP_SHARED, fd, (off_t)page);
+    /* The data follows itself, so that a record can run past its end. Only as much as one can reach is
+     * mapped. */
+    size_t overrun = BPF_RINGBUF_HDR_SZ + longest, mapped = page + size + (overrun < size ? overrun : size);
+    *ring = (struct bpf_ring){consumer, .size = size, .mapped = mapped, .tail = *(uint64_t *)consumer};
+    uint8_t *producer = mmap(NULL, mapped, PROT_READ, MAP_SHARED, fd, (off_t)page);
     if (producer == MAP_FAILED)
         return false;
     ring->producer = (const uint64_t *)producer;
@@ -34,7 +28,7 @@ void bpf_ring_unmap(struct bpf_ring *ring)
     if (ring->consumer)
         munmap(ring->consumer, page);
     if (ring->producer)
-        munmap((void *)ring->producer, mapped_size(ring->size, page));
+        munmap((void *)ring->producer, ring->mapped);
 }
 
 void bpf_ring_mark(struct bpf_ring *ring)

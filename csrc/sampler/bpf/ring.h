@@ -13,9 +13,11 @@ struct bpf_ring {
     uint64_t head, tail;
     const void *front; /* read by bpf_rings_next, but not yet given out */
     size_t front_size;
+    size_t mapped; /* the bytes from the producer on */
 };
 
-bool bpf_ring_map(struct bpf_ring *ring, int fd, size_t size);
+/* `longest` bounds the size of a record. */
+bool bpf_ring_map(struct bpf_ring *ring, int fd, size_t size, size_t longest);
 void bpf_ring_unmap(struct bpf_ring *ring);
 /* Notes how far the kernel has written. Reading stops there. */
 void bpf_ring_mark(struct bpf_ring *ring);

@@ -13,6 +13,7 @@
 #include "tables.h"
 
 #define RETURN_PROBE_BIT 1
+#define SEMAPHORE_SHIFT 32
 #define MAX_CLOSING_THREADS 15
 #define KERNEL_ENOTSUPP 524
 /* From Linux 6.12 on, an inherited event may ask for this, and is then never lent to a related task. */
@@ -50,10 +51,11 @@ bool uprobes_have_room(const struct uprobes *set, __u64 offset)
     return !site || (set->plan.is_end && site->offset == offset && site->turns < MAX_TURNS);
 }
 
-int uprobes_add(struct uprobes *set, __u64 offset, __u32 cookie, struct error *error)
+int uprobes_add(struct uprobes *set, const struct site *place, __u32 cookie, struct error *error)
 {
+    __u64 offset = place->offset;
     struct uprobe_site *site = site_like(set, offset);
-    if (!site && !vector_push(&set->sites, (struct uprobe_site){offset, 0}))
+    if (!site && !vector_push(&set->sites, (struct uprobe_site){offset, place->semaphore, 0}))
         return error_no_memory(error);
     site = site ? site : &set->sites.items[set->sites.count - 1];
     __u32 key = SITE_KEY(set->plan.number, site->turns, (__u32)offset & mask_of(set));
@@ -106,6 +108,7 @@ static int cover_each(struct uprobes *set, pid_t task, struct error *error)
     free(type);
     for (size_t i = 0; i < set->sites.count; i++) {
         snprintf(path, sizeof path, "/proc/thread-self/fd/%d", set->file);
+        attr.config = (__u32)attr.config | set->sites.items[i].semaphore << SEMAPHORE_SHIFT;
         attr.probe_offset = set->sites.items[i].offset;
         int event = open_event(set, &attr, task);
         if (event < 0 || !link_program(set, event))
@@ -119,7 +122,7 @@ static bool define(struct uprobes *set)
     set->event = tracefs_new_event();
     for (size_t i = 0; i < set->sites.count; i++) {
         if (!tracefs_add_uprobe(set->plan.tracefs, set->event, set->file, set->sites.items[i].offset,
-                                set->plan.at_return) &&
+                                set->sites.items[i].semaphore, set->plan.at_return) &&
             errno != EEXIST)
             return false;
     }

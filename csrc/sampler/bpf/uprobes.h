@@ -26,6 +26,7 @@ struct uprobes {
     char *path; /* for messages */
     VECTOR(struct uprobe_site {
         __u64 offset;
+        __u64 semaphore;
         unsigned turns;
     })
     sites;
@@ -43,7 +44,7 @@ int uprobes_init(struct uprobes *set, struct uprobes_plan plan, const char *path
 /* Whether the program could tell a probe at that offset from those that the set has. */
 bool uprobes_have_room(const struct uprobes *set, __u64 offset);
 /* Only before they are armed, and where they have room. */
-int uprobes_add(struct uprobes *set, __u64 offset, __u32 cookie, struct error *error);
+int uprobes_add(struct uprobes *set, const struct site *place, __u32 cookie, struct error *error);
 /* Arms them in a task, or in every process if it is -1. Fails with ESRCH if the task is gone. */
 int uprobes_cover(struct uprobes *set, pid_t task, bool inherit, struct error *error);
 /* Closes the events that only this task had. */

@@ -5,57 +5,59 @@
 
 #include "runtime/registry.h"
 
-/* A walker has the maps of the programs that it follows, and of its own only workspaces and constants. */
-static int share_maps(struct bpf_object *object, const struct bpf_programs *programs)
+static int enter(int table, int followed, __u32 runtime, const struct bpf_program *walker)
 {
-    const struct bpf_map *scratch = bpf_object__find_map_by_name(programs->object, "scratch");
-    int result = 0;
-    for (struct bpf_map *map = NULL; !result && (map = bpf_object__next_map(object, map));) {
-        const char *name = bpf_map__name(map);
-        const struct bpf_map *first = bpf_object__find_map_by_name(programs->object, name);
-        if (strcmp(name, SETTINGS_MAP) == 0)
-            result = bpf_map__set_initial_value(map, &programs->settings, sizeof programs->settings);
-        else if (strcmp(name, "workspaces") == 0)
-            result = bpf_map__set_max_entries(map, bpf_map__max_entries(scratch));
-        else if (first && !bpf_map__is_internal(map))
-            result = bpf_map__autocreate(first) ? bpf_map__reuse_fd(map, bpf_map__fd(first))
-                                                : bpf_map__set_autocreate(map, false);
-    }
-    return result;
+    int result = bpf_map_update_elem(table, &(__u32){WAY_BACK}, &followed, 0);
+    return result ? result : bpf_map_update_elem(table, &runtime, &(int){bpf_program__fd(walker)}, 0);
 }
 
 static int load(struct bpf_object *object, const struct bpf_programs *programs, __u32 runtime)
 {
     struct bpf_program *walkers[WALKING_PROGRAMS];
+    int result = bpf_programs_share(programs, object, &programs->settings, -1);
     for (int i = 0; i < WALKING_PROGRAMS; i++) {
         walkers[i] = bpf_object__find_program_by_name(object, bpf_program_names[i]);
         bpf_program__set_autoload(walkers[i], programs->walkers[i] >= 0);
     }
-    int result = share_maps(object, programs);
     result = result ? result : bpf_object__load(object);
-    for (int i = 0; i < WALKING_PROGRAMS && !result; i++) {
-        if (programs->walkers[i] < 0)
-            continue;
-        result = bpf_map_update_elem(programs->walkers[i], &(__u32){WAY_BACK}, &programs->fds[i], 0);
-        if (!result)
-            result =
-                bpf_map_update_elem(programs->walkers[i], &runtime, &(int){bpf_program__fd(walkers[i])}, 0);
-    }
+    for (int i = 0; i < WALKING_PROGRAMS && !result; i++)
+        result =
+            programs->walkers[i] < 0 ? 0 : enter(programs->walkers[i], programs->fds[i], runtime, walkers[i]);
     return result;
 }
 
-bool walkers_load(struct walkers *walkers, const struct bpf_programs *programs, size_t runtime)
+static int load_for_kernel(struct bpf_object *object, const struct bpf_programs *programs,
+                           const struct kernel_probe *probe, __u32 runtime)
+{
+    struct bpf_program *walker = bpf_programs_share(programs, object, &probe->settings, probe->walkers)
+                                     ? NULL
+                                     : kernel_probe_choose(probe, object, false);
+    return !walker || bpf_object__load(object) ? -1 : enter(probe->walkers, probe->program, runtime, walker);
+}
+
+/* For a probe of the kernel's, or with NULL for the session's own programs. */
+static bool load_copy(const struct bpf_programs *programs, const struct kernel_probe *probe, __u32 runtime)
+{
+    const struct registered_runtime *entry = &runtime_registry[runtime];
+    LIBBPF_OPTS(bpf_object_open_opts, how, .object_name = "prof_walker");
+    struct bpf_object *object =
+        bpf_object__open_mem(entry->walker, (size_t)(entry->walker_end - entry->walker), &how);
+    bool is_loaded = object && (probe ? load_for_kernel(object, programs, probe, runtime)
+                                      : load(object, programs, runtime)) == 0;
+    bpf_object__close(object);
+    return is_loaded;
+}
+
+bool walkers_load(struct walkers *walkers, const struct bpf_programs *programs,
+                  const struct kernel_probes *kernel_probes, size_t runtime)
 {
     enum { MOST_FAILURES = 8 }; /* descriptors or memory may come back, but the verifier will not relent */
     if (walkers->loaded >> runtime & 1 || walkers->failures[runtime] == MOST_FAILURES)
         return walkers->loaded >> runtime & 1;
-    const struct registered_runtime *entry = &runtime_registry[runtime];
-    LIBBPF_OPTS(bpf_object_open_opts, how, .object_name = "prof_walker");
     libbpf_print_fn_t printer = bpf_hush();
-    struct bpf_object *object =
-        bpf_object__open_mem(entry->walker, (size_t)(entry->walker_end - entry->walker), &how);
-    bool is_loaded = object && load(object, programs, (__u32)runtime) == 0;
-    bpf_object__close(object);
+    bool is_loaded = load_copy(programs, NULL, (__u32)runtime);
+    for (size_t i = 0; is_loaded && i < kernel_probes->count; i++)
+        is_loaded = load_copy(programs, &kernel_probes->items[i], (__u32)runtime);
     bpf_unhush(printer);
     walkers->loaded |= (unsigned)is_loaded << runtime;
     walkers->failures[runtime] += !is_loaded;

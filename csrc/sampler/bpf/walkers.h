@@ -1,7 +1,7 @@
 /* The runtimes' BPF programs, each loaded when its runtime is first found. */
 #pragma once
 
-#include "sampler/bpf/programs.h"
+#include "sampler/bpf/kernel_probes.h"
 
 /* Zeroed, it is ready. The tables of walkers hold the programs, so there is nothing to close. */
 struct walkers {
@@ -10,4 +10,5 @@ struct walkers {
 };
 
 /* May be called from another thread than the programs' other users. */
-bool walkers_load(struct walkers *walkers, const struct bpf_programs *programs, size_t runtime);
+bool walkers_load(struct walkers *walkers, const struct bpf_programs *programs,
+                  const struct kernel_probes *kernel_probes, size_t runtime);

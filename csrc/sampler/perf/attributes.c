@@ -52,6 +52,9 @@ int attributes_complete(struct perf_event_attr *attr, const struct session_optio
         options->user_stacks ? (uint32_t)(copy < LARGEST_COPY ? copy : LARGEST_COPY) : 8;
     if (fit_to_machine(attr, options->user_stacks, error) < 0)
         return -1;
+    /* Most tracepoints can be sampled with fewer rights than it takes to see their fields. */
+    if (attr->sample_type & PERF_SAMPLE_RAW && geteuid() != 0 && !can_open(*attr))
+        attr->sample_type &= ~(__u64)PERF_SAMPLE_RAW;
     attr->exclude_callchain_user = 1;
     attr->exclude_callchain_kernel = attr->exclude_kernel || !options->kernel_stacks;
     return 0;
@@ -64,6 +67,7 @@ __u64 attributes_set_rate(struct perf_event_attr *attr, const struct perf_event_
     /* An event of the kernel's that is to say its period ignores the one given, and samples each occurrence.
      */
     bool is_fixed = !attr->freq && attr->sample_period > 1 && !event_is_clock(attr);
-    attr->sample_type = is_fixed ? perf_sample_fields & ~(__u64)PERF_SAMPLE_PERIOD : perf_sample_fields;
+    attr->sample_type &= PERF_DATA_FIELDS;
+    attr->sample_type |= is_fixed ? perf_sample_fields & ~(__u64)PERF_SAMPLE_PERIOD : perf_sample_fields;
     return is_fixed ? attr->sample_period : 0;
 }

@@ -11,6 +11,7 @@
 #include "sampler/perf/attributes.h"
 #include "sampler/perf/own_thread.h"
 #include "sampler/ptrace/tracer.h"
+#include "sampler/values/fields.h"
 #include "stop/stop.h"
 
 #define DEFAULT_RING (2 << 20)
@@ -36,6 +37,8 @@ struct perf_backend {
     struct tracer *tracer; /* if threads that run a VM may be stopped, so that it is read exactly */
     struct thinning thinning[MAX_SAMPLED_EVENTS];
     bool must_hurry; /* a VM's frames are to be read, which will not keep */
+    struct capture_plan plans[MAX_SAMPLED_EVENTS];
+    struct field_reader fields;
     struct raw_sample sample;
     __u64 spare[PERF_RECORD_MAX / 8];
 };
@@ -189,8 +192,10 @@ static void take_sample(struct perf_backend *self, const struct perf_event_heade
     __u64 id = sample_perf_id(record), key = table_get(&self->keys, id);
     __u32 old_key = key ? 0 : (__u32)table_get(&self->old_keys, id);
     __u8 event = key || old_key ? (__u8)((key | old_key) - 1) : 0;
+    __u64 data_fields = self->backend.events[event].attr.sample_type & PERF_DATA_FIELDS;
     drain->counts.taken++;
-    if (!sample_decode_perf(record, (old_key ? self->old_weights : self->weights)[event], sample)) {
+    if (!sample_decode_perf(record, (old_key ? self->old_weights : self->weights)[event], data_fields,
+                            sample)) {
         drain->counts.lost[LOSS_MALFORMED]++;
         return;
     }
@@ -225,6 +230,10 @@ static void take_sample(struct perf_backend *self, const struct perf_event_heade
         head->user_count = 0;
         head->status = STATUS_COMPLETE;
     }
+    if (data_fields & PERF_SAMPLE_RAW)
+        sample->values = fields_read(&self->fields, &self->plans[event], sample->tracepoint);
+    else if (data_fields & PERF_SAMPLE_ADDR)
+        sample->values = fields_of_address(&self->fields, sample->address);
     intake_sample(drain, process, sample);
     bool is_own = self->own.walk && (pid_t)head->process.pid == drain->own_pid;
     self->must_hurry |= process && sample->is_read_late && !is_own && !self->tracer && !drain->options->wide;
@@ -400,6 +409,9 @@ int perf_backend_open(struct backend **backend, struct session_parts *parts, str
     for (size_t i = 0; i < options->event_count; i++) {
         struct event_set *set = &self->backend.events[i];
         *set = (struct event_set){options->events[i], &parts->cpus, &self->rings, .keys = &self->keys};
+        set->attr.sample_type = options->with_address >> i & 1 ? PERF_SAMPLE_ADDR : 0;
+        set->attr.sample_type |=
+            options->values && set->attr.type == PERF_TYPE_TRACEPOINT ? PERF_SAMPLE_RAW : 0;
         self->weights[i] = attributes_set_rate(&set->attr, &options->events[i]);
         if (attributes_complete(&set->attr, options, self->rings.items[0].ring.size, error) < 0)
             return -1;
@@ -408,4 +420,9 @@ int perf_backend_open(struct backend **backend, struct session_parts *parts, str
         return 0;
     struct tracer_employer employer = {catch_up, self, !self->backend.events[0].attr.exclude_kernel};
     return (self->tracer = tracer_open(parts, &employer, error)) ? 0 : -1;
+}
+
+void perf_backend_add_plan(struct backend *backend, size_t event, const struct capture_plan *plan)
+{
+    ((struct perf_backend *)backend)->plans[event] = *plan;
 }

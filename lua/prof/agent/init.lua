@@ -106,13 +106,29 @@ end
 ---@param value any
 ---@return any
 local function comparable(value)
-  return type(value) == "table" and table.concat(value, "\0") or value
+  local parts = {}
+  for key, item in pairs(type(value) == "table" and value or {}) do
+    parts[#parts + 1] = ("%s=%q"):format(key, tostring(comparable(item)))
+  end
+  table.sort(parts)
+  return type(value) == "table" and table.concat(parts) or value
 end
 
 ---Raises if the new settings will not do, and then keeps the old ones.
 function Agent:reload()
   local old, new = self.settings, read_settings(self.config, self.given)
-  for _, name in ipairs { "command", "pid", "tid", "cgroup", "all", "children", "event", "backend" } do
+  for _, name in ipairs {
+    "command",
+    "pid",
+    "tid",
+    "cgroup",
+    "all",
+    "children",
+    "event",
+    "backend",
+    "scopes",
+    "max_labels",
+  } do
     if comparable(old.sampler[name]) ~= comparable(new.sampler[name]) then
       error(("a change of '%s' needs a restart"):format(name), 0)
     end

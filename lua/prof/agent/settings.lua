@@ -26,9 +26,21 @@ local scripts = require "prof.util.scripts"
 ---@field metrics string?
 
 local MOST_LABELS = 20 -- with the agent's own, within Pyroscope's 30
+local MOST_SCOPE_VALUES = 100 -- each makes a series
 local BYTES = { [""] = 1, K = 1 << 10, M = 1 << 20, G = 1 << 30 }
 local TARGETS = { "command", "pid", "tid", "cgroup", "all" }
-local SAMPLING = { "hz", "event", "period", "where", "policy", "backend", "children", table.unpack(TARGETS) }
+local SAMPLING = {
+  "hz",
+  "event",
+  "period",
+  "where",
+  "policy",
+  "backend",
+  "children",
+  "scopes",
+  "max_labels",
+  table.unpack(TARGETS),
+}
 
 ---@param value any
 ---@return number?
@@ -174,6 +186,7 @@ local function combine(config, given)
     settings.sampler[name], settings[name] = settings[name], nil
   end
   settings.sampler.hz = settings.sampler.hz or not settings.sampler.period and 19 or nil
+  settings.sampler.max_labels = settings.sampler.max_labels or MOST_SCOPE_VALUES
   settings.max_size = to_bytes(settings.max_size or settings.push and "100M" or "1G")
   settings.max_age = to_seconds(settings.max_age or settings.push and "1d" or "7d")
   return settings

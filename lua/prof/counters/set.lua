@@ -278,7 +278,7 @@ local schema = options.merged(targets, {
 local function add_requests(list, group, optional, requests)
   for _, item in ipairs(list) do
     options.argument("prof.counters", "event", item, "string|table")
-    local members = type(item) == "table" and item or events.split(item)
+    local members = type(item) == "table" and item or events.expand(item) or events.split(item)
     if type(item) == "table" or members[1] ~= item then
       add_requests(members, group or type(item) == "table" and item or nil, optional, requests)
     elseif not requests[item] then

@@ -285,6 +285,15 @@ function filter.label(name, value)
   }
 end
 
+---The sample has that [value](values.md), and if any are given, it is one of these: a glob for a text, and for a number
+---an integer or a range such as `{ max = -1 }`. A saved profile has only the values that are labels.
+---@param name string
+---@param ... string|integer|{ min: integer?, max: integer? }|(string|integer)[]
+---@return prof.Filter
+function filter.value(name, ...)
+  return require "prof.filter.value"(name, ...)
+end
+
 ---All of them pass: the same as `&`.
 ---@param parts (prof.Filter|prof.Test)[]
 ---@return prof.Filter
@@ -324,9 +333,17 @@ end
 ---Splits a filter into a table for the BPF program and a function for what remains.
 ---@param where prof.Filter|prof.Test
 ---@param in_kernel boolean whether the back end can filter
+---@param number_of (fun(value: string): integer)? what the kernel knows a value by
 ---@return table? kernel, prof.Test? rest
-function filter.plan(where, in_kernel)
-  local plan = require("prof.filter.plan").split(node.from("prof.sampler", where), in_kernel)
+function filter.plan(where, in_kernel, number_of)
+  local planner, whole = require "prof.filter.plan", node.from("prof.sampler", where)
+  local plan, numbers = planner.split(whole, in_kernel), {}
+  for _, leaf in ipairs(number_of and planner.leaves(whole) or {}) do
+    numbers[leaf.value or leaf] = leaf.value and number_of and number_of(leaf.value)
+  end
+  for at, test in ipairs(plan.kernel and plan.kernel.tests or {}) do
+    plan.kernel.tests[at] = test.name and options.merged(test, { number = numbers[test.name] }) or test
+  end
   return plan.kernel, plan.rest and plan.rest.test
 end
 

@@ -6,7 +6,7 @@ local plan = require "prof.filter.plan"
 ---A sample passes if this returns a true value. It can stand wherever a filter can.
 ---@alias prof.Test fun(sample: prof.Sample): any
 
----@alias prof.KernelTest { field: string, ranges: integer[][]?, glob: string? }
+---@alias prof.KernelTest { field: string, ranges: integer[][]?, glob: string?, name: string? }
 
 ---@class prof.FilterNode
 ---@field kind "all"|"any"|"not"|"test"
@@ -14,12 +14,13 @@ local plan = require "prof.filter.plan"
 ---@field parts prof.Filter[]
 ---@field text string? of a test, as it would be written
 ---@field needs string? the field that a saved profile must have for the test to mean anything
+---@field value string? the name of the one that it tests
 ---@field by_name boolean? it asks for the names of functions, which a merge can change
 ---@field kernel (fun(): prof.KernelTest[]?)? tests of which any one must pass, if the BPF program can run them
 
 ---Filters combine with `&`, `|` and `~`, and `filter(sample)` tests a sample. Those of `pid`, `tid`, `uid`, `cpu`,
----`comm`, `cgroup` and `mode` [can run in the kernel](scripting.md#filters). In a glob, `*` is any text and `?` any
----one byte.
+---`comm`, `cgroup`, `mode` and `value` [can run in the kernel](scripting.md#filters). In a glob, `*` is any text and
+---`?` any one byte.
 ---@class prof.Filter: prof.FilterNode
 ---@operator band(prof.Filter|prof.Test): prof.Filter
 ---@operator bor(prof.Filter|prof.Test): prof.Filter
@@ -37,7 +38,7 @@ function node.is_filter(value)
   return getmetatable(value) == meta
 end
 
----@param fields { text: string, test: prof.Test, needs: string?, by_name: boolean?, kernel: function? }
+---@param fields { text: string, test: prof.Test, needs: string?, value: string?, by_name: boolean?, kernel: function? }
 ---@return prof.Filter
 function node.test(fields)
   local self = fields --[[@as prof.Filter]]
@@ -164,7 +165,10 @@ end
 ---@return true? ok, string? message
 function Filter:check(profile)
   for _, leaf in ipairs(plan.leaves(self)) do
-    if leaf.needs and not records(profile, leaf.needs) then
+    if leaf.value and not records(profile, leaf.value) then
+      return nil,
+        ("cannot apply %s: the profile has no such label (record with --by %s)"):format(leaf, leaf.value)
+    elseif leaf.needs and not records(profile, leaf.needs) then
       local remedy = REMEDIES[leaf.needs] or "pprof keeps it, folded stacks do not"
       return nil, ("cannot apply %s: the profile has no %s (%s)"):format(leaf, leaf.needs, remedy)
     end

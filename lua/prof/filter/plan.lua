@@ -37,7 +37,7 @@ local function kernel_tests(leaf)
     tests[#tests + 1] = test.glob and test or nil
     for first = 1, #(test.ranges or {}), MAX_RANGES do
       local ranges = table.move(test.ranges, first, first + MAX_RANGES - 1, 1, {})
-      tests[#tests + 1] = { field = test.field, ranges = ranges }
+      tests[#tests + 1] = { field = test.field, name = test.name, ranges = ranges }
     end
   end
   return tests
@@ -96,18 +96,25 @@ function plan.split(filter, in_kernel)
   end
   local tests, bits = place(filter)
   local truth, settled, narrowed, rest = {}, {}, {}, {}
+  -- The kernel may not know a value yet, so Lua tests those again.
+  local so_far, bits_so_far = {}, {}
+  for _, leaf in ipairs(plan.leaves(filter)) do
+    bits_so_far[leaf.text] = not leaf.value and bits[leaf.text] or nil
+  end
   for _, condition in ipairs(filter.kind == "all" and filter.parts or { filter }) do
     local drops, is_open = false, false
     for results = 0, (1 << #tests) - 1 do
       local verdict = decide(condition, bits, results)
       truth[results] = truth[results] ~= false and verdict ~= false
-      drops, is_open = drops or verdict == false, is_open or verdict == nil
+      local early = decide(condition, bits_so_far, results)
+      so_far[results] = so_far[results] ~= false and early ~= false
+      drops, is_open = drops or verdict == false, is_open or early == nil
     end
     table.insert(is_open and rest or settled, condition)
     narrowed[#narrowed + 1] = is_open and drops and condition or nil
   end
   return {
-    kernel = #settled + #narrowed > 0 and { tests = tests, truth = truth } or nil,
+    kernel = #settled + #narrowed > 0 and { tests = tests, truth = truth, truth_so_far = so_far } or nil,
     settled = settled,
     narrowed = narrowed,
     rest = all_of(rest),

@@ -74,7 +74,17 @@ function meta.__index(self, key)
 end
 
 -- These load on first use, with the filters that they need.
-for _, name in ipairs { "filter", "scale", "focus", "drop", "rename", "fold_recursion", "label", "between" } do
+for _, name in ipairs {
+  "filter",
+  "scale",
+  "focus",
+  "drop",
+  "rename",
+  "fold_recursion",
+  "label",
+  "between",
+  "waiters",
+} do
   Profile[name] = function(...)
     return require("prof.profile.transform")[name](...)
   end

@@ -11,6 +11,6 @@
 return function(stack, weight, labels, time, cpu, duration)
   local mode = stack[1] and stack[#stack].kind == "kernel" and "kernel" or "user"
   local sample = { stack = stack, weight = weight, labels = labels, time = time, cpu = cpu, mode = mode }
-  sample.duration = duration
+  sample.duration, sample.values = duration, labels.values == nil and labels or nil
   return setmetatable(sample, { __index = labels })
 end

@@ -145,6 +145,18 @@ function transform:focus(which)
   return measures.copy(self, { stack = from_match, recount = true })
 end
 
+---Ends each blocked stack at the program's function that waited: a script's if there is one, or else the innermost that
+---is neither the kernel's nor a standard library's.
+---@return prof.Profile
+function transform:waiters()
+  local tables, waiter_of = self:tables(), require("prof.profile.waiters").of
+  return measures.copy(self, {
+    entry = function(_, stack, weight, labels, ...)
+      return labels.state and waiter_of(tables, stack, labels) or stack, weight, labels, ...
+    end,
+  })
+end
+
 ---Removes frames; their own weight goes to their callers.
 ---@param which prof.FrameTest
 ---@return prof.Profile

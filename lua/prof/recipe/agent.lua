@@ -28,7 +28,7 @@ parser
 parser:option("-c --period", "Sample once in this many events."):convert(cli.whole)
 parser:option("--backend", "How to sample."):choices { "auto", "bpf", "perf", "ptrace" }
 parser:option("--where", "Keep only what matches a filter."):argname "EXPRESSION"
-local given = cli.target_options(parser):parse()
+local given = cli.target_options(cli.scope_options(parser)):parse()
 
 local how = { config = given.config, duration = given.duration }
 given.labels = {}
@@ -36,7 +36,7 @@ for _, label in ipairs(given.label) do
   local name, value = label:match "^([^=]+)=(.*)$"
   given.labels[name or cli.exit(2, ("--label takes NAME=VALUE, not '%s'"):format(label))] = value
 end
-for _, list in ipairs { "command", "pid", "tid" } do
+for _, list in ipairs { "command", "pid", "tid", "scopes" } do
   given[list] = given[list] and given[list][1] and given[list]
 end
 given.where = given.where and cli.check(prof.filter.parse(given.where))

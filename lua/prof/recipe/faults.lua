@@ -6,7 +6,7 @@ local recording = require "prof.recording"
 local parser =
   cli.parser("faults", "Weigh each stack by its page faults: every one, unless -c or -F is given.")
 parser:flag("--major", "Only the faults that had to read from a disk.")
-local args = recording.declare(parser):parse()
+local args = recording.declare_values(recording.declare(parser)):parse()
 local options = recording.options(args)
 
 options.event = args.event or args.major and "major-faults" or "page-faults"

@@ -4,7 +4,8 @@ local cli = require "prof.cli"
 local recording = require "prof.recording"
 
 local parser = cli.parser("offcpu", "Weigh each stack by the time that a thread was blocked in it.")
-local args = recording.declare(parser):parse()
+parser:flag("--wakers", "Add who ended each wait, with that thread's stack."):target "with_wakers"
+local args = recording.declare_values(recording.declare(parser)):parse()
 local options = recording.options(args)
 
 if args.hz or args.event or args.period then

@@ -4,6 +4,6 @@ local cli = require "prof.cli"
 local recording = require "prof.recording"
 
 local parser = cli.parser("record", "Sample whole stacks. With no -o, print a table and write prof.svg.")
-local args = recording.declare(parser):parse()
+local args = recording.declare_values(recording.declare(parser)):parse()
 
 return recording.run(args, recording.options(args))

@@ -9,6 +9,8 @@ local parser = cli.parser("report", "Show the heaviest functions of a saved prof
 parser:argument("input", inputs.help):args "+"
 parser:mutex(
   parser:flag("--tree", "The call tree."),
+  parser:flag("--waiters", "The table, with blocked time under the program's functions that waited."),
+  parser:flag("--wakers", "The longest waits, with who ended them."),
   parser:option("--callers", "Who calls a function, and what it calls."):argname "FUNCTION",
   parser:option("--source", "A function's source lines."):argname "FUNCTION",
   parser
@@ -23,11 +25,13 @@ local args = inputs.declare(parser):parse()
 
 local profile = inputs.load(args.input, args)
 local view = args.tree and report.tree(profile, args.least)
+  or args.wakers and cli.check(report.wakers(profile, args.limit))
   or args.callers and cli.check(report.callers(profile, args.callers, args.limit))
   or args.source and cli.check(report.source(profile, args.source, args.source_dir))
   or args.by and args.by ~= "function" and cli.check(report.by(profile, args.by, args.limit))
 if view then
   cli.check(prof.files.write("-", { profile:summary().line, "\n\n", view }))
 else
+  profile = args.waiters and profile:waiters() or profile
   cli.check(profile:write("-", { format = "text", limit = args.limit, sort = args.sort }))
 end

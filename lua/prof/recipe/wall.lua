@@ -5,7 +5,8 @@ local recording = require "prof.recording"
 
 local parser =
   cli.parser("wall", "Weigh each stack by wall-clock time: running, waiting for a CPU, or blocked.")
-local args = recording.declare(parser):parse()
+parser:flag("--wakers", "Add who ended each wait, with that thread's stack."):target "with_wakers"
+local args = recording.declare_values(recording.declare(parser)):parse()
 local options = recording.options(args)
 
 options.wall = true

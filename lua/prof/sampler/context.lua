@@ -6,10 +6,11 @@ local events = require "prof.sampler.events"
 local system = require "prof.system"
 
 local BLOCKED, FIRST_PROBE = 1, 2
+local MEASURE = {} -- a key of the fields that no script sees
 local OWN_LABELS = { pid = true, tid = true, comm = true, status = true }
 local FIELDS = {}
 for name in
-  ("time weight duration whole cpu sequence gap mode uid cgroup probe args result stack labels"):gmatch "%S+"
+  ("time weight duration whole cpu sequence gap mode uid cgroup probe args result values stack labels"):gmatch "%S+"
 do
   FIELDS[name] = true
 end
@@ -20,6 +21,7 @@ end
 ---@field measure string the name of the one that it belongs to
 ---@field event string? the same, for one of several events
 ---@field lasts boolean the sample is a wait or a timed call, whose weight is its duration
+---@field waker prof.WakerFrames?
 ---@field by_hook boolean the sample was taken by a BPF program that the kernel stack shows
 
 ---@class prof.Contexts
@@ -30,6 +32,9 @@ end
 ---@field events prof.SampledEvent[]
 ---@field is_bpf boolean
 ---@field has_states boolean?
+---@field has_wakers boolean?
+---@field kernel_stacks boolean
+---@field captures prof.Captures?
 ---@field private labels table<string, prof.Labels> by content
 ---@field private measure_names table<string|false, string> by probe
 ---@field private cgroups table<integer, string|false>
@@ -48,7 +53,7 @@ function Contexts.key(labels)
   return table.concat(parts, ", ")
 end
 
----@param fields table probes, measures, task_labels, events, is_bpf, has_states
+---@param fields table the public ones but `scopes`
 ---@return prof.Contexts
 function Contexts.new(fields)
   local self = setmetatable(fields --[[@as prof.Contexts]], Contexts)
@@ -88,8 +93,9 @@ function Contexts:owns(name)
   return OWN_LABELS[name]
     or core.runtime_labels[name] == "instance" -- a script may well have its own `trace`
     or name == "state" and self.has_states
-    or name == "event" and self.events[2] ~= nil
-    or name == "probe" and self.probes[1] ~= nil
+    or name == "event" and (self.events[2] or self.captures and self.captures.tracepoints[1]) ~= nil
+    or name == "probe" and self.probes[1] and not self.probes[1].wanted.scope
+    or (name == "waker" or name == "waker_pid" or name == "waker_tid") and self.has_wakers
     or (name == "uid" or name == "cgroup") and self.task_labels
 end
 
@@ -107,12 +113,13 @@ end
 ---@param fields table
 ---@return boolean
 function Contexts:is_first(fields)
-  return not fields.probe and not (self.events[2] and fields.event ~= self:measure_of(1))
+  return not fields.probe and not (self.events[2] and fields[MEASURE] ~= self:measure_of(1))
 end
 
 ---@param raw table as the totals give it
+---@param waker prof.WakerFrames?
 ---@return prof.Context
-function Contexts:describe(raw)
+function Contexts:describe(raw, waker)
   local probe = raw.source >= FIRST_PROBE and self.probes[raw.source - FIRST_PROBE + 1].name or nil
   local labels =
     { pid = raw.pid, tid = raw.tid, comm = raw.comm, status = raw.status, state = raw.state, probe = probe }
@@ -127,6 +134,17 @@ function Contexts:describe(raw)
       labels[self:owns(name) and "user." .. name or name] = value
     end
   end
+  for number, value in pairs(raw.values or {}) do
+    local name = self.captures.names[number]
+    if name then
+      labels[self:owns(name) and "user." .. name or name] = value
+    else
+      labels.event = self.captures.tracepoints[value]
+    end
+  end
+  if waker then
+    labels.waker, labels.waker_pid, labels.waker_tid = waker.sample.comm, waker.sample.pid, waker.sample.tid
+  end
   local key = Contexts.key(labels)
   self.labels[key] = self.labels[key] or labels
   local fields, measure = { labels = self.labels[key], mode = raw.mode }, self:measure_of(probe or raw.event)
@@ -136,9 +154,13 @@ function Contexts:describe(raw)
     end
   end
   local event = self.events[2] and not probe and measure or nil
-  fields.event = event or fields.event
+  local member = raw.values and raw.values[0] and labels.event
+  fields.event, fields.waker = member or event or fields.event, waker and waker.sample or fields.waker
   setmetatable(fields, {
     __index = function(_, name)
+      if name == MEASURE then
+        return measure
+      end
       rawset(fields, name, (self:task_field(raw, name)))
       return rawget(fields, name)
     end,
@@ -148,8 +170,10 @@ function Contexts:describe(raw)
     fields = fields,
     measure = measure,
     event = event,
+    waker = waker,
     lasts = raw.source == BLOCKED or probe and self.probes[raw.source - FIRST_PROBE + 1].returns or false,
     by_hook = raw.source == BLOCKED
+      or probe and self.probes[raw.source - FIRST_PROBE + 1].kernel ~= nil
       or not probe and self.is_bpf and events.is_tracepoint(self.events[raw.event].event),
   }
 end

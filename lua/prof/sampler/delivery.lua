@@ -140,17 +140,18 @@ function Delivery:sift(batch, limit)
       self:reject(sample, 1, sample.weight, getmetatable(sample).verdict)
     else
       passed[#passed + 1] = sample
+      local stack = getmetatable(sample).with_waker or sample.stack
       if self.timeline then
         self.kept[getmetatable(sample).measure]:add_sample(
           sample.time,
-          sample.stack,
+          stack,
           sample.weight,
           sample.labels,
           sample.cpu,
           rawget(sample, "duration")
         )
       elseif self.keep then
-        self.kept[getmetatable(sample).measure]:add(sample.stack, sample.weight, sample.labels, 1)
+        self.kept[getmetatable(sample).measure]:add(stack, sample.weight, sample.labels, 1)
       end
     end
   end

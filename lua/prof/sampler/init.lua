@@ -37,7 +37,11 @@ local check_open, live, survived, switch = life.check_open, life.live, life.surv
 local function set_filter(self, where)
   local kernel, rest
   if where then
-    kernel, rest = require("prof.filter").plan(where, self.backend == "bpf")
+    local captured = self.native.captured
+    kernel, rest = require("prof.filter").plan(where, self.backend == "bpf", function(name)
+      local captures = captured and captured.captures or require("prof.capture").new "prof.sampler"
+      return captures:require(name, "the filter")
+    end)
   end
   survived(self, pcall(self.delivery.set_test, self.delivery, rest, self.given.queue or settings.QUEUE))
   self.session:filter(kernel)
@@ -49,8 +53,9 @@ end
 local function set_up(self, kind)
   local given, message, errno = self.given, nil, nil
   local probes = {} ---@type table[]?
-  if given.probes then
-    probes, message, errno = require("prof.sampler.probes").resolve(given.probes, given)
+  local captured = self.native.captured ---@type prof.SessionValues?
+  if captured and captured.probes[1] then
+    probes, message, errno = require("prof.sampler.probes").resolve(captured.probes, given)
   end
   if probes then
     self.symbolizer, message, errno = open_symbolizer(given)
@@ -75,6 +80,9 @@ local function set_up(self, kind)
     events = self.native.events,
     is_bpf = self.backend == "bpf",
     has_states = self.native.blocked,
+    has_wakers = self.native.wakers,
+    captures = captured and captured.captures,
+    kernel_stacks = self.native.kernel_stacks,
   }
   self.scopes = Scopes.new(self.contexts.scopes, self.session)
   self.delivery = Delivery.new {
@@ -87,11 +95,15 @@ local function set_up(self, kind)
     runtime_mode = settings.runtime_names[self.native.runtime],
   }
   set_filter(self, given.where)
-  if given.probes then
-    local ok, why, code = require("prof.sampler.probes").place(self.session, probes, 1)
-    if not ok then
-      return nil, why, code
-    end
+  local ok = true ---@type true?
+  if captured then
+    ok, message, errno = require("prof.sampler.values").install(captured, self.session)
+  end
+  if ok and probes[1] then
+    ok, message, errno = require("prof.sampler.probes").place(self.session, probes, 1)
+  end
+  if not ok then
+    return nil, message, errno
   end
   if self.child then
     self.pids[1] = self.child:pid()

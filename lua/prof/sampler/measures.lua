@@ -36,9 +36,9 @@ function measures.list(native, probes)
     local name = taken[probe.name] == "event" and "probe:" .. probe.name or probe.name
     local description =
       { unit = probe.returns and "nanoseconds" or "count", event = probe.returns and "latency" or "calls" }
-    list[#list + 1] = not taken[name] and { name = name, description = description, probe = probe.name }
-      or nil
-    taken[name] = taken[name] or "probe"
+    if not (taken[name] or probe.wanted.scope or probe.is_left_out) then
+      list[#list + 1], taken[name] = { name = name, description = description, probe = probe.name }, "probe"
+    end
   end
   return list
 end

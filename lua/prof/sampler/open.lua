@@ -23,7 +23,9 @@ function open.unfit(backend, native)
   if backend == "bpf" then
     return nil
   elseif native.probes then
-    return "probes need the BPF back end"
+    return (native.calls and "probes" or "scopes") .. " need the BPF back end"
+  elseif native.needs_bpf then
+    return native.needs_bpf .. " needs the BPF back end"
   elseif backend == "perf" then
     return native.blocked and "blocked time needs the BPF or the ptrace back end" or nil
   elseif native.wide then

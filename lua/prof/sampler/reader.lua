@@ -23,10 +23,14 @@ local lazy = require("prof.names").memo
 ---@field uid integer?
 ---@field cgroup string?
 ---@field state string? of a blocked thread, as ps shows it
----@field event string? its measure's name, in a session of several events
+---@field event string? its measure's name, in a session of several events; for a glob, the tracepoint's
 ---@field probe string? its name
 ---@field args integer[]? a probed call's six integer registers
 ---@field result integer? of a probe with `returns`
+---@field values table<string, integer|string>? what was [captured](values.md); one that could not be read is nil
+---@field address integer? of a page fault or a precise event
+---@field mapping string? [what that lies in](values.md#addresses): a path, or a word in brackets
+---@field waker prof.Waker? of a wait, with `wakers`
 ---@field stack prof.Stack
 ---@field labels prof.Labels
 
@@ -43,6 +47,8 @@ local lazy = require("prof.names").memo
 ---@field private metatables table<integer, table> of the samples of each row
 ---@field package unsure table<integer, true> generated code that may yet get a name
 ---@field package has_durations boolean?
+---@field package wakers table<integer, prof.WakerFrames> by row
+---@field private value_names table<integer, string>?
 ---@field private named integer how far name_ahead has come
 ---@field private used_scopes table<integer, true>
 ---@field private labels_seen integer
@@ -74,8 +80,14 @@ function Reader.new(totals, symbolizer, contexts, known)
     return self:show(self.frames[id])
   end)
   self.contexts = lazy(function(id)
-    return contexts:describe(totals:labels(id))
+    local raw = totals:labels(id)
+    return contexts:describe(raw, raw.waker and self.wakers[raw.waker])
   end)
+  self.wakers = lazy(function(row)
+    local stack, context = self:row(row)
+    return require "prof.sampler.wakers"(stack, context.labels, contexts.kernel_stacks)
+  end)
+  self.value_names = contexts.captures and contexts.captures.names
   self.frames = lazy(function(id)
     local frames = totals:name(id, symbolizer)
     self.unsure[id] = frames[1].kind == "jit" and frames[1].unknown ~= nil or nil
@@ -89,6 +101,8 @@ function Reader.new(totals, symbolizer, contexts, known)
       __index = setmetatable(shared, { __index = context.fields }),
       __pairs = sample_pairs,
       verdict = verdict,
+      with_waker = context.waker
+        and table.move(context.waker.frames, 1, #context.waker.frames, #stack + 1, { table.unpack(stack) }),
       lasts = context.lasts,
       measure = context.measure,
       event = context.event,
@@ -99,6 +113,8 @@ end
 
 local HOOK_FRAMES = {
   "^bpf_prog_",
+  "^bpf_trampoline_",
+  "^kprobe_",
   "^bpf_trace_run",
   "^__bpf_trace_",
   "^__traceiter_",
@@ -190,7 +206,7 @@ end
 ---The next batch of samples; empty if none is waiting.
 ---@return prof.Sample[]
 function Reader:take()
-  local batch = self.totals:take(self.metatables)
+  local batch = self.totals:take(self.metatables, self.value_names)
   for i = 1, self.has_durations and #batch or 0 do
     batch[i].duration = getmetatable(batch[i]).lasts and batch[i].weight or nil
   end
@@ -266,6 +282,7 @@ function Reader:placer(into)
     local store = profile._store
     local stack = self.totals:export(stack_id, frames_in[store], store.stacks)
     stack = context.by_hook and without_hook_frames(store, stack) or stack
+    stack = context.waker and store:push(stack, context.waker.frames) or stack
     return profile._rows, stack, store.label_numbers[context.labels]
   end
 end

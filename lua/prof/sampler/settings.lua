@@ -69,7 +69,12 @@ settings.changeable = {
 ---@field period integer? in place of `hz`: one sample in this many events (for clocks, nanoseconds, at least 10,000)
 ---@field offcpu boolean? sample blocked time
 ---@field wall boolean? sample CPU time, blocked time and waits for a CPU
+---@field wakers boolean? with `offcpu` or `wall`, tell [who ended each wait](values.md#wakers)
 ---@field probes (string|prof.Probe)[]? sample the calls of these functions
+---@field capture table<string, string>? for tracepoints, [expressions](values.md#expressions) of their fields, by name
+---@field by string|string[]|nil the values that are labels too
+---@field scopes prof.Scope[]? labels from the target's own calls; at most 4
+---@field max_labels integer? the distinct values of each such label between two cuts; 10,000 by default
 ---@field where prof.Filter|prof.Test|false|nil keep only the samples that pass
 ---@field policy prof.Policy|false|nil is called on each tick
 ---@field tick number? the seconds between ticks; 0.25 by default
@@ -98,7 +103,12 @@ settings.schema = options.merged(targets, settings.changeable, symbolizer.schema
   event = "string|table",
   offcpu = "boolean",
   wall = "boolean",
+  wakers = "boolean",
   probes = "table",
+  capture = "table",
+  by = "string|table",
+  scopes = "table",
+  max_labels = options.range(1, 1 << 24),
   backend = { "auto", table.unpack(open.BACKENDS) },
   unwind = { "auto", "fp" },
   stacks = { "all", "user", "kernel" },
@@ -137,6 +147,19 @@ function settings.target(where, given)
   return kinds[1]
 end
 
+---Most sessions sample only a clock, and need not load what captures values.
+---@param given table
+---@param list prof.SampledEvent[]
+---@return any
+local function may_have_values(given, list)
+  return given.probes
+    or given.scopes
+    or given.capture
+    or given.by
+    or list[2]
+    or list[1] and list[1].event.unit ~= "nanoseconds"
+end
+
 ---@param where string
 ---@param given table checked options
 ---@return table? native, string? message, integer? errno
@@ -149,7 +172,8 @@ function settings.native(where, given)
     events = {},
     blocked = given.offcpu or given.wall,
     preempted = given.wall,
-    probes = given.probes ~= nil,
+    wakers = given.wakers,
+    needs_bpf = given.wakers and "'wakers'",
     kernel_stacks = given.stacks ~= "user",
     user_stacks = given.stacks ~= "kernel",
     frame_pointers = given.unwind == "fp",
@@ -170,6 +194,15 @@ function settings.native(where, given)
       return nil, message, errno
     end
     native.events = list
+  end
+  if given.wakers and not native.blocked then
+    options.misuse("%s: 'wakers' goes with 'offcpu' or 'wall'", where)
+  elseif may_have_values(given, native.events) then
+    local values, message, errno = require("prof.sampler.values").new(where, given, native)
+    if not values then
+      return nil, message, errno
+    end
+    native.captured = values
   end
   local unfit = given.backend and given.backend ~= "auto" and open.unfit(given.backend, native)
   if unfit then

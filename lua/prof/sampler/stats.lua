@@ -40,6 +40,8 @@ local stats = {}
 ---@field unopened integer files of the targets that could not be opened for want of a descriptor
 ---@field stale_probes integer probes that were taken out because their file was overwritten
 ---@field probed_files integer? how many of the files that the targets have mapped have probes
+---@field unread integer [values](values.md#expressions) that could not be read, and are nil
+---@field label_overflow integer captured labels that are "[other]", for want of room
 ---@field stops integer times that a thread was stopped with ptrace
 ---@field stopped_time integer nanoseconds for which prof held those
 ---@field cut_short integer writes and receives that [a stop ended early](privileges.md#what-a-stop-does)

@@ -25,7 +25,7 @@ end
 ---@return prof.Sample[]? batch, boolean? is_behind
 local function attend(self, wants_samples)
   tick(self)
-  if live[self] and self.given.probes then
+  if live[self] and self.native.probes then
     require("prof.sampler.probes").catch_up(self.session, self.contexts.probes, self.given, self.late_probes)
   end
   if live[self] then

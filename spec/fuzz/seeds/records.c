@@ -63,7 +63,7 @@ static void put_spans(void)
         __u64 words[PROBE_WORDS + 2];
     } call = {{.kind = RECORD_START, .source = SOURCE_PROBE, .process.pid = 4},
               {[PROBE_WORDS] = VDSO + 0x900, GENERATED}};
-    call.head.argument_count = PROBE_WORDS;
+    call.head.data_count = PROBE_WORDS;
     call.head.user_count = 2;
     struct sample_record wait = {.kind = RECORD_START, .source = SOURCE_BLOCKED, .process.pid = 4};
     put(FROM_BPF, &call, sizeof call);
@@ -73,6 +73,36 @@ static void put_spans(void)
         struct end_record end = {.kind = RECORD_END, .source = (__u8)source, .time = 9};
         put(FROM_BPF, &end, sizeof end);
     }
+}
+
+static void put_values(void)
+{
+    struct {
+        struct sample_record head;
+        struct {
+            struct value value;
+            __u64 word;
+        } values[4];
+        struct value unread;
+        struct unread_text text;
+    } sample = {{.kind = RECORD_SAMPLE, .process.pid = 4, .data_count = 11},
+                {{{NAME_ADDRESS, VALUE_INTEGER, 0, 8}, VDSO},
+                 {{NAME_MAPPING, VALUE_MAPPING, 0, 8}, MAPPING_FILE},
+                 {{0, VALUE_CALLER, 0, 8}, VDSO},
+                 {{3, VALUE_TEXT, VALUE_IS_LABEL, 5}, 'x'}},
+                {4, VALUE_UNREAD, VALUE_IS_LABEL, sizeof(struct unread_text)},
+                {VDSO, 9, DO_PREFIX}};
+    struct {
+        struct sample_record head;
+        __u64 woken;
+    } waker = {{.kind = RECORD_WAKER, .source = SOURCE_BLOCKED, .data_count = 1}, 0};
+    struct sample_record wait = {.kind = RECORD_START, .source = SOURCE_BLOCKED, .process.pid = 4};
+    struct end_record end = {.kind = RECORD_END, .source = SOURCE_BLOCKED, .time = 9, .result = WAIT_WOKEN};
+    put(FROM_BPF, &sample, sizeof sample);
+    put(FROM_BPF, &wait, sizeof wait);
+    put(FROM_BPF, &waker, sizeof waker);
+    put(A_CUT, "", 0);
+    put(FROM_BPF, &end, sizeof end);
 }
 
 static void put_unfinished_walk(void)
@@ -90,8 +120,8 @@ static void put_unfinished_walk(void)
 
 int main(void)
 {
-    void (*const lives[])(void) = {put_perf_sample, put_spans, put_unfinished_walk};
-    for (int i = 0; i < 3; i++) {
+    void (*const lives[])(void) = {put_perf_sample, put_spans, put_unfinished_walk, put_values};
+    for (int i = 0; i < 4; i++) {
         if (!(out = fopen((char[]){(char)('a' + i), 0}, "w")))
             return 1;
         put_changes();

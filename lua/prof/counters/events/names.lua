@@ -32,6 +32,8 @@ local RAW, BREAKPOINT, MAX_NAME = 4, 5, 1024
 ---@field core? boolean takes a counter of the processor's cores
 ---@field uncore? boolean counts for a whole package, never for a task
 ---@field in_kernel? boolean happens only in the kernel, so `:u` would count nothing
+---@field tracepoint? string the name of one, without modifiers
+---@field members? string[] the tracepoints that a glob stands for
 ---@field instances? prof.Event[] where the name means several PMUs; the event itself is the first
 
 ---@param target table
@@ -127,6 +129,9 @@ local function find(name)
     return on_each_core { type = RAW, config = tonumber(name:sub(2), 16), core = true }
   elseif events.times[name] then
     return nil, "it is a time that can be counted, not an event that can be sampled", ERRNO.EINVAL
+  elseif tracepoints.is_glob(name) then
+    local event, message, errno = tracepoints.matching(name)
+    return event and { event }, message, errno
   elseif name:find "^mem:" then
     return breakpoint(name:sub(5))
   elseif unit and pmu.matching(unit)[1] then
@@ -220,6 +225,13 @@ function events.split(text)
     end
   end
   return list
+end
+
+---The tracepoints that a glob stands for; nothing for any other name.
+---@param name string
+---@return string[]?
+function events.expand(name)
+  return tracepoints.is_glob(name) and (tracepoints.matching(name) or {}).members or nil
 end
 
 ---@type table<string, true>

@@ -1,9 +1,12 @@
--- The little of an ELF file that placing a probe needs beyond names: what it loads, and its indirect functions.
+-- The little of an ELF file that placing a probe needs beyond names: what it loads, its indirect functions and
+-- its USDT notes.
 
 local elf = {}
 
 local MAX_SECTION = 64 << 20
-local SHT_SYMTAB, SHT_DYNAMIC, SHT_DYNSYM = 2, 6, 11
+local MAX_NOTES = 1 << 16
+local SHT_PROGBITS, SHT_SYMTAB, SHT_DYNAMIC, SHT_DYNSYM = 1, 2, 6, 11
+local SHF_WRITE, SHF_EXECINSTR, NT_STAPSDT = 1, 4, 3
 local DT_NEEDED, DT_RPATH, DT_RUNPATH = 1, 15, 29
 local ET_EXEC, PT_INTERP, DT_FLAGS_1, DF_1_PIE = 2, 3, 0x6ffffffb, 1 << 27
 local STT_GNU_IFUNC = 10
@@ -32,8 +35,16 @@ local function sections_of(file, header)
   local count = ("<I2"):unpack(header, 61)
   local bytes, sections = bytes_at(file, ("<i8"):unpack(header, 41), count * 64), {}
   for index = 0, count - 1 do
-    local name, kind, offset, size, link = ("<I4I4 xxxxxxxx xxxxxxxx i8i8I4"):unpack(bytes, index * 64 + 1)
-    sections[index] = { name = name, kind = kind, offset = offset, size = size, link = link }
+    local name, kind, flags, address, offset, size, link = ("<I4I4i8i8i8i8I4"):unpack(bytes, index * 64 + 1)
+    sections[index] = {
+      name = name,
+      kind = kind,
+      flags = flags,
+      address = address,
+      offset = offset,
+      size = size,
+      link = link,
+    }
   end
   return sections
 end
@@ -79,13 +90,15 @@ local function read(file)
   facts.interpreter = interpreter_of(file, header)
   facts.is_static = is_program and not facts.interpreter
   local symbols = contents(by_kind[SHT_DYNSYM] or by_kind[SHT_SYMTAB])
+  local indirect
   function facts.is_indirect(address)
-    for at = 1, #symbols - 23, 24 do
-      if symbols:byte(at + 4) & 15 == STT_GNU_IFUNC and ("<i8"):unpack(symbols, at + 8) == address then
-        return true
+    for at = 1, indirect and 0 or #symbols - 23, 24 do
+      indirect = indirect or {}
+      if symbols:byte(at + 4) & 15 == STT_GNU_IFUNC then
+        indirect[("<i8"):unpack(symbols, at + 8)] = true
       end
     end
-    return false
+    return indirect and indirect[address] or false
   end
   return facts
 end
@@ -101,17 +114,87 @@ function elf.facts(path)
 end
 
 ---@param file file*
----@return string?
-local function read_constants(file)
+---@return table<string|integer, table> sections by name, and by number
+local function named_sections(file)
   local header = bytes_at(file, 0, 64)
+  assert(header:find "^\127ELF\2\1")
   local sections = sections_of(file, header)
   local own = sections[("<I2"):unpack(header, 63)]
   local names = bytes_at(file, own.offset, own.size)
-  for _, section in pairs(sections) do
-    if ("z"):unpack(names, section.name + 1) == ".rodata" then
-      return bytes_at(file, section.offset, math.min(section.size, MAX_SECTION))
+  for index = 0, #sections do
+    sections[("z"):unpack(names, sections[index].name + 1)] = sections[index]
+  end
+  return sections
+end
+
+---@class prof.UsdtNote
+---@field provider string
+---@field name string
+---@field address integer
+---@field semaphore integer? its offset in the file
+---@field arguments string
+---@field is_sound boolean a probe there can do no harm: it is at a no-op, and its semaphore is data
+
+---@param sections table[]
+---@param address integer
+---@param flag integer
+---@return integer?
+local function offset_of(sections, address, flag)
+  for _, section in ipairs(sections) do
+    local into = address - section.address
+    if section.flags & flag ~= 0 and section.kind == SHT_PROGBITS and into >= 0 and into < section.size then
+      return section.offset + into
     end
   end
+end
+
+---@param file file*
+---@return prof.UsdtNote[]
+local function read_notes(file)
+  local sections, notes, at = named_sections(file), {}, 1
+  local own, base = sections[".note.stapsdt"], sections[".stapsdt.base"]
+  local bytes = own and bytes_at(file, own.offset, own.size) or ""
+  while at + 12 <= #bytes and #notes < MAX_NOTES do
+    local name_size, size, kind = ("<I4I4I4"):unpack(bytes, at)
+    local start = at + 12 + (name_size + 3 & ~3)
+    if kind == NT_STAPSDT and bytes:sub(at + 12, start - 1) == "stapsdt\0" then
+      local address, noted_base, semaphore, provider, name, arguments = ("<i8i8i8zzz"):unpack(
+        bytes:sub(start, start + size - 1)
+      )
+      local moved = base and noted_base ~= 0 and base.address - noted_base or 0 -- as prelink leaves a file
+      local code, data =
+        offset_of(sections, address + moved, SHF_EXECINSTR), offset_of(sections, semaphore + moved, SHF_WRITE)
+      local note = { provider = provider, name = name, address = address + moved, arguments = arguments }
+      local instruction = code and bytes_at(file, code, 4) or ""
+      note.semaphore = semaphore ~= 0 and data or nil
+      note.is_sound = (
+        instruction:find "^\x90"
+        or instruction:find "^\x0f\x1f"
+        or instruction:find "^\x1f\x20\x03\xd5"
+      )
+          ~= nil
+        and (semaphore == 0 or data ~= nil and data % 2 == 0 and data < 1 << 32)
+      notes[#notes + 1] = note
+    end
+    at = start + (size + 3 & ~3)
+  end
+  return notes
+end
+
+---@param path string
+---@return prof.UsdtNote[] notes none unless it is a sound 64-bit file
+function elf.notes(path)
+  local checked <close> = require("prof.core").elf(path)
+  local file <close> = checked and io.open(path, "rb")
+  local ok, notes = pcall(read_notes, file)
+  return ok and notes or {}
+end
+
+---@param file file*
+---@return string?
+local function read_constants(file)
+  local section = named_sections(file)[".rodata"]
+  return section and bytes_at(file, section.offset, math.min(section.size, MAX_SECTION))
 end
 
 ---The start of a file's constant data, which holds its messages.

@@ -14,6 +14,7 @@ local ALLOCATORS = " malloc calloc realloc aligned_alloc posix_memalign memalign
 ---@class prof.Site
 ---@field path string
 ---@field offset integer
+---@field semaphore integer? the offset of one that the kernel raises while the site is probed
 
 ---How the calls of a function are seen. The flags are those of bpf/tables.h.
 ---@class prof.Ends
@@ -39,6 +40,18 @@ function ends.site(module, file, address)
       return { path = module.file, offset = address - segment.address + segment.offset }
     end
   end
+end
+
+---Makes a site the start of a probe.
+---@param site any
+---@param probe prof.WantedProbe
+---@param file any
+---@return prof.PlacedProbe
+function ends.adopt(site, probe, file)
+  site.wanted, site.name, site.returns, site.stack = probe, probe.name, probe.returns, probe.stack
+  site.identity = file:describe().identity
+  site.key = ("%s %s"):format(probe.scope, probe.name) .. "\0" .. site.identity .. site.offset
+  return site
 end
 
 ---@param module prof.Module

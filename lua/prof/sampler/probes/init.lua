@@ -1,52 +1,23 @@
 -- Turns the names of functions into the files and offsets at which the kernel places probes.
 
+local calls = require "prof.capture.calls"
 local ends = require "prof.sampler.probes.ends"
 local locate = require "prof.sampler.probes.locate"
 local modules = require "prof.sampler.probes.modules"
 local options = require "prof.util.options"
 local open_symbolizer = require("prof.symbolizer").open
 local system = require "prof.system"
+local usdt = require "prof.sampler.probes.usdt"
 
 local probes = {}
 
 local ERRNO = system.errno
-local MAX_PROBES = 240
-
----A function whose calls are sampled. A name alone will do for one.
----@class prof.Probe
----@field name string the symbol, or the demangled name, full or short; its samples have it as `probe`
----@field module string? the library that has it, by name ("libz") or path; it need not be loaded yet
----@field returns boolean? sample when it returns, with the result and the latency
----@field stack boolean? false saves the walk
----@field nothrow boolean? has no effect: an exception may pass through any probed function
----@field optional boolean? leave it out if there is no such function, unless that leaves no probe
----@field path string? with `offset`, a place that needs no looking up
----@field offset integer?
----Probe each function of exactly these symbols instead, in every file that has one. Its samples have the first symbol
----@field symbols string[]? that names it as `probe`, and `name` is only for messages
----@field except string[]? libraries in which `symbols` are not looked for
----Is called once for each file that a target maps, except on a cgroup or the machine. It gets the path, one that
----can be opened during the call, and the session's `symbols` that the file defines, each with `true` or the reason why
----@field on_file (fun(path: string, file: string, found: table<string, true|string>))? it has no probe
-
-local schema = {
-  name = "string",
-  module = "string",
-  returns = "boolean",
-  stack = "boolean",
-  nothrow = "boolean",
-  optional = "boolean",
-  path = "string",
-  offset = options.range(0, math.maxinteger),
-  symbols = "table",
-  except = "table",
-  on_file = "function",
-}
+local MAX_PROBES, END_PLANS = 240, 256
 
 ---The modules of each process of the target. With no process named, there is only the C library to go by.
 ---@param given table
 ---@return prof.Module[][]? lists, string? message, integer? errno
-local function modules_of(given)
+function probes.modules_of(given)
   if given.command then
     local list, message, errno = modules.of_command(given.command)
     return list and { list }, message, errno
@@ -66,12 +37,19 @@ local function modules_of(given)
   return lists[1] and lists or { { modules.named "libc.so.6" } }
 end
 
----@param probe prof.Probe
+---@param probe prof.WantedProbe
 ---@param list prof.Module[] where it was looked for
 ---@return string
 local function not_found(probe, list)
   if probe.module and not list[1] then
     return ("cannot probe %s: there is no module %s; give its path"):format(probe.name, probe.module)
+  elseif probe.usdt then
+    return ("cannot probe %s: no such USDT probe is in %s%s%s; 'prof list probes' shows those that are"):format(
+      probe.name,
+      list[1] and list[1].path or "the target",
+      list[2] and " or its libraries" or "",
+      options.hint(probe.usdt, usdt.names(list))
+    )
   end
   return ("cannot probe %s: no such function is in %s%s; it may be inlined, stripped, or in %s"):format(
     probe.name,
@@ -79,27 +57,6 @@ local function not_found(probe, list)
     list[2] and " or its libraries" or "",
     "a library or program that is loaded later (name it as the module)"
   )
-end
-
----@param wanted (string|prof.Probe)[]
----@return prof.Probe[]
-local function checked(wanted)
-  local list = {}
-  for i = 1, math.max(#wanted, 1) do
-    local probe = options.argument("prof.sampler", ("probes[%d]"):format(i), wanted[i], "string|table")
-    list[i] =
-      options.check("a probe", type(probe) == "string" and { name = probe } or probe --[[@as table]], schema)
-    options.argument("a probe", "name", list[i].name, "string")
-    if list[i].offset then
-      options.argument("a probe", "path", list[i].path, "string")
-    end
-    for _, field in ipairs { "symbols", "except" } do
-      for at, name in ipairs(list[i][field] or {}) do
-        options.argument("a probe", ("%s[%d]"):format(field, at), name, "string")
-      end
-    end
-  end
-  return list
 end
 
 ---@param given table the sampler's options
@@ -110,14 +67,14 @@ end
 
 ---@class prof.PlacedProbes
 ---@field [integer] prof.PlacedProbe
----@field wanted prof.Probe[]
+---@field wanted prof.WantedProbe[]
 ---@field searched table<string, true> the identities of files
 ---@field seen table<string, true> the keys of the probes
 ---@field files table<string, prof.FileSymbols> by identity
 ---@field mapped integer? how many of the files that the targets have mapped have probes; nil until they map any
 
 ---@param symbolizer any
----@param probe prof.Probe with `symbols`
+---@param probe prof.WantedProbe with `symbols`
 ---@param list prof.Module[] a process's
 ---@param resolved prof.PlacedProbes which grows
 ---@return boolean has_any
@@ -141,12 +98,12 @@ end
 
 ---Gives each its path and offset. A function that differs between the target's processes gives several probes
 ---of one name.
----@param wanted (string|prof.Probe)[]
+---@param list prof.WantedProbe[]
 ---@param given table the sampler's options
 ---@return prof.PlacedProbes? probes, string? message, integer? errno
-function probes.resolve(wanted, given)
-  local list, resolved, seen = checked(wanted), { files = {} }, {}
-  local lists, message, errno = modules_of(given)
+function probes.resolve(list, given)
+  local resolved, seen = { files = {} }, {}
+  local lists, message, errno = probes.modules_of(given)
   if not lists then
     return nil, message, errno
   end
@@ -160,17 +117,20 @@ function probes.resolve(wanted, given)
   end
   for _, probe in ipairs(list) do
     local is_found, own = false, {}
-    for i, loaded in ipairs(probe.offset and { lists[1] } or lists) do
-      local placed, refusal
+    for i, loaded in ipairs((probe.offset or probe.kernel) and { lists[1] } or lists) do
+      local places, refusal = {}, nil
       if probe.symbols then
         is_found = add_symbols(symbolizer, probe, loaded, resolved) or is_found
       else
-        placed, refusal = (probe.offset and locate.by_offset or locate.by_name)(symbolizer, probe, loaded)
+        places, refusal = locate.places(symbolizer, probe, loaded)
       end
       if refusal and (i <= certain or not is_found) then
         return nil, refusal, ERRNO.EINVAL
-      elseif placed and not own[placed.key] and (i <= certain or #resolved + #list < MAX_PROBES) then
-        is_found, own[placed.key], seen[placed.key], resolved[#resolved + 1] = true, true, true, placed
+      end
+      for _, placed in ipairs(places) do
+        if not own[placed.key] and (i <= certain or #resolved + #list < MAX_PROBES) then
+          is_found, own[placed.key], seen[placed.key], resolved[#resolved + 1] = true, true, true, placed
+        end
       end
     end
     if not (is_found or probe.optional and (resolved[1] or probe ~= list[#list])) then
@@ -188,30 +148,77 @@ function probes.resolve(wanted, given)
   return resolved
 end
 
+---@param session any
+---@param probe prof.PlacedProbe
+---@param number integer from 0
+---@param waits boolean for another, with which it is to be armed
+---@return true? ok, string? message, integer? errno
+local function place_one(session, probe, number, waits)
+  local found, wanted = probe.ends or { returns = {}, callers = {} }, probe.wanted
+  local start, finish = calls.plans(probe)
+  if not (start and finish) then
+    return nil, finish, ERRNO.EINVAL
+  elseif number >= MAX_PROBES then
+    return nil, ("a session takes at most %d probes"):format(MAX_PROBES), ERRNO.E2BIG
+  end
+  for key, steps in pairs { [number] = start, [END_PLANS + number] = finish } do
+    local ok, message, errno = steps == "", nil, nil
+    if not ok then
+      ok, message, errno = session:plan(key, steps)
+    end
+    if not ok then
+      return nil, message, errno
+    end
+  end
+  local flags = { returns = probe.returns, no_stack = probe.stack == false, is_go = probe.is_go }
+  flags.loops, flags.is_open, flags.trampoline = found.loops, found.is_open, found.trampoline
+  flags.values, flags.end_values, flags.by_thread, flags.scope =
+    start ~= "", finish ~= "", wanted.to, wanted.scope
+  if probe.kernel then
+    return session:probe(number, flags, probe.kernel)
+  end
+  -- The start comes last, so that no call starts whose end would be missed.
+  for step, sites in ipairs { found.callers, found.returns, { probe } } do
+    flags.is_end, flags.after_return = step < 3, step == 1 or step == 2 and found.trampoline
+    flags.waits = step < 3 or waits
+    if sites[1] then
+      local ok, message, errno = session:probe(number, flags, sites)
+      if not ok then
+        return nil, message, errno
+      end
+    end
+  end
+  return true
+end
+
 ---Arms probes all at once, which lets them share the kernel's events.
 ---@param session any the C side's
 ---@param list prof.PlacedProbe[]
 ---@param first integer the earlier ones have been placed
 ---@return true? ok, string? message, integer? errno
 function probes.place(session, list, first)
+  local last, left_out = math.min(#list, MAX_PROBES), 0
+  while last > first and list[last].kernel do
+    last = last - 1
+  end
   for number = first, #list do
     local probe = list[number]
-    local found = probe.ends or { returns = {}, callers = {} }
-    local flags = { returns = probe.returns, no_stack = probe.stack == false, is_go = probe.is_go }
-    flags.loops, flags.is_open, flags.trampoline = found.loops, found.is_open, found.trampoline
-    -- The start comes last, so that no call starts whose end would be missed.
-    for step, sites in ipairs { found.callers, found.returns, { probe } } do
-      flags.is_end, flags.after_return = step < 3, step == 1 or step == 2 and found.trampoline
-      flags.waits = step < 3 or number < #list and number < MAX_PROBES
-      if sites[1] then
-        local ok, message, errno = session:probe(number - 1, flags, sites)
-        if not ok then
-          return nil, message, errno
-        end
-      end
+    local ok, message, errno = place_one(session, probe, number - 1, number < last)
+    if not ok and probe.kernel and probe.wanted.optional and left_out + 1 < #list then
+      probe.is_left_out, left_out = true, left_out + 1
+    elseif not ok then
+      return nil, message, errno
     end
   end
   return true
+end
+
+---@param probe prof.WantedProbe
+---@return prof.WantedProbe
+local function anywhere(probe)
+  local copy = options.merged(probe --[[@as table]])
+  copy.module, copy.path, copy.to = nil, nil, probe.to and anywhere(probe.to)
+  return copy --[[@as prof.WantedProbe]]
 end
 
 ---@param symbolizer any
@@ -220,21 +227,22 @@ end
 ---@param late table[] is told of those that are refused
 local function search_late(symbolizer, module, resolved, late)
   for _, probe in ipairs(resolved.wanted) do
-    local named, placed, problem = probe.module or probe.path, nil, nil
-    if not probe.offset and (not named or modules.is_named(module.path, named:match "[^/]*$")) then
-      local anywhere = options.merged(probe, {})
-      anywhere.module, anywhere.path = nil, nil
+    local named, places, problem = probe.module or probe.path, {}, nil
+    if
+      not (probe.offset or probe.kernel)
+      and (not named or modules.is_named(module.path, named:match "[^/]*$"))
+    then
       if probe.symbols then
-        add_symbols(symbolizer, anywhere, { module }, resolved)
+        add_symbols(symbolizer, anywhere(probe), { module }, resolved)
       else
-        placed, problem = locate.by_name(symbolizer, anywhere, { module })
+        places, problem = locate.places(symbolizer, anywhere(probe), { module })
       end
     end
-    if placed and not resolved.seen[placed.key] then
-      resolved.seen[placed.key], resolved[#resolved + 1] = true, placed
-    elseif problem then
-      late[#late + 1] = { name = probe.name, path = module.path, problem = problem }
+    for _, placed in ipairs(places) do
+      resolved[#resolved + 1], resolved.seen[placed.key] =
+        not resolved.seen[placed.key] and placed or nil, true
     end
+    late[#late + 1] = problem and { name = probe.name, path = module.path, problem = problem } or nil
   end
 end
 

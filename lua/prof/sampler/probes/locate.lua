@@ -4,6 +4,8 @@ local core = require "prof.core"
 local elf = require "prof.sampler.probes.elf"
 local ends = require "prof.sampler.probes.ends"
 local modules = require "prof.sampler.probes.modules"
+local options = require "prof.util.options"
+local usdt = require "prof.sampler.probes.usdt"
 
 local locate = {}
 
@@ -40,13 +42,18 @@ end
 
 ---A probe, and all the instructions at which it is placed.
 ---@class prof.PlacedProbe: prof.Probe
+---@field wanted prof.WantedProbe
+---@field name string
+---@field semaphore integer?
+---@field arguments { tree: prof.Expression?, problem: string? }[]? of a USDT probe
+---@field is_left_out boolean? it is optional, and the kernel has refused it
 ---@field key string the same for the same place
 ---@field identity string of its file
 ---@field is_go boolean?
 ---@field ends prof.Ends?
 
 ---@param symbolizer any
----@param probe prof.Probe
+---@param probe prof.WantedProbe
 ---@param module prof.Module
 ---@param address integer
 ---@param list prof.Module[] where its imports are
@@ -59,20 +66,17 @@ local function examine(symbolizer, probe, module, address, list)
     return nil, "no instruction starts there"
   elseif exits.body == 0 then
     return nil, "the kernel cannot probe its first instruction"
-  elseif exits.has_frame and probe.returns then
+  elseif exits.has_frame and probe.returns and not probe.to then
     return nil, "calls do not start there, so they cannot be timed from there"
   end
-  local placed = ends.site(module, file, exits.body) --[[@as prof.PlacedProbe]]
-  placed.name, placed.returns, placed.stack, placed.is_go =
-    probe.name, probe.returns, probe.stack, exits.is_go
-  placed.identity = file:describe().identity
-  placed.key = probe.name .. "\0" .. placed.identity .. placed.offset
+  local placed = ends.adopt(ends.site(module, file, exits.body), probe, file)
+  placed.is_go = exits.is_go
   -- A loop through the first instruction is one call, which has to be seen to end even if it is not timed.
   local loops = false
   for _, target in ipairs(not probe.offset and exits.jumps or {}) do
     loops = loops or target == exits.body
   end
-  if probe.returns or loops then
+  if (probe.returns or loops) and not probe.to then
     local first = { module = module, address = address, name = probe.name, body = exits.body }
     placed.ends = ends.find(symbolizer, first, function(name)
       local other, at, is_indirect = definition(symbolizer, list, name)
@@ -83,10 +87,10 @@ local function examine(symbolizer, probe, module, address, list)
 end
 
 ---@param symbolizer any
----@param probe prof.Probe
+---@param probe prof.WantedProbe
 ---@param list prof.Module[] a process's
 ---@return prof.PlacedProbe? placed, string? refusal
-function locate.by_name(symbolizer, probe, list)
+local function by_name(symbolizer, probe, list)
   local module, address, is_indirect =
     definition(symbolizer, locate.narrow(list, probe.module or probe.path), probe.name)
   if not (module and address) then
@@ -100,10 +104,10 @@ function locate.by_name(symbolizer, probe, list)
 end
 
 ---@param symbolizer any
----@param probe prof.Probe with a path and an offset
+---@param probe prof.WantedProbe with a path and an offset
 ---@param list prof.Module[]
 ---@return prof.PlacedProbe? placed, string? refusal
-function locate.by_offset(symbolizer, probe, list)
+local function by_offset(symbolizer, probe, list)
   local file <close>, reason = core.elf(probe.path)
   local placed
   for _, segment in ipairs(file and file:describe().segments or {}) do
@@ -117,6 +121,44 @@ function locate.by_offset(symbolizer, probe, list)
     not placed and ("cannot probe %s: %s"):format(where, reason or "there is no code there") or nil
 end
 
+---The places of any probe but one of `symbols`, each with those at which it ends.
+---@param symbolizer any
+---@param probe prof.WantedProbe
+---@param list prof.Module[] a process's
+---@return prof.PlacedProbe[] placed, string? refusal
+function locate.places(symbolizer, probe, list)
+  local all, refusal
+  if probe.kernel then
+    local key = "kernel " .. probe.name
+    all = {
+      {
+        wanted = probe,
+        name = probe.name,
+        kernel = probe.kernel,
+        returns = probe.returns,
+        stack = probe.stack,
+        key = key,
+      },
+    }
+  elseif probe.usdt then
+    all, refusal = usdt.locate(symbolizer, probe, locate.narrow(list, probe.module or probe.path))
+  else
+    all = {}
+    all[1], refusal = (probe.offset and by_offset or by_name)(symbolizer, probe, list)
+  end
+  if all[1] and probe.to then
+    local last, why = locate.places(symbolizer, probe.to, list)
+    if not last[1] then
+      return {},
+        why or ("cannot probe from %s to %s: the target has only the first"):format(probe.name, probe.to.name)
+    end
+    for _, placed in ipairs(all) do
+      placed.ends = { returns = last, callers = {} }
+    end
+  end
+  return all, refusal
+end
+
 ---What is known of the `symbols` of a session's probes in one file.
 ---@class prof.FileSymbols
 ---@field found table<string, true|string> those that it defines, or why each has no probe
@@ -124,7 +166,7 @@ end
 
 ---The functions of one file that a probe's `symbols` name, but for those that have a probe already.
 ---@param symbolizer any
----@param probe prof.Probe
+---@param probe prof.WantedProbe
 ---@param module prof.Module
 ---@param list prof.Module[] where its imports are
 ---@param files table<string, prof.FileSymbols> by identity; this adds to it
@@ -148,11 +190,13 @@ function locate.by_symbols(symbolizer, probe, module, list, files)
   files[identity] = known
   for _, symbol in ipairs(probe.symbols) do
     local address = addresses[symbol]
-    local place = address and ends.site(module, file, address) and ("%s %d"):format(probe.returns, address)
+    local place = address
+      and ends.site(module, file, address)
+      and ("%s %s %d"):format(probe.scope, probe.returns, address)
     if place and not known.places[place] then
       local placed, reason = nil, INDIRECT ---@type prof.PlacedProbe?, string?
       if not (facts and facts.is_indirect(address)) then
-        local one = { name = symbol, returns = probe.returns, stack = probe.stack }
+        local one = options.merged(probe --[[@as table]], { name = symbol }) --[[@as prof.WantedProbe]]
         placed, reason = examine(symbolizer, one, module, address, list)
       end
       all[#all + 1], known.places[place] = placed, reason or true

@@ -16,6 +16,8 @@ local IN_MUSL = { c = true, pthread = true, rt = true, m = true, dl = true, util
 ---@field path string as the target knows it
 ---@field file string by which we reach it
 ---@field root string? the target's root folder
+---@field start integer? where a running process has its code
+---@field offset integer? and from where in the file
 
 ---@param list string?
 ---@param origin string?
@@ -215,7 +217,7 @@ function modules.of_process(pid)
     return nil, message .. "; probes need root", errno
   end
   local program, found, seen = require("prof.core").link_target(folder .. "exe"), {}, {}
-  for start, limit, path in maps:gmatch "%f[^\n\0](%x+)%-(%x+) ..x. %x+ %S+ %d+ +(/[^\n]*)" do
+  for start, limit, offset, path in maps:gmatch "%f[^\n\0](%x+)%-(%x+) ..x. (%x+) %S+ %d+ +(/[^\n]*)" do
     if not seen[path] then
       local file = ("%smap_files/%x-%x"):format(folder, tonumber(start, 16), tonumber(limit, 16))
       -- Libraries are mapped downwards, so the first that was loaded is the highest, but for the loader itself.
@@ -223,6 +225,7 @@ function modules.of_process(pid)
       seen[path] = true
       found[#found + 1] =
         { path = path:gsub(" %(deleted%)$", ""), file = file, root = folder .. "root", rank = rank }
+      found[#found].start, found[#found].offset = tonumber(start, 16), tonumber(offset, 16)
     end
   end
   table.sort(found, function(a, b)

@@ -1,0 +1,89 @@
+-- Which of a blocked stack's functions is the program's own.
+
+local names = require "prof.names"
+
+local waiters = {}
+
+local SYSTEM_MODULES =
+  { "^libc[.-]", "^ld[.-]", "^libpthread[.-]", "^librt[.-]", "^libstdc%+%+", "^libc%+%+", "^libgomp", "vdso" }
+-- What is linked into the program: the standard libraries of Go, Rust and C++, and a static C library.
+local SYSTEM_NAMES = {
+  "^runtime[./]",
+  "^syscall%.",
+  "^internal/",
+  "^<?std::",
+  "^<?core::",
+  "^__",
+  "^_IO_",
+  "^pthread_",
+  "^sem_%l*wait$",
+  "^%l*_?%l*sleep$",
+  "^e?p?poll_?p?w?a?i?t?$",
+  "^p?select$",
+  "^p?readv?$",
+  "^p?writev?$",
+  "^recv%l*$",
+  "^accept4?$",
+  "^wait[4p]?i?d?$",
+  "^syscall$",
+  "^futex_",
+}
+
+---@param text string?
+---@param patterns string[]
+---@return boolean
+local function matches(text, patterns)
+  for _, pattern in ipairs(text and patterns or {}) do
+    if text and text:find(pattern) then
+      return true
+    end
+  end
+  return false
+end
+
+---Higher for a frame that says more about why a program waits.
+---@param frame prof.Frame
+---@return integer
+local function worth(frame)
+  if frame.kind == "kernel" then
+    return frame.name:find "schedule" and 0 or 1
+  elseif names.kind(frame).is_script then
+    return frame.file and 4 or 2
+  end
+  return (matches(frame.module, SYSTEM_MODULES) or matches(frame.name, SYSTEM_NAMES)) and 2 or 3
+end
+
+---@param tables prof.Tables
+---@param stack integer
+---@param stop integer? where the part to look at begins
+---@return integer stack the part up to the innermost of the frames that are worth most
+local function best_part(tables, stack, stop)
+  local best, most = stack, -1
+  while stack ~= (stop or 0) do
+    local frame, callers = tables:top(stack)
+    if frame and worth(frame) > most then
+      best, most = stack, worth(frame)
+    end
+    stack = callers
+  end
+  return best
+end
+
+---A blocked stack up to the function that waited; and if it goes on with a waker's, up to the one that woke it.
+---@param tables prof.Tables
+---@param stack integer
+---@param labels prof.Labels
+---@return integer waiter, integer? waker
+function waiters.of(tables, stack, labels)
+  local mark, at = labels.waker and names.woken_by(labels.waker), stack
+  while mark and at ~= 0 do
+    local frame, callers = tables:top(at)
+    if frame and frame.name == mark then
+      return best_part(tables, callers), at ~= stack and best_part(tables, stack, at) or nil
+    end
+    at = callers
+  end
+  return best_part(tables, stack)
+end
+
+return waiters
