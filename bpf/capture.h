@@ -22,7 +22,6 @@ static inline __attribute__((always_inline)) struct value
 read_text(capture_work *work, const struct capture_step *step, __u64 at, __u64 address, __u64 length)
 {
     __u64 *bytes = &work->words[at + 1];
-    OPAQUE(length);
     if (at > TEXT_BUDGET_WORDS || length > MAX_TEXT_BYTES)
         return (struct value){.kind = VALUE_NIL};
     /* One byte more tells a string that is too long from one that just fits. */

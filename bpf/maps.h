@@ -98,6 +98,13 @@ static __always_inline void *only_value(void *map)
     return bpf_map_lookup_elem(map, &zero);
 }
 
+/* Linux 6.1 takes no key or value of a map from memory that a global function was given. NULL stays NULL. */
+static __always_inline struct scratch *found_anew(const struct scratch *work)
+{
+    __u32 index = work ? work->index : ~0U;
+    return bpf_map_lookup_elem(&scratch, &index);
+}
+
 static __always_inline void read_code(struct unwind_state *state)
 {
     if (state->interrupted)

@@ -22,20 +22,27 @@ static __always_inline const void *address_in(const struct scratch *work, __u8 s
     return (void *)(address + (space == IN_RECORD ? work->machine.record : 0));
 }
 
+/* Linux 6.1 loses a bound that was checked on another copy of the number. */
+static __always_inline __u64 bounded(__u64 size)
+{
+    OPAQUE(size);
+    return size & (2 * MAX_TEXT_BYTES - 1);
+}
+
 static __always_inline long capture_bytes(struct scratch *work, __u8 space, __u64 address, void *into,
                                           __u64 size)
 {
     const void *from = address_in(work, space, address);
-    return is_in_kernel(space, address) ? bpf_probe_read_kernel(into, size, from)
-                                        : bpf_probe_read_user(into, size, from);
+    return is_in_kernel(space, address) ? bpf_probe_read_kernel(into, bounded(size), from)
+                                        : bpf_probe_read_user(into, bounded(size), from);
 }
 
 static __always_inline long capture_string(struct scratch *work, __u8 space, __u64 address, void *into,
                                            __u64 size)
 {
     const void *from = address_in(work, space, address);
-    return is_in_kernel(space, address) ? bpf_probe_read_kernel_str(into, size, from)
-                                        : bpf_probe_read_user_str(into, size, from);
+    return is_in_kernel(space, address) ? bpf_probe_read_kernel_str(into, bounded(size), from)
+                                        : bpf_probe_read_user_str(into, bounded(size), from);
 }
 
 #include "capture.h"

@@ -36,7 +36,7 @@ __noinline int capture_call(struct scratch *work, __u64 cookie)
         run_plan(work, PLAN_OF_CALL(PROBE_NUMBER(cookie)));
     __builtin_memcpy(work->words, &work->machine.inputs[INPUT_ARGUMENTS], 8UL * PROBE_ARGUMENTS);
     __u64 key = mix(work->record.weight + PROBE_NUMBER(cookie), work->record.time);
-    if (settings.end_values && cookie & PROBE_END_VALUES)
+    if (settings.end_values && cookie & PROBE_END_VALUES && (work = found_anew(work)))
         bpf_map_update_elem(&kept_inputs, &key, &work->machine.inputs[INPUT_KEPT], BPF_ANY);
     return 0;
 }

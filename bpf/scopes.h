@@ -57,7 +57,7 @@ static long close_level(__u32 turn, const struct level_walk *walk)
 __noinline int change_scope(struct scratch *work, int enters)
 {
     OPAQUE(enters);
-    if (!work || !settings.scopes)
+    if (!settings.scopes || !(work = found_anew(work)))
         return 0;
     struct scope_search *search = &work->scope;
     search->key.place = 0;
@@ -129,7 +129,7 @@ static long find_level(__u32 index, const struct level_walk *walk)
 /* Adds the value of the nearest level above the search's place. Returns 0 if its owner has no such scope. */
 __noinline int add_scope(struct scratch *work)
 {
-    if (!work || !settings.scopes)
+    if (!settings.scopes || !(work = found_anew(work)))
         return 0;
     struct scope_search *search = &work->scope;
     search->key.place = 0;
@@ -149,7 +149,7 @@ __noinline int add_scope(struct scratch *work)
     OPAQUE(size);
     if (at >= MAX_DATA_WORDS - VALUE_WORDS(MAX_SCOPE_BYTES) || size > MAX_SCOPE_BYTES)
         return 1;
-    bpf_probe_read_kernel(&work->words[at + 1], size, value + 1);
+    bpf_probe_read_kernel(&work->words[at + 1], bounded(size), value + 1);
     /* The true level may be one that there was no room for. */
     add_value(work, at,
               walk.open->count < MAX_SCOPE_LEVELS

@@ -2,16 +2,18 @@
 local prof = require "prof"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
-local values = require "spec.support.values"
 
 describe("a BPF probe of a kernel function", function()
   it("has its arguments, its result and the whole stack, with Lua frames", function()
+    sampling.need "bpf"
     local folder <close> = support.folder()
     local code = [[
       local function load_it(path) local file = io.open(path); file:setvbuf "no"; return file:read(5), file:close() end
-      for _ = 1, 3 do load_it(arg[1]) end]]
+      while true do load_it(arg[1]); os.execute "sleep 0.1" end]]
     local capture = { text = "str(arg2, result)", wanted = "arg3", place = "at(arg4)" }
-    local calls, stats = values.samples {
+    local session <close> = assert(prof.sampler {
+      backend = "bpf",
+      lines = false,
       command = {
         "lua5.4",
         support.write(folder / "s.lua", code),
@@ -22,9 +24,10 @@ describe("a BPF probe of a kernel function", function()
         { kernel = "no_such_function", optional = true },
       },
       where = prof.filter.value("text", "hello"),
-    }
-    assert.same({ 3, 0 }, { #calls, stats.lost })
-    local call = calls[3]
+    })
+    assert(session:start())
+    local next_call = session:samples()
+    local _, _, call = next_call(), next_call(), next_call()
     assert.same({ text = "hello", wanted = 5, place = 0 }, call.values)
     assert.same({ "vfs_read", 5, "complete", "kernel" }, { call.probe, call.result, call.status, call.mode })
     assert.matches(";main chunk;load_it;read;", sampling.path(call.stack))

@@ -13,8 +13,15 @@ struct bpf_program *kernel_probe_choose(const struct kernel_probe *probe, struct
 {
     static const char *const names[2][2] = {{"on_kprobe", "on_kretprobe"}, {"on_fentry", "on_fexit"}};
     struct bpf_program *program = bpf_object__find_program_by_name(object, names[probe->by_fentry][is_end]);
-    bpf_program__set_autoload(program, true);
-    return probe->by_fentry && bpf_program__set_attach_target(program, 0, probe->function) ? NULL : program;
+    if (!probe->by_fentry || bpf_program__set_attach_target(program, 0, probe->function) == 0) {
+        bpf_program__set_autoload(program, true);
+        return program;
+    }
+    /* The search has opened the types of the kernel's modules, which libbpf 1.1 closes only in a load. */
+    int code = errno;
+    bpf_object__load(object);
+    errno = code;
+    return NULL;
 }
 
 static void close_one(struct kernel_probe *probe)

@@ -116,9 +116,12 @@ end
 ---@param text string
 ---@return prof.Expression?
 local function arm64_operand(text)
-  local base, offset = text:match "^%[(%w+),? ?#?([%w-]*)%]$"
+  local base, offset, extension, shift = text:gsub("#", ""):match "^%[(%w+),?([%w-]*),?(%l*)(%d?)%]$"
   if base then
-    return load(sum(register(base), offset == "" and constant(0) or whole(offset) or register(offset)))
+    local index = offset == "" and constant(0) or whole(offset) or register(offset)
+    index = index and extension == "sxtw" and expression.cut(index, 4, true) or index
+    local factor = shift ~= "" and constant(1 << tonumber(shift))
+    return load(sum(register(base), index and factor and { index, factor, operation = "multiply" } or index))
   end
   return register(text) or whole((text:gsub("^#", "")))
 end
@@ -128,7 +131,10 @@ end
 ---@return string[]
 function arguments.split(text)
   local words = {}
-  for word in text:gsub(", ", ","):gmatch "%S+" do
+  local function close_up(brackets)
+    return (brackets:gsub(" ", ""))
+  end
+  for word in text:gsub("%b[]", close_up):gsub("%b()", close_up):gmatch "%S+" do
     words[#words + 1] = word
   end
   return words

@@ -234,7 +234,7 @@ local function bind(tree, meaning)
     local meant, message = meaning(tree.name, tree.operand)
     return meant or refuse("%s", message)
   end
-  local copy = options.merged(tree --[[@as table]])
+  local copy = options.merged(tree)
   for i, operand in ipairs(tree) do
     copy[i] = bind(operand, meaning)
     if expression.is_text(copy[i]) then

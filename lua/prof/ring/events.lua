@@ -36,8 +36,8 @@ local function sources_of(given, captures)
       captures:plan_tracepoints(members, nil, true)
     end
     for _, member in ipairs(members or { { name = event.name, id = event.config, plan = "" } }) do
-      sources[#sources + 1] = options.merged(sampled --[[@as table]], member, {
-        event = options.merged(event --[[@as table]], { config = member.id }),
+      sources[#sources + 1] = options.merged(sampled, member, {
+        event = options.merged(event, { config = member.id }),
       })
     end
   end

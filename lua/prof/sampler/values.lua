@@ -46,7 +46,7 @@ local function add_events(self, given, native, is_seen)
       end
       for _, tracepoint in ipairs(list) do
         self.tracepoints[#self.tracepoints + 1] =
-          options.merged(tracepoint --[[@as table]], { event = at - 1, is_member = event.members ~= nil })
+          options.merged(tracepoint, { event = at - 1, is_member = event.members ~= nil })
       end
       native.needs_bpf = native.needs_bpf or event.members and "a glob of tracepoints"
     elseif has_address(event) and (is_seen or captures:is_label "address" or captures:is_label "mapping") then

@@ -137,9 +137,9 @@ function options.check(where, given, schema)
   return given
 end
 
----One schema of several. Of two options with one name, the later counts.
----@param ... table<string, prof.Expected>? a nil ends the list
----@return table<string, prof.Expected>
+---One schema, or one table of options, of several. Of two with one name, the later counts.
+---@param ... table? a nil ends the list
+---@return table
 function options.merged(...)
   local schema = {}
   for _, part in ipairs { ... } do

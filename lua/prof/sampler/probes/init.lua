@@ -216,7 +216,7 @@ end
 ---@param probe prof.WantedProbe
 ---@return prof.WantedProbe
 local function anywhere(probe)
-  local copy = options.merged(probe --[[@as table]])
+  local copy = options.merged(probe)
   copy.module, copy.path, copy.to = nil, nil, probe.to and anywhere(probe.to)
   return copy --[[@as prof.WantedProbe]]
 end

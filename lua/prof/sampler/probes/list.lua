@@ -115,7 +115,8 @@ return function(given)
   if #options.chosen(given, { command = "", pid = "", kernel = "" }) ~= 1 then
     options.misuse "prof.probes: give exactly one of command, pid and kernel"
   end
-  local groups, message, errno = (given.kernel and in_kernel or in_files)(given)
+  local search = given.kernel and in_kernel or in_files ---@type function
+  local groups, message, errno = search(given)
   local list, matches = {}, glob.compile(given.match or "*")
   for _, group in ipairs(groups or {}) do
     for _, name in ipairs(names.sorted_keys(group)) do

@@ -196,7 +196,7 @@ function locate.by_symbols(symbolizer, probe, module, list, files)
     if place and not known.places[place] then
       local placed, reason = nil, INDIRECT ---@type prof.PlacedProbe?, string?
       if not (facts and facts.is_indirect(address)) then
-        local one = options.merged(probe --[[@as table]], { name = symbol }) --[[@as prof.WantedProbe]]
+        local one = options.merged(probe, { name = symbol }) --[[@as prof.WantedProbe]]
         placed, reason = examine(symbolizer, one, module, address, list)
       end
       all[#all + 1], known.places[place] = placed, reason or true
