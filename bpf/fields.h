@@ -37,6 +37,8 @@ typedef struct {
     FIELD(mm_start_code, __u64, "mm.start_code")                                                             \
     FIELD(mm_start_stack, __u64, "mm.start_stack")                                                           \
     FIELD(area_file, __u64, "vm_area_struct:vm_file")                                                        \
+    FIELD(mm_start_brk, __u64, "mm.start_brk")                                                               \
+    FIELD(mm_brk, __u64, "mm.brk")                                                                           \
     FIELD(task_ids, __u64, "thread_pid")                                                                     \
     FIELD(ids_level, __u32, "thread_pid.level")                                                              \
     FIELD(ids_numbers, sixteen_bytes, "thread_pid.numbers")                                                  \

@@ -98,6 +98,9 @@ static __always_inline void add_address(struct scratch *work, struct task_struct
     __u64 hint = MAPPING_UNKNOWN;
     if (bpf_find_vma(task, address, look_at_area, &hint, 0) == NO_SUCH_AREA)
         hint = MAPPING_NONE;
+    __u64 mm = KERNEL_READ(task, task_mm), heap = KERNEL_READ(mm, mm_start_brk);
+    if (hint == MAPPING_ANONYMOUS && address - heap < KERNEL_READ(mm, mm_brk) - heap)
+        hint = MAPPING_HEAP;
     add_word(work, (struct value){.name = NAME_ADDRESS, .kind = VALUE_INTEGER}, address);
     add_word(work, (struct value){.name = NAME_MAPPING, .kind = VALUE_MAPPING}, hint);
 }

@@ -195,13 +195,28 @@ static __always_inline struct scratch *begin_kernel_call(void *context)
     return begin_call(hook, task, cookie, cookie & PROBE_RETURNS ? kernel_call_starts(time) : 0, time);
 }
 
-static __always_inline void send_kernel_call(void *context, struct scratch *work)
+/* At a function's first instruction, frame pointers lead past its caller. */
+static __always_inline void add_stack_of_kprobe(struct scratch *work, __u64 *regs)
+{
+    __u64 first[2] = {0}, caller = regs[UW_AUX];
+    if (UW_CALL_PUSH)
+        bpf_probe_read_kernel(&caller, sizeof caller, (void *)regs[UW_SP]);
+    if (!settings.kernel_stacks || bpf_get_stack(regs, first, sizeof first, 0) <= 0)
+        return;
+    __u64 *frames = kernel_frames(work);
+    frames[0] = first[0];
+    frames[1] = caller;
+    long size = bpf_get_stack(regs, frames + 2, (MAX_KERNEL_FRAMES - 2) * 8, first[1] == caller ? 2 : 1);
+    count_kernel_frames(work, 16 + (size > 0 ? size : 0));
+}
+
+static __always_inline void send_kernel_call(void *context, struct scratch *work, int is_kprobe)
 {
     capture_call(work, settings.kernel_cookie);
     if (!end_data(work, bpf_get_current_task_btf()))
         return;
     if (!(settings.kernel_cookie & PROBE_NO_STACK))
-        add_kernel_stack(work, context);
+        is_kprobe ? add_stack_of_kprobe(work, context) : add_kernel_stack(work, context);
     send_call(context, &after_kernel, work, settings.kernel_cookie);
 }
 
@@ -216,7 +231,7 @@ int on_fentry(void *context)
         bpf_get_func_arg(context, i, &argument);
         work->machine.inputs[INPUT_ARGUMENTS + i] = argument;
     }
-    send_kernel_call(context, work);
+    send_kernel_call(context, work, 0);
     return 0;
 }
 
@@ -235,7 +250,7 @@ int on_kprobe(__u64 *regs)
     struct scratch *work = begin_kernel_call(regs);
     if (work) {
         load_arguments(work, regs, 0);
-        send_kernel_call(regs, work);
+        send_kernel_call(regs, work, 1);
     }
     return 0;
 }

@@ -11,6 +11,8 @@
 
 #define NEAR_BYTES (16 << 10) /* a level this close below a frame is over, and no other fiber's */
 #define PLACE_OF_NO_FRAME (1ULL << 62)
+#define LEVELS_IN_SAMPLE 3 /* the drain takes the nearest that it finds on the stack */
+#define PROBE_SHIFT 56     /* a level's caller has its probe's number too */
 #define MAX_DISTANCE (~0ULL >> 1)
 
 struct open_scopes {
@@ -105,7 +107,8 @@ static __always_inline void cross_scope(struct task_struct *task, const __u64 *r
                     : cookie & PROBE_GO      ? place_in_goroutine(goroutine, sp)
                                              : sp;
     if (!(cookie & PROBE_END)) {
-        search->caller = cookie & PROBE_BY_THREAD ? 0 : caller_at(sp, regs);
+        search->caller =
+            cookie & PROBE_BY_THREAD ? 0 : caller_at(sp, regs) | PROBE_NUMBER(cookie) << PROBE_SHIFT;
         load_arguments(work, regs, cookie);
         work->word_count = 0;
         run_plan(work, PLAN_OF_CALL(PROBE_NUMBER(cookie)));
@@ -126,7 +129,8 @@ static long find_level(__u32 index, const struct level_walk *walk)
     return 0;
 }
 
-/* Adds the value of the nearest level above the search's place. Returns 0 if its owner has no such scope. */
+/* Adds the value of the nearest level above the search's place, and moves past it. Returns 0 if there is
+ * none. */
 __noinline int add_scope(struct scratch *work)
 {
     if (!settings.scopes || !(work = found_anew(work)))
@@ -141,9 +145,13 @@ __noinline int add_scope(struct scratch *work)
     search->key.place = search->place + search->distance;
     const struct value *value = bpf_map_lookup_elem(&scope_values, &search->key);
     if (search->distance == MAX_DISTANCE || !value)
-        return 1;
+        return 0;
+    search->place = search->key.place + 1;
+    if (work->word_count >= MAX_DATA_WORDS - 3 - VALUE_WORDS(MAX_SCOPE_BYTES))
+        return 0;
     if (search->caller)
-        add_word(work, (struct value){.kind = VALUE_CALLER}, search->caller);
+        add_word(work, (struct value){search->caller >> PROBE_SHIFT, .kind = VALUE_CALLER},
+                 search->caller & ((1ULL << PROBE_SHIFT) - 1));
     __u64 at = work->word_count, size = value->size;
     OPAQUE(at);
     OPAQUE(size);
@@ -165,11 +173,14 @@ static long add_each_scope(__u32 index, struct scratch **context)
     search->key.scope = index;
     search->key.owner = work->record.tid;
     search->place = work->state.regs[UW_SP];
-    if (add_scope(work))
-        return 0;
-    search->key.owner = work->state.regs[UW_GOROUTINE];
-    search->place = place_in_goroutine(search->key.owner, search->place);
-    add_scope(work);
+    if (!add_scope(work)) {
+        search->key.owner = work->state.regs[UW_GOROUTINE];
+        search->place = place_in_goroutine(search->key.owner, search->place);
+        if (!add_scope(work))
+            return 0;
+    }
+    for (int level = 1; level < LEVELS_IN_SAMPLE && add_scope(work); level++) {
+    }
     return 0;
 }
 

@@ -24,7 +24,7 @@ enum value_kind {
     VALUE_LATER,   /* it comes with the call's end */
     VALUE_UNREAD,  /* a struct unread_text, whose page may be in a file and not yet in memory */
     VALUE_MAPPING, /* an enum mapping_hint, of the address before it */
-    VALUE_CALLER,  /* the next value holds only if this return address is on the stack */
+    VALUE_CALLER,  /* the next value holds only under this return address; the name is its probe's number */
 };
 
 enum value_flag {
@@ -46,7 +46,7 @@ struct unread_text {
     __u32 length, operation;
 };
 
-enum mapping_hint { MAPPING_UNKNOWN, MAPPING_NONE, MAPPING_ANONYMOUS, MAPPING_FILE };
+enum mapping_hint { MAPPING_UNKNOWN, MAPPING_NONE, MAPPING_ANONYMOUS, MAPPING_HEAP, MAPPING_FILE };
 
 /* A step works on its slot `a`, and the next one, `b`. The compiler of plans has these numbers too. */
 enum capture_operation {

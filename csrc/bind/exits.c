@@ -1,5 +1,6 @@
 /* What probes and prof.memory ask of a file's code and symbols. */
 #include <elf.h>
+#include <stdio.h>
 
 #include "bind/naming.h"
 #include "object/code/exits.h"
@@ -45,11 +46,16 @@ int bind_exits(lua_State *L)
         return 1;
     }
     struct symbol symbol = native_file_symbol(file, address);
+    char name[MAX_SYMBOL_SIZE];
+    snprintf(name, sizeof name, "%s", symbol.name ? symbol.name : "");
     struct exits *exits = new_exits(L);
     exits_find(exits, bind_check_elf(L, 2), native_file_inferred(file), address, symbol.start,
                symbol.start + symbol.size);
     lua_newtable(L);
     bind_set_integer(L, "body", (lua_Integer)exits->body);
+    bind_set_integer(L, "start", (lua_Integer)(exits->is_known ? exits->start : symbol.start));
+    bind_set_integer(L, "limit", (lua_Integer)(exits->is_known ? exits->end : symbol.start + symbol.size));
+    bind_set_string(L, "symbol", name);
     bind_set_boolean(L, "is_go", exits->is_go);
     bind_set_boolean(L, "is_known", exits->is_known);
     bind_set_boolean(L, "is_boundary", exits->is_boundary);

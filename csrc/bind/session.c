@@ -158,6 +158,18 @@ static int add_probe(lua_State *L)
     return push_outcome(L, session_add_probe(check_session(L), &probe, &error), &error);
 }
 
+/* scope_body(probe's number, file's identity, start, end) */
+static int add_scope_body(lua_State *L)
+{
+    size_t size;
+    const char *identity = luaL_checklstring(L, 3, &size);
+    struct scope_body body = {(unsigned)luaL_checkinteger(L, 2), .start = (__u64)luaL_checkinteger(L, 4),
+                              .end = (__u64)luaL_checkinteger(L, 5)};
+    luaL_argcheck(L, size == sizeof body.file, 3, "not a file's identity");
+    memcpy(&body.file, identity, size);
+    return session_add_scope_body(check_session(L), &body) ? 0 : luaL_error(L, "not enough memory");
+}
+
 /* plan(key, steps) */
 static int add_plan(lua_State *L)
 {
@@ -349,14 +361,23 @@ static int close_session(lua_State *L)
 void bind_open_session(lua_State *L)
 {
     static const luaL_Reg methods[] = {
-        {"add", add},           {"probe", add_probe},
-        {"enable", enable},     {"rate", set_rate},
-        {"filter", set_filter}, {"hand_over", hand_over},
-        {"scope", set_scope},   {"flush", flush},
-        {"fd", get_fd},         {"poll", poll_session},
-        {"counts", get_counts}, {"totals", get_totals},
-        {"cut", cut},           {"next_file", next_file},
-        {"plan", add_plan},     {"tracepoint", add_tracepoint},
+        {"add", add},
+        {"probe", add_probe},
+        {"enable", enable},
+        {"rate", set_rate},
+        {"filter", set_filter},
+        {"hand_over", hand_over},
+        {"scope", set_scope},
+        {"flush", flush},
+        {"fd", get_fd},
+        {"poll", poll_session},
+        {"counts", get_counts},
+        {"totals", get_totals},
+        {"cut", cut},
+        {"next_file", next_file},
+        {"plan", add_plan},
+        {"scope_body", add_scope_body},
+        {"tracepoint", add_tracepoint},
         {NULL, NULL},
     };
     bind_class(L, SESSION, methods, close_session);

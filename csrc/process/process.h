@@ -35,6 +35,7 @@ struct process {
     uint32_t regex_frame_size; /* the latest that was read, for when the process has ended */
     VECTOR(struct mapping) mappings; /* sorted */
     regions regions;                 /* only if the owner keeps them */
+    uint8_t looks_for_heap;
     struct table threads;
     struct image *generated; /* NULL until it has such code */
     uint64_t version;        /* unique, and new with each change of mappings */

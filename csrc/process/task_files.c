@@ -13,7 +13,7 @@
 
 #define NS_PER_TICK (10 * NS_PER_MS) /* of /proc, on every architecture that prof runs on */
 #define PF_FORKNOEXEC 0x40
-#define STAT_FIELDS 40
+#define STAT_FIELDS 48
 
 struct task_files task_files_of(pid_t pid, pid_t tid)
 {
@@ -105,6 +105,7 @@ bool task_read_stat(struct task_files *files, struct task_stat *stat)
     stat->system_ns = fields[15] * NS_PER_TICK;
     stat->children_ns = (fields[16] + fields[17]) * NS_PER_TICK;
     stat->program = (struct program){fields[26] ^ fields[27] << 16, fields[28]};
+    stat->heap_start = fields[47];
     stat->cpu = (uint16_t)fields[39];
     return true;
 }

@@ -42,7 +42,7 @@ struct task_stat {
     int exit_signal;
     bool is_thread, has_yet_to_exec;
     uint16_t cpu;
-    uint64_t faults;
+    uint64_t faults, heap_start;
     uint64_t user_ns, system_ns, children_ns; /* in hundredths of a second */
     struct program program;
 };

@@ -8,11 +8,13 @@
 
 #include "base/cursor.h"
 #include "process/snapshot.h"
+#include "process/task_files.h"
 #include "process/tasks.h"
 #include "symbolize/jit.h"
 
 #define TRAILER_SIZE 8 /* the time */
 #define MAX_LOOK_AHEAD 64
+#define MAX_LOOKS_FOR_HEAP 64
 #define MAX_PENDING (1 << 18)
 
 void changes_share_rings(struct perf_event_attr *attr)
@@ -114,6 +116,18 @@ static const char *read_text(struct cursor *in)
     return text;
 }
 
+/* The kernel tells of a heap's first piece before it knows that for the heap. */
+static void add_region(struct process *process, pid_t tid, struct mapped mapped)
+{
+    struct task_stat stat;
+    if (process->looks_for_heap < MAX_LOOKS_FOR_HEAP && strcmp(mapped.path, "//anon") == 0) {
+        bool is_heap = task_read_stat_of(tid, &stat) && stat.heap_start == mapped.start;
+        process->looks_for_heap = is_heap ? MAX_LOOKS_FOR_HEAP : process->looks_for_heap + 1;
+        mapped.path = is_heap ? "[heap]" : mapped.path;
+    }
+    regions_add(&process->regions, &mapped);
+}
+
 static void apply_mapping(struct processes *processes, pid_t pid, pid_t tid, struct cursor *in)
 {
     struct mapped mapped = {.start = cursor_unsigned(in, 8)};
@@ -127,7 +141,7 @@ static void apply_mapping(struct processes *processes, pid_t pid, pid_t tid, str
     mapped.path = read_text(in);
     struct process *process = in->failed ? NULL : processes_get(processes, pid);
     if (process && processes->keeps_regions)
-        regions_add(&process->regions, &mapped);
+        add_region(process, tid, mapped);
     if (process && (is_code || !processes->keeps_regions))
         process_map(processes, process, tid, &mapped);
 }

@@ -93,6 +93,7 @@ void drain_free(struct drain *drain)
     table_clear(&drain->seen);
     table_clear(&drain->label_values);
     table_clear(&drain->label_counts);
+    free(drain->scope_bodies.items);
     free(drain->streams.items);
     free(drain->displaced.items);
     while (drain->new_files.count)

@@ -30,6 +30,7 @@ struct drain {
     VECTOR(uint64_t) displaced; /* a ring of keys in `pending`; the count goes on past its end */
     struct table wakers;        /* by the thread that is being woken: see pending.c */
     struct scopes scopes;
+    VECTOR(struct scope_body) scope_bodies;
     __u64 settled[2 * MAX_DATA_WORDS];       /* the values of the sample at hand */
     struct table label_values, label_counts; /* since the last cut: a set of hashes, and how many by name */
     VECTOR(struct object *) new_files; /* mapped by targets, and yet to be searched for probed functions */

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <sys/types.h>
 
+#include "object/elf/object.h"
 #include "wire.h"
 
 #define MAX_PROBES 240 /* with the other sources, they fit a byte */
@@ -57,6 +58,13 @@ struct probe {
     size_t site_count;
     const char *kernel_function; /* in place of sites */
     bool waits;                  /* to be armed with the next, so that they can share events */
+};
+
+/* Code that a scope's frame may be in. */
+struct scope_body {
+    unsigned probe;
+    struct file_identity file;
+    __u64 start, end;
 };
 
 enum loss {

@@ -285,6 +285,14 @@ int session_add_probe(struct session *session, const struct probe *probe, struct
     return result;
 }
 
+bool session_add_scope_body(struct session *session, const struct scope_body *body)
+{
+    pthread_mutex_lock(&session->lock);
+    bool is_added = vector_push(&session->parts.drain.scope_bodies, *body);
+    pthread_mutex_unlock(&session->lock);
+    return is_added;
+}
+
 int session_add_plan(struct session *session, __u32 key, const struct capture_plan *plan, struct error *error)
 {
     const struct session_options *options = &session->parts.options;

@@ -19,6 +19,7 @@ void session_close(struct session *session);
 
 int session_add(struct session *session, const struct target *target, struct error *error);
 int session_add_probe(struct session *session, const struct probe *probe, struct error *error);
+bool session_add_scope_body(struct session *session, const struct scope_body *body);
 /* These two come before any target. The key is one of those of bpf/values.h. */
 int session_add_plan(struct session *session, __u32 key, const struct capture_plan *plan,
                      struct error *error);

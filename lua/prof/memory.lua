@@ -136,10 +136,10 @@ local function bias_of(module, file)
   end
 end
 
----Where a variable or a function is, and a variable's size. The program is searched first, and then its libraries.
+---Where a variable or a function is, a variable's size, and the path of its file. The program is searched first, and then its libraries.
 ---@param name string its symbol, or its demangled name
 ---@param module string? the only file to search, by name ("libc") or path
----@return integer? address, integer|string|nil size, integer? errno
+---@return integer? address, integer|string|nil size, string|integer|nil path
 function Memory:symbol(name, module)
   check_open(self, "symbol")
   options.argument("memory:symbol", "name", name, "string")
@@ -155,7 +155,7 @@ function Memory:symbol(name, module)
   if not (list and self.symbolizer) then
     return nil, message, errno
   end
-  local found, found_size
+  local found, found_size, found_in
   for _, each in ipairs(list) do
     local file <close> = (not module or modules.is_named(each.path, module)) and ends.open(each) or nil
     local bias = file and bias_of(each, file)
@@ -167,16 +167,16 @@ function Memory:symbol(name, module)
     if is_of_thread and not found then
       return nil, ("%s has no one address: each thread has its own"):format(name), ERRNO.EINVAL
     elseif address and not is_of_thread and not found then
-      found, found_size = address + bias, size
+      found, found_size, found_in = address + bias, size, each.path
       if not is_static or each == list[1] then
         break
       end
     elseif address and not (is_of_thread or is_static) then -- a library's static one yields to a later global
-      return address + bias, size
+      return address + bias, size, each.path
     end
   end
   if found then
-    return found, found_size
+    return found, found_size, found_in
   end
   local place = module and module .. " of " or ""
   return nil,

@@ -240,6 +240,9 @@ local function warn(profile)
       stats.sees_kernel and "" or ", and without privileges it misses time in the kernel"
     )
   end
+  if (stats.lost_by.ring or 0) > 0.05 * (stats.taken or math.huge) and stats.samples > 0 then
+    cli.say "so many samples found the kernel's buffer full that the shares may be wrong: take fewer (-c, -F), or raise --buffer"
+  end
   if (stats.throttles or 0) > 0 then
     cli.say(
       "the kernel held sampling back %d times, so the weights fall short: lower the rate",

@@ -123,6 +123,16 @@ describe("a BPF probe's captures", function()
     assert.equal(5, count("bad", take(), ~f.value "text"))
   end)
 
+  it("are refused for a function whose arguments the compiler has changed #host", function()
+    sampling.need "bpf"
+    local given = {
+      command = values.command("changed", 0),
+      probes = { { name = "changed", capture = { text = "str(arg1)" } } },
+    }
+    given.probes[1].name = assert(select(2, prof.sampler(given)):match "compiler's copy (changed%S+),")
+    assert.equal("changed", values.samples(given)[1].values.text)
+  end)
+
   it("become labels only where asked, and only so many #host", function()
     local given = { command = values.command("strings", 30), probes = take(), by = "text", max_labels = 10 }
     local calls, stats, profile = values.samples(given)

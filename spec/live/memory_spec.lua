@@ -20,7 +20,7 @@ describe("prof.memory #host", function()
     local memory <close> = assert(prof.memory(process.pid))
     local address, size = assert(memory:symbol "first")
     sampling.await(function()
-      return memory:unpack("i4", assert(memory:symbol "private_count")) == 13
+      return memory:unpack("i4", (assert(memory:symbol "private_count"))) == 13
     end, "the count")
     local fields = { memory:unpack("!i2 i4 i8 i8", address) }
     assert.same({ 24, 4, -3, -40000 }, { size, #fields, fields[1], fields[2] })

@@ -33,7 +33,7 @@ describe("a scope, with BPF,", function()
     assert.equal(1, #profile.types)
   end)
 
-  it("nests, and ends with a longjmp", function()
+  it("nests, and ends with a longjmp, even if the same place then calls another", function()
     assert.same(
       { inner_work = { inner = true }, outer_work = { outer = true }, no_request = { none = true } },
       labels_by_work(record("nested", sampling.ms(60)))

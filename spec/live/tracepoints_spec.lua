@@ -61,7 +61,8 @@ for _, backend in ipairs { "bpf", "perf" } do
         assert.same({ 20, 20 }, { found["file " .. path], found["plain [anon]"] })
         assert.equal(backend == "bpf" and 20 or nil, found["moved [anon]"])
       end
-      assert.is_true(prof.aggregate { key = "mapping" }(profile)["[stack]"] > 0)
+      local by_mapping = prof.aggregate { key = "mapping" }(profile:filter(prof.filter.comm "values"))
+      assert.is_true(backend == "perf" or by_mapping["[stack]"] > 0 and by_mapping["[heap]"] >= 65536 // page)
     end)
   end)
 end
@@ -120,6 +121,9 @@ describe("tracepoints with BPF", function()
     assert.error_matches(function()
       prof.sampler { self = true, event = "syscalls:sys_enter_write", capture = { x = "str(buff)" } }
     end, "has no field 'buff' %(did you mean 'buf'%?%); it has .*count")
+    assert.error_matches(function()
+      prof.sampler { self = true, event = "syscalls:sys_enter_write", where = prof.filter.value("buf", "x*") }
+    end, "can match nothing.*capture str%(buf%)")
     assert.matches(
       "no tracepoint matches",
       select(2, prof.sampler { self = true, event = "syscalls:nothing*" })

@@ -20,6 +20,10 @@ describe("a wait's waker, with BPF,", function()
       end
     end
     assert.is_true(by_thread >= 3 and by_timer >= 8, by_thread .. " " .. by_timer)
+    assert.equal(
+      profile:filter(prof.filter.func "producer"):total(),
+      sampling.weight(profile:without_wakers(), ";producer;")
+    )
     assert.equal(stats.taken, stats.samples + stats.lost)
     assert.equal(
       by_thread,
@@ -68,5 +72,11 @@ describe("a wait's waker, with BPF,", function()
       ("$prof offcpu --wakers -o p.pb.gz -- %s; $prof report --wakers p.pb.gz"):format(target)
     )
     assert.matches("values +consumer +producer +producer\n", out)
+    assert.not_matches(
+      "try_to_wake_up",
+      (support.run_in(folder, "$prof report p.pb.gz; $prof report --by waker p.pb.gz"))
+    )
+    out = support.run_in(folder, "$prof convert -o p.folded p.pb.gz; $prof report --wakers p.folded")
+    assert.matches(" consumer +producer +producer\n", out)
   end)
 end)

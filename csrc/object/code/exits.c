@@ -246,6 +246,8 @@ void exits_find(struct exits *exits, struct object *object, struct inferred *inf
     if (function_open(&function, object, inferred, address, start, end)) {
         *exits = (struct exits){
             .body = function.in_go.end && address == function.start ? go_body(&function) : address,
+            .start = function.start,
+            .end = function.start + function.size,
             .is_known = true,
             .is_boundary = function.marks[address - function.start] & STARTS,
             .has_frame = frame_at(&function, address) == FRAME_MADE,

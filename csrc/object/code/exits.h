@@ -10,6 +10,7 @@
 struct exits {
     uint64_t
         body; /* where a call is seen once: in Go, after the check that may grow the stack; 0 if nowhere */
+    uint64_t start, end; /* of the function */
     address_list returns;
     address_list jumps; /* where it goes on in other code, and `body` if it goes back there */
     address_list slots; /* the fixed pointers that it jumps through */

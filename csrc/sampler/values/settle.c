@@ -43,6 +43,8 @@ static const char *mapping_name(const struct process *process, uint64_t address,
     bool is_file = known && known[0] == '/';
     if (address >> 63)
         return "[kernel]";
+    if (hint == MAPPING_HEAP)
+        return "[heap]";
     if (known && (hint == MAPPING_UNKNOWN || (is_file ? hint == MAPPING_FILE : hint == MAPPING_ANONYMOUS)))
         return known;
     /* A stack grows only after the fault. */
@@ -51,16 +53,52 @@ static const char *mapping_name(const struct process *process, uint64_t address,
     return hint == MAPPING_NONE ? "[unmapped]" : hint == MAPPING_ANONYMOUS ? "[anon]" : "[unknown]";
 }
 
-/* An exception or a longjmp leaves a scope unseen, and so does a switch to another fiber. */
-static bool may_be_inside(const struct raw_sample *sample, uint64_t caller)
+/* Such a call can lead to only one function. */
+static bool follows_direct_call(const struct process *process, uint64_t caller)
 {
-    if (!sample || sample->head.status != STATUS_COMPLETE || !sample->head.user_count)
-        return true;
-    for (size_t i = 0; i < sample->head.user_count; i++) {
-        if (caller - sample->user[i] <= 1)
+    const struct mapping *mapping = process_mapping_at(process, caller - 1);
+    const struct object *object = mapping && mapping->image ? mapping->image->rules.object : NULL;
+    uint8_t code[6];
+    if (!object ||
+        object_read(object, caller - sizeof code - mapping->bias, code, sizeof code) != sizeof code)
+        return false;
+    return UW_CALL_PUSH ? code[1] == 0xe8 || (code[0] == 0xff && code[1] == 0x15) : code[5] >> 2 == 0x25;
+}
+
+/* True as well if the probe's code is not known. */
+static bool is_in_body(const struct drain *drain, const struct process *process, unsigned probe,
+                       uint64_t address)
+{
+    const struct mapping *mapping = process_mapping_at(process, address);
+    const struct object *object = mapping && mapping->image ? mapping->image->rules.object : NULL;
+    bool has_any = false;
+    for (size_t i = 0; i < drain->scope_bodies.count; i++) {
+        const struct scope_body *body = &drain->scope_bodies.items[i];
+        has_any |= body->probe == probe;
+        if (body->probe == probe && object &&
+            address - mapping->bias - body->start < body->end - body->start &&
+            memcmp(&body->file, &object->identity, sizeof body->file) == 0)
             return true;
     }
-    return false;
+    return !has_any;
+}
+
+/*
+ * An exception or a longjmp leaves a scope unseen, and so does a switch to another fiber. Its caller may then
+ * call another function from the same place.
+ */
+static bool may_be_inside(const struct drain *drain, const struct process *process,
+                          const struct raw_sample *sample, unsigned probe, uint64_t caller)
+{
+    if (!sample || !process || !sample->head.user_count)
+        return true;
+    bool is_called = false;
+    for (size_t i = 1; i < sample->head.user_count; i++) {
+        if (caller - sample->user[i] <= 1 && is_in_body(drain, process, probe, sample->user[i - 1]))
+            return true;
+        is_called |= caller - sample->user[i] <= 1;
+    }
+    return is_called ? follows_direct_call(process, caller) : sample->head.status != STATUS_COMPLETE;
 }
 
 struct values values_settle(struct drain *drain, const struct process *process,
@@ -68,10 +106,15 @@ struct values values_settle(struct drain *drain, const struct process *process,
 {
     __u64 *words = drain->settled, address = 0;
     size_t count = 0;
+    __u16 last_scope = NAME_TRACEPOINT;
     for (const struct value *value; (value = values_next(&values));) {
         const __u64 *content = (const __u64 *)(value + 1);
-        if (value->kind == VALUE_CALLER && !may_be_inside(sample, *content))
+        if (value->kind == VALUE_CALLER && !may_be_inside(drain, process, sample, value->name, *content))
             values_next(&values);
+        bool is_of_scope = value->flags & VALUE_IS_HIDDEN && value->name != NAME_TRACEPOINT;
+        if (is_of_scope && value->name == last_scope) /* an outer level */
+            continue;
+        last_scope = is_of_scope ? value->name : last_scope;
         if (value->kind == VALUE_CALLER || value->kind == VALUE_LATER ||
             count + VALUE_WORDS(MAX_TEXT_BYTES + 1) > ARRAY_LENGTH(drain->settled))
             continue;

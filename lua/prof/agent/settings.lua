@@ -186,7 +186,7 @@ local function combine(config, given)
     settings.sampler[name], settings[name] = settings[name], nil
   end
   settings.sampler.hz = settings.sampler.hz or not settings.sampler.period and 19 or nil
-  settings.sampler.max_labels = settings.sampler.max_labels or MOST_SCOPE_VALUES
+  settings.sampler.max_labels = settings.sampler.max_labels or settings.sampler.scopes and MOST_SCOPE_VALUES
   settings.max_size = to_bytes(settings.max_size or settings.push and "100M" or "1G")
   settings.max_age = to_seconds(settings.max_age or settings.push and "1d" or "7d")
   return settings

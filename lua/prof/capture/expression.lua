@@ -255,7 +255,7 @@ function expression.bind(tree, meaning)
 end
 
 ---@param tree prof.Expression
----@param name string
+---@param name string a pattern
 ---@return boolean
 function expression.mentions(tree, name)
   for _, operand in ipairs(tree) do
@@ -263,7 +263,7 @@ function expression.mentions(tree, name)
       return true
     end
   end
-  return tree.name == name
+  return (tree.name or ""):find(name) ~= nil
 end
 
 return expression

@@ -8,11 +8,14 @@ local options = require "prof.util.options"
 local tracepoints = require "prof.capture.tracepoints"
 
 local TRACEPOINT, ADDRESS, MAPPING = 0, 1, 2
+local OWN_LABELS = " pid tid comm status state probe event waker vm_state "
 
 ---@class prof.Captures
 ---@field names table<integer, string>
 ---@field numbers table<string, integer> of those that samples have among their values
 ---@field tracepoints string[] of globs, by the value that tells them apart
+---@field private kinds table<string, { text: true?, number: true?, is_field: true? }> what each can be
+---@field private fields table<string, true> those of the tracepoints, captured or not
 ---@field private by table<string, true>
 ---@field private where string
 local Captures = { TRACEPOINT = TRACEPOINT }
@@ -24,7 +27,10 @@ Captures.__index = Captures
 function Captures.new(where, by)
   local self =
     { where = where, names = { [ADDRESS] = "address", [MAPPING] = "mapping" }, numbers = {}, by = {} }
-  self.tracepoints = {}
+  self.tracepoints, self.fields = {}, {}
+  self.kinds = names.memo(function()
+    return {}
+  end)
   for _, name in ipairs(type(by) == "table" and by or { by }) do
     self.by[options.argument(where, "by", name, "string")] = true
   end
@@ -46,6 +52,13 @@ function Captures:number(name)
     self.numbers[name] = #self.names
   end
   return self.numbers[name], self:flags(name)
+end
+
+---@private
+---@param name string
+---@param tree prof.Expression
+function Captures:note_kind(name, tree)
+  self.kinds[name][expression.is_text(tree) and "text" or "number"] = true
 end
 
 ---@private
@@ -79,9 +92,13 @@ end
 ---@param probe prof.Probe
 ---@return prof.WantedValue[]
 function Captures:of_probe(probe)
-  return self:wanted(probe.capture, function(tree)
+  local list = self:wanted(probe.capture, function(tree)
     return calls.check(tree, probe.returns and not probe.to)
   end)
+  for _, value in ipairs(list) do
+    self:note_kind(value.name, value.tree)
+  end
+  return list
 end
 
 ---A scope's value is only a label, so it shares no number with a captured one of its name.
@@ -103,6 +120,7 @@ end
 function Captures:with_addresses()
   self.numbers.address, self.numbers.mapping =
     self.numbers.address or ADDRESS, self.numbers.mapping or MAPPING
+  self.kinds.address.number, self.kinds.mapping.text = true, true
   return self:flags "address", self:flags "mapping"
 end
 
@@ -128,12 +146,15 @@ function Captures:plan_tracepoints(list, capture, all_fields)
       local tree, message = expression.bind(value.tree, tracepoints.meanings(tracepoint))
       if tree then
         plan:value(tree, value.number, value.flags)
+        self:note_kind(value.name, tree)
       end
       captured[value.name], problems[value] =
         tree, problems[value] ~= false and not tree and (problems[value] or message)
     end
-    tracepoints.add_fields(plan, tracepoint, function(name)
+    tracepoints.add_fields(plan, tracepoint, function(name, tree)
+      self.fields[name] = true
       if not captured[name] and (all_fields or self.by[name]) then
+        self:note_kind(name, tree)
         return self:number(name)
       end
     end)
@@ -146,27 +167,51 @@ function Captures:plan_tracepoints(list, capture, all_fields)
   end
 end
 
----Raises unless samples can have that value.
+---@private
 ---@param name string
 ---@param use string what wants it
 ---@return integer number
 function Captures:require(name, use)
-  local known = table.concat(names.sorted_keys(self.numbers), ", "):sub(1, 300)
+  local all = options.merged(self.fields, self.numbers)
+  local known = table.concat(names.sorted_keys(all), ", "):sub(1, 300)
+  local message = "%s: %s names '%s', but no such value is captured%s%s"
   return self.numbers[name]
     or options.misuse(
-      "%s: %s names '%s', but no such value is captured%s%s",
+      message,
       self.where,
       use,
       name,
-      options.hint(name, self.numbers),
+      options.hint(name, all),
       known == "" and "" or "; the values are " .. known
     ) --[[@as integer]]
 end
 
----Raises unless each name of `by` is a value's.
+---Raises unless samples can have a value that passes a filter.
+---@param name string
+---@param kind "text"|"number"|nil the only one that can
+---@return integer number
+function Captures:tested(name, kind)
+  local number = self:require(name, "the filter")
+  if kind and not self.kinds[name][kind] then
+    local remedy = kind == "number" and "give a glob, in quotes"
+      or ("give an integer, or if it is a pointer, capture %s and test that"):format(
+        self.fields[name] and ("str(%s)"):format(name) or "its str()"
+      )
+    options.misuse(
+      "%s: the filter can match nothing, since '%s' is not a %s: %s",
+      self.where,
+      name,
+      kind,
+      remedy
+    )
+  end
+  return number
+end
+
+---Raises unless each name of `by` is a value's, or is a label anyway.
 function Captures:check_labels()
   for _, name in ipairs(names.sorted_keys(self.by)) do
-    self:require(name, "'by'")
+    local _ = OWN_LABELS:find(" " .. name .. " ", 1, true) or self:require(name, "'by'")
   end
 end
 

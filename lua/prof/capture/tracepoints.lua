@@ -2,7 +2,6 @@
 
 local Plan = require "prof.capture.plan"
 local core = require "prof.core"
-local expression = require "prof.capture.expression"
 local fields = require "prof.capture.fields"
 local options = require "prof.util.options"
 local tracefs = require "prof.counters.events.tracepoints"
@@ -99,12 +98,13 @@ end
 ---Adds the fields that are wanted, as far as there is room.
 ---@param plan prof.CapturePlan
 ---@param tracepoint prof.Tracepoint
----@param wanted fun(name: string): integer?, integer? the number of a name, and its flags
+---@param wanted fun(name: string, tree: prof.Expression): integer?, integer? the number of a name, and its flags
 function tracepoints.add_fields(plan, tracepoint, wanted)
   for _, field in ipairs(tracepoint.fields) do
-    local number, flags = wanted(field.name)
+    local tree = fields.meaning(field) --[[@as prof.Expression]]
+    local number, flags = wanted(field.name, tree)
     if number then
-      plan:spare_value(fields.meaning(field) or expression.constant(0), number, flags)
+      plan:spare_value(tree, number, flags)
     end
   end
 end

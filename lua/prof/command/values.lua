@@ -25,7 +25,7 @@ end
 ---@return string
 function values.tables(args, profile, shown)
   local parts = { args.with_wakers and require("prof.report").wakers(profile, ROWS) or nil }
-  for _, label in ipairs(values.labels(args)) do
+  for _, label in ipairs(profile:size() > 0 and values.labels(args) or {}) do
     parts[#parts + 1] = require("prof.report").by(shown, "user." .. label, ROWS)
       or require("prof.report").by(shown, label, ROWS)
   end
@@ -55,7 +55,7 @@ function values.warn(args, profile)
     end
     if not is_there then
       cli.say(
-        "no sample has the label '%s': no call began while prof was there, or the function is inlined",
+        "no sample has the label '%s': none fell in a call that began while prof was there; the calls may be inlined, or may only wait",
         scope.label
       )
     end

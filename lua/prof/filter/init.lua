@@ -333,13 +333,13 @@ end
 ---Splits a filter into a table for the BPF program and a function for what remains.
 ---@param where prof.Filter|prof.Test
 ---@param in_kernel boolean whether the back end can filter
----@param number_of (fun(value: string): integer)? what the kernel knows a value by
+---@param number_of (fun(value: string, kind: string?): integer)? what the kernel knows a value by
 ---@return table? kernel, prof.Test? rest
 function filter.plan(where, in_kernel, number_of)
   local planner, whole = require "prof.filter.plan", node.from("prof.sampler", where)
   local plan, numbers = planner.split(whole, in_kernel), {}
   for _, leaf in ipairs(number_of and planner.leaves(whole) or {}) do
-    numbers[leaf.value or leaf] = leaf.value and number_of and number_of(leaf.value)
+    numbers[leaf.value or leaf] = leaf.value and number_of and number_of(leaf.value, leaf.value_kind)
   end
   for at, test in ipairs(plan.kernel and plan.kernel.tests or {}) do
     plan.kernel.tests[at] = test.name and options.merged(test, { number = numbers[test.name] }) or test

@@ -15,6 +15,7 @@ local plan = require "prof.filter.plan"
 ---@field text string? of a test, as it would be written
 ---@field needs string? the field that a saved profile must have for the test to mean anything
 ---@field value string? the name of the one that it tests
+---@field value_kind "text"|"number"|nil the only kind of it that can pass
 ---@field by_name boolean? it asks for the names of functions, which a merge can change
 ---@field kernel (fun(): prof.KernelTest[]?)? tests of which any one must pass, if the BPF program can run them
 
@@ -38,7 +39,7 @@ function node.is_filter(value)
   return getmetatable(value) == meta
 end
 
----@param fields { text: string, test: prof.Test, needs: string?, value: string?, by_name: boolean?, kernel: function? }
+---@param fields table its `text` and `test`, and any other of a node's fields
 ---@return prof.Filter
 function node.test(fields)
   local self = fields --[[@as prof.Filter]]

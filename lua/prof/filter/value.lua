@@ -72,6 +72,7 @@ return function(name, ...)
   return node.test {
     text = ("value(%s)"):format(table.concat(texts, ", ")),
     value = name,
+    value_kind = globs[1] and not ranges[1] and "text" or ranges[1] and not globs[1] and "number" or nil,
     test = test,
     kernel = kernel,
   }

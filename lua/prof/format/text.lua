@@ -8,7 +8,7 @@ local prof = require "prof"
 local function write(profile, out, how)
   local units = require "prof.units"
   out:write(profile:summary().line, "\n")
-  local total, rows = profile:total(), profile:functions()
+  local total, rows = profile:total(), profile:without_wakers():functions()
   if total == 0 then
     return
   elseif how.sort == "total" then

@@ -84,6 +84,7 @@ for _, name in ipairs {
   "label",
   "between",
   "waiters",
+  "without_wakers",
 } do
   Profile[name] = function(...)
     return require("prof.profile.transform")[name](...)

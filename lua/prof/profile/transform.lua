@@ -7,6 +7,7 @@ local names = require "prof.names"
 local node = require "prof.filter.node"
 local options = require "prof.util.options"
 local overlap = require "prof.profile.overlap"
+local waiters = require "prof.profile.waiters"
 
 ---@class prof.Profile
 local transform = {}
@@ -149,12 +150,28 @@ end
 ---is neither the kernel's nor a standard library's.
 ---@return prof.Profile
 function transform:waiters()
-  local tables, waiter_of = self:tables(), require("prof.profile.waiters").of
+  local tables = self:tables()
   return measures.copy(self, {
     entry = function(_, stack, weight, labels, ...)
-      return labels.state and waiter_of(tables, stack, labels) or stack, weight, labels, ...
+      local is_blocked = labels.state or select(2, waiters.split(tables, stack, labels))
+      return is_blocked and waiters.of(tables, stack, labels) or stack, weight, labels, ...
     end,
   })
+end
+
+---Leaves out the frames of [wakers](values.md#wakers), whose time it is not. A profile that has none is its own result.
+---@return prof.Profile
+function transform:without_wakers()
+  local tables, has_any = self:tables(), false
+  for _, frame in ipairs(self._store.frames) do
+    has_any = has_any or frame.name:find "^%[woken by " ~= nil
+  end
+  return not has_any and self
+    or measures.copy(self, {
+      entry = function(_, stack, weight, labels, ...)
+        return (waiters.split(tables, stack, labels)), weight, labels, ...
+      end,
+    })
 end
 
 ---Removes frames; their own weight goes to their callers.

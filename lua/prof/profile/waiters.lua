@@ -69,21 +69,39 @@ local function best_part(tables, stack, stop)
   return best
 end
 
+---Whether a row may have a waker's frames. A folded file has those and no labels.
+---@param labels prof.Labels
+---@return boolean
+local function may_be_woken(labels)
+  return labels.waker ~= nil or labels.pid == nil
+end
+
+---A stack without its waker's frames; and if it has any, its part up to the frame between the two.
+---@param tables prof.Tables
+---@param stack integer
+---@param labels prof.Labels
+---@return integer own, integer? up_to_mark, string? waker its name
+function waiters.split(tables, stack, labels)
+  local at = may_be_woken(labels) and stack or 0
+  while at ~= 0 do
+    local frame, callers = tables:top(at)
+    local name = frame and frame.name:match "^%[woken by (.*)%]$"
+    if name then
+      return callers, at, name == "an interrupt" and "[interrupt]" or name
+    end
+    at = callers
+  end
+  return stack
+end
+
 ---A blocked stack up to the function that waited; and if it goes on with a waker's, up to the one that woke it.
 ---@param tables prof.Tables
 ---@param stack integer
 ---@param labels prof.Labels
----@return integer waiter, integer? waker
+---@return integer waiter, integer? waker, string? name the waker's
 function waiters.of(tables, stack, labels)
-  local mark, at = labels.waker and names.woken_by(labels.waker), stack
-  while mark and at ~= 0 do
-    local frame, callers = tables:top(at)
-    if frame and frame.name == mark then
-      return best_part(tables, callers), at ~= stack and best_part(tables, stack, at) or nil
-    end
-    at = callers
-  end
-  return best_part(tables, stack)
+  local own, mark, name = waiters.split(tables, stack, labels)
+  return best_part(tables, own), mark and mark ~= stack and best_part(tables, stack, mark) or nil, name
 end
 
 return waiters

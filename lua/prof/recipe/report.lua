@@ -9,7 +9,6 @@ local parser = cli.parser("report", "Show the heaviest functions of a saved prof
 parser:argument("input", inputs.help):args "+"
 parser:mutex(
   parser:flag("--tree", "The call tree."),
-  parser:flag("--waiters", "The table, with blocked time under the program's functions that waited."),
   parser:flag("--wakers", "The longest waits, with who ended them."),
   parser:option("--callers", "Who calls a function, and what it calls."):argname "FUNCTION",
   parser:option("--source", "A function's source lines."):argname "FUNCTION",
@@ -17,6 +16,7 @@ parser:mutex(
     :option("--by", "The weight of each value of a label, such as comm, vm_state or trace.")
     :argname "LABEL"
 )
+parser:flag("--waiters", "End each blocked stack at the program's function that waited.")
 parser:option("-n --limit", "The number of rows.", "30"):convert(cli.whole)
 parser:option("--sort", "What orders the table.", "self"):choices { "self", "total" }
 parser:option("--least", "The smallest branch of the tree.", "0.5"):argname("PERCENT"):convert(cli.positive)
@@ -24,6 +24,9 @@ parser:option("--source-dir", "Where the source is now."):argname "FOLDER"
 local args = inputs.declare(parser):parse()
 
 local profile = inputs.load(args.input, args)
+if not args.wakers then
+  profile = args.waiters and profile:waiters() or args.tree and profile or profile:without_wakers()
+end
 local view = args.tree and report.tree(profile, args.least)
   or args.wakers and cli.check(report.wakers(profile, args.limit))
   or args.callers and cli.check(report.callers(profile, args.callers, args.limit))
@@ -32,6 +35,5 @@ local view = args.tree and report.tree(profile, args.least)
 if view then
   cli.check(prof.files.write("-", { profile:summary().line, "\n\n", view }))
 else
-  profile = args.waiters and profile:waiters() or profile
   cli.check(profile:write("-", { format = "text", limit = args.limit, sort = args.sort }))
 end

@@ -15,6 +15,10 @@ parser:flag("--returns", "Trace their returns instead: the weight is then the la
 parser:option("--to", "Likewise, but up to another probe."):argname "FUNCTION"
 local args = recording.declare_values(watching.declare_probes(parser)):parse()
 
+if (args.returns or args.to) and not args.probe[1] then
+  cli.say "--returns and --to have no effect without --probe"
+end
+
 local probes, has_marks = {}, false
 for i, name in ipairs(args.probe) do
   probes[i] = { name = name, module = args.module, returns = args.returns, to = args.to }

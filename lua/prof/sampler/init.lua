@@ -38,9 +38,9 @@ local function set_filter(self, where)
   local kernel, rest
   if where then
     local captured = self.native.captured
-    kernel, rest = require("prof.filter").plan(where, self.backend == "bpf", function(name)
+    kernel, rest = require("prof.filter").plan(where, self.backend == "bpf", function(name, kind)
       local captures = captured and captured.captures or require("prof.capture").new "prof.sampler"
-      return captures:require(name, "the filter")
+      return captures:tested(name, kind)
     end)
   end
   survived(self, pcall(self.delivery.set_test, self.delivery, rest, self.given.queue or settings.QUEUE))

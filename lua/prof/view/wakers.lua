@@ -14,21 +14,21 @@ return function(profile, limit)
     return names.of_function(tables:top(stack) or names.NO_STACK)
   end
   for stack, weight, labels in tables:rows() do
-    if labels.state and labels.state ~= "R" then
-      local waiter, waker = waiters.of(tables, stack, labels)
+    local waiter, waker, name = waiters.of(tables, stack, labels)
+    if name or labels.state and labels.state ~= "R" then
       local is_user = waker and (tables:top(waker) or {}).kind ~= "kernel"
       local row = {
         tostring(labels.comm or ""),
         name_of(waiter),
-        tostring(labels.waker or "[not seen]"),
+        name or "[still waiting]",
         is_user and name_of(waker) or "",
       }
       local key = table.concat(row, "\0")
-      weights[key], cells[key], has_any = (weights[key] or 0) + weight, row, has_any or labels.waker ~= nil
+      weights[key], cells[key], has_any = (weights[key] or 0) + weight, row, has_any or name ~= nil
     end
   end
-  if not has_any and next(weights) then
-    return nil, "no wait has a waker: none ended, or they were recorded without --wakers"
+  if not has_any then
+    return nil, "no wait has a waker: none ended, or this is not from 'prof offcpu --wakers'"
   end
   local lines, keys = { { "total%", "total", "thread", "waits in", "woken by", "in" } }, names.ranked(weights)
   for i = 1, math.min(#keys, limit) do

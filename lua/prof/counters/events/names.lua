@@ -129,6 +129,10 @@ local function find(name)
     return on_each_core { type = RAW, config = tonumber(name:sub(2), 16), core = true }
   elseif events.times[name] then
     return nil, "it is a time that can be counted, not an event that can be sampled", ERRNO.EINVAL
+  elseif name:find "^usdt:.*:" or name:find "^kernel:" then
+    return nil,
+      "that is a probe: give it to 'prof trace --probe' or 'prof latency', or among 'probes'",
+      ERRNO.EINVAL
   elseif tracepoints.is_glob(name) then
     local event, message, errno = tracepoints.matching(name)
     return event and { event }, message, errno

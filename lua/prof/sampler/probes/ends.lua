@@ -20,6 +20,7 @@ local ALLOCATORS = " malloc calloc realloc aligned_alloc posix_memalign memalign
 ---@class prof.Ends
 ---@field returns prof.Site[]
 ---@field callers prof.Site[] return addresses
+---@field bodies { identity: string, start: integer, limit: integer }[]? the function, and those that it jumps to
 ---@field is_open boolean? it may end by a jump through a pointer, so callers are probed as they show
 ---@field loops boolean?
 ---@field trampoline boolean?
@@ -71,7 +72,7 @@ end
 ---@return prof.Ends
 function ends.find(symbolizer, first, find)
   ---@type prof.Ends
-  local found = { returns = {}, callers = {} }
+  local found = { returns = {}, callers = {}, bodies = {} }
   if allows_trampoline(first.module, first.name) then
     local file <close> = ends.open(first.module)
     found.trampoline, found.returns[1] = true, ends.site(first.module, file, first.address)
@@ -108,6 +109,12 @@ function ends.find(symbolizer, first, find)
   for position, place in ipairs(queue) do
     local file <close> = position <= MAX_FUNCTIONS and ends.open(place[1]) or nil
     local exits = file and symbolizer:exits(file, place[2])
+    if file and type(exits) == "table" then
+      table.insert(
+        found.bodies,
+        { identity = file:describe().identity, start = exits.start, limit = exits.limit }
+      )
+    end
     if type(exits) == "string" then
       import(exits)
     elseif exits and exits.is_boundary and #found.returns + #exits.returns <= MAX_SITES then

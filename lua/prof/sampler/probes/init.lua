@@ -43,6 +43,11 @@ end
 local function not_found(probe, list)
   if probe.module and not list[1] then
     return ("cannot probe %s: there is no module %s; give its path"):format(probe.name, probe.module)
+  elseif probe.name:find "^[%w_]+:[%w_]+$" and not probe.usdt then
+    return ("cannot probe %s: a tracepoint is an event (-e), and a USDT probe is written usdt:%s"):format(
+      probe.name,
+      probe.name
+    )
   elseif probe.usdt then
     return ("cannot probe %s: no such USDT probe is in %s%s%s; 'prof list probes' shows those that are"):format(
       probe.name,
@@ -176,6 +181,9 @@ local function place_one(session, probe, number, waits)
     start ~= "", finish ~= "", wanted.to, wanted.scope
   if probe.kernel then
     return session:probe(number, flags, probe.kernel)
+  end
+  for _, body in ipairs(wanted.scope and found.bodies or {}) do
+    session:scope_body(number, body.identity, body.start, body.limit)
   end
   -- The start comes last, so that no call starts whose end would be missed.
   for step, sites in ipairs { found.callers, found.returns, { probe } } do

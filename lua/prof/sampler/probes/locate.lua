@@ -3,6 +3,7 @@
 local core = require "prof.core"
 local elf = require "prof.sampler.probes.elf"
 local ends = require "prof.sampler.probes.ends"
+local expression = require "prof.capture.expression"
 local modules = require "prof.sampler.probes.modules"
 local options = require "prof.util.options"
 local usdt = require "prof.sampler.probes.usdt"
@@ -11,6 +12,31 @@ local locate = {}
 
 local INDIRECT = "that symbol only picks one of several implementations when the program loads; probe the one"
   .. " that 'prof record' shows"
+
+local CLONE = "there is only the compiler's copy %s, whose arguments may not be those of the source; to capture them as"
+  .. " they are, give that name"
+
+---@param symbol string
+---@return boolean
+local function is_clone(symbol)
+  for _, mark in ipairs { "isra", "constprop", "part", "specialized", "argprom", "argelim", "cold" } do
+    if symbol:find("%." .. mark .. "%f[%A]") then
+      return true
+    end
+  end
+  return false
+end
+
+---@param probe prof.WantedProbe
+---@return boolean
+local function reads_arguments(probe)
+  for _, value in ipairs(not probe.offset and probe.values or {}) do
+    if expression.mentions(value.tree, "^arg") then
+      return true
+    end
+  end
+  return false
+end
 
 ---@param list prof.Module[]
 ---@param name string?
@@ -66,6 +92,8 @@ local function examine(symbolizer, probe, module, address, list)
     return nil, "no instruction starts there"
   elseif exits.body == 0 then
     return nil, "the kernel cannot probe its first instruction"
+  elseif reads_arguments(probe) and is_clone(exits.symbol or "") and exits.symbol ~= probe.name then
+    return nil, CLONE:format(exits.symbol)
   elseif exits.has_frame and probe.returns and not probe.to then
     return nil, "calls do not start there, so they cannot be timed from there"
   end

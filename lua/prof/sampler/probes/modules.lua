@@ -214,7 +214,7 @@ function modules.of_process(pid)
   if errno == ERRNO.ENOENT then
     return nil, ("there is no process %d"):format(pid), ERRNO.ESRCH
   elseif not maps then
-    return nil, message .. "; probes need root", errno
+    return nil, message .. "; that takes root, or a process of your own that has not changed its user", errno
   end
   local program, found, seen = require("prof.core").link_target(folder .. "exe"), {}, {}
   for start, limit, offset, path in maps:gmatch "%f[^\n\0](%x+)%-(%x+) ..x. (%x+) %S+ %d+ +(/[^\n]*)" do
