@@ -35,6 +35,25 @@ local function sample_until(session, work, pattern, labels)
   return session:cut()
 end
 
+describe("a machine's values, with BPF,", function()
+  it("come from any process, to a ring and to a scope", function()
+    local values = require "spec.support.values"
+    local command = values.command("nested", ms(40))
+    local ring <close> = assert(prof.ring { all = true, event = "sched:sched_process_exec" })
+    local scope = { label = "text", probe = { name = "handle", module = command[1] }, value = "str(arg1)" }
+    local session <close> = watch("bpf", { all = true, scopes = { scope } })
+    assert(ring:start())
+    local profile = sample_until(session, command, "_work;")
+    assert.equal(0, (weight(profile, ";inner_work;", { text = "outer" })))
+    assert.is_true(weight(profile, ";inner_work;", { text = "inner" }) > 0)
+    local programs = {}
+    for _, record in ipairs((ring:poll())) do
+      programs[record.values.filename] = true
+    end
+    assert.is_true(programs[command[1]])
+  end)
+end)
+
 for _, backend in ipairs { "bpf", "perf" } do
   describe("a machine on the " .. backend:gsub("bpf", "BPF") .. " back end", function()
     it("shows its processes and its kernel threads, or kernel stacks alone", function()
