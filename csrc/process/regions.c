@@ -22,6 +22,11 @@ const struct region *regions_from(const regions *all, uint64_t address)
     return at < all->count ? &all->items[at] : NULL;
 }
 
+static struct region part_of(struct region whole, uint64_t start, uint64_t end)
+{
+    return (struct region){start, end, image_ref(whole.name), whole.is_stack};
+}
+
 void regions_add(regions *all, const struct mapped *mapped)
 {
     bool is_plain = !mapped->path[0] || strcmp(mapped->path, "//anon") == 0;
@@ -35,10 +40,10 @@ void regions_add(regions *all, const struct mapped *mapped)
     while (last < all->count && items[last].start < mapped->end)
         last++;
     if (first < last && items[first].start < mapped->start)
-        parts[count++] = (struct region){items[first].start, mapped->start, image_ref(items[first].name)};
-    parts[count++] = (struct region){mapped->start, mapped->end, name};
+        parts[count++] = part_of(items[first], items[first].start, mapped->start);
+    parts[count++] = (struct region){mapped->start, mapped->end, name, strcmp(mapped->path, "[stack]") == 0};
     if (first < last && items[last - 1].end > mapped->end)
-        parts[count++] = (struct region){mapped->end, items[last - 1].end, image_ref(items[last - 1].name)};
+        parts[count++] = part_of(items[last - 1], mapped->end, items[last - 1].end);
     for (size_t i = first; i < last; i++)
         image_unref(items[i].name);
     memmove(items + first + count, items + last, (all->count - last) * sizeof *items);

@@ -6,6 +6,7 @@
 struct region {
     uint64_t start, end;
     struct image *name; /* which only holds the path */
+    bool is_stack;
 };
 
 /* Sorted; a zeroed one is empty. What was unmapped stays until something takes its place. */

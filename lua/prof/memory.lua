@@ -136,7 +136,8 @@ local function bias_of(module, file)
   end
 end
 
----Where a variable or a function is, a variable's size, and the path of its file. The program is searched first, and then its libraries.
+---Where a variable or a function is, a variable's size, and the path of its file. The program is searched first,
+---and then its libraries.
 ---@param name string its symbol, or its demangled name
 ---@param module string? the only file to search, by name ("libc") or path
 ---@return integer? address, integer|string|nil size, string|integer|nil path

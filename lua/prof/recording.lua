@@ -241,7 +241,18 @@ local function warn(profile)
     )
   end
   if (stats.lost_by.ring or 0) > 0.05 * (stats.taken or math.huge) and stats.samples > 0 then
-    cli.say "so many samples found the kernel's buffer full that the shares may be wrong: take fewer (-c, -F), or raise --buffer"
+    cli.say "so many samples were lost that the shares may be wrong: take fewer (-c, -F), or raise --buffer"
+  end
+  local has_clock, has_tracepoint = false, false
+  for _, measure in ipairs(profile.types) do
+    has_clock = has_clock or measure.name:find "^%l+%-clock" ~= nil
+    has_tracepoint = has_tracepoint or measure.name:find "^[%w_*?-]+:[%w_*?][%w_*?][%w_*?]" ~= nil
+  end
+  if has_clock and has_tracepoint and (stats.kernel_time or 0) > 0.05 * (stats.elapsed or math.huge) then
+    cli.say(
+      "prof spent %.2f s of the target's CPU time on tracepoints, which no clock can sample",
+      stats.kernel_time / 1e9
+    )
   end
   if (stats.throttles or 0) > 0 then
     cli.say(

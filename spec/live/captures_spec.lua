@@ -222,6 +222,7 @@ describe("a USDT probe, with BPF,", function()
       "'x' at shop:sold: it has 4 arguments",
       refusal { usdt = "shop:sold", capture = { x = "arg5" } }
     )
+    assert.matches("to itself", refusal { usdt = "shop:sold", to = "usdt:sold" })
     assert.matches("has only the first", refusal { usdt = "shop:sold", to = "usdt:shop:gone" })
   end)
 end)

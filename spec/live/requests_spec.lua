@@ -40,6 +40,13 @@ describe("a scope, with BPF,", function()
     )
   end)
 
+  it("may last until the next call #host", function()
+    local found = labels_by_work(
+      record("nested", 30, { label = "request", probe = "handle", to = "handle", value = "str(arg1)" })
+    )
+    assert.same({ { inner = true }, { thrown = true } }, { found.inner_work, found.no_request })
+  end)
+
   it("stays with its fiber #host", function()
     assert.same(
       { outer_work = { fiber0 = true }, inner_work = { fiber1 = true }, no_request = { none = true } },

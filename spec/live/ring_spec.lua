@@ -78,6 +78,21 @@ describe("the ring of a perf event", function()
     end, "the ring is closed")
   end)
 
+  it("leaves what a slow script has no time for #host", function()
+    local ring <close> = open { event = "syscalls:sys_enter_write", command = writes(500) }
+    local count = 0
+    assert(ring:start())
+    for _ in ring:records { duration = 0.1 } do
+      count = count + 1
+      prof.system.wait(0.02)
+    end
+    assert.is_true(count < 100)
+    for _ in ring:records() do
+      count = count + 1
+    end
+    assert.equal(500, count)
+  end)
+
   it("has the addresses of page faults #host", function()
     local ring <close> = open { event = "page-faults", period = 1, command = scripts.workload "touch=100" }
     local pages = {}
@@ -99,9 +114,15 @@ describe("a BPF ring of a user's own #host", function()
       local ring <close> = assert(prof.ring { map = 9 })
       assert(ring:start())
       assert(prof.system.wait(0, ring:fd()))
+      local first = ring:records()()
+      local times_full = ring:stats().times_full
+      ring:close()
+      local ring <close> = assert(prof.ring { map = 9 })
+      assert(ring:start())
       local records = ring:poll()
+      table.insert(records, 1, first)
       for at, record in ipairs(records) do assert(("I8"):unpack(record.data) == at - 1 and #record.data == 32) end
-      print(#records, ring:stats().times_full, prof.system.wait(0, ring:fd()), select(2, prof.ring { map = 1 }))]]
+      print(#records, times_full, prof.system.wait(0, ring:fd()), select(2, prof.ring { map = 1 }))]]
     )
     local out, said = values.with_own_ring(folder, 5000, "$prof read.lua")
     local fitted = out:match "^(%d+) fitted"

@@ -12,7 +12,6 @@
 #include "sampler/values/fields.h"
 
 #define RING "prof.event_ring"
-#define BATCH 1024
 
 struct event_ring {
     pid_t owner; /* 0 once it is closed */
@@ -131,29 +130,29 @@ static int mark(lua_State *L)
     return 0;
 }
 
-/* take(names) -> some of the records before the mark; none only at it. Each one's `event` is a number. */
+/* take(names, events) -> the next record before the mark, or nothing */
 static int take(lua_State *L)
 {
     struct event_ring *ring = check_ring(L);
     struct stream_record record;
     luaL_checktype(L, 2, LUA_TTABLE);
-    lua_newtable(L);
-    for (lua_Integer i = 1; i <= BATCH && stream_next(&ring->stream, &record); i++) {
-        lua_createtable(L, 0, 9);
-        bind_set_integer(L, "time", (lua_Integer)record.time);
-        bind_set_integer(L, "pid", (int32_t)record.pid);
-        bind_set_integer(L, "tid", (int32_t)record.tid);
-        bind_set_integer(L, "cpu", record.cpu);
-        bind_set_integer(L, "ip", (lua_Integer)record.ip);
-        bind_set_integer(L, "weight", (lua_Integer)record.weight);
-        bind_set_integer(L, "event", (lua_Integer)record.event + 1);
-        if (record.address)
-            bind_set_integer(L, "address", (lua_Integer)record.address);
-        lua_pushlstring(L, (const char *)record.data.at, (size_t)(record.data.end - record.data.at));
-        lua_setfield(L, -2, "data");
-        bind_set_values(L, 2, fields_read(&ring->fields, &ring->plans.items[record.event], record.data));
-        lua_rawseti(L, -2, i);
-    }
+    luaL_checktype(L, 3, LUA_TTABLE);
+    if (!stream_next(&ring->stream, &record))
+        return 0;
+    lua_createtable(L, 0, 9);
+    bind_set_integer(L, "time", (lua_Integer)record.time);
+    bind_set_integer(L, "pid", (int32_t)record.pid);
+    bind_set_integer(L, "tid", (int32_t)record.tid);
+    bind_set_integer(L, "cpu", record.cpu);
+    bind_set_integer(L, "ip", (lua_Integer)record.ip);
+    bind_set_integer(L, "weight", (lua_Integer)record.weight);
+    if (record.address)
+        bind_set_integer(L, "address", (lua_Integer)record.address);
+    lua_rawgeti(L, 3, (lua_Integer)record.event + 1);
+    lua_setfield(L, -2, "event");
+    lua_pushlstring(L, (const char *)record.data.at, (size_t)(record.data.end - record.data.at));
+    lua_setfield(L, -2, "data");
+    bind_set_values(L, 2, fields_read(&ring->fields, &ring->plans.items[record.event], record.data));
     return 1;
 }
 

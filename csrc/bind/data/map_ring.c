@@ -11,7 +11,6 @@
 #include "sampler/bpf/ring.h"
 
 #define RING "prof.map_ring"
-#define BATCH 1024
 
 struct map_ring {
     pid_t owner; /* 0 once it is closed */
@@ -91,26 +90,25 @@ static int mark(lua_State *L)
     return 0;
 }
 
-/* take() -> some of the records before the mark; none only at it, or at one that is still being written */
+/* take() -> the next record; nothing at the mark, or at one that is still being written */
 static int take(lua_State *L)
 {
     struct map_ring *ring = check_ring(L);
     uint64_t waiting = __atomic_load_n(ring->ring.producer, __ATOMIC_ACQUIRE) - ring->ring.tail;
     size_t size;
-    const char *data;
-    lua_newtable(L);
-    for (lua_Integer i = 1; i <= BATCH && (data = bpf_ring_next(&ring->ring, &size)); i++) {
-        ring->records++;
-        ring->longest = size > ring->longest ? size : ring->longest;
-        lua_createtable(L, 0, 2);
-        bind_set_integer(L, "time", (lua_Integer)ring->marked_at);
-        lua_pushlstring(L, data, size);
-        lua_setfield(L, -2, "data");
-        lua_rawseti(L, -2, i);
-    }
+    const char *data = bpf_ring_next(&ring->ring, &size);
+    if (!data)
+        return 0;
+    ring->records++;
+    ring->longest = size > ring->longest ? size : ring->longest;
     bool is_full = waiting + BPF_RINGBUF_HDR_SZ + ring->longest + 7 >= ring->ring.size;
     ring->times_full += is_full && !ring->is_full;
     ring->is_full |= is_full;
+    lua_createtable(L, 0, 2);
+    bind_set_integer(L, "time", (lua_Integer)ring->marked_at);
+    lua_pushlstring(L, data, size);
+    lua_setfield(L, -2, "data");
+    bpf_ring_release(&ring->ring);
     return 1;
 }
 

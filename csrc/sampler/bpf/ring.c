@@ -36,11 +36,16 @@ void bpf_ring_mark(struct bpf_ring *ring)
     ring->head = __atomic_load_n(ring->producer, __ATOMIC_ACQUIRE);
 }
 
+void bpf_ring_release(struct bpf_ring *ring)
+{
+    /* Release: the caller is done with the last record, and the kernel may reuse its space. */
+    __atomic_store_n(ring->consumer, ring->tail, __ATOMIC_RELEASE);
+}
+
 const void *bpf_ring_next(struct bpf_ring *ring, size_t *size)
 {
     for (;;) {
-        /* Release: the caller is done with the last record, and the kernel may reuse its space. */
-        __atomic_store_n(ring->consumer, ring->tail, __ATOMIC_RELEASE);
+        bpf_ring_release(ring);
         if (ring->tail >= ring->head)
             return NULL;
         const uint8_t *header = ring->data + (ring->tail & (ring->size - 1));

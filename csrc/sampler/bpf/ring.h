@@ -24,6 +24,8 @@ void bpf_ring_mark(struct bpf_ring *ring);
 /* The next record, valid until the next call; NULL at the mark, or at a record that is still being written.
  */
 const void *bpf_ring_next(struct bpf_ring *ring, size_t *size);
+/* Gives the last record's space back, as the next call would. */
+void bpf_ring_release(struct bpf_ring *ring);
 /*
  * The earliest record of several marked rings, by the time in its second word; NULL if that is after `until`.
  * `*blocked` says that a ring's next record is still being written, so that there is no telling the earliest.

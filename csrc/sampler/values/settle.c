@@ -40,15 +40,15 @@ static const char *mapping_name(const struct process *process, uint64_t address,
 {
     const struct region *next = process ? regions_from(&process->regions, address) : NULL;
     const char *known = next && next->start <= address && hint != MAPPING_NONE ? next->name->path : NULL;
-    bool is_file = known && known[0] == '/';
+    __u64 expected = known && known[0] == '/' ? MAPPING_FILE : MAPPING_ANONYMOUS;
     if (address >> 63)
         return "[kernel]";
     if (hint == MAPPING_HEAP)
         return "[heap]";
-    if (known && (hint == MAPPING_UNKNOWN || (is_file ? hint == MAPPING_FILE : hint == MAPPING_ANONYMOUS)))
+    if (known && (hint == MAPPING_UNKNOWN || hint == expected))
         return known;
     /* A stack grows only after the fault. */
-    if (next && next->start - address < LONGEST_STACK_GROWTH && !strcmp(next->name->path, "[stack]"))
+    if (next && next->start - address < LONGEST_STACK_GROWTH && next->is_stack)
         return "[stack]";
     return hint == MAPPING_NONE ? "[unmapped]" : hint == MAPPING_ANONYMOUS ? "[anon]" : "[unknown]";
 }

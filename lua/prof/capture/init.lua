@@ -16,6 +16,7 @@ local OWN_LABELS = " pid tid comm status state probe event waker vm_state "
 ---@field tracepoints string[] of globs, by the value that tells them apart
 ---@field private kinds table<string, { text: true?, number: true?, is_field: true? }> what each can be
 ---@field private fields table<string, true> those of the tracepoints, captured or not
+---@field private scope_labels table<string, true>
 ---@field private by table<string, true>
 ---@field private where string
 local Captures = { TRACEPOINT = TRACEPOINT }
@@ -27,7 +28,7 @@ Captures.__index = Captures
 function Captures.new(where, by)
   local self =
     { where = where, names = { [ADDRESS] = "address", [MAPPING] = "mapping" }, numbers = {}, by = {} }
-  self.tracepoints, self.fields = {}, {}
+  self.tracepoints, self.fields, self.scope_labels = {}, {}, {}
   self.kinds = names.memo(function()
     return {}
   end)
@@ -111,6 +112,7 @@ function Captures:of_scope(label, text)
     message = expression.mentions(tree, "result") and "a scope has its label before there is a result"
       or calls.check(tree)
   end
+  self.scope_labels[label] = true
   self.names[#self.names + 1] = message and self:refuse(label, text, message) or label
   return { { name = label, number = #self.names, flags = Plan.LABEL | Plan.HIDDEN, tree = tree } }
 end
@@ -191,6 +193,9 @@ end
 ---@param kind "text"|"number"|nil the only one that can
 ---@return integer number
 function Captures:tested(name, kind)
+  if self.scope_labels[name] and not self.numbers[name] then
+    options.misuse("%s: '%s' is a scope's label: test it with label()", self.where, name)
+  end
   local number = self:require(name, "the filter")
   if kind and not self.kinds[name][kind] then
     local remedy = kind == "number" and "give a glob, in quotes"

@@ -55,7 +55,7 @@ function values.warn(args, profile)
     end
     if not is_there then
       cli.say(
-        "no sample has the label '%s': none fell in a call that began while prof was there; the calls may be inlined, or may only wait",
+        "no sample has the label '%s': its calls may have begun before prof came, be inlined, or only wait",
         scope.label
       )
     end

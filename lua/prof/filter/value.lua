@@ -45,7 +45,8 @@ return function(name, ...)
   tests[#tests + 1] = ranges[1] and { field = "value", name = name, ranges = ranges } or nil
   local matches = glob.any(globs)
   local function test(sample)
-    local value = sample.values and sample.values[name]
+    local all = type(sample.values) == "table" and sample.values or sample.values and sample.labels
+    local value = all and (all["user." .. name] or all[name])
     if type(value) ~= "number" or not texts[2] then
       return value ~= nil and (not texts[2] or matches(tostring(value)))
     end

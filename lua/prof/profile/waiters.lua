@@ -6,28 +6,18 @@ local waiters = {}
 
 local SYSTEM_MODULES =
   { "^libc[.-]", "^ld[.-]", "^libpthread[.-]", "^librt[.-]", "^libstdc%+%+", "^libc%+%+", "^libgomp", "vdso" }
+local SYSTEM_FILES = { "/include/[^ ]*c%+%+/", "^/rustc/" }
 -- What is linked into the program: the standard libraries of Go, Rust and C++, and a static C library.
-local SYSTEM_NAMES = {
-  "^runtime[./]",
-  "^syscall%.",
-  "^internal/",
-  "^<?std::",
-  "^<?core::",
-  "^__",
-  "^_IO_",
-  "^pthread_",
-  "^sem_%l*wait$",
-  "^%l*_?%l*sleep$",
-  "^e?p?poll_?p?w?a?i?t?$",
-  "^p?select$",
-  "^p?readv?$",
-  "^p?writev?$",
-  "^recv%l*$",
-  "^accept4?$",
-  "^wait[4p]?i?d?$",
-  "^syscall$",
-  "^futex_",
-}
+local SYSTEM_NAMES =
+  { "^runtime[./]", "^syscall%.", "^internal/", "^<?std::", "^<?core::", "^__", "^_IO_", "^pthread_" }
+local SYSTEM_CALLS = {}
+for name in
+  ([[accept accept4 clock_nanosleep connect epoll_pwait epoll_wait fdatasync flock fsync futex_wait nanosleep
+  pause poll ppoll pread pselect pwrite read readv recv recvfrom recvmsg select sem_timedwait sem_wait send sendmsg sendto
+  sigsuspend sigwait sleep syscall usleep wait wait4 waitid waitpid write writev]]):gmatch "%S+"
+do
+  SYSTEM_CALLS[name] = true
+end
 
 ---@param text string?
 ---@param patterns string[]
@@ -50,7 +40,9 @@ local function worth(frame)
   elseif names.kind(frame).is_script then
     return frame.file and 4 or 2
   end
-  return (matches(frame.module, SYSTEM_MODULES) or matches(frame.name, SYSTEM_NAMES)) and 2 or 3
+  local is_system = matches(frame.module, SYSTEM_MODULES)
+    or matches(frame.short_name or frame.name, SYSTEM_NAMES)
+  return (is_system or SYSTEM_CALLS[frame.name] or matches(frame.file, SYSTEM_FILES)) and 2 or 3
 end
 
 ---@param tables prof.Tables

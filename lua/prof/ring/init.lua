@@ -11,7 +11,9 @@ local system = require "prof.system"
 -- A producer may choose not to wake anyone, and a thread's exit wakes no one.
 local LONGEST_WAIT = 0.02
 -- Each wait costs the producer a wake-up, so a busy ring is left to fill for this long.
-local REST = 0.001
+local REST, FEW = 0.001, 256
+-- How long a script may go on with records from before its deadline.
+local GRACE = 25e7
 
 ---What to read. Give a `map`, or an `event` and exactly one target.
 ---@class prof.RingOptions
@@ -61,8 +63,6 @@ local REST = 0.001
 ---@field package events string[]?
 ---@field package running boolean?
 ---@field package has_run boolean?
----@field package batch prof.RingRecord[]
----@field package at integer how much of it has been given out
 local Ring = {}
 
 local meta = { __name = "prof.ring", __index = Ring }
@@ -103,30 +103,26 @@ local function is_over(self)
   return is_gone or not self.running or system.signal() ~= nil
 end
 
----Takes some of the records before the mark. False if there is none.
+---The next record before the mark.
 ---@param self prof.Ring
----@return boolean
-local function refill(self)
-  self.batch, self.at = self.handle:take(self.names), 0
-  for _, record in ipairs(self.events and self.batch or {}) do
-    record.event = self.events[record.event]
-  end
-  return self.batch[1] ~= nil
+---@return prof.RingRecord?
+local function take(self)
+  return self.handle:take(self.names, self.events)
 end
 
----Waits until there are records, or the deadline has come, or no more can.
+---Moves the mark, and waits until there is a record, or the deadline has come, or no more can.
 ---@param self prof.Ring
 ---@param deadline number
----@return boolean has_any, boolean is_over
+---@return prof.RingRecord? first, boolean is_over
 local function await(self, deadline)
   while true do
     local is_last = is_over(self) -- first, so that the end never comes ahead of the last records
     if self.running then
       self.handle:mark()
     end
-    local has_any, left = refill(self), (deadline - system.now()) / 1e9
-    if has_any or is_last or left <= 0 then
-      return has_any, is_last and not has_any
+    local record, left = take(self), (deadline - system.now()) / 1e9
+    if record or is_last or left <= 0 then
+      return record, is_last and not record
     end
     system.wait(math.min(left, LONGEST_WAIT), self.handle:fd())
   end
@@ -173,7 +169,8 @@ function Ring:stop()
   return ok, message, errno
 end
 
----Becomes readable when there are new records, or a process that is the target has exited.
+---Becomes readable when there are new records, or a process that is the target has exited. After a loop that was left
+---early, `poll` first.
 ---@return integer
 function Ring:fd()
   check_open(self, "fd")
@@ -185,14 +182,11 @@ end
 ---@return prof.RingRecord[] records, boolean is_over no more will come
 function Ring:poll(timeout)
   check_open(self, "poll")
-  local records = table.move(self.batch, self.at + 1, #self.batch, 1, {})
-  local has_any, is_last =
-    await(self, deadline_of("ring:poll", { duration = records[1] and 0 or timeout or 0 }))
-  while has_any do
-    table.move(self.batch, 1, #self.batch, #records + 1, records)
-    has_any = refill(self)
+  local records, record, is_last = {}, await(self, deadline_of("ring:poll", { duration = timeout or 0 }))
+  while record do
+    records[#records + 1], record = record, take(self)
   end
-  return records, is_last and not records[1]
+  return records, is_last
 end
 
 ---Yields each record as it comes, until the duration has passed or the target is gone. What is left stays for later.
@@ -200,22 +194,21 @@ end
 ---@return fun(): prof.RingRecord?
 function Ring:records(given)
   check_open(self, "records")
-  local deadline, is_last_round = deadline_of("ring:records", given), false
+  local deadline, is_last_round, count = deadline_of("ring:records", given), false, FEW
   return function()
-    if not self.handle then
+    local now = system.now()
+    deadline = system.signal() and math.min(deadline, now) or deadline
+    if not self.handle or now > deadline + GRACE then
       return nil
-    elseif not self.batch[self.at + 1] then
-      local was_few = self.batch[1] and not self.batch[256]
-      if system.now() > deadline + 25e7 or not refill(self) and is_last_round then
-        return nil
-      elseif not self.batch[1] then
-        system.wait(was_few and REST or 0)
-        is_last_round = system.now() >= deadline or system.signal() ~= nil
-        await(self, deadline)
-      end
     end
-    self.at = self.batch[1] and self.at + 1 or 0
-    return self.batch[self.at]
+    local record = take(self)
+    if not (record or is_last_round) then
+      system.wait(count < FEW and REST or 0)
+      is_last_round, count = now >= deadline, 0
+      record = await(self, deadline)
+    end
+    count = count + 1
+    return record
   end
 end
 
@@ -252,7 +245,7 @@ end
 ---@return prof.Ring? ring, string? message, integer? errno
 return function(given)
   local chosen = options.chosen(options.check("prof.ring", given, schema), schema)
-  local self = setmetatable({ batch = {}, at = 0 }, meta)
+  local self = setmetatable({}, meta)
   local ok, message, errno
   if not (given and (given.map or given.event)) or given.map and chosen[2] then
     options.misuse "prof.ring: give either a 'map' alone, or an 'event' and a target"

@@ -269,7 +269,8 @@ function Sampler:label(labels)
   return setmetatable({ close = close }, { __close = close, __tostring = describe, __name = "prof.scope" })
 end
 
----Becomes readable when `poll` has something to say: there are samples, or the targets are gone.
+---Becomes readable when `poll` has something to say: there are samples, or the targets are gone. After a loop that was
+---left early, `poll` first.
 ---@return integer
 function Sampler:fd()
   check_open(self, "fd")

@@ -6,7 +6,7 @@ local options = require "prof.util.options"
 local printable = require "prof.printable"
 local units = require "prof.units"
 
-local FUNCTIONS, LEAST_SHARE = 3, 0.005
+local FUNCTIONS, LEAST_SHARE, LONGEST = 3, 0.005, 300
 local NONE = {}
 
 ---The innermost function of a script, which is where to look for the cause; or else the leaf.
@@ -74,7 +74,11 @@ return function(profile, label, limit)
   local rest = 0
   for i, value in ipairs(values) do
     if i <= limit then
-      add_value(value, weights[value], value)
+      add_value(
+        value,
+        weights[value],
+        value == "" and '""' or #value > LONGEST and value:sub(1, LONGEST) .. "..." or value
+      )
     else
       rest = rest + weights[value]
     end

@@ -86,7 +86,8 @@ local function encode_labels(labels, text)
   for i, key in ipairs(names.sorted_keys(labels)) do
     local value, label = labels[key], { key = text(key) }
     if math.type(value) == "integer" then
-      label.num = value
+      -- pprof's own tools drop a zero that has no unit. The key is what they take for the unit anyway.
+      label.num, label.num_unit = value, value == 0 and label.key or nil
     elseif type(value) == "string" then
       label.str = text(value)
     else

@@ -9,6 +9,7 @@ schema.Label = {
   { 1, "key" },
   { 2, "str" },
   { 3, "num" },
+  { 4, "num_unit" },
   { 1001, "is_json" }, -- str spells a boolean or a fraction
 }
 

@@ -181,7 +181,16 @@ function locate.places(symbolizer, probe, list)
         why or ("cannot probe from %s to %s: the target has only the first"):format(probe.name, probe.to.name)
     end
     for _, placed in ipairs(all) do
-      placed.ends = { returns = last, callers = {} }
+      placed.ends = { returns = {}, callers = {} }
+      for _, site in ipairs(last) do
+        local is_same = site.identity == placed.identity and site.offset == placed.offset
+        if is_same and not probe.scope then
+          return {},
+            ("cannot time from %s to itself: take the differences of its samples' times"):format(probe.name)
+        end
+        -- A scope's start ends the last one anyway.
+        placed.ends.returns[#placed.ends.returns + 1] = not is_same and site --[[@as any]] or nil
+      end
     end
   end
   return all, refusal

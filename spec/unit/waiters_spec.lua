@@ -1,0 +1,40 @@
+local prof = require "prof"
+
+local function native(name, fields)
+  fields = fields or {}
+  fields.name, fields.kind = name, fields.kind or "native"
+  return fields
+end
+
+describe("the function that waited", function()
+  local libc, kernel = native("anything", { module = "libc.so.6" }), native("__schedule", { kind = "kernel" })
+  local template =
+    native("void std::this_thread::sleep_for<long>()", { short_name = "std::this_thread::sleep_for" })
+  local script = native("serve", { kind = "lua", file = "shop.lua" })
+
+  for expected, stack in pairs {
+    my_sleep = { "main", "my_sleep", template, libc, kernel },
+    statically_linked = { "main", "statically_linked", "usleep", "__clock_nanosleep", kernel },
+    ["main.wait"] = {
+      "runtime.main",
+      "main.wait",
+      "syscall.Read",
+      "runtime/internal/syscall.Syscall6",
+      kernel,
+    },
+    serve = { "main", script, "host_function", libc, kernel },
+    anything = { libc, kernel },
+    worker_thread = { native("worker_thread", { kind = "kernel" }), kernel },
+  } do
+    it("is " .. expected, function()
+      local profile = prof.profile { unit = "nanoseconds" }
+      profile:add(stack, 5, { state = "S" })
+      profile:add({ "main", libc }, 1)
+      local leaves = {}
+      for frames, weight in profile:waiters():stacks() do
+        leaves[weight] = frames[#frames].name
+      end
+      assert.same({ [5] = expected, [1] = "anything" }, leaves)
+    end)
+  end
+end)
