@@ -105,8 +105,8 @@ describe("a BPF probe", function()
   end)
 end)
 
-describe("prof.probes", function()
-  local resolve = require("prof.sampler.probes").resolve
+describe("the search for a probe", function()
+  local resolve = scripts.resolve_probes
 
   it("looks into the interpreter of a script, and the libraries that it needs", function()
     local dir <close> = support.folder()

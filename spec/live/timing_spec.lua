@@ -207,7 +207,7 @@ describe("a probe", function()
     end
     probes[#probes + 1] = { name = "again", path = program(), returns = true }
     probes[#probes].offset =
-      require("prof.sampler.probes").resolve({ "by_tail" }, { command = { program() } })[1].offset
+      require("spec.support.scripts").resolve_probes({ "by_tail" }, { command = { program() } })[1].offset
     local quiet = { "sh", "-c", program() .. " tails > /dev/null" }
     local session <close> = assert(prof.sampler { command = quiet, probes = probes })
     local listing = support.must(("cat /proc/%d/fdinfo/* 2>&1; true"):format(prof.system.identity().pid))

@@ -94,4 +94,11 @@ function scripts.glob_near(name)
   )
 end
 
+-- Where probes would be placed, which needs no privileges.
+function scripts.resolve_probes(list, given)
+  local wanted =
+    require("prof.sampler.probes.wanted").of("spec", { probes = list }, require("prof.capture").new "spec")
+  return require("prof.sampler.probes").resolve(wanted, given)
+end
+
 return scripts
