@@ -9,6 +9,7 @@
 #define MAX_NODES (1 << 15)          /* a larger table is data, not a module */
 #define MAX_SURVEYED_NODES (1 << 18) /* in all */
 #define MAX_KEPT_NAMES (1 << 16)
+#define SAVED_NS (100 * NS_PER_MS) /* of the spacing: a VM that starts loads its modules in a burst */
 #define SURVEY_SPACING 20
 #define REGISTRY_WITHIN 1024
 
@@ -221,8 +222,9 @@ void modules_survey(struct modules *modules, struct vm_memory *memory)
     if (modules->names.count > MAX_KEPT_NAMES)
         forget_names(modules);
     modules->is_outdated = false;
-    modules->next_survey =
-        clock_ns(CLOCK_MONOTONIC) + SURVEY_SPACING * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start);
+    uint64_t now = clock_ns(CLOCK_MONOTONIC), due = modules->next_survey;
+    due = due + SAVED_NS < now ? now - SAVED_NS : due;
+    modules->next_survey = due + SURVEY_SPACING * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start);
 }
 
 /* The survey may be old, so the field must still have both that key and that function. */
