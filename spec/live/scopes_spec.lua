@@ -47,8 +47,16 @@ describe("scopes of labels", function()
       return collectgarbage "count" * 1024
     end
     local before, count = memory(), require("spec.support").guest and 5000 or 50000
+    local function samples()
+      session:flush()
+      return session:stats().samples
+    end
+    -- Until it is sampled, since a guest may drop all the ticks of a short while.
     local function labelled_work(i)
-      for _ = 1, i % 1000 == 0 and 300000 or 0 do
+      local enough = i % 1000 == 0 and samples() + 2
+      while enough and samples() < enough do
+        for _ = 1, 100000 do
+        end
       end
     end
     for i = 1, count do

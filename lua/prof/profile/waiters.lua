@@ -10,12 +10,12 @@ local SYSTEM_FILES = { "/include/[^ ]*c%+%+/", "^/rustc/" }
 -- What is linked into the program: the standard libraries of Go, Rust and C++, and a static C library.
 local SYSTEM_NAMES =
   { "^runtime[./]", "^syscall%.", "^internal/", "^<?std::", "^<?core::", "^__", "^_IO_", "^pthread_" }
+local CALL_NAMES =
+  [[accept accept4 clock_nanosleep connect epoll_pwait epoll_wait fdatasync flock fsync futex_wait
+  nanosleep pause poll ppoll pread pselect pwrite read readv recv recvfrom recvmsg select sem_timedwait sem_wait send
+  sendmsg sendto sigsuspend sigwait sleep syscall usleep wait wait4 waitid waitpid write writev]]
 local SYSTEM_CALLS = {}
-for name in
-  ([[accept accept4 clock_nanosleep connect epoll_pwait epoll_wait fdatasync flock fsync futex_wait nanosleep
-  pause poll ppoll pread pselect pwrite read readv recv recvfrom recvmsg select sem_timedwait sem_wait send sendmsg sendto
-  sigsuspend sigwait sleep syscall usleep wait wait4 waitid waitpid write writev]]):gmatch "%S+"
-do
+for name in CALL_NAMES:gmatch "%S+" do
   SYSTEM_CALLS[name] = true
 end
 
