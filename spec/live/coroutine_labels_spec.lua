@@ -113,31 +113,39 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
       it("do not pass to a coroutine that gets a collected one's address #unsanitized", function()
         local session <close> = start(backend, {})
         local addresses, heirs, alive = {}, {}, setmetatable({}, { __mode = "k" })
-        local neighbours = {} -- which keep each hole to the size of a coroutine
-        for i = 1, 500 do
-          neighbours[i] = coroutine.create(light)
-          local thread = coroutine.create(function()
-            session:label { route = "abandoned" }
-            coroutine.yield()
-          end)
-          assert(coroutine.resume(thread))
-          addresses[tostring(thread)], alive[thread] = true, true
-        end
-        for _ = 1, 3 do
+        -- malloc gives the last few blocks of a size back first, unless other garbage has taken their places.
+        for _ = 1, 20 do
           collectgarbage()
-        end
-        local kept = {}
-        for i = 1, 20000 do
-          kept[i] = coroutine.create(function()
-            while true do
-              light()
+          local threads = {}
+          for i = 1, 20 do
+            threads[i] = coroutine.create(function()
+              session:label { route = "abandoned" }
               coroutine.yield()
-            end
-          end)
-          heirs[#heirs + 1] = addresses[tostring(kept[i])] and kept[i] or nil
+            end)
+            assert(coroutine.resume(threads[i]))
+            addresses[tostring(threads[i])], alive[threads[i]] = true, true
+          end
+          for i = 1, #threads do
+            threads[i] = nil
+          end
+          for _ = 1, 3 do
+            collectgarbage()
+          end
+          for i = 1, 200 do
+            threads[i] = coroutine.create(function()
+              while true do
+                light()
+                coroutine.yield()
+              end
+            end)
+            heirs[#heirs + 1] = addresses[tostring(threads[i])] and threads[i] or nil
+          end
+          if heirs[1] then
+            break
+          end
         end
         assert.is_nil(next(alive, (next(alive))))
-        assert(heirs[1] and neighbours[1], "no address was reused")
+        assert(heirs[1], "no address was reused")
         repeat_for(session, 100, function()
           assert(coroutine.resume(heirs[math.random(#heirs)]))
         end)
