@@ -92,7 +92,9 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
         end
         assert.near(1, shares(profile, "light", "route").ping, 0.15)
         assert.near(1, shares(profile, "idle", "route").main, 0.15)
-        assert.equal(0, shares(profile, "light", "user").ann + shares(profile, "idle", "user").ann)
+        -- A slow machine is also sampled in prof's own handler. Such a stack is read late, and says so.
+        local exact = profile:filter(~prof.filter.func "*callers read after the sample*")
+        assert.equal(0, shares(exact, "light", "user").ann + shares(exact, "idle", "user").ann)
       end)
 
       it("may be closed from outside, and outlive a sweep while suspended", function()
