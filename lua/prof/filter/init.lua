@@ -51,13 +51,7 @@ local function by_number(field)
       ranges[i] = range_of(value)
     end
     local function test(sample)
-      local number = tonumber(sample[field]) or -1
-      for i = 1, #ranges do
-        if number >= ranges[i][1] and number <= ranges[i][2] then
-          return true
-        end
-      end
-      return false
+      return node.is_within(tonumber(sample[field]) or -1, ranges)
     end
     local function kernel()
       return { { field = field, ranges = ranges } }

@@ -177,4 +177,16 @@ function Filter:check(profile)
   return true
 end
 
+---@param number number
+---@param ranges integer[][] each with its least and its greatest
+---@return boolean
+function node.is_within(number, ranges)
+  for i = 1, #ranges do
+    if number >= ranges[i][1] and number <= ranges[i][2] then
+      return true
+    end
+  end
+  return false
+end
+
 return node

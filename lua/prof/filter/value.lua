@@ -50,12 +50,7 @@ return function(name, ...)
     if type(value) ~= "number" or not texts[2] then
       return value ~= nil and (not texts[2] or matches(tostring(value)))
     end
-    for _, range in ipairs(ranges) do
-      if value >= range[1] and value <= range[2] then
-        return true
-      end
-    end
-    return false
+    return node.is_within(value, ranges)
   end
   local function kernel()
     for _, each in ipairs(globs) do
