@@ -1,5 +1,6 @@
 -- The cookbook's scripts for real programs, each against what another tool or the program itself says.
 local prof = require "prof"
+local redis = require "spec.support.redis"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 local values = require "spec.support.values"
@@ -68,21 +69,8 @@ describe("the cookbook, with BPF, #host #unsanitized", function()
 
   it("has the CPU time that redis itself counts for each command", function()
     local folder <close> = support.folder()
-    local socket = folder / "socket"
-    local server <close> = sampling.spawn {
-      "redis-server",
-      "--port",
-      "0",
-      "--unixsocket",
-      socket,
-      "--save",
-      "",
-      "--logfile",
-      folder / "log",
-    }
-    sampling.await(function()
-      return support.run({ "redis-cli", "-s", socket, "ping" }):find "PONG"
-    end, "redis")
+    local server <close> = sampling.spawn(redis.command(folder))
+    local socket = redis.await(folder)
     support.must {
       "redis-cli",
       "-s",

@@ -1,5 +1,6 @@
 local lua_frames = require "spec.support.lua_frames"
 local prof = require "prof"
+local redis = require "spec.support.redis"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
@@ -385,21 +386,8 @@ describe("Lua frames in real hosts #host", function()
 
   it("redis-server", function()
     local folder <close> = support.folder()
-    local socket = folder / "socket"
-    local server <close> = sampling.spawn {
-      "redis-server",
-      "--port",
-      "0",
-      "--unixsocket",
-      socket,
-      "--dir",
-      folder.path,
-      "--logfile",
-      "log",
-    }
-    sampling.await(function()
-      return support.run { "redis-cli", "-s", socket, "ping" } == "PONG\n"
-    end, "the server")
+    local server <close> = sampling.spawn(redis.command(folder))
+    local socket = redis.await(folder)
     local session <close> = assert(prof.sampler(sampling.options("bpf", { pid = server.pid })))
     assert(session:start())
     local script =

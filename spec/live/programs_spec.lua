@@ -1,5 +1,6 @@
 -- Real programs, and truths from outside: gdb's backtrace, and the workload's own clock.
 local prof = require "prof"
+local redis = require "spec.support.redis"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
@@ -84,26 +85,14 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
 
     it("redis-server under load is whole #host", function()
       local folder <close> = support.folder()
-      local server = {
-        "redis-server",
-        "--port",
-        "0",
-        "--unixsocket",
-        folder / "s",
-        "--save",
-        "",
-        "--logfile",
-        folder / "log",
-      }
+      local server = redis.command(folder)
       local session <close> = assert(prof.sampler(sampling.options(backend, { command = server })))
       assert(session:start())
-      sampling.await(function()
-        return support.run { "redis-cli", "-s", folder / "s", "ping" } == "PONG\n"
-      end, "redis")
+      local socket = redis.await(folder)
       support.must {
         "redis-benchmark",
         "-s",
-        folder / "s",
+        socket,
         "-n",
         "100000",
         "-P",
