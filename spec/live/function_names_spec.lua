@@ -46,8 +46,9 @@ describe("a function with several names", function()
   it("keeps its best one in later samples and cuts #unsanitized", function()
     local session <close> = assert(prof.sampler(sampling.options("perf", { self = true })))
     local start_line = debug.getinfo(spin, "S").linedefined
+    -- A sample that was read late may have lost the caller that names its function.
     local function name_in(stack)
-      local leaf = stack[#stack]
+      local leaf = not sampling.path(stack):find "%[lua: " and stack[#stack]
       return leaf and leaf.start_line == start_line and leaf.kind == "lua" and leaf.name
     end
     local function next_name(work)

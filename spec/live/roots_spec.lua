@@ -177,9 +177,12 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
 
     local BUSY = "local function busy(seconds) repeat for _ = 1, 20000 do end until os.clock() > seconds end "
 
+    -- The perf back end reads callers after the sample, and says so where it has missed them.
+    local IN_BUSY = backend == "perf" and ";main chunk;busy;" or ";busy;"
+
     it("have Lua names in a host that was launched and whose main thread has exited", function()
       local profile = ways.launched(orphan(), BUSY .. "busy(60)")
-      expect(profile, ";busy;", ";serve;.*main chunk;busy;")
+      expect(profile, IN_BUSY, ";serve;.*main chunk;busy;")
     end)
 
     it("have Lua names, and those of a deleted program, when attached to such a host", function()
@@ -187,7 +190,7 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
       support.must { "cp", orphan(), folder / "host" }
       local process <close> = sampling.running { folder / "host", BUSY .. "busy(60)" }
       os.remove(folder / "host")
-      expect(sampling.take(backend, { pid = process.pid }, 300), ";busy;", ";serve;.*main chunk;busy;")
+      expect(sampling.take(backend, { pid = process.pid }, 300), IN_BUSY, ";serve;.*main chunk;busy;")
     end)
 
     it("have Lua names when such a host profiles itself", function()

@@ -111,13 +111,16 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
     end)
 
     it("serves an event loop through its descriptor #host", function()
-      local session <close> = start(50)
-      local count, is_over = 0, false
+      local session <close> = start(1000000)
+      local count, is_over, is_killed = 0, false, false
       while not is_over do
         assert.equal(session:fd(), prof.system.wait(60, session:fd()))
         local samples
         samples, is_over = session:poll()
         count = count + #samples
+        if count > 20 and not is_killed then
+          is_killed = support.must { "kill", tostring(session.pids[1]) }
+        end
       end
       assert.is_true(count > 20)
       assert.equal(session:stats().samples, count)

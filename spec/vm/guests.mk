@@ -10,12 +10,16 @@ GUEST_PACKAGES += $(filter-out make clang,$(BUILD_PACKAGES)) libstdc++-12-dev bu
 CROSS = $(if $(filter x86_64,$(shell uname -m)),aarch64,x86-64)-linux-gnu
 VM_PACKAGES = qemu-system-x86 qemu-system-arm cpio xz-utils gcc g++ gcc-$(CROSS) g++-$(CROSS)
 
-# Guests are slow, so each leaves out what the host has shown of the perf and ptrace back ends and that cannot differ there.
-SEEN_ON_HOST = --filter-out='targets on the perf' --filter-out='a session on the perf' \
-	--filter-out='stacks on the perf back end, ' --filter-out='several events on the perf' \
-	--filter-out='on the ptrace back end'
-TAGS_x86_64 = --exclude-tags=host,arm64,pauth,exact $(SEEN_ON_HOST) --filter-out='stacks on the perf'
-TAGS_arm64 = --exclude-tags=host,x86_64,pauth,exact $(SEEN_ON_HOST)
+# Guests are slow, so each leaves out what the host has shown and what cannot differ there. The x86_64 guest is for
+# its older kernel, and so has no use for what prof does in user space.
+SEEN_ON_HOST = 'targets on the perf' 'a session on the perf' 'stacks on the perf back end, ' 'several events on the perf' \
+	'on the ptrace back end' 'labels on the perf' 'stats.runtime' 'a function with several names' 'scopes of labels' \
+	'an option that is given twice' 'options are checked'
+IN_USER_SPACE = 'stacks on the perf' 'stacks on the BPF back end, launched' 'inferred from code' 'PLT stubs' \
+	'the search for a probe' 'a symbolizer for a process'
+leave_out = $(subst ' ',' --filter-out=',--filter-out=$(strip $(1)))
+TAGS_x86_64 = --exclude-tags=host,arm64,pauth,exact $(call leave_out,$(SEEN_ON_HOST) $(IN_USER_SPACE))
+TAGS_arm64 = --exclude-tags=host,x86_64,pauth,exact $(call leave_out,$(SEEN_ON_HOST) 'stacks on the BPF back end, attached')
 TAGS_arm64-pauth = --exclude-tags=host,x86_64,exact
 TAGS_arm64-16k = --exclude-tags=host,x86_64,exact --tags=pages,pauth
 TAGS_arm64-exact = --tags=exact
