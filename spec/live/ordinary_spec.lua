@@ -237,7 +237,7 @@ describe("the ptrace back end #unsanitized", function()
     local script = [[
       mkfifo begun over
       $prof record --backend ptrace -o - -- sh -c 'echo > begun; %s work 100; read line < over' &
-      read line < begun; %s; echo > over; wait]]
+      read line < begun; sh -c 'sleep 0.6; %s'; echo > over; wait]]
     local out = in_container(script:format(sampling.lives(), workload()))
     assert.same({ true, false }, { out:find ";worker;" ~= nil, out:find ";inner;" ~= nil })
   end)

@@ -136,7 +136,7 @@ static bool examine(struct tracer *tracer, pid_t id)
         return true;
     const struct traced *creator = find_process(tracer, stat.is_thread ? process_of_thread(id) : stat.parent);
     if (!creator && !stat.is_thread)
-        creator = orphans_find_parent(tracer, &stat);
+        creator = orphans_find_parent(tracer, id, &stat);
     if (creator && creator->follows && stat.is_thread)
         family_add(tracer, creator->pid, id, true);
     else if (creator && !stat.exit_signal) /* as LeakSanitizer's, which fails if it cannot have each thread */
@@ -215,6 +215,7 @@ bool family_discover(struct tracer *tracer, bool is_thorough)
     examine_missed(tracer);
     if (is_thorough || last < seen || last - seen > MAX_NEW_IDS) {
         examine_all(tracer);
+        table_clear(&tracer->strangers);
         /* The last may be in the middle of its fork, or have an id that was listed before. */
         if (last != seen && seen)
             examine_new(tracer, last);
@@ -235,5 +236,6 @@ void family_free(struct tracer *tracer)
     table_clear(&tracer->by_tid);
     table_clear(&tracer->processes);
     table_clear(&tracer->origins);
+    table_clear(&tracer->strangers);
     file_close(&tracer->last_id_file);
 }

@@ -48,13 +48,25 @@ static bool is_adopted(const struct tracer *tracer, const struct task_stat *chil
 }
 
 /* The child still has its parent's stack, or else is in its process group. */
-const struct traced *orphans_find_parent(const struct tracer *tracer, const struct task_stat *stat)
+static const struct traced *find_kin(const struct tracer *tracer, const struct task_stat *stat)
 {
     size_t cursor = 0;
     for (struct table_slot *slot; tracer->launched && (slot = table_next(&tracer->processes, &cursor));) {
         const struct traced *traced = table_pointer(slot->value);
         if (traced->follows && (is_copy_of(stat, &traced->program) || stat->group == traced->group))
-            return is_adopted(tracer, stat) ? traced : NULL;
+            return traced;
     }
+    return NULL;
+}
+
+/* The first judgement stands: later on, a shell that waits for its own child looks like one that adopted it. */
+const struct traced *orphans_find_parent(struct tracer *tracer, pid_t pid, const struct task_stat *stat)
+{
+    const struct traced *kin = find_kin(tracer, stat);
+    if (!kin || table_get(&tracer->strangers, (uint64_t)pid) == (uint64_t)stat->parent)
+        return NULL;
+    if (is_adopted(tracer, stat))
+        return kin;
+    table_put(&tracer->strangers, (uint64_t)pid, (uint64_t)stat->parent);
     return NULL;
 }

@@ -120,6 +120,7 @@ struct tracer {
     uint64_t missed_until; /* when no more of those are expected to appear */
     struct ancestor ancestors[MOST_ANCESTORS];
     size_t ancestor_count;
+    struct table strangers; /* the parents of those that were judged not to be ours, since the last listing */
     struct capture capture;
 };
 
@@ -149,7 +150,7 @@ void family_free(struct tracer *tracer);
 void orphans_prepare(struct tracer *tracer);
 void orphans_note_turn(struct tracer *tracer);
 /* The process that a new one is to be taken for a child of, or NULL. */
-const struct traced *orphans_find_parent(const struct tracer *tracer, const struct task_stat *stat);
+const struct traced *orphans_find_parent(struct tracer *tracer, pid_t pid, const struct task_stat *stat);
 
 /* look.c: one turn's look at one thread, which stands for so many periods. False if the thread is gone. */
 bool look(struct tracer *tracer, struct tracee *tracee, double periods);
