@@ -176,7 +176,8 @@ static uint64_t find_callees(const struct laying *laying, struct position at, bo
         const struct inlined *function = &trace->functions.items[i];
         /* A field that held one would have given it a binding. */
         bool may_be_held = function->is_computed && (site.source != FROM_FIELD || !function->has_name);
-        if (laying->is_open || (passes_on && i) || may_be_held || (i && !function->has_name))
+        bool is_unexplained = i && !function->has_name && !function->is_returned_to;
+        if (laying->is_open || (passes_on && i) || may_be_held || is_unexplained)
             functions |= 1ULL << i;
     }
     uint8_t ignored = 0;

@@ -138,6 +138,14 @@ static void note_check(const struct copy *copy, struct ir ir, struct ir_step *st
         trace->functions.items[step->callee].is_computed = true;
 }
 
+static void note_return(const struct copy *copy, struct ir ir, struct ir_step *step)
+{
+    struct trace *trace = copy->tracing.trace;
+    step->target = inlined_position(&copy->tracing, step->target, bits_at(copy, ir.right));
+    if (step->target.call != NO_CALL)
+        trace->functions.items[trace->calls.items[step->target.call].function].is_returned_to = true;
+}
+
 static char *read_key(const struct copy *copy, char role, struct ir ir)
 {
     char text[MAX_VM_TEXT];
@@ -205,7 +213,7 @@ static bool add_steps(const struct copy *copy)
         if (role == IR_ROLE_EQUAL)
             note_check(copy, ir, &step);
         else if (role == IR_ROLE_RETURN)
-            step.target = inlined_position(&copy->tracing, step.target, bits_at(copy, ir.right));
+            note_return(copy, ir, &step);
         else
             step.number = number_at(copy, ir.left < JIT_IR_FIRST ? ir.left : ir.right);
         step.other_operand = ir.right < JIT_IR_FIRST ? UINT16_MAX : ir.right - JIT_IR_FIRST;

@@ -23,8 +23,9 @@ struct inlined {
     struct vm_entry entry; /* its value is 0 if the trace takes any closure of it */
     uint64_t code;
     uint32_t size;
-    bool has_name;    /* a binding leads to it */
-    bool is_computed; /* the trace gets it from a variable, or by a key that varies */
+    bool has_name;       /* a binding leads to it */
+    bool is_returned_to; /* which explains it as well as a name would */
+    bool is_computed;    /* the trace gets it from a variable, or by a key that varies */
 };
 
 enum builtin_work {
