@@ -57,8 +57,10 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
       local total = tonumber(ms(2000)) * 1e6
       local profile = sampling.record(backend, { command = { sampling.shapes(), "split", ms(2000) } })
       local all = sampling.weight(profile, ";split;")
+      -- Stops are at random times, and fewer on a busy machine.
+      local within = backend == "ptrace" and 4.5 * math.sqrt(0.25 / profile:stats().samples) or 0.02
       for name, share in pairs { half = 0.5, three_tenths = 0.3, one_fifth = 0.2 } do
-        assert.near(share, sampling.weight(profile, ";" .. name .. ";") / all, 0.02)
+        assert.near(share, sampling.weight(profile, ";" .. name .. ";") / all, within)
       end
       assert.near(1, all / total, 0.1)
     end)
