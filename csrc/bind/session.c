@@ -1,6 +1,7 @@
 /* core.session(options, symbolizer): the handle behind prof.sampler, which has checked the options. */
 #include <unistd.h>
 
+#include "bind/data/inspection.h"
 #include "bind/data/values.h"
 #include "bind/event.h"
 #include "bind/frames.h"
@@ -46,6 +47,7 @@ static void read_options(lua_State *L, struct session_options *options)
         .may_stop = bind_get_boolean(L, 1, "may_stop"),
         .blocked = bind_get_boolean(L, 1, "blocked"),
         .preempted = bind_get_boolean(L, 1, "preempted"),
+        .coroutines = bind_get_boolean(L, 1, "coroutines"),
         .probes = bind_get_boolean(L, 1, "probes"),
         .calls = bind_get_boolean(L, 1, "calls"),
         .wakers = bind_get_boolean(L, 1, "wakers"),
@@ -208,6 +210,11 @@ static int enable(lua_State *L)
     return push_outcome(L, session_enable(check_session(L), lua_toboolean(L, 2), &error), &error);
 }
 
+static int inspect_target(lua_State *L)
+{
+    return bind_inspect(L, check_session);
+}
+
 /* rate(event, value, is_frequency) */
 static int set_rate(lua_State *L)
 {
@@ -296,6 +303,8 @@ static void push_counts(lua_State *L, const struct session_counts *counts)
         {"cut_short", counts->cut_short},
         {"made_up", counts->made_up_ns},
         {"slid", counts->slid_ns},
+        {"looks", counts->looks},
+        {"look_time", counts->look_ns},
         {"buffer", counts->buffer},
         {"kernel_memory", counts->kernel_bytes},
     };
@@ -364,6 +373,7 @@ void bind_open_session(lua_State *L)
         {"add", add},
         {"probe", add_probe},
         {"enable", enable},
+        {"inspect", inspect_target},
         {"rate", set_rate},
         {"filter", set_filter},
         {"hand_over", hand_over},
@@ -382,6 +392,7 @@ void bind_open_session(lua_State *L)
     };
     bind_class(L, SESSION, methods, close_session);
     bind_open_totals(L);
+    bind_open_inspection(L);
     lua_newtable(L);
     for (size_t i = 0; i < runtime_count; i++) {
         if (runtime_registry[i].runtime->instance_label)

@@ -13,6 +13,7 @@
 #include "bind/store/stacks.h"
 #include "runtime/frames.h"
 #include "runtime/registry.h"
+#include "sampler/inspect/suspended.h"
 #include "sampler/scopes.h"
 
 #define TOTALS "prof.totals"
@@ -192,7 +193,9 @@ static int get_labels(lua_State *L)
         bind_set_integer(L, "waker", labels.waker - 1);
     if (labels.instance)
         set_vm_labels(L, totals, &labels);
-    if (labels.task_state)
+    if (labels.task_state == STATE_SUSPENDED)
+        bind_set_string(L, "state", "suspended");
+    else if (labels.task_state)
         bind_set_string(L, "state", (const char[]){(char)labels.task_state, 0});
     if (labels.cgroup) {
         bind_set_integer(L, "uid", labels.uid);

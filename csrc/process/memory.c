@@ -117,6 +117,8 @@ static const uint8_t *cached_line(struct reader *reader, uint64_t address)
 
 ssize_t reader_read(struct reader *reader, uint64_t address, void *buffer, size_t size)
 {
+    if (reader->read)
+        return reader->read(reader->source, address, buffer, size);
     if (reader->parts)
         return read_saved(reader, address, buffer, size);
     if (!reader->cache || size > CACHE_LINE_BYTES)

@@ -36,6 +36,9 @@ struct reader {
     const struct saved_part *parts; /* sorted, and with gaps between them */
     size_t part_count;
     struct read_cache *cache; /* may be NULL */
+    /* If set, it is asked in place of all that. */
+    ssize_t (*read)(void *source, uint64_t address, void *buffer, size_t size);
+    void *source;
     /* Of our own process, in a signal handler: what is sure to be mapped. */
     struct address_range own_stack, own_heap;
 };

@@ -40,7 +40,7 @@ struct process {
     struct image *generated; /* NULL until it has such code */
     uint64_t version;        /* unique, and new with each change of mappings */
     uint64_t exit_time;      /* of the last thread that exited */
-    bool is_gone;
+    bool is_gone, has_samples;
     bool is_unread;      /* there was no descriptor to read its mappings with */
     bool has_loose_ends; /* something is to be tried again at the next sweep */
     bool awaits_exec;    /* a launched command that is still a copy of the profiler */

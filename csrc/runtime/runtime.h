@@ -9,6 +9,7 @@
 #include "runtime/references.h"
 #include "store/store.h"
 
+struct heap_reading;
 struct weaving;
 
 /* What a file has been found to hold. A runtime's own findings follow it, in a larger struct. */
@@ -89,4 +90,6 @@ struct runtime {
 
     /* Names a section's frames, and gives each its place in the native stack: see weave.h. */
     void (*name)(void *workspace, struct vm *vm, struct vm_section section, struct weaving *weaving);
+
+    const struct heap_reading *heaps; /* may be NULL */
 };

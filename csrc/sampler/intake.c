@@ -161,6 +161,7 @@ void intake_sample(struct drain *drain, struct process *process, struct raw_samp
         drain->skipped++;
         return;
     }
+    process->has_samples = true;
     sample->is_read_late = sample->is_early = false;
     if (head->status == STATUS_WALKING) {
         drain->counts.copied++;

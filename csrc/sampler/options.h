@@ -16,7 +16,7 @@ struct session_options {
     bool may_stop; /* the perf back end: threads that run a VM are left to ptrace */
     struct perf_event_attr events[MAX_SAMPLED_EVENTS]; /* each with its period or frequency */
     size_t event_count;
-    bool blocked, preempted, wakers;
+    bool blocked, preempted, wakers, coroutines;
     bool probes, calls;      /* the latter: some make samples, and are not only scopes' */
     bool values, end_values; /* there are plans, and some for the ends of calls */
     unsigned scopes_of_probes;
@@ -97,7 +97,8 @@ struct session_counts {
     __u64 stops, stopped_ns;           /* of threads, with ptrace */
     __u64 cut_short;                   /* transfers that a stop ended early */
     __u64 made_up_ns;                  /* the weight that makes up for CPU time which no look saw */
-    __u64 slid_ns; /* the weight at system calls beyond what the kernel's accounts allow */
+    __u64 slid_ns;        /* the weight at system calls beyond what the kernel's accounts allow */
+    __u64 looks, look_ns; /* at a process's coroutines */
     __u64 drain_ns, kernel_ns;
     __u64 kernel_bytes, buffer;
     bool sees_kernel;

@@ -1,177 +1,17 @@
 #include "sampler/session.h"
 
 #include <errno.h>
-#include <semaphore.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/thread.h"
 #include "perf/dither.h"
-#include "process/tasks.h"
+#include "sampler/loop.h"
 #include "sampler/pending.h"
-#include "sampler/targets.h"
 
 #define LONGEST_DETECTION_NS (10 * NS_PER_SECOND) /* it takes milliseconds, but on a starved machine */
-#define MAINTENANCE_NS (500 * NS_PER_MS)
-#define LAST_STOPS_MS 100
-#define SHORTEST_REST_NS (500 * 1000ULL)
-
-struct session {
-    struct session_parts parts;
-    struct backend *backend;
-    struct targets targets;
-    pthread_mutex_t lock; /* over all of the above, and the five below */
-    bool enabled, has_new_vms;
-    uint64_t next_maintenance, rate_set_at, samples_seen;
-
-    pthread_t thread;
-    bool has_thread;
-    sem_t started;
-    int wake, ready; /* eventfds: to the drain thread, and from it */
-    atomic_bool must_quit, ended, announced, has_files;
-};
-
-static void announce(struct session *session)
-{
-    if (!atomic_exchange(&session->announced, true))
-        eventfd_write(session->ready, 1);
-}
-
-static uint64_t catch_up(struct session *session)
-{
-    struct session_parts *parts = &session->parts;
-    struct drain *drain = &parts->drain;
-    uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    session->has_new_vms |= vms_catch_up(&drain->vms, &drain->processes);
-    uint64_t reached = session->backend->read(session->backend, now);
-    changes_apply(&parts->changes, reached);
-    changes_recover(&parts->changes);
-    scopes_at(&drain->scopes, 0, reached); /* changes pile up unless they are passed */
-    session->has_files = drain->new_files.count;
-    if ((parts->options.queue && drain->counts.samples > session->samples_seen) || session->has_files)
-        announce(session);
-    session->samples_seen = drain->counts.samples;
-    return now;
-}
-
-static void slow_down(struct session *session, uint64_t now)
-{
-    for (size_t i = 0; i < session->parts.options.event_count; i++) {
-        __u64 *period = &session->parts.firing[i].sample_period, before = *period;
-        struct error ignored; /* it goes on as it was */
-        *period =
-            eased_period(before, session->parts.options.events[i].sample_period, now - session->rate_set_at);
-        if (*period != before && session->backend->set_rate(session->backend, true, &ignored) < 0)
-            *period = before;
-    }
-}
-
-static void maintain(struct session *session, uint64_t now)
-{
-    struct session_parts *parts = &session->parts;
-    session->next_maintenance = now + MAINTENANCE_NS;
-    for (size_t cpu = 0; cpu < parts->cpus.count; cpu++) {
-        if (hotplug_returned(&parts->hotplug, cpu)) {
-            event_set_revive(&parts->changes.events, cpu);
-            for (size_t i = 0; i < parts->options.event_count; i++)
-                event_set_revive(&session->backend->events[i], cpu);
-            parts->changes.must_rescan |= session->targets.endless || session->targets.is_crowded;
-        }
-    }
-    slow_down(session, now);
-    session->backend->maintain(session->backend);
-    detector_retry(&parts->drain.vms.detector);
-    processes_sweep(&parts->drain.processes, now);
-}
-
-static void look_again_at_waits(struct session *session)
-{
-    session->has_new_vms = false;
-    if (session->parts.options.blocked && session->enabled && pending_has_early_wait(&session->parts.drain))
-        session->backend->survey(session->backend);
-}
-
-/* True if a VM may be about to run: it starts within a millisecond of its exec. */
-static bool work(struct session *session)
-{
-    pthread_mutex_lock(&session->lock);
-    if (session->backend) {
-        /* Looked at before the drain, so that the end is never announced ahead of the last samples. */
-        bool gone = targets_are_gone(&session->targets);
-        uint64_t now = catch_up(session);
-        if (gone && !session->ended) {
-            session->ended = true;
-            eventfd_write(session->ready, 1);
-        }
-        if (now >= session->next_maintenance || session->has_new_vms)
-            look_again_at_waits(session);
-        if (now >= session->next_maintenance)
-            maintain(session, now);
-    }
-    bool expects_vm = session->parts.drain.vms.files_found && !session->parts.options.wide;
-    pthread_mutex_unlock(&session->lock);
-    return expects_vm;
-}
-
-/* True if a thread is still to be let go. */
-static bool tick(struct session *session, bool is_last)
-{
-    pthread_mutex_lock(&session->lock);
-    struct backend *backend = session->backend;
-    bool holds = backend && backend->tick && backend->tick(backend, is_last);
-    pthread_mutex_unlock(&session->lock);
-    return holds;
-}
-
-static void *drain_thread(void *argument)
-{
-    struct session *session = argument;
-    struct session_parts *parts = &session->parts;
-    pthread_setname_np(pthread_self(), OWN_THREAD_NAME);
-    parts->drain_tid = gettid();
-    sem_post(&session->started);
-    for (uint64_t rested = 0, due = 0;;) {
-        struct epoll_event events[64];
-        bool someone_exited = false, has_tick = false;
-        int count = epoll_wait(parts->epoll, events, ARRAY_LENGTH(events), parts->options.interval_ms);
-        for (int i = 0; i < count; i++) {
-            if (events[i].data.u32 == WAKE_BY_THREAD)
-                eventfd_read(session->wake, &(eventfd_t){0});
-            someone_exited |= events[i].data.u32 == WAKE_FOR_EXIT;
-            has_tick |= events[i].data.u32 == WAKE_FOR_TICK;
-        }
-        if (session->must_quit)
-            break;
-        bool holds = has_tick && tick(session, false);
-        uint64_t now = clock_ns(CLOCK_MONOTONIC);
-        if (has_tick && count == 1 && now < due)
-            continue;
-        /* Each mapping wakes us, and they come in bursts: take a burst in one go. */
-        if (now < rested && !someone_exited && !holds)
-            nanosleep(&(struct timespec){.tv_nsec = (long)(rested - now)}, NULL);
-        now = clock_ns(CLOCK_MONOTONIC);
-        rested = now + (work(session) ? SHORTEST_REST_NS / 8 : SHORTEST_REST_NS);
-        due = now + (uint64_t)parts->options.interval_ms * NS_PER_MS;
-    }
-    /* The kernel lets go of them when this thread ends, but repairs no system call. */
-    for (int waited = 0; tick(session, true) && waited < LAST_STOPS_MS; waited++)
-        nanosleep(&(struct timespec){.tv_nsec = NS_PER_MS}, NULL);
-    return NULL;
-}
-
-static int start_drain(struct session *session, struct error *error)
-{
-    if ((errno = thread_start(&session->thread, drain_thread, session)))
-        return error_errno(error, "cannot start the drain thread");
-    session->has_thread = true;
-    while (sem_wait(&session->started) < 0) {
-    }
-    return 0;
-}
 
 static int check_proc(struct error *error)
 {
@@ -201,12 +41,15 @@ static int set_up(struct session *session, struct error *error)
         (session->ready = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
         epoll_ctl(parts->epoll, EPOLL_CTL_ADD, session->wake, &wanted) < 0)
         return error_errno(error, "cannot set up a session");
-    if (start_drain(session, error) < 0)
+    if (loop_start(session, error) < 0)
         return -1;
     struct backend *backend = NULL;
     int result = openers[parts->options.backend](&backend, parts, error);
     parts->drain.vms.detector.wake = session->wake;
     if (result == 0 && parts->options.runtime && (errno = detector_start(&parts->drain.vms.detector)))
+        result = error_errno(error, "cannot start a thread");
+    if (result == 0 && parts->options.coroutines &&
+        !(session->watcher = watcher_start(&parts->drain, &session->lock)))
         result = error_errno(error, "cannot start a thread");
     if (result < 0 && backend)
         backend->close(backend);
@@ -239,6 +82,7 @@ void session_close(struct session *session)
     if (!session)
         return;
     struct session_parts *parts = &session->parts;
+    watcher_stop(session->watcher);
     if (session->has_thread) {
         session->must_quit = true;
         eventfd_write(session->wake, 1);
@@ -264,7 +108,7 @@ void session_close(struct session *session)
 int session_add(struct session *session, const struct target *target, struct error *error)
 {
     pthread_mutex_lock(&session->lock);
-    catch_up(session);
+    loop_catch_up(session);
     int result = targets_add(&session->targets, &session->parts, session->backend, target, error);
     if (result == 0 && session->enabled)
         result = session->backend->enable(session->backend, true, error);
@@ -344,11 +188,24 @@ int session_enable(struct session *session, bool enabled, struct error *error)
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     int result = session->backend->enable(session->backend, enabled, error);
     session->enabled = enabled;
+    if (session->watcher)
+        watcher_enable(session->watcher, enabled);
     if (!enabled) {
-        catch_up(session);
+        loop_catch_up(session);
         flush_waits(session, now);
         pending_drop(&session->parts.drain);
     }
+    pthread_mutex_unlock(&session->lock);
+    return result;
+}
+
+int session_inspect(struct session *session, struct inspection *inspection, struct error *error)
+{
+    struct drain *drain = &session->parts.drain;
+    detector_wait(&drain->vms.detector, LONGEST_DETECTION_NS);
+    pthread_mutex_lock(&session->lock);
+    vms_catch_up(&drain->vms, &drain->processes);
+    int result = inspect(inspection, drain, error);
     pthread_mutex_unlock(&session->lock);
     return result;
 }
@@ -358,7 +215,7 @@ int session_set_rate(struct session *session, size_t index, struct rate rate, st
     struct perf_event_attr *asked = &session->parts.options.events[index],
                            *firing = &session->parts.firing[index];
     pthread_mutex_lock(&session->lock);
-    uint64_t now = catch_up(session);
+    uint64_t now = loop_catch_up(session);
     struct perf_event_attr asked_before = *asked, firing_before = *firing;
     asked->freq = rate.is_frequency;
     asked->sample_period = rate.value; /* which shares its place with the frequency */
@@ -404,7 +261,7 @@ bool session_set_scope(struct session *session, uint32_t scope)
 void session_flush(struct session *session)
 {
     pthread_mutex_lock(&session->lock);
-    flush_waits(session, catch_up(session));
+    flush_waits(session, loop_catch_up(session));
     pthread_mutex_unlock(&session->lock);
 }
 
@@ -432,7 +289,7 @@ bool session_cut(struct session *session, struct session_counts *counts)
     if (!next)
         return false;
     pthread_mutex_lock(&session->lock);
-    flush_waits(session, catch_up(session));
+    flush_waits(session, loop_catch_up(session));
     count(session, counts);
     pending_move(&session->parts.drain, next);
     drain_cut(&session->parts.drain, next);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "sampler/inspect/inspect.h"
 #include "sampler/options.h"
 #include "sampler/totals.h"
 #include "tables.h"
@@ -29,6 +30,8 @@ int session_add_tracepoint(struct session *session, __u64 id, __u64 cookie, stru
 struct object *session_next_file(struct session *session);
 /* Disabling drains what is left. */
 int session_enable(struct session *session, bool enabled, struct error *error);
+/* Of a session that is not enabled. */
+int session_inspect(struct session *session, struct inspection *inspection, struct error *error);
 int session_set_rate(struct session *session, size_t event, struct rate rate, struct error *error);
 /* Has the kernel drop samples early; NULL for none. False if this back end cannot. */
 bool session_set_filter(struct session *session, const struct task_filter *filter);

@@ -161,12 +161,20 @@ local function append_ids(args, name, text)
   end
 end
 
+---Declares -p and --children.
+---@param parser table
+---@return table parser
+function cli.pid_options(parser)
+  parser:option("-p --pid", "Running processes."):argname("PID,..."):count("*"):action(append_ids)
+  parser:flag("--children", "With -p, also the descendants that are running already.")
+  return parser
+end
+
 ---Declares TARGET: -p, -t, -G, -a, or a command after `--`.
 ---@param parser table
 ---@return table parser
 function cli.target_options(parser)
-  parser:option("-p --pid", "Running processes."):argname("PID,..."):count("*"):action(append_ids)
-  parser:flag("--children", "With -p, also the descendants that are running already.")
+  cli.pid_options(parser)
   parser:option("-t --tid", "Running threads."):argname("TID,..."):count("*"):action(append_ids)
   parser:option("-G --cgroup", "A cgroup and its descendants.")
   parser:flag("-a --all", "The whole machine.")

@@ -10,6 +10,8 @@ local prof = { version = "0.1.0" }
 local parts = {
   sampler = { "prof.sampler", "new" },
   record = { "prof.sampler.record" },
+  dump = { "prof.inspect.dump" },
+  heap = { "prof.inspect.heap" },
   memory = { "prof.memory" },
   ring = { "prof.ring" },
   probes = { "prof.sampler.probes.list" },

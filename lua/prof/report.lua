@@ -17,6 +17,13 @@ function report.tree(profile, least)
   return views.tree(profile, options.argument("report.tree", "least", least or 0.5, "number"))
 end
 
+---Each stack in full, leaf first, with equal ones grouped: threads before coroutines, and the heaviest first.
+---@param profile prof.Profile
+---@return string
+function report.stacks(profile)
+  return require "prof.view.stacks"(options.argument("report.stacks", "profile", profile, is_profile))
+end
+
 ---Who calls a function, and what it calls.
 ---@param profile prof.Profile
 ---@param name string the function's, or a part that no other has

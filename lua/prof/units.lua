@@ -54,6 +54,14 @@ function units.grouped(value)
   return sign .. digits:reverse():gsub("%d%d%d", "%0,"):gsub(",$", ""):reverse() .. rest
 end
 
+---So many of a thing, such as "1 thread" or "1,200 threads".
+---@param count number
+---@param noun string
+---@return string
+function units.counted(count, noun)
+  return ("%s %s%s"):format(units.grouped(count), noun, count == 1 and "" or "s")
+end
+
 ---A weight, such as "1.25 s", "64.0 KiB" or "12,345".
 ---@param value number
 ---@param unit string

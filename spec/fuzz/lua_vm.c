@@ -2,6 +2,7 @@
 #include "lua_vm.h"
 #include "input.h"
 
+#include "runtime/heap/heap.h"
 #include "runtime/lua/layouts.h"
 #include "runtime/lua_common/common.h"
 #include "runtime/luajit/trace.h"
@@ -80,6 +81,37 @@ static void read_traces(struct vm_memory *memory, struct vm *vm, const uint64_t 
     }
 }
 
+static void check_section(void *context, struct vm_section section)
+{
+    (void)context;
+    if (section.count > MAX_SECTION_WORDS)
+        abort();
+}
+
+/* The seeds have the main coroutine in their second word. A walk must end by itself, with no deadline. */
+static void walk_heap(const struct vm *vm, const uint8_t *bytes, size_t size, uint64_t heap)
+{
+    static struct pages pages;
+    size_t padded = size + PAGE_BYTES - size % PAGE_BYTES;
+    struct saved_part image = {BASE, padded, memcpy(calloc(1, padded), bytes, size)};
+    struct reader reader = {.parts = &image, .part_count = 1};
+    struct heap_kind kind = {vm->file->runtime->heaps, vm->settings};
+    struct graph graph = {.pages = &pages, .deadline = UINT64_MAX};
+    struct paths paths = {0};
+    address_list found = {0};
+    pages.source = &reader;
+    pages_forget(&pages);
+    kind.reading->find(&kind, &pages, BASE, (const void *)image.bytes, padded / 8, &found);
+    if (kind.reading->size(&kind, &pages, heap) < 4 * padded)
+        kind.reading->walk(&(struct heap_walk){&kind, heap, &graph, &paths, .found = check_section,
+                                               .stacks = &(address_ranges){0}});
+    pages.source = NULL;
+    graph_free(&graph);
+    paths_clear(&paths);
+    free(found.items);
+    free((void *)image.bytes);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size < STACK_SIZE)
@@ -110,6 +142,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     name_all(workspace, vm);
     if (is_jit)
         read_traces(&workspace->memory, vm, words, size);
+    walk_heap(vm, image.bytes, size, words[1]);
     runtime->detach(vm);
     free(workspace);
     free(words);

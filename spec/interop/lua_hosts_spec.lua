@@ -1,14 +1,10 @@
 local lua_frames = require "spec.support.lua_frames"
+local nginx = require "spec.support.nginx"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
 local ROOT = assert(os.getenv "PROF_LUAS", "run this with `make test-interop`") .. "/hosts"
 local FIXTURES = support.root .. "/spec/fixtures/hosts/"
-
-local function free_port()
-  local code = "import socket; s = socket.socket(); s.bind(('127.0.0.1', 0)); print(s.getsockname()[1])"
-  return support.must({ "python3", "-c", code }):match "%d+"
-end
 
 local function expect(profile, pattern)
   assert(select(2, sampling.weight(profile, pattern)) >= 3, "no samples have " .. pattern)
@@ -17,30 +13,8 @@ end
 describe("Lua frames in", function()
   it("nginx under load", function()
     local folder <close> = support.folder()
-    local port = free_port()
-    support.must { "cp", FIXTURES .. "shop.lua", folder.path }
-    local settings =
-      support.read(FIXTURES .. "nginx.conf"):gsub("@(%u+)@", { ROOT = ROOT, HERE = folder.path, PORT = port })
-    local libraries = ("LD_LIBRARY_PATH=%s/usr/lib/%s"):format(
-      ROOT,
-      support.must("gcc -dumpmachine"):match "%S+"
-    )
-    -- With no master, so that killing it leaves no worker.
-    local server <close> = sampling.spawn {
-      "env",
-      libraries,
-      ROOT .. "/usr/sbin/nginx",
-      "-e",
-      "stderr",
-      "-g",
-      "master_process off;",
-      "-c",
-      support.write(folder / "nginx.conf", settings),
-    }
-    sampling.await(function()
-      return support.run({ "cat", folder / "pid" }):find "%d"
-    end, "the server")
-    local _ <close> = sampling.spawn { "wrk", "-t1", "-c8", "-d60s", ("http://127.0.0.1:%s/"):format(port) }
+    local server <close>, url = nginx.start(folder)
+    local _ <close> = sampling.spawn { "wrk", "-t1", "-c8", "-d60s", url }
     local profile = sampling.take("bpf", { pid = server.pid }, 3000)
     lua_frames.expect_named(profile, 0.98)
     expect(profile, ";ngx_http_lua_run_thread;main chunk;[%a.]*serve;list_items;[%a.]*encode;")

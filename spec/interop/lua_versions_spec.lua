@@ -1,3 +1,4 @@
+local inspecting = require "spec.support.inspecting"
 local lua_replay = require "spec.support.lua_replay"
 local support = require "spec.support"
 
@@ -50,3 +51,7 @@ for _, vm in ipairs {
 } do
   lua_replay.describe(vm)
 end
+
+inspecting.describe("Lua 5.5", LUAS .. "/lua-5.5/bin/lua")
+inspecting.describe("OpenResty's LuaJIT of 2026", LUAS .. "/openresty/bin/luajit")
+inspecting.describe("LuaJIT with 32-bit references", short_references .. "/src/luajit")

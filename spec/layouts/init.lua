@@ -7,6 +7,7 @@ local layouts = {}
 local TYPES = {
   layout = "vm_layout",
   tables = "table_layout",
+  heap = "heap_layout",
   bytecode = "bytecode",
   traces = "trace_layout",
   roles = "opcode_roles",
@@ -56,7 +57,7 @@ local function place_of(group, version, source, machine)
     local name = group == "machine" and "luajit_" .. machine or is_jit and "luajit" or "puc"
     return ("bpf/runtime/lua_common/generated/%s.h"):format(name)
   end
-  local name = group == "tables" and source.variant or version
+  local name = (group == "tables" or group == "heap") and source.variant or version
   return ("csrc/runtime/%s/generated/%s.h"):format(is_jit and "luajit" or "lua", name), group .. "_" .. name
 end
 

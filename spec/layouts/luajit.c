@@ -235,8 +235,10 @@ static void print_traces(void)
     FIELD("loop", GCtrace, mcloop, 4);
     FIELD("number", GCtrace, traceno, 2);
     print_number("size", furthest);
+    print_number("whole", (sizeof(GCtrace) + 7) & ~7);
 }
 
+#include "luajit_heap.h"
 #include "luajit_roles.h"
 
 int main(void)
@@ -245,6 +247,7 @@ int main(void)
     print_constants();
     print_links();
     print_trace_constants();
+    print_heap_constants();
     print_machine();
     if (LUAJIT_TARGET != LUAJIT_ARCH_X64) /* the rest is the same, but for the C frame */
         return 0;
@@ -253,6 +256,7 @@ int main(void)
     print_prototype();
     print_tables();
     print_traces();
+    print_heap();
     if (LJ_GC64) {
         print_bytecode();
         print_roles();

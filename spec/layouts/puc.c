@@ -323,6 +323,8 @@ static void print_bytecode(void)
         print_metamethod("events", event, "", events[event]);
 }
 
+#include "puc_heap.h"
+
 /* The first of the early releases that share this one's layout; "" if it is not early. */
 static const char *early_release(void)
 {
@@ -346,6 +348,7 @@ int main(void)
     print_closure_and_string();
     print_prototype();
     print_tables();
+    print_heap();
     print_bytecode();
     return 0;
 }

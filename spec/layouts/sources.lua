@@ -1,5 +1,5 @@
 -- The sources that layouts are generated from: a suite of Debian, a source package, and the folder of its headers.
--- Those of one version must agree, but for the tables of a `variant`. One that `is_old` counts only with
+-- Those of one version must agree, but for the tables and the heap of a `variant`. One that `is_old` counts only with
 -- 32-bit references.
 return {
   { "bookworm", "lua5.1", "src" },

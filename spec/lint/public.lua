@@ -8,6 +8,7 @@ return {
     { name = "prof.recording" },
     { name = "prof.watching" },
     { name = "prof.counting" },
+    { name = "prof.inspecting" },
     { name = "prof.inputs" },
     { name = "prof.report" },
     { name = "prof.symbolizer", only = { "advice" } },

@@ -34,6 +34,24 @@ local function watch(words)
   error "it was hardly stopped"
 end
 
+describe("a target of prof.dump #host", function()
+  for _, words in ipairs { "epoll 3000 4", "signals 50000", "pipe 300", "children 300" } do
+    it("notices nothing: " .. words, function()
+      sampling.need "ptrace"
+      local folder <close> = support.folder()
+      local dumps, line = 0, ("exec %s %s > %s"):format(ordinary.watchful(), words, folder / "out")
+      repeat
+        local process <close> = sampling.spawn { "sh", "-c", line }
+        repeat
+          local profile = prof.dump { pid = process.pid, symbols = false }
+          dumps = dumps + (profile and profile:stats().stops or 0)
+        until process.child:wait()
+        assert.matches("^0%s", support.read(folder / "out"))
+      until dumps >= 10
+    end)
+  end
+end)
+
 describe("a target of ptrace", function()
   for _, call in ipairs { "epoll", "poll", "nanosleep", "sigtimedwait", "socket" } do
     it("has no wait interrupted: " .. call, function()

@@ -14,3 +14,10 @@
 #define VM_LARGEST_ITEM 16    /* of an array of names */
 #define VM_TABLE_FIELDS 56    /* the bytes of a table that are read */
 #define VM_GLOBAL_WORDS 48 /* the start of a global state, which has its allocator and its panic function */
+
+#define PUC_LARGEST_CLOSED 2048 /* the bytes that a state counts when all of its objects are gone */
+#define VM_YIELDED 1            /* the status of a coroutine */
+#define PUC_GLOBALS_INDEX 2     /* in the registry */
+#define JIT_IS_VARIABLE 0x80    /* among the marks of C data */
+#define JIT_LAST_ALLOCATOR 64   /* how far into the global state builds have put theirs */
+#define JIT_ROOT_WORDS 52       /* the references that end the global state, from that of the C types on */

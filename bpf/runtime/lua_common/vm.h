@@ -84,10 +84,11 @@ enum vm_entry_kind {
     VM_COROUTINE, /* the frames of one coroutine follow, leaf first; in LuaJIT, those of one C frame */
     VM_LUA,
     VM_C,
-    VM_BROKEN, /* the rest of the coroutine made no sense */
-    VM_FULL,   /* there was no room for the rest */
-    VM_MOVED,  /* the rest had changed by the time it was read */
-    VM_NOTE,   /* user space has more to say of compiled code */
+    VM_BROKEN,    /* the rest of the coroutine made no sense */
+    VM_FULL,      /* there was no room for the rest */
+    VM_MOVED,     /* the rest had changed by the time it was read */
+    VM_NOTE,      /* user space has more to say of compiled code */
+    VM_UNSTARTED, /* the next is the function of a coroutine that has yet to be resumed */
 };
 
 enum vm_entry_flag {

@@ -15,10 +15,14 @@
 #include "runtime/lua/generated/redis.h"
 
 #define MAX_VARIANTS 2
+#define VARIANT(name)                                                                                        \
+    {                                                                                                        \
+        &tables_##name, &heap_##name                                                                         \
+    }
 #define RELEASE(name)                                                                                        \
     &layout_##name, &bytecode_##name,                                                                        \
     {                                                                                                        \
-        &tables_##name                                                                                       \
+        VARIANT(name)                                                                                        \
     }
 
 /* The first whose text is in the file is the one. A linker may have dropped the line that names the release.
@@ -28,7 +32,10 @@ static const struct release {
     const char *rest;
     const struct vm_layout *layout;
     const struct bytecode *bytecode;
-    const struct table_layout *tables[MAX_VARIANTS];
+    struct {
+        const struct table_layout *tables;
+        const struct heap_layout *heap;
+    } variants[MAX_VARIANTS];
 } releases[] = {
     {'g', "lobal '%s' already defined", RELEASE(lua55)},
     {'L', "ua 5.4.0 ", RELEASE(lua540)},
@@ -40,12 +47,12 @@ static const struct release {
     {'L', "ua 5.3.2 ", RELEASE(lua532)},
     {'L', "ua 5.3.3 ", RELEASE(lua532)},
     {'a', "ttempt to perform 'n%%0'", RELEASE(lua53)},
-    {'n', "o visible label", &layout_lua52, &bytecode_lua52, {&tables_lua52, &tables_lua520}},
+    {'n', "o visible label", &layout_lua52, &bytecode_lua52, {VARIANT(lua52), VARIANT(lua520)}},
     {'\'',
      "for' initial value must be a number",
      &layout_lua51,
      &bytecode_lua51,
-     {&tables_lua51, &tables_redis}},
+     {VARIANT(lua51), VARIANT(redis)}},
 };
 
 bool puc_find_layout(struct file_search *search, struct vm_layout *layout)
@@ -62,7 +69,12 @@ bool puc_find_layout(struct file_search *search, struct vm_layout *layout)
 
 const struct table_layout *puc_table_layout(const struct vm_layout *layout, unsigned variant)
 {
-    return variant < MAX_VARIANTS ? releases[layout->release].tables[variant] : NULL;
+    return variant < MAX_VARIANTS ? releases[layout->release].variants[variant].tables : NULL;
+}
+
+const struct heap_layout *puc_heap_layout(const struct vm_layout *layout, unsigned variant)
+{
+    return variant < MAX_VARIANTS ? releases[layout->release].variants[variant].heap : NULL;
 }
 
 const struct bytecode *puc_bytecode(const struct vm_layout *layout)

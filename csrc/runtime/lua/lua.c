@@ -1,5 +1,6 @@
 /* PUC-Rio Lua. */
 #include "runtime/lua/details.h"
+#include "runtime/lua/heap.h"
 #include "runtime/lua/layouts.h"
 #include "runtime/lua_common/common.h"
 
@@ -10,7 +11,7 @@
 
 #define SMALLEST_INTERPRETER 3000
 
-static const struct dialect dialect = {
+const struct dialect puc_dialect = {
     walk_thread, vm_identify, vm_read_closure, puc_read_details, puc_table_layout, puc_bytecode, NULL};
 
 /* Its check of a numeric loop is in the interpreter, or in a helper that only the interpreter calls. */
@@ -30,7 +31,7 @@ static struct vm_file *detect(struct file_search *search)
     if (!sign || find_text(search, 'L', "uaJIT 2.1.") || find_text(search, 'L', "uaJIT 2.0."))
         return NULL;
     struct vm_code found = {
-        {.interpreter = find_interpreter(search)}, &dialect, .resume = find_user(search->code, sign)};
+        {.interpreter = find_interpreter(search)}, &puc_dialect, .resume = find_user(search->code, sign)};
     if (!puc_find_layout(search, &found.layout))
         found.file.problem = "unknown version of Lua";
     /* Lua 5.2's own leaves by a tail call, so the function that has it run stands in. */
@@ -47,7 +48,7 @@ static bool is_library(const char *name)
 static struct vm_section walk(void *workspace, const struct vm_place *place,
                               const struct vm_settings *settings, const struct thread_view *thread)
 {
-    return common_walk(&dialect, workspace, place, settings, thread);
+    return common_walk(&puc_dialect, workspace, place, settings, thread);
 }
 
 const struct runtime lua_runtime = {
@@ -63,4 +64,5 @@ const struct runtime lua_runtime = {
     .walk_late = common_walk_late,
     .list_coroutines = chain_list_coroutines,
     .name = common_name,
+    .heaps = &puc_heaps,
 };

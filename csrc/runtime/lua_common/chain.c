@@ -144,6 +144,8 @@ static void name_link(const struct naming *naming, struct modules *modules, stru
     const struct vm_entry *entry = link->entry;
     if (entry->kind == VM_NOTE) {
         link->frame = name_note(naming, link + 1);
+    } else if (entry->kind == VM_UNSTARTED) {
+        link->frame = weave_function(weaving, "[not started]", "", 0, 0);
     } else if (entry->kind != VM_LUA && entry->kind != VM_C) {
         link->frame = weave_note(weaving, entry->kind == VM_FULL    ? "too deep"
                                           : entry->kind == VM_MOVED ? "callers had moved on"

@@ -264,7 +264,7 @@ void place_chain(struct chain *chain, const struct vm *vm, const char *absence, 
     stacks.native = weaving->native;
     stacks.is_jit = vm_code_of(vm)->layout.version == VM_LUAJIT;
     find_roles(&stacks);
-    if (stacks.native.is_complete)
+    if (stacks.native.is_complete && stacks.native.count) /* a suspended coroutine has none */
         drop_other_stacks(chain, &stacks);
     if (has_doubtful_top(&stacks))
         memmove(chain->links, chain->links + 1, --chain->count * sizeof *chain->links);

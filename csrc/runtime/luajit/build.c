@@ -80,14 +80,15 @@ static bool derive(struct cursor code, struct vm_layout *layout)
     const uint8_t *trace =
         wide ? FIND(code, 0x49, 0x8b, 0x8e, ANY, ANY, ANY, ANY, 0x48, 0x8b, 0x04, 0xc1, 0x48, 0x8b, 0x40)
              : FIND(code, 0x41, 0x8b, 0x8e, ANY, ANY, ANY, ANY, 0x8b, 0x04, 0x81, 0x48, 0x8b, 0x40);
-    /* mov [r14+running], rbp */
-    const uint8_t *running = FIND(code, wide ? 0x49 : 0x41, 0x89, 0xae);
+    /* On resuming: mov [r14+running], rbp; mov dword [r14+activity], -1 */
+    const uint8_t *running = FIND(code, wide ? 0x49 : 0x41, 0x89, 0xae, ANY, ANY, 0xff, 0xff, 0x41, 0xc7,
+                                  0x86, ANY, ANY, 0xff, 0xff, 0xff);
     *layout = luajit_layout(!wide);
-    if (!dispatch || !running || !activity || !entry || !byte || entry[3] != layout->state.anchor)
+    if (!dispatch || !activity || !entry || !byte || entry[3] != layout->state.anchor)
         return false;
     uint32_t distance = vm_int(dispatch, 3);
     layout->jit.activity = (__u16)(distance + vm_int(activity, 3));
-    layout->jit.running = (__u16)(distance + vm_int(running, 3));
+    layout->jit.running = running ? (__u16)(distance + vm_int(running, 3)) : 0;
     layout->jit.previous = entry[8];
     note_strings(layout, byte[2], byte[13]);
     if (trace) {

@@ -13,6 +13,11 @@ const struct table_layout *luajit_table_layout(const struct vm_layout *layout, u
     return variant ? NULL : layout->high_bits ? &tables_luajit32 : &tables_luajit;
 }
 
+const struct heap_layout *luajit_heap_layout(const struct vm_layout *layout)
+{
+    return layout->high_bits ? &heap_luajit32 : &heap_luajit;
+}
+
 const struct trace_layout *luajit_trace_layout(const struct vm_layout *layout)
 {
     return layout->high_bits ? &traces_luajit32 : &traces_luajit;

@@ -3,6 +3,7 @@
 #include "runtime/luajit/build.h"
 #include "runtime/luajit/compiled.h"
 #include "runtime/luajit/details.h"
+#include "runtime/luajit/heap.h"
 #include "runtime/luajit/layouts.h"
 #include "runtime/luajit/tail_calls.h"
 #include "runtime/luajit/traces.h"
@@ -33,13 +34,13 @@ static void walk_anyhow(struct vm_memory *memory, const struct thread_view *thre
     walk_thread(memory, &view);
 }
 
-static const struct dialect dialect = {walk_anyhow,         vm_identify,         vm_read_closure,
+const struct dialect luajit_dialect = {walk_anyhow,         vm_identify,         vm_read_closure,
                                        luajit_read_details, luajit_table_layout, luajit_bytecode,
                                        tail_calls_check};
 
 static struct vm_file *detect(struct file_search *search)
 {
-    struct vm_code found = {.dialect = &dialect};
+    struct vm_code found = {.dialect = &luajit_dialect};
     if (!vm_code_sign(search))
         return NULL;
     if (find_text(search, 'L', "uaJIT 2.1."))
@@ -185,7 +186,7 @@ static bool mend(const struct vm *vm, struct vm_section section, const struct th
 static struct vm_section walk(void *workspace, const struct vm_place *place,
                               const struct vm_settings *settings, const struct thread_view *thread)
 {
-    return common_walk(&dialect, workspace, place, settings, thread);
+    return common_walk(&luajit_dialect, workspace, place, settings, thread);
 }
 
 const struct runtime luajit_runtime = {
@@ -202,4 +203,5 @@ const struct runtime luajit_runtime = {
     .walk_late = common_walk_late,
     .mend = mend,
     .name = compiled_name,
+    .heaps = &luajit_heaps,
 };

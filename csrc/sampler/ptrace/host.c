@@ -77,7 +77,7 @@ void host_set_alarm(struct host *host, pid_t group)
 {
     /* A shell stops and continues a job as a whole, and would leave alone one that it saw running. */
     if (host->has_alarm && group != host->group) {
-        timer_settime(host->alarm, 0, &(struct itimerspec){.it_value.tv_nsec = ALARM_NS}, NULL);
+        timer_settime(host->alarm, 0, &(struct itimerspec){{0, ALARM_NS}, {0, ALARM_NS}}, NULL);
         host->is_alarm_set = true;
     }
 }

@@ -59,7 +59,8 @@ static const struct traced *find_kin(const struct tracer *tracer, const struct t
     return NULL;
 }
 
-/* The first judgement stands: later on, a shell that waits for its own child looks like one that adopted it. */
+/* The first judgement stands: later on, a shell that waits for its own child looks like one that adopted it.
+ */
 const struct traced *orphans_find_parent(struct tracer *tracer, pid_t pid, const struct task_stat *stat)
 {
     const struct traced *kin = find_kin(tracer, stat);

@@ -16,8 +16,9 @@ local function write(profile, out, how)
       return a.total > b.total or (a.total == b.total and a.name < b.name)
     end)
   end
+  local kind = (profile.event or ""):find "^heap" and "retaining path" or "function"
   local lines, shown =
-    { { "self%", "self", "total%", "total", "", "function" } }, math.min(#rows, how.limit or #rows)
+    { { "self%", "self", "total%", "total", "", kind } }, math.min(#rows, how.limit or #rows)
   for i = 1, shown do
     local row = rows[i]
     lines[1][5] = row.module ~= "" and "module" or lines[1][5]

@@ -2,11 +2,11 @@
 
 local files = require "prof.util.files"
 local first_field = require "prof.profile.first_field"
-local functions = require "prof.view.functions"
 local measures = require "prof.profile.measures"
 local names = require "prof.names"
 local options = require "prof.util.options"
 local paired = require "prof.profile.pairing"
+local paths = require "prof.profile.paths"
 local profiles = require "prof.profile"
 
 local ERRNO = require("prof.system").errno
@@ -43,6 +43,7 @@ local FALSE_ALARM = 0.01
 ---@field after prof.DiffSide
 ---@field absolute boolean
 ---@field counted boolean whether both have sample counts
+---@field is_exact boolean both are heaps, in which nothing is sampled
 ---@field rows prof.DiffRow[] the largest change of self first
 local Diff = {}
 local meta = { __index = Diff, __name = "prof.diff" }
@@ -158,10 +159,10 @@ end
 ---@return prof.DiffRow[]
 local function compare_functions(diff)
   local old, new, either = {}, {}, {}
-  for _, row in ipairs((functions(diff.before.profile))) do
+  for _, row in ipairs(diff.before.profile:functions()) do
     old[row.name], either[row.name] = row, row
   end
-  for _, row in ipairs((functions(diff.after.profile))) do
+  for _, row in ipairs(diff.after.profile:functions()) do
     new[row.name], either[row.name] = row, row
   end
   local rows = names.sorted_keys(either)
@@ -173,7 +174,12 @@ local function compare_functions(diff)
       total = diff:change(part_of(old[name], "total"), part_of(new[name], "total"), 2 * #rows),
     }
   end
+  -- Garbage comes and goes by more than most leaks grow.
+  local last = diff.is_exact and "[garbage]"
   table.sort(rows, function(a, b)
+    if (a.name == last) ~= (b.name == last) then
+      return b.name == last
+    end
     for _, field in ipairs { "self", "total" } do
       local first, second = math.abs(a[field].points), math.abs(b[field].points)
       if first ~= second then
@@ -195,7 +201,8 @@ function Diff:regressions(points)
   end
   local found = {}
   for _, row in ipairs(self.rows) do
-    found[#found + 1] = (grew(row.self) or grew(row.total)) and row or nil
+    local is_garbage = self.is_exact and row.name == "[garbage]"
+    found[#found + 1] = (grew(row.self) or grew(row.total)) and not is_garbage and row or nil
   end
   return found
 end
@@ -225,12 +232,13 @@ end
 ---Compares the first measures of two profiles, function by function.
 ---@param before prof.Profile
 ---@param after prof.Profile
----@param how? { absolute: boolean? } compare weights as they are, rather than as shares of their totals
+---@param how? { absolute: boolean? } compare weights as they are, and not as shares: the default for heaps
 ---@return prof.Diff? diff, string? message, integer? errno
 return function(before, after, how)
   options.argument("prof.diff", "before", before, profiles.expected)
   options.argument("prof.diff", "after", after, profiles.expected)
   how = options.check("prof.diff", how, { absolute = "boolean" })
+  local is_exact = paths.are_stacks_of(before) and paths.are_stacks_of(after)
   -- Shares can be compared whatever a file that states no unit has counted.
   if how.absolute or (before:states_unit() and after:states_unit()) then
     local alike, why = before:blank():merge(after:blank())
@@ -241,6 +249,7 @@ return function(before, after, how)
   before, after = aligned(before, after)
   local diff =
     setmetatable({ before = side_of(before), after = side_of(after), absolute = how.absolute or false }, meta)
+  diff.is_exact, diff.absolute = is_exact, diff.absolute or is_exact and how.absolute == nil
   if diff.before.total <= 0 or diff.after.total <= 0 then
     return nil,
       ("cannot compare: the %s profile is empty"):format(diff.before.total <= 0 and "first" or "second"),

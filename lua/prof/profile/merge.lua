@@ -26,8 +26,18 @@ local COUNTS = {
   "unopened", "stale_probes", "cost", "kernel_time", "drain_time", "lua_time",
 }
 -- Older files do not have these.
-local LATER_COUNTS =
-  { "detached", "stops", "stopped_time", "cut_short", "slid", "made_up", "unread", "label_overflow" }
+local LATER_COUNTS = {
+  "detached",
+  "stops",
+  "stopped_time",
+  "looks",
+  "look_time",
+  "cut_short",
+  "slid",
+  "made_up",
+  "unread",
+  "label_overflow",
+}
 local SETTINGS = { "backend", "hz", "period", "sees_kernel", "runtime_mode" }
 
 ---@param into prof.Profile

@@ -9,6 +9,7 @@ local parser = cli.parser("report", "Show the heaviest functions of a saved prof
 parser:argument("input", inputs.help):args "+"
 parser:mutex(
   parser:flag("--tree", "The call tree."),
+  parser:flag("--stacks", "Each stack in full, as 'prof dump' prints them."),
   parser:flag("--wakers", "The longest waits, with who ended them."),
   parser:option("--callers", "Who calls a function, and what it calls."):argname "FUNCTION",
   parser:option("--source", "A function's source lines."):argname "FUNCTION",
@@ -28,6 +29,7 @@ if not args.wakers then
   profile = args.waiters and profile:waiters() or args.tree and profile or profile:without_wakers()
 end
 local view = args.tree and report.tree(profile, args.least)
+  or args.stacks and report.stacks(profile)
   or args.wakers and cli.check(report.wakers(profile, args.limit))
   or args.callers and cli.check(report.callers(profile, args.callers, args.limit))
   or args.source and cli.check(report.source(profile, args.source, args.source_dir))

@@ -32,6 +32,7 @@ end
 ---@field events prof.SampledEvent[]
 ---@field is_bpf boolean
 ---@field has_states boolean?
+---@field has_coroutines boolean?
 ---@field has_wakers boolean?
 ---@field kernel_stacks boolean
 ---@field captures prof.Captures?
@@ -93,6 +94,7 @@ function Contexts:owns(name)
   return OWN_LABELS[name]
     or core.runtime_labels[name] == "instance" -- a script may well have its own `trace`
     or name == "state" and self.has_states
+    or name == "coroutine" and self.has_coroutines
     or name == "event" and (self.events[2] or self.captures and self.captures.tracepoints[1]) ~= nil
     or name == "probe" and self.probes[1] and not self.probes[1].wanted.scope
     or (name == "waker" or name == "waker_pid" or name == "waker_tid") and self.has_wakers
@@ -125,6 +127,9 @@ function Contexts:describe(raw, waker)
     { pid = raw.pid, tid = raw.tid, comm = raw.comm, status = raw.status, state = raw.state, probe = probe }
   for name in pairs(core.runtime_labels) do
     labels[name] = raw[name]
+  end
+  if raw.state == "suspended" then
+    labels.coroutine, labels.tid, labels.vm_state = true, nil, nil
   end
   if self.task_labels then
     labels.uid, labels.cgroup = self:task_field(raw, "uid"), self:task_field(raw, "cgroup")

@@ -38,7 +38,9 @@ local function set_filter(self, where)
   local kernel, rest
   if where then
     local captured = self.native.captured
-    kernel, rest = require("prof.filter").plan(where, self.backend == "bpf", function(name, kind)
+    -- The samples of suspended coroutines do not pass through the kernel.
+    local in_kernel = self.backend == "bpf" and not self.native.coroutines
+    kernel, rest = require("prof.filter").plan(where, in_kernel, function(name, kind)
       local captures = captured and captured.captures or require("prof.capture").new "prof.sampler"
       return captures:tested(name, kind)
     end)
@@ -80,6 +82,7 @@ local function set_up(self, kind)
     events = self.native.events,
     is_bpf = self.backend == "bpf",
     has_states = self.native.blocked,
+    has_coroutines = self.native.coroutines,
     has_wakers = self.native.wakers,
     captures = captured and captured.captures,
     kernel_stacks = self.native.kernel_stacks,

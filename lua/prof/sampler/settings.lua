@@ -70,6 +70,7 @@ settings.changeable = {
 ---@field offcpu boolean? sample blocked time
 ---@field wall boolean? sample CPU time, blocked time and waits for a CPU
 ---@field wakers boolean? with `offcpu` or `wall`, tell [who ended each wait](values.md#wakers)
+---@field coroutines boolean? with `offcpu` or `wall`, also [the time that coroutines are suspended](inspecting.md#waits)
 ---@field probes (string|prof.Probe)[]? sample the calls of these functions
 ---@field capture table<string, string>? for tracepoints, [expressions](values.md#expressions) of their fields, by name
 ---@field by string|string[]|nil the values that are labels too
@@ -104,6 +105,7 @@ settings.schema = options.merged(targets, settings.changeable, symbolizer.schema
   offcpu = "boolean",
   wall = "boolean",
   wakers = "boolean",
+  coroutines = "boolean",
   probes = "table",
   capture = "table",
   by = "string|table",
@@ -173,6 +175,7 @@ function settings.native(where, given)
     blocked = given.offcpu or given.wall,
     preempted = given.wall,
     wakers = given.wakers,
+    coroutines = given.coroutines,
     needs_bpf = given.wakers and "'wakers'",
     kernel_stacks = given.stacks ~= "user",
     user_stacks = given.stacks ~= "kernel",
@@ -195,8 +198,10 @@ function settings.native(where, given)
     end
     native.events = list
   end
-  if given.wakers and not native.blocked then
-    options.misuse("%s: 'wakers' goes with 'offcpu' or 'wall'", where)
+  if (given.wakers or given.coroutines) and not native.blocked then
+    options.misuse("%s: '%s' goes with 'offcpu' or 'wall'", where, given.wakers and "wakers" or "coroutines")
+  elseif given.coroutines and native.runtime == 0 then
+    options.misuse("%s: 'coroutines' needs the frames of the VM, which 'runtime' turns off", where)
   elseif may_have_values(given, native.events) then
     local values, message, errno = require("prof.sampler.values").new(where, given, native)
     if not values then

@@ -44,6 +44,8 @@ local stats = {}
 ---@field label_overflow integer captured labels that are "[other]", for want of room
 ---@field stops integer times that a thread was stopped with ptrace
 ---@field stopped_time integer nanoseconds for which prof held those
+---@field looks integer with `coroutines`, the times that a process's were looked at
+---@field look_time integer the nanoseconds that those took
 ---@field cut_short integer writes and receives that [a stop ended early](privileges.md#what-a-stop-does)
 ---@field slid integer weight at system calls that [belongs just before them](privileges.md#how-exact-stops-are)
 ---@field made_up integer the weight that was added for CPU time which passed while prof could not stop a thread

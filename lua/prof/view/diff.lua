@@ -44,11 +44,24 @@ function view.text(diff, how)
   for _, row in ipairs(diff.rows) do
     table.insert(verdict(row) ~= "" and changed or others, row)
   end
-  local conclusion = not diff.counted and "Sample counts are not known, so any of this may be noise."
+  local conclusion = diff.is_exact
+      and ("%d of %d paths changed; garbage is last."):format(#changed, #diff.rows)
+    or not diff.counted and "Sample counts are not known, so any of this may be noise."
     or #changed == 0 and "No significant change."
     or ("%d of %d functions changed by more than sampling noise."):format(#changed, #diff.rows)
   local rows = table.move(others, 1, #others, #changed + 1, changed)
-  local lines = { { "self before", "after", "change", "total before", "after", "change", "", "function" } }
+  local lines = {
+    {
+      "self before",
+      "after",
+      "change",
+      "total before",
+      "after",
+      "change",
+      "",
+      diff.is_exact and "path" or "function",
+    },
+  }
   for i = 1, math.min(#rows, how.limit or #rows) do
     local line = { figures(diff, rows[i].self) }
     line[4], line[5], line[6] = figures(diff, rows[i].total)

@@ -13,5 +13,6 @@
 #define PUC_LIGHT_C_FUNCTION 22
 #define PUC_LONG_STRING 20
 #define PUC_TYPE_BITS 0xf
+#define PUC_IS_OBJECT 0x40
 #define PUC_LINE_IS_MARKED (-128)
 #define PUC_MARKED_LINE 4
