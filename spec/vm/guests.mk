@@ -17,9 +17,10 @@ SEEN_ON_HOST = 'targets on the perf' 'a session on the perf' 'stacks on the perf
 	'an option that is given twice' 'options are checked'
 IN_USER_SPACE = 'stacks on the perf' 'stacks on the BPF back end, launched' 'inferred from code' 'PLT stubs' \
 	'the search for a probe' 'a symbolizer for a process'
+IN_OTHER_GUEST = 'stacks on the BPF back end, attached'
 leave_out = $(subst ' ',' --filter-out=',--filter-out=$(strip $(1)))
 TAGS_x86_64 = --exclude-tags=host,arm64,pauth,exact $(call leave_out,$(SEEN_ON_HOST) $(IN_USER_SPACE))
-TAGS_arm64 = --exclude-tags=host,x86_64,pauth,exact $(call leave_out,$(SEEN_ON_HOST) 'stacks on the BPF back end, attached')
+TAGS_arm64 = --exclude-tags=host,x86_64,pauth,exact $(call leave_out,$(SEEN_ON_HOST) $(IN_OTHER_GUEST))
 TAGS_arm64-pauth = --exclude-tags=host,x86_64,exact
 TAGS_arm64-16k = --exclude-tags=host,x86_64,exact --tags=pages,pauth
 TAGS_arm64-exact = --tags=exact
