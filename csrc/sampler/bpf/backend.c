@@ -33,6 +33,7 @@ struct bpf_backend {
     int_list hooks; /* links, and the events of tracepoints */
     size_t cgroup_count;
     uint64_t changes_at_sweep, dithered_at[MAX_SAMPLED_EVENTS];
+    struct perf_event_attr opened_as[MAX_SAMPLED_EVENTS];
     bool must_survey;
     struct raw_sample sample;
 };
@@ -175,16 +176,21 @@ static int set_rate(struct backend *backend, bool must_reopen, struct error *err
     const struct session_options *options = &self->parts->options;
     struct shared *shared = self->programs.shared;
     struct event_set next[MAX_SAMPLED_EVENTS] = {0};
+    bool is_new[MAX_SAMPLED_EVENTS] = {0};
     int result = 0;
-    for (size_t i = 0; must_reopen && result == 0 && i < options->event_count; i++)
-        result = open_event(self, i, &next[i], error);
+    for (size_t i = 0; must_reopen && result == 0 && i < options->event_count; i++) {
+        /* What happens between an old event and a new one is missed. */
+        is_new[i] = memcmp(&self->opened_as[i], &self->parts->firing[i], sizeof *self->opened_as) != 0;
+        result = is_new[i] ? open_event(self, i, &next[i], error) : 0;
+    }
     for (size_t i = 0; i < options->event_count; i++) {
         struct event_set *set = &backend->events[i];
         if (result < 0) {
             event_set_close(&next[i]);
             continue;
         }
-        if (must_reopen) {
+        if (is_new[i]) {
+            self->opened_as[i] = self->parts->firing[i];
             event_set_close(set);
             *set = next[i];
             shared->rates[i].tick =
