@@ -39,15 +39,16 @@ Q = $(if $(VERBOSE),,@)
 BUILDING = $(Q)$(if $(VERBOSE)$(announced)$(findstring s,$(firstword -$(MAKEFLAGS))),,\
 	$(eval announced = yes)$(info Building prof (V=1 shows the commands)))
 
-SOURCES = $(wildcard csrc/*/*.c csrc/*/*/*.c)
+SOURCES = $(filter-out csrc/preload/%,$(wildcard csrc/*/*.c csrc/*/*/*.c))
 OBJECTS = $(SOURCES:%.c=$(BUILD)/%.o)
 WALKERS = $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/runtime/*/*.bpf.c))
 MECHANISM = $(filter-out $(BUILD)/csrc/bind/%,$(OBJECTS))
 MODULE = $(BUILD)/lib/prof/core.so
+PRELOAD = $(BUILD)/lib/prof/preload.so
 DRIVERS = $(patsubst spec/drivers/%.c,$(BUILD)/drivers/%,$(wildcard spec/drivers/*.c))
 
 .PHONY: all deps demo drivers test install clean
-all: $(MODULE) $(BUILD)/bin/prof
+all: $(MODULE) $(PRELOAD) $(BUILD)/bin/prof
 
 # Each part of the test suite brings its own targets and packages.
 include $(wildcard spec/*/*.mk)
@@ -74,6 +75,12 @@ $(BUILD)/csrc/runtime/registry.o: $(WALKERS)
 $(MODULE): $(OBJECTS)
 	@mkdir -p $(@D)
 	$(BUILDING)$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,nodelete,--as-needed,--exclude-libs,ALL $^ $(LIBS) -o $@
+
+# It runs in other people's programs, so it takes no sanitizer or other flag of the build's.
+$(PRELOAD): csrc/preload/preload.c
+	@mkdir -p $(@D)
+	$(BUILDING)$(CC) -std=c11 -D_GNU_SOURCE -O2 -fno-builtin -fno-stack-protector -fPIC -fvisibility=hidden -shared \
+		$(WARNINGS) -Wl,-z,now,-Bsymbolic-functions $< -o $@
 
 # $(call launcher,LUA_FOLDER,C_FOLDER) prints the command with its own modules first on the path.
 launcher = { echo '\#!/usr/bin/env $(LUA)'; \
@@ -109,7 +116,7 @@ deps:
 	@$(call apt_install,$(BUILD_PACKAGES) $(if $(filter demo,$(MAKECMDGOALS)),$(DEMO_PACKAGES)) \
 		$(if $(filter-out deps,$(MAKECMDGOALS)),$(if $(filter test,$(MAKECMDGOALS)),$(TEST_PACKAGES)),$(TEST_PACKAGES)))
 ifneq ($(filter deps,$(MAKECMDGOALS)),)
-$(OBJECTS) $(WALKERS) $(BUILD)/bpf/sampler.bpf.o $(BUILD)/system_calls.h demo test: | deps
+$(OBJECTS) $(WALKERS) $(PRELOAD) $(BUILD)/bpf/sampler.bpf.o $(BUILD)/system_calls.h demo test: | deps
 endif
 
 # After `sudo make`, the build folder is root's.
@@ -132,6 +139,7 @@ endif
 
 install: all
 	install -D -m 755 $(MODULE) $(DESTDIR)$(LIBDIR)/prof/core.so
+	install -m 755 $(PRELOAD) $(DESTDIR)$(LIBDIR)/prof/preload.so
 	cd lua && find prof -type f -exec install -D -m 644 {} $(abspath $(DESTDIR)$(LUADIR))/{} \;
 	install -d $(DESTDIR)$(BINDIR)
 	$(call launcher,$(LUADIR),$(LIBDIR)) > $(DESTDIR)$(BINDIR)/prof

@@ -4,6 +4,7 @@
 
 #include "bind/naming.h"
 #include "object/code/exits.h"
+#include "runtime/registry.h"
 #include "symbolize/native.h"
 
 #define EXITS "prof.exits"
@@ -77,6 +78,22 @@ int bind_exits(lua_State *L)
     return 1;
 }
 
+/* Adds to the table of addresses on top of the stack. */
+static int add_vm_allocators(lua_State *L, int wanted)
+{
+    int found = lua_gettop(L);
+    for (size_t i = 0; i < runtime_count; i++, lua_settop(L, found)) {
+        const struct runtime *runtime = runtime_registry[i].runtime;
+        bool is_missing = runtime->allocator && lua_getfield(L, wanted, runtime->allocator) != LUA_TNIL &&
+                          lua_getfield(L, found, runtime->allocator) == LUA_TNIL;
+        uint64_t address = is_missing ? runtime->find_allocator(bind_check_elf(L, 2)) : 0;
+        lua_pushinteger(L, (lua_Integer)address);
+        if (address)
+            lua_setfield(L, found, runtime->allocator);
+    }
+    return 1;
+}
+
 int bind_functions(lua_State *L)
 {
     luaL_checktype(L, 3, LUA_TTABLE);
@@ -88,7 +105,7 @@ int bind_functions(lua_State *L)
         /* Anything that allocates may run a finalizer that closes these. */
         struct native_file *file = symbolizer_file(bind_check_symbolizer(L, 1), bind_check_elf(L, 2));
         if (!file || !native_file_next_symbol(file, &cursor, &symbol))
-            return 1;
+            return add_vm_allocators(L, 3);
         size_t length = strcspn(symbol.name, "@");
         if (length >= sizeof name || symbol.is_retired)
             continue;

@@ -9,8 +9,8 @@
 #include "bind/task_filter.h"
 #include "bind/totals.h"
 #include "runtime/registry.h"
-#include "sampler/scopes.h"
 #include "sampler/session.h"
+#include "sampler/values/scopes.h"
 
 #define SESSION "prof.session"
 

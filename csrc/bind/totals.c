@@ -14,7 +14,7 @@
 #include "runtime/frames.h"
 #include "runtime/registry.h"
 #include "sampler/inspect/suspended.h"
-#include "sampler/scopes.h"
+#include "sampler/values/scopes.h"
 
 #define TOTALS "prof.totals"
 #define BATCH 1024

@@ -91,24 +91,28 @@ static size_t instruction_step(const struct object *object)
     return object->machine == EM_AARCH64 ? 4 : 1;
 }
 
-/* Whether the bytes at a place would load an address: lea or mov on x86-64, adrp and then add on arm64. */
-static bool loads(const struct piece *piece, size_t at, uint64_t address)
+/* What the bytes at a place would load as an address: lea or mov on x86-64, adrp and then add on arm64. Of
+ * several additions it is the one that gives `wanted`, unless that is 0. */
+static uint64_t load_at(const struct piece *piece, size_t at, uint64_t wanted)
 {
     uint64_t here = piece->address + at;
     if (piece->object->machine != EM_AARCH64) {
         uint8_t first = piece->bytes[at];
-        return first == 0x8d ? here + 6 + sign_extend(int_at(piece, at + 2), 32) == address
-                             : (first & 0xf8) == 0xb8 && int_at(piece, at + 1) == address;
+        return first == 0x8d            ? here + 6 + sign_extend(int_at(piece, at + 2), 32)
+               : (first & 0xf8) == 0xb8 ? int_at(piece, at + 1)
+                                        : 0;
     }
     uint32_t code = int_at(piece, at);
-    uint64_t pages = sign_extend((code >> 5 << 2 & 0x1ffffc) | (code >> 29 & 3), 21);
-    if ((code & 0x9f000000) != 0x90000000 || (here >> 12) + pages != address >> 12)
-        return false;
+    uint64_t page = (here >> 12) + sign_extend((code >> 5 << 2 & 0x1ffffc) | (code >> 29 & 3), 21);
+    if ((code & 0x9f000000) != 0x90000000 || (wanted && page != wanted >> 12))
+        return 0;
     for (size_t next = 4; next < PIECE_OVERLAP; next += 4) {
-        if ((int_at(piece, at + next) & ~31U) == (0x91000000 | (address & 0xfff) << 10 | (code & 31) << 5))
-            return true;
+        uint32_t addition = int_at(piece, at + next);
+        uint64_t address = page << 12 | (addition >> 10 & 0xfff);
+        if ((addition & 0xffc003e0) == (0x91000000 | (code & 31) << 5) && (!wanted || address == wanted))
+            return address;
     }
-    return false;
+    return 0;
 }
 
 /* Where the bytes at a place would jump or call to; 0 if they would not. */
@@ -133,7 +137,7 @@ static struct code_range find_reference(const struct elf_section *code, struct c
         for (size_t at = 0; at < piece.size; at += instruction_step(object)) {
             if (wanted.size
                     ? target_at(&piece, at, true) == wanted.start && !range_has(wanted, piece.address + at)
-                    : loads(&piece, at, wanted.start)) {
+                    : load_at(&piece, at, wanted.start) == wanted.start) {
                 free(piece.bytes);
                 return function_at(object, piece.address + at);
             }
@@ -152,13 +156,17 @@ struct code_range find_caller(const struct elf_section *code, struct code_range 
     return find_reference(code, function);
 }
 
-void list_targets(struct object *object, struct code_range function, bool calls, range_list *targets)
+enum reference { BY_JUMP, BY_CALL_OR_JUMP, BY_ADDRESS };
+
+static void list_functions(struct object *object, struct code_range function, enum reference how,
+                           range_list *targets)
 {
     struct piece piece = {object, function.start, function.start + function.size, NULL, 0};
     if (!next_piece(&piece))
         return;
     for (size_t at = 0; at < piece.size; at += instruction_step(object)) {
-        uint64_t target = target_at(&piece, at, calls);
+        uint64_t target =
+            how == BY_ADDRESS ? load_at(&piece, at, 0) : target_at(&piece, at, how == BY_CALL_OR_JUMP);
         if (!target || range_has(function, target))
             continue;
         struct code_range found = function_at(object, target);
@@ -166,4 +174,14 @@ void list_targets(struct object *object, struct code_range function, bool calls,
             break;
     }
     free(piece.bytes);
+}
+
+void list_targets(struct object *object, struct code_range function, bool calls, range_list *targets)
+{
+    list_functions(object, function, calls ? BY_CALL_OR_JUMP : BY_JUMP, targets);
+}
+
+void list_pointers(struct object *object, struct code_range function, range_list *targets)
+{
+    list_functions(object, function, BY_ADDRESS, targets);
 }

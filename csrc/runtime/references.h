@@ -38,3 +38,5 @@ struct code_range find_user(const struct elf_section *code, uint64_t address);
 struct code_range find_caller(const struct elf_section *code, struct code_range function);
 /* Appends the functions that one jumps to, and those that it calls too if `calls`. */
 void list_targets(struct object *object, struct code_range function, bool calls, range_list *targets);
+/* Appends those whose addresses it takes. */
+void list_pointers(struct object *object, struct code_range function, range_list *targets);

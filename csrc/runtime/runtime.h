@@ -92,4 +92,8 @@ struct runtime {
     void (*name)(void *workspace, struct vm *vm, struct vm_section section, struct weaving *weaving);
 
     const struct heap_reading *heaps; /* may be NULL */
+    /* The symbol of its own allocator, and where that is in a file that was stripped of it. Both may be NULL.
+     */
+    const char *allocator;
+    uint64_t (*find_allocator)(struct object *object);
 };

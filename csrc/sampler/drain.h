@@ -3,8 +3,8 @@
 
 #include "runtime/frames.h"
 #include "sampler/options.h"
-#include "sampler/scopes.h"
 #include "sampler/totals.h"
+#include "sampler/values/scopes.h"
 #include "sampler/walk.h"
 #include "symbolize/kernel_log.h"
 

@@ -147,6 +147,18 @@ function cli.whole(text)
   return value
 end
 
+---An argparse converter for a number of bytes, which may end in k, M or G, for powers of 1,024.
+---@param text string
+---@return integer? value, string? message
+function cli.bytes(text)
+  local number, prefix = text:lower():match "^([%d.]+) ?([kmg]?)i?b?$"
+  local value = (tonumber(number or "") or 0) * 1024 ^ (prefix ~= "" and ("kmg"):find(prefix or "") or 0)
+  if value < 1 or value > 1 << 40 then
+    return nil, ("'%s' is not a number of bytes, such as 4096 or 512k"):format(text)
+  end
+  return math.floor(value)
+end
+
 ---@param args table
 ---@param name string
 ---@param text string

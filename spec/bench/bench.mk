@@ -1,6 +1,7 @@
 # `make bench` runs each benchmark in turn; BENCH=NAME picks one.
 
 BENCH ?= $(basename $(notdir $(wildcard spec/bench/*.lua)))
+BENCH_PACKAGES += heaptrack time
 
 .PHONY: deps-bench bench
 deps-bench:

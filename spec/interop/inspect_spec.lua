@@ -89,7 +89,10 @@ describe("a leak is the top row of a diff", function()
       return select(3, support.run(words)) == 0
     end
     sampling.await(function()
-      return run "local seen = {} vim.api.nvim_create_autocmd([[User]], { callback = function(e) seen[#seen + 1] = e end })"
+      local callback = "function(e) seen[#seen + 1] = e end"
+      return run(
+        ("local seen = {} vim.api.nvim_create_autocmd([[User]], { callback = %s })"):format(callback)
+      )
     end, "the editor")
     local before = heap(editor.pid)
     assert.is_true(run "for _ = 1, 2000 do vim.cmd [[doautocmd User Leak]] end")

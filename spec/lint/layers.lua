@@ -2,8 +2,20 @@
 -- Lua's headers, that only runtimes name a VM, that bundled scripts keep to the public API, and that lua/prof/*.lua
 -- are public.
 
-local layers =
-  { "bind", "sampler", "stop", "symbolize", "runtime", "process", "object", "store", "perf", "base", "bpf" }
+local layers = {
+  "bind",
+  "sampler",
+  "stop",
+  "symbolize",
+  "runtime",
+  "process",
+  "object",
+  "store",
+  "perf",
+  "base",
+  "bpf",
+  "preload",
+}
 local depth = {}
 for index, name in ipairs(layers) do
   depth[name] = index

@@ -11,6 +11,7 @@ local function alloc(flags, command)
   local profile, steps, blocks = assert(prof.load(dir / "a.pb.gz")), {}, 0
   for stack, weight, _, count in profile:stacks() do
     local step = sampling.path(stack):match ";main;(by_%w+);" or sampling.path(stack):match ";(churn);"
+    step = step or sampling.path(stack):match ";main chunk;(l%a+);"
     blocks = blocks + count
     if step then
       steps[step] = (steps[step] or 0) + weight
@@ -61,6 +62,76 @@ describe("prof alloc #host", function()
     assert.same({ churn = 111000 }, (alloc("", bare)))
     assert.same({ churn = 1000 }, (alloc("--unfreed --module libc", bare)))
   end)
+
+  local MIB, PART = 1 << 20, 64 << 10
+  local function phases(words, flags)
+    local compiler = 'gcc -O2 -fno-builtin -fno-optimize-sibling-calls "$IN" -o "$OUT" '
+    return support.fixture("probes/phases.c", compiler .. (flags or "")) .. " " .. words
+  end
+
+  it("counts mapped pages once, and what there was at the peak", function()
+    local all = { by_leak = MIB, by_peak = 30000000, by_pages = 6 * MIB, by_part = 3 * PART }
+    all.by_small, all.by_growing, all.by_aligned = 5 * PART, 3 * PART, 2 * PART
+    assert.same(all, (alloc("", phases "1")))
+    assert.same({ by_leak = MIB, by_pages = 3 * MIB, by_part = 2 * PART }, (alloc("--unfreed", phases "1")))
+    assert.same({ by_leak = MIB, by_peak = 30000000 }, (alloc("--peak", phases "1")))
+  end)
+
+  it("lists the callers, and not the allocators", function()
+    sampling.need "bpf"
+    local dir <close> = support.folder()
+    assert.matches("function\n[^\n]* by_peak\n", (support.run_in(dir, "$prof alloc -- " .. phases "1")))
+  end)
+
+  for name, flags in pairs { glibc = "", jemalloc = "-Wl,--no-as-needed -l:libjemalloc.so.2" } do
+    it("samples by bytes with no probe on the other calls, in a child too, with " .. name, function()
+      local steps, said = alloc("--every 256k", "sh -c " .. support.quote(phases("4000 fork", flags)))
+      assert.not_matches("each call", said)
+      for step, parts in pairs { by_small = 5, by_growing = 3, by_aligned = 2 } do
+        assert.near(1, steps[step] / (4000 * parts * PART), 0.1)
+      end
+      assert.same({ MIB, 30000000, 6 * MIB }, { steps.by_leak, steps.by_peak, steps.by_pages })
+    end)
+  end
+
+  it("follows the frees of the blocks that it has sampled", function()
+    local steps = alloc("--every 256k --unfreed", phases "500")
+    steps.by_part = nil
+    assert.same({ by_leak = MIB, by_pages = 3 * MIB }, steps)
+    assert.same({ by_leak = MIB, by_peak = 30000000 }, (alloc("--every 256k --peak", phases "500")))
+  end)
+
+  it("samples by probing each call where it cannot preload, and says why", function()
+    local steps, said = alloc("--every 4k", phases("40", "-static"))
+    assert.matches("each call is probed, which slows the target, since %S+ does not load glibc", said)
+    assert.near(1, steps.by_small / (40 * 5 * PART), 0.1)
+    assert.matches(
+      "calls its allocator's",
+      select(2, alloc("--every 4k", program "-DJEMALLOC -l:libjemalloc.so.2"))
+    )
+    assert.matches(
+      "not a number of bytes",
+      select(2, support.run { support.prof, "alloc", "--every", "5x", "true" })
+    )
+  end)
+
+  for flags, command in pairs {
+    [""] = { "lua5.4", "lua5.1", "luajit -joff" },
+    ["--every 512"] = { "lua5.4" },
+  } do
+    for _, interpreter in ipairs(command) do
+      it(
+        ("blames a leak and not the garbage of %s, whose state is closed %s"):format(interpreter, flags),
+        function()
+          local steps = alloc("--unfreed " .. flags, interpreter .. " spec/fixtures/lua/garbage.lua 2000")
+          assert.is_true(
+            steps.leak > 50000 and (steps.litter or 0) < 0.1 * steps.leak,
+            require("prof.json").encode(steps)
+          )
+        end
+      )
+    end
+  end
 
   it("says which allocations it cannot see", function()
     local stripped, static = program "-DPREFIXED -s", program "-static -s"

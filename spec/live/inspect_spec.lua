@@ -43,7 +43,8 @@ describe("prof dump", function()
       found[labels.tid] = returns
     end
     local script = "python [print('\\nthread', t.switch() or t.ptid[1], *[f.pc() for f in gdb.FrameIterator."
-      .. "FrameIterator(gdb.newest_frame()) if f.type() == gdb.NORMAL_FRAME]) for t in gdb.selected_inferior().threads()]"
+      .. "FrameIterator(gdb.newest_frame()) if f.type() == gdb.NORMAL_FRAME]) "
+      .. "for t in gdb.selected_inferior().threads()]"
     local out = support.must {
       "gdb",
       "-q",

@@ -1,5 +1,6 @@
 /* LuaJIT. */
 #include "object/unwind/roots.h"
+#include "runtime/luajit/allocator.h"
 #include "runtime/luajit/build.h"
 #include "runtime/luajit/compiled.h"
 #include "runtime/luajit/details.h"
@@ -204,4 +205,6 @@ const struct runtime luajit_runtime = {
     .mend = mend,
     .name = compiled_name,
     .heaps = &luajit_heaps,
+    .allocator = "lj_alloc_f",
+    .find_allocator = luajit_find_allocator,
 };

@@ -27,14 +27,12 @@ local schema = options.merged(inspect.schema, require("prof.symbolizer").schema,
 return function(given)
   given = options.check("prof.dump", given, schema)
   local now = system.now "realtime"
-  local all, profile, errno =
+  local all, message, errno =
     inspect.run("prof.dump", given, { threads = true, coroutines = given.coroutines ~= false })
   if not all then
-    return nil,
-      profile, --[[@as string]]
-      errno
+    return nil, message, errno
   end
-  ---@cast profile prof.Profile
+  local profile = all.samples
   profile.unit, profile.event, profile.start_time, profile.duration = "count", "stacks", now, nil
   inspect.add_stats(all, profile:stats())
   return profile

@@ -44,8 +44,8 @@ local function why_none(found)
 end
 
 ---A [snapshot of the heaps](inspecting.md#the-heap) of a running process: bytes by the path that retains them, and
----`objects` as a second measure. The label `type` is that of the objects. What nothing retains is under `[garbage]`. Its
----statistics have the fields of a SnapshotStats. It needs only the right to ptrace.
+---`objects` as a second measure. The label `type` is that of the objects. What nothing retains is under `[garbage]`.
+---Its statistics have the fields of a SnapshotStats. It needs only the right to ptrace.
 ---@param given { pid: integer|integer[], children: boolean? }
 ---@return prof.Profile? profile, string? message, integer? errno
 return function(given)
@@ -53,9 +53,7 @@ return function(given)
   local now = system.now "realtime"
   local all, message, errno = inspect.run("prof.heap", given, { paths = true })
   if not all then
-    return nil,
-      message, --[[@as string]]
-      errno
+    return nil, message, errno
   end
   local stats = inspect.add_stats(all, { samples = 0, lost = 0, lost_by = {}, status = {} })
   if stats.heaps == 0 then

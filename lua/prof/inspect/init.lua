@@ -61,7 +61,7 @@ end
 ---@param where string
 ---@param given table checked options, which a sampler takes too
 ---@param wanted { threads: boolean?, coroutines: boolean?, paths: boolean? }
----@return prof.Inspection[]? found, prof.Profile|string? samples_or_message, integer? errno
+---@return { [integer]: prof.Inspection, samples: prof.Profile }? found, string? message, integer? errno
 function inspect.run(where, given, wanted)
   if not given.pid then
     options.misuse("%s: give a 'pid'", where)
@@ -89,7 +89,8 @@ function inspect.run(where, given, wanted)
     end
     is_done[pid] = true
   end
-  return all, session:profile()
+  all.samples = session:profile()
+  return all
 end
 
 return inspect

@@ -2,11 +2,11 @@
 
 local files = require "prof.util.files"
 local first_field = require "prof.profile.first_field"
+local listed = require "prof.profile.listed"
 local measures = require "prof.profile.measures"
 local names = require "prof.names"
 local options = require "prof.util.options"
 local paired = require "prof.profile.pairing"
-local paths = require "prof.profile.paths"
 local profiles = require "prof.profile"
 
 local ERRNO = require("prof.system").errno
@@ -238,7 +238,7 @@ return function(before, after, how)
   options.argument("prof.diff", "before", before, profiles.expected)
   options.argument("prof.diff", "after", after, profiles.expected)
   how = options.check("prof.diff", how, { absolute = "boolean" })
-  local is_exact = paths.are_stacks_of(before) and paths.are_stacks_of(after)
+  local is_exact = listed.is_heap(before) and listed.is_heap(after)
   -- Shares can be compared whatever a file that states no unit has counted.
   if how.absolute or (before:states_unit() and after:states_unit()) then
     local alike, why = before:blank():merge(after:blank())

@@ -348,10 +348,11 @@ function Profile:tree(least)
   return require("prof.view.tree").build(self, least or 0)[0]
 end
 
----Self and total weight by function, the greatest self first. A heap's rows are its retaining paths.
+---Self and total weight by function, the greatest self first. A heap's rows are its retaining paths, and an
+---allocation is its caller's own.
 ---@return prof.FunctionRow[]
 function Profile:functions()
-  return (require "prof.view.functions"(require("prof.profile.paths").as_functions(self)))
+  return (require "prof.view.functions"(require("prof.profile.listed").functions(self)))
 end
 
 ---Its size, and how much is lost, cut short or unnamed.

@@ -1,22 +1,37 @@
--- Weigh stacks by the bytes that they allocate, or never free.
+-- Weigh stacks by the bytes that they allocate, hold at the peak, or never free.
 
 local cli = require "prof.cli"
 local prof = require "prof"
 local recording = require "prof.recording"
+local units = require "prof.units"
 local watching = require "prof.watching"
 
 local parser = cli.parser("alloc", "Weigh each stack by the bytes that it asks of malloc and its kin.")
-parser:flag("--unfreed", "Only what was not freed by the end.")
+parser:mutex(
+  parser:flag("--unfreed", "Only what was not freed by the end; of a Lua's, what has survived a collection."),
+  parser:flag("--peak", "Only what each process held when it held most.")
+)
+parser
+  :option("--every", "Sample one block in so many bytes, such as 512k.")
+  :argname("BYTES")
+  :convert(cli.bytes)
 parser:option("--module", "The library that has the allocator."):argname "NAME"
 local args = recording.declare(parser):parse()
 
-local where = recording.options(args).where -- this checks the default output too
-local blocks = prof.allocations { unfreed = args.unfreed, module = args.module, where = where }
+local target = recording.options(args) -- this checks the default output too
+local blocks = prof.allocations {
+  unfreed = args.unfreed,
+  peak = args.peak,
+  every = args.every,
+  command = target.command,
+  module = args.module,
+  where = target.where,
+}
 
 -- In the session the filter would hide frees too. Each block holds on to its stack, so the session had better keep
 -- them than make them anew.
 local options = watching.probe_options(args, blocks.probes)
-options.where, options.keep, options.timeline = nil, true, nil
+options.command, options.where, options.keep, options.timeline = blocks.command, nil, true, nil
 
 local session <close> = watching.start(options)
 watching.each(args, session, function(call)
@@ -27,15 +42,20 @@ watching.tell_of_late_probes(session)
 for _, warning in ipairs(blocks.warnings) do
   cli.say("%s", warning)
 end
-local stats = profile:stats()
+local stats, follows_frees = profile:stats(), args.unfreed or args.peak
 if stats.lost_by.unfinished > 0 then
   cli.say "some calls were not seen to return, as when 'new' throws, and are left out"
 end
-if args.unfreed and stats.lost > stats.lost_by.unfinished then
+if follows_frees and stats.lost > stats.lost_by.unfinished then
   cli.say "some calls were lost, so blocks that were freed may show here: try a larger --buffer"
 end
-if args.unfreed and blocks.untracked > 0 then
-  cli.say("%d bytes from posix_memalign are left out: a probe cannot see their addresses", blocks.untracked)
+if follows_frees and blocks.untracked > 0 then
+  cli.say("%d bytes from posix_memalign are left out: their addresses could not be read", blocks.untracked)
+end
+if blocks.unjudged > 0 then
+  local text =
+    "%s of Lua's is left out: no collection has come to it, so it may be garbage; 'prof heap' can tell"
+  cli.say(text, units.amount(blocks.unjudged, "bytes"))
 end
 recording.finish(args, profile)
 return status

@@ -70,7 +70,7 @@ settings.changeable = {
 ---@field offcpu boolean? sample blocked time
 ---@field wall boolean? sample CPU time, blocked time and waits for a CPU
 ---@field wakers boolean? with `offcpu` or `wall`, tell [who ended each wait](values.md#wakers)
----@field coroutines boolean? with `offcpu` or `wall`, also [the time that coroutines are suspended](inspecting.md#waits)
+---@field coroutines boolean? with `offcpu` or `wall`, also [the waits of coroutines](inspecting.md#waits)
 ---@field probes (string|prof.Probe)[]? sample the calls of these functions
 ---@field capture table<string, string>? for tracepoints, [expressions](values.md#expressions) of their fields, by name
 ---@field by string|string[]|nil the values that are labels too

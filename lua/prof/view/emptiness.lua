@@ -3,7 +3,13 @@
 local units = require "prof.units"
 
 local CLOCKS = { ["cpu-clock"] = true, ["task-clock"] = true, ["wall-clock"] = true }
-local OF_PROBES = { calls = true, latency = true, allocations = true, ["unfreed allocations"] = true }
+local OF_PROBES = {
+  calls = true,
+  latency = true,
+  allocations = true,
+  ["unfreed allocations"] = true,
+  ["peak allocations"] = true,
+}
 
 ---@param profile prof.Profile an empty one
 ---@return string? reason nil if prof did not record it
@@ -17,7 +23,7 @@ return function(profile)
   local unfinished = (stats.lost_by or {}).unfinished or 0
   if stats.samples > 0 or event:find "allocations$" and (stats.filtered or 0) > 0 then
     return event == "unfreed allocations" and "all that was allocated was freed"
-      or event == "allocations" and "no allocation passed the filter, or none succeeded"
+      or event:find "allocations$" and "no allocation passed the filter, was sampled, or succeeded"
       or nil
   elseif OF_PROBES[event] and unfinished > 0 and unfinished == stats.lost then
     return "no call was seen to end: the function still runs, never returns, or is left by an exception"

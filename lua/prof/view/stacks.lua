@@ -71,7 +71,7 @@ return function(profile)
     end
   end
   table.sort(groups, function(a, b)
-    if not a.labels.coroutine ~= not b.labels.coroutine then
+    if (a.labels.coroutine == nil) ~= (b.labels.coroutine == nil) then
       return not a.labels.coroutine
     end
     return a.weight > b.weight or a.weight == b.weight and a.order < b.order

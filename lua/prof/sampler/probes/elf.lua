@@ -18,6 +18,7 @@ local STT_GNU_IFUNC = 10
 ---@field is_static boolean? a program that has no loader
 ---@field rpath string?
 ---@field runpath string?
+---@field mentions fun(name: string): boolean whether it may import or export a symbol
 ---@field is_indirect fun(address: integer): boolean whether the function there only picks an implementation
 
 ---@param file file*
@@ -90,6 +91,9 @@ local function read(file)
   facts.interpreter = interpreter_of(file, header)
   facts.is_static = is_program and not facts.interpreter
   local symbols = contents(by_kind[SHT_DYNSYM] or by_kind[SHT_SYMTAB])
+  function facts.mentions(name)
+    return strings:find(name .. "\0", 1, true) ~= nil
+  end
   local indirect
   function facts.is_indirect(address)
     for at = 1, indirect and 0 or #symbols - 23, 24 do

@@ -1,4 +1,4 @@
-#include "sampler/scopes.h"
+#include "sampler/values/scopes.h"
 
 #include <stdlib.h>
 #include <string.h>

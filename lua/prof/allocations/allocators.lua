@@ -9,11 +9,12 @@ local allocators = {}
 ---@field old integer? the block that the new one replaces
 ---@field heap integer? one that can be destroyed with all of its blocks
 ---@field by_pointer boolean? it returns an int, and the address in memory
+---@field is_mapping boolean? of pages, which count only if they are anonymous and writable
 ---@field in_place boolean? it returns the size that the old block now has
 
 ---@type table<string, prof.Allocator>
 allocators.takes = {}
----What the first argument is, of the functions that give memory back: a "block" or a "heap".
+---What the first argument is, of the functions that give memory back: a "block", a "heap" or "pages".
 ---@type table<string, string>
 allocators.frees = {}
 
@@ -48,7 +49,6 @@ define(C .. "{malloc,valloc,pvalloc}", ONE)
 define(C .. "calloc", MANY)
 define(C .. "{realloc,reallocf}", AGAIN)
 define(C .. "{aligned_alloc,memalign}", { size = 2 })
-define(C .. "posix_memalign", { size = 3, by_pointer = true })
 define(C .. "{free,cfree,free_sized,free_aligned_sized}", "block")
 
 define("{,je_,_rjem_}mallocx", ONE)
@@ -77,15 +77,24 @@ define("mi_heap_{reallocn,recalloc}{,_aligned,_aligned_at}", { heap = 1, old = 2
 define("mi_{,heap_}{strdup,strndup,realpath}", {})
 define("mi_heap_destroy", "heap")
 
--- In the system's libraries the rest only call the functions above, so there they are left alone.
+define("lj_alloc_f", { old = 2, size = 4 })
+define("mmap{,64}", { size = 2, is_mapping = true })
+define("mremap", { old = 1, size = 3, is_mapping = true })
+define("munmap", "pages")
 local own_taking, own_freeing = taking, freeing
+
+taking = {}
+define(C .. "posix_memalign", { size = 3, by_pointer = true })
+local by_pointer = taking
+
+-- In the system's libraries the rest only call the functions above, so there they are left alone.
 taking, freeing = {}, {}
 define("reallocarray", MANY_AGAIN)
 define("_Zn{w,a}m{,St11align_val_t}{,RKSt9nothrow_t}", ONE)
 define("_Zd{l,a}Pv{,m}{,St11align_val_t}{,RKSt9nothrow_t}", "block")
 
 local LOADERS = { "ld-linux-x86-64", "ld-linux-aarch64" } -- whose malloc is a stub
-local SYSTEM = { "libc", "libbsd", "libstdc++", "libc++", "libc++abi", table.unpack(LOADERS) }
+allocators.SYSTEM = { "libc", "libbsd", "libstdc++", "libc++", "libc++abi", table.unpack(LOADERS) }
 
 ---@param module string? that has the allocator
 ---@param with_frees boolean
@@ -93,15 +102,35 @@ local SYSTEM = { "libc", "libbsd", "libstdc++", "libc++", "libc++abi", table.unp
 function allocators.probes(module, with_frees)
   local probes = {
     { name = "malloc", symbols = own_taking, except = LOADERS, returns = true },
-    { name = "new", symbols = taking, except = SYSTEM, returns = true, optional = true },
+    { name = "new", symbols = taking, except = allocators.SYSTEM, returns = true, optional = true },
+    -- Adding its result, which is 0, has the address read once it is there.
+    {
+      name = "posix_memalign",
+      symbols = by_pointer,
+      returns = true,
+      optional = true,
+      capture = { block = "at(arg1 + u32(result))" },
+    },
     with_frees and { name = "free", symbols = own_freeing, except = LOADERS, stack = false } or nil,
-    with_frees and { name = "delete", symbols = freeing, except = SYSTEM, stack = false, optional = true }
+    with_frees
+        and { name = "delete", symbols = freeing, except = allocators.SYSTEM, stack = false, optional = true }
       or nil,
   }
   for _, probe in ipairs(probes) do
     probe.module = module
   end
   return probes
+end
+
+---Whether a frame is an allocator's, and so says nothing of who asked.
+---@param name string
+---@return boolean
+function allocators.is_allocator(name)
+  return (
+    allocators.takes[name]
+    or allocators.takes[(name:match "^_*(.*)":gsub("^GI_+", ""):gsub("^libc_", ""))]
+    or name:find "^operator new"
+  ) ~= nil
 end
 
 return allocators
