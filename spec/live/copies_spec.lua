@@ -5,6 +5,8 @@ local scripts = require "spec.support.scripts"
 local support = require "spec.support"
 
 local HOT = ";main;early;burn;hot[^\n]* %d+\n"
+local IDLE = [[mkfifo ready && { lua5.4 -e "kept = ('x'):rep(1e6) io.open('ready', 'w'):close() while true do end" &]]
+  .. " idle=$!; } && cat ready && "
 
 -- For each recipe, a shell line in which $copy is its copy and $work the workload, and what that prints.
 local USES = {
@@ -13,8 +15,14 @@ local USES = {
   convert = { "$copy a.folded b.folded -o -", "main;parse 1500\n" },
   diff = { "$copy a.folded b.folded --unit samples", "%+9%.%d+[^\n]* parse" },
   doctor = { "$copy", "\nperf back end +works" },
+  dump = {
+    IDLE .. "$copy -p $idle; kill $idle",
+    "^1 thread, [^\n]* lua5.4\n.* main chunk ",
+    needs = "ptrace",
+  },
   faults = { "$copy -o - -- $work touch=300", ";main;touch[^\n]* %d%d%d\n" },
   flight = { "$copy --file absent -o - -- $work early=100", HOT },
+  heap = { IDLE .. "$copy -p $idle; kill $idle", "retaining path\n[^\n]* _G;kept\n", needs = "ptrace" },
   latency = { "$copy nap -- $work sleep=1 sleep=1", "count 2, ", needs = "bpf" },
   list = { "$copy software", "\ntask%-clock +software +works\n" },
   offcpu = { "$copy -o - -- $work sleep=50", ";main;nap;", needs = "bpf" },

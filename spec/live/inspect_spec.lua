@@ -172,10 +172,18 @@ describe("prof heap #host", function()
     local seed = support.seed()
     local program =
       support.fixture("inspect/damaged.c", 'gcc -O2 -I/usr/include/lua5.4 "$IN" -o "$OUT" -llua5.4')
-    local process <close> = sampling.running { program, seed:match "%d+" }
+    local process <close> = sampling.spawn { program, seed:match "%d+" }
+    local function stats()
+      return assert(prof.heap { pid = process.pid }, seed):stats()
+    end
+    inspecting.await_asleep(process.pid)
+    assert.same({ 1, 0 }, { stats().heaps, stats().faults })
+    support.must { "kill", "-USR1", process.pid }
+    sampling.await(function()
+      return stats().faults > 0
+    end, "damage")
     for _ = 1, 5 do
-      local stats = assert(prof.heap { pid = process.pid }, seed):stats()
-      assert.same({ 1, true }, { stats.heaps, stats.faults > 0 }, seed)
+      assert.is_true(stats().heaps >= 1, seed) -- nonsense can pass for another
       assert(prof.dump { pid = process.pid }, seed)
       assert(prof.record { pid = process.pid, wall = true, coroutines = true, duration = 0.05, quiet = true })
     end
