@@ -180,7 +180,7 @@ describe("prof heap #host", function()
     assert.same({ 1, 0 }, { stats().heaps, stats().faults })
     support.must { "kill", "-USR1", process.pid }
     sampling.await(function()
-      return stats().faults > 0
+      return inspecting.sums(assert(prof.heap { pid = process.pid }, seed))["[unknown]"]
     end, "damage")
     for _ = 1, 5 do
       assert.is_true(stats().heaps >= 1, seed) -- nonsense can pass for another

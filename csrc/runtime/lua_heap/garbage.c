@@ -67,9 +67,14 @@ void garbage_count(struct census *census)
          i++)
         follow(&search, peek_reference(census, census->strings + i * census->reference_size) & ~1ULL);
     uint64_t rest = unaccounted(&search), unlisted = graph->has_given_up ? rest : 0;
-    paths_count(census->walk->paths, search.own, OBJECT_NONE, census->own_bytes + rest - unlisted, 0);
+    uint64_t unknown = census->walk->totals.faults ? rest - unlisted : 0;
+    paths_count(census->walk->paths, search.own, OBJECT_NONE, census->own_bytes + rest - unlisted - unknown,
+                0);
     if (unlisted)
         paths_count(census->walk->paths, search.garbage, OBJECT_NONE, unlisted, 0);
+    if (unknown)
+        paths_count(census->walk->paths, census_step(census, PATH_ROOT, census_name(census, "[unknown]")),
+                    OBJECT_NONE, unknown, 0);
     census->walk->totals.garbage += unlisted;
     graph->has_given_up = graph->is_out_of_memory;
     graph->deadline = deadline;
