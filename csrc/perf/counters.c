@@ -29,7 +29,7 @@ static void drop_members(struct counters *set, size_t from)
         struct counter *member = &set->members.items[--set->members.count];
         if (member->page && *set->unforked)
             munmap(member->page, page_size());
-        /* Linux 6.1 can keep a pointer to the cgroup of one that is closed while enabled. */
+        /* Some kernels keep a pointer to the cgroup of one that is closed while enabled. */
         if (!set->process || set->process == getpid())
             ioctl(member->fd, PERF_EVENT_IOC_DISABLE, 0);
         file_close(&member->fd);

@@ -8,7 +8,7 @@ GUEST_PACKAGES += $(filter-out make clang,$(BUILD_PACKAGES)) libstdc++-12-dev bu
 	coreutils debianutils diffutils findutils grep sed mawk gzip tar xz-utils util-linux mount procps binutils \
 	lua-busted
 CROSS = $(if $(filter x86_64,$(shell uname -m)),aarch64,x86-64)-linux-gnu
-VM_PACKAGES = qemu-system-x86 qemu-system-arm cpio xz-utils gcc g++ gcc-$(CROSS) g++-$(CROSS)
+VM_PACKAGES = cpio xz-utils gcc g++ gcc-$(CROSS) g++-$(CROSS)
 
 # Guests are slow, so each leaves out what the host has shown and what cannot differ there. The x86_64 guest is for
 # its older kernel, and so has no use for what prof does in user space.
