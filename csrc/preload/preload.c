@@ -24,6 +24,7 @@
 
 PROBED void prof_allocated(const void *block, size_t size, size_t weight, bool is_resized);
 PROBED void prof_freed(const void *block, size_t run);
+PROBED void prof_loaded(void);
 
 /* The kernel runs a leading no-op itself, which spares a second trap. */
 void prof_allocated(const void *block, size_t size, size_t weight, bool is_resized)
@@ -37,6 +38,12 @@ void prof_freed(const void *block, size_t run)
     __asm__ volatile("nop\nnop" : : "r"(block), "r"(run));
 }
 
+/* A program that starts without having called this has lost the library. */
+void prof_loaded(void)
+{
+    __asm__ volatile("nop\nnop\nnop");
+}
+
 static size_t every; /* 0 until the library is set up */
 
 static _Thread_local struct {
@@ -47,9 +54,12 @@ static _Thread_local struct {
     bool is_inside; /* the allocator is running, and what it maps is its own */
 } own __attribute__((tls_model("initial-exec")));
 
-/* The blocks that were picked and are not yet freed. A bucket's count is what a free usually stops at. */
+/*
+ * The blocks that were picked and are not yet freed. A bucket's count is what a free usually stops at. Their
+ * addresses are inverted, or a leak checker would take them to be held.
+ */
 static _Atomic uint8_t counts[1 << BUCKET_BITS];
-static _Atomic(const void *) picked[1 << BUCKET_BITS][BUCKET_SIZE];
+static _Atomic uintptr_t picked[1 << BUCKET_BITS][BUCKET_SIZE];
 
 INLINED size_t bucket_of(const void *block)
 {
@@ -60,7 +70,7 @@ static void remember(const void *block)
 {
     size_t bucket = bucket_of(block);
     for (size_t i = 0; i < BUCKET_SIZE; i++) {
-        if (atomic_compare_exchange_strong(&picked[bucket][i], &(const void *){NULL}, block)) {
+        if (atomic_compare_exchange_strong(&picked[bucket][i], &(uintptr_t){0}, ~(uintptr_t)block)) {
             counts[bucket]++;
             return;
         }
@@ -72,7 +82,7 @@ static bool forget(const void *block)
 {
     size_t bucket = bucket_of(block);
     for (size_t i = 0; block && i < BUCKET_SIZE; i++) {
-        if (atomic_compare_exchange_strong(&picked[bucket][i], &(const void *){block}, NULL)) {
+        if (atomic_compare_exchange_strong(&picked[bucket][i], &(uintptr_t){~(uintptr_t)block}, 0)) {
             counts[bucket]--;
             return true;
         }
@@ -130,16 +140,24 @@ INLINED bool giving_back(const void *block)
     return true;
 }
 
-/* The definition that the program would have had. A library's constructor may call one before ours has run.
- */
-#define NEXT(name)                                                                                           \
-    __extension__({                                                                                          \
-        static _Atomic(__typeof__(&(name))) kept;                                                            \
-        __typeof__(&(name)) next = atomic_load_explicit(&kept, memory_order_relaxed);                        \
-        if (__builtin_expect(!next, 0))                                                                      \
-            kept = next = (__typeof__(&(name)))dlsym(RTLD_NEXT, #name);                                      \
-        next;                                                                                                \
-    })
+#define FUNCTIONS(X)                                                                                         \
+    X(free)                                                                                                  \
+    X(malloc)                                                                                                \
+    X(calloc) X(realloc) X(aligned_alloc) X(memalign) X(valloc) X(posix_memalign) X(mmap) X(munmap) X(mremap)
+#define DECLARE(name) static _Atomic(__typeof__(&(name))) next_##name;
+#define FIND(name) next_##name = (__typeof__(&(name)))dlsym(RTLD_NEXT, #name);
+
+/* The definitions that the program would have had. */
+FUNCTIONS(DECLARE)
+
+/* All at once, before there is a block: dlsym frees the text of an earlier failure, and so forgets that. */
+__attribute__((noinline)) static void find_next(void)
+{
+    FUNCTIONS(FIND)
+}
+
+/* A library's constructor may call one before ours has run. */
+#define NEXT(name) (__builtin_expect(!next_##name, 0) ? find_next() : (void)0, next_##name)
 
 /* An allocator that calls its own public functions gets here again, and that is still one block. */
 #define PASS_ON(name, size, ...)                                                                             \
@@ -236,16 +254,26 @@ static void begin_anew(void)
     own.ahead = own.rest = own.noise = 0;
 }
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+/* AddressSanitizer would end a program in which its own library is not the first. */
+EXPORTED const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
+}
+
 __attribute__((weak)) int __register_atfork(void (*before)(void), void (*parent)(void), void (*child)(void),
                                             void *owner);
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 __attribute__((constructor)) static void set_up(void)
 {
     size_t bytes = 0;
     for (const char *digit = getenv("PROF_ALLOC_EVERY"); digit && *digit >= '0' && *digit <= '9'; digit++)
         bytes = 10 * bytes + (size_t)(*digit - '0');
+    (void)NEXT(mremap);
     if (__register_atfork)
         __register_atfork(NULL, NULL, begin_anew, NULL);
     every = bytes;
+    prof_loaded();
 }

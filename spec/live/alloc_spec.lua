@@ -133,6 +133,32 @@ describe("prof alloc #host", function()
     end
   end
 
+  for _, interpreter in ipairs { "lua5.1", "luajit -joff" } do
+    for how, words in pairs { ["a collection that frees nothing"] = "100 collect", ["much growth"] = "3000" } do
+      it(("takes %s for a sign that all has survived, in %s"):format(how, interpreter), function()
+        local steps = alloc("--unfreed", ("%s spec/fixtures/lua/hoard.lua %s"):format(interpreter, words))
+        assert.is_true(steps.leak > 256 * tonumber(words:match "%d+"))
+      end)
+    end
+  end
+
+  it("names a child that has lost the preloaded library, and no other", function()
+    local script = support.write(os.tmpname(), ("cat /dev/null; env -i %s"):format(phases "1"))
+    finally(function()
+      os.remove(script)
+    end)
+    local _, said = alloc("--every 64k", "sh " .. script)
+    assert.equal(1, select(2, said:gsub("ran with another LD_PRELOAD", "")))
+    assert.matches("phases%S* ran with another LD_PRELOAD, so its allocations are missing", said)
+  end)
+
+  it("leaves a child with AddressSanitizer to run, and to find its leak #unsanitized", function()
+    local line = ("ASAN_OPTIONS=exitcode=9 %s 2>&1; echo status $?"):format(phases("1", "-fsanitize=address"))
+    local _, _, out =
+      alloc("--every 4k", ("sh -c 'eval \"$0\"' %s"):format(support.quote(line:gsub("/", "\\/"))))
+    assert.matches("Direct leak of 1048576 byte.*status 9\n$", out)
+  end)
+
   it("says which allocations it cannot see", function()
     local stripped, static = program "-DPREFIXED -s", program "-static -s"
     assert.matches(stripped .. " has a jemalloc of its own", select(2, alloc("", stripped)), 1, true)

@@ -27,6 +27,7 @@ local allocations = {}
 ---@field package threads table<integer, { latest: prof.Block[], frees: integer }>
 ---@field package processes table<integer, { ledger: prof.Ledger, collections: prof.Collections, heaps: table }>?
 ---@field package settle fun(block: prof.Block)
+---@field package roll_call fun(sample: prof.Sample)
 local Allocations = {}
 Allocations.__index = Allocations
 
@@ -35,7 +36,7 @@ Allocations.__index = Allocations
 ---@field unfreed boolean? only what is never freed
 ---@field peak boolean? only what each process had when it had most
 ---@field every integer? [sample](inspecting.md#sampling-by-bytes) one block in so many bytes
----@field command string[]? with `every`, what is to be launched: then most calls need no probe
+---@field command string[]? what is to be launched; with `every`, most calls then need no probe
 ---@field module string? that has the allocator
 ---@field where prof.Filter|prof.Test|nil sees each allocation, with its size as the weight
 
@@ -70,10 +71,10 @@ local function choose_probes(self)
         table.move(more, 1, #more, #warnings + 1, warnings)
       end
     or nil
-  for _, returns in ipairs(given.unfreed and { false, true } or {}) do
+  for at, name in ipairs(given.unfreed and { "lua_close", "lua_close", "lua_gc" } or {}) do
     table.insert(
       self.probes,
-      { name = "lua_close", symbols = { "lua_close" }, returns = returns, stack = false, optional = true }
+      { name = name, symbols = { name }, returns = at > 1, stack = false, optional = true }
     )
   end
 end
@@ -109,13 +110,14 @@ function allocations.new(given)
   end)
   self.processes = (given.unfreed or given.peak)
       and names.memo(function()
-        return { ledger = Ledger.new(), collections = Collections.new(), heaps = {} }
+        return { ledger = Ledger.new(), collections = Collections.new(given.command ~= nil), heaps = {} }
       end)
     or nil
   function self.settle(block)
     self.untracked = self.untracked + (block.address and 0 or block.size)
     local _ = self.processes or count(self, block)
   end
+  self.roll_call = preload.roll_call(self.warnings)
   choose_probes(self)
   return self
 end
@@ -152,7 +154,7 @@ local function take(self, sample, block)
     process.ledger.blocks[block.address] = latest[#latest]
   end
   if process and block.is_collected then
-    process.collections:note_allocation()
+    process.collections:note_allocation(block)
   end
 end
 
@@ -236,6 +238,10 @@ function Allocations:add(sample)
     take(self, sample, block)
   elseif probe == "prof_freed" then
     free(self, sample, args[1], args[2])
+  elseif probe == "prof_loaded" or probe == "__libc_start_main" then
+    self.roll_call(sample)
+  elseif probe == "lua_gc" and self.processes then
+    self.processes[sample.pid].collections:note_request(sample)
   elseif probe == "lua_close" and self.processes then
     self.processes[sample.pid].collections:close(sample.tid, sample.duration ~= nil)
   end

@@ -89,10 +89,13 @@ function preload.command(command, every)
   if why then
     return nil, why
   end
-  local before = os.getenv "LD_PRELOAD"
-  local variables =
-    { "LD_PRELOAD=" .. path .. (before and ":" .. before or ""), "PROF_ALLOC_EVERY=" .. every }
-  return { "env", variables[1], variables[2], table.unpack(command) }, path
+  local function prefixed(name, value)
+    return ("%s=%s%s"):format(name, value, os.getenv(name) and ":" .. os.getenv(name) or "")
+  end
+  -- A program's own defaults for AddressSanitizer take the place of the library's.
+  local libraries, options =
+    prefixed("LD_PRELOAD", path), prefixed("ASAN_OPTIONS", "verify_asan_link_order=0")
+  return { "env", libraries, options, "PROF_ALLOC_EVERY=" .. every, table.unpack(command) }, path
 end
 
 ---@param path string the library's
@@ -101,8 +104,26 @@ end
 function preload.probes(path, with_frees)
   return {
     { name = "prof_allocated", module = path },
+    { name = "prof_loaded", module = path, stack = false },
+    { name = "start", symbols = { "__libc_start_main" }, module = "libc", stack = false, optional = true },
     with_frees and { name = "prof_freed", module = path, stack = false } or nil,
   }
+end
+
+---Takes the samples of programs that start, and tells of each that has lost the library.
+---@param warnings string[]
+---@return fun(sample: prof.Sample)
+function preload.roll_call(warnings)
+  local is_loaded, is_told, is_first = {}, {}, true
+  return function(sample)
+    local comm, has_started = sample.labels.comm, sample.probe ~= "prof_loaded"
+    -- The first is our own env.
+    if has_started and not (is_loaded[sample.pid] or is_told[comm] or is_first) then
+      local text = "%s ran with another LD_PRELOAD, so its allocations are missing: leave out --every"
+      is_told[comm], warnings[#warnings + 1] = true, text:format(comm)
+    end
+    is_loaded[sample.pid], is_first = not has_started or nil, false
+  end
 end
 
 local trimmed = setmetatable({}, { __mode = "k" })

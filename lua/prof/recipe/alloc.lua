@@ -38,6 +38,13 @@ watching.each(args, session, function(call)
   blocks:add(call)
 end)
 local status, profile = session:finish(), blocks:profile(session)
+-- A program's own `new` calls malloc, and the other functions only mark events.
+for at = #session.late_probes, 1, -1 do
+  local late = session.late_probes[at]
+  local _ = not late.problem
+    and (late.name:find "^_[Z_]" or late.name:find "^lua_")
+    and table.remove(session.late_probes, at)
+end
 watching.tell_of_late_probes(session)
 for _, warning in ipairs(blocks.warnings) do
   cli.say("%s", warning)
@@ -54,7 +61,7 @@ if follows_frees and blocks.untracked > 0 then
 end
 if blocks.unjudged > 0 then
   local text =
-    "%s of Lua's is left out: no collection has come to it, so it may be garbage; 'prof heap' can tell"
+    "%s of Lua's is left out: no collection was seen to come to it, so it may be garbage; 'prof heap' can tell"
   cli.say(text, units.amount(blocks.unjudged, "bytes"))
 end
 recording.finish(args, profile)
