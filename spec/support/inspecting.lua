@@ -68,7 +68,7 @@ local function check_holdings(interpreter)
   assert.near(1, profile:total() / counted, 0.02)
   assert.same({ 1, 0 }, { stats.heaps, stats.faults })
   -- All that the walk misses or miscounts would be here, beside the table of strings.
-  assert.is_true(bytes["[the VM's own] other"] < 0.08 * counted)
+  assert.is_true(bytes["[the VM's own] other"] < 0.06 * counted)
   local main = "[main coroutine];main chunk (holdings.lua:0);"
   for path, count in pairs {
     ["_G;cache;[values] table"] = 3000,
@@ -77,6 +77,7 @@ local function check_holdings(interpreter)
     ["package.loaded;store;get;upvalue pool;[values] table"] = 700,
     ["[registry];anchored;[values] table"] = 600,
     [main .. "local waiter;handler (holdings.lua:31);local buffer;[values] table"] = 500,
+    ["[registry];[values];[values] table"] = 9,
     ["_G;list;next table"] = 399,
     ["_G;ring;other table"] = 1,
     ["_G;files;[values] userdata"] = 20,

@@ -86,12 +86,16 @@ static uint32_t name_upvalue(struct census *census, uint64_t closure, uint32_t i
     return census_name(census, text);
 }
 
+static uint64_t upvalue_of(const struct census *census, uint64_t closure, uint32_t index)
+{
+    return peek_reference(census, closure + census->at->closure.upvalues + index * census->reference_size);
+}
+
 /* An upvalue is no step of its own, or whatever it holds would seem further away than it is. */
 static void reach_upvalue(struct census *census, struct reached closure, uint32_t index)
 {
     const struct heap_layout *at = census->at;
-    uint64_t upvalue =
-        peek_reference(census, closure.address + at->closure.upvalues + index * census->reference_size);
+    uint64_t upvalue = upvalue_of(census, closure.address, index);
     if (!graph_mark(census->graph, upvalue))
         return;
     if (at->upvalue.tag && type_at(census, upvalue) != OBJECT_UPVALUE) {
@@ -125,9 +129,14 @@ static uint64_t visit_function(struct census *census, struct reached closure)
                  (struct lua_value){code - (code && census->is_jit ? layout->prototype.size : 0),
                                     OBJECT_PROTOTYPE, false},
                  closure.path, census->steps[VIA_CODE]);
-    for (uint32_t i = 0; i < count && census->is_reaching; i++)
-        reach_upvalue(census, closure, i);
-    return at->closure.upvalues + count * census->reference_size;
+    uint64_t bytes = at->closure.upvalues + count * census->reference_size;
+    for (uint32_t i = 0; i < count; i++) {
+        if (census->is_reaching)
+            reach_upvalue(census, closure, i);
+        else if (!at->upvalue.tag && graph_mark(census->graph, upvalue_of(census, address, i)))
+            bytes += at->upvalue.size; /* Lua 5.3 has them on no list */
+    }
+    return bytes;
 }
 
 uint64_t census_read(struct census *census, struct reached object)

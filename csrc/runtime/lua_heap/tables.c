@@ -7,6 +7,7 @@
 #define LARGEST_MODULE 2048
 #define LONGEST_FIELD 40
 #define LONGEST_ROOT_FIELD 100
+#define MOST_ROOT_DIGITS 5
 #define MAX_KEPT_NAMES (1 << 18)
 #define NO_NAME UINT32_MAX
 
@@ -61,14 +62,22 @@ static unsigned weakness_of(struct census *census, uint64_t metatable)
     return mode;
 }
 
+static size_t count_digits(const char *text)
+{
+    size_t digits = 0;
+    for (; *text; text++)
+        digits += isdigit((unsigned char)*text) != 0;
+    return digits;
+}
+
 /* Such as a programmer writes, and not an id that the program has made up. */
 static bool is_field(const char *text)
 {
-    size_t length = 0, digits = 0;
-    for (; isalnum((unsigned char)text[length]) || text[length] == '_'; length++)
-        digits += isdigit((unsigned char)text[length]) != 0;
+    size_t length = 0;
+    while (isalnum((unsigned char)text[length]) || text[length] == '_')
+        length++;
     return length && !text[length] && length <= LONGEST_FIELD && !isdigit((unsigned char)*text) &&
-           digits <= 2;
+           count_digits(text) <= 2;
 }
 
 static uint32_t name_of_key(struct census *census, struct lua_value key, bool is_root)
@@ -77,7 +86,7 @@ static uint32_t name_of_key(struct census *census, struct lua_value key, bool is
         is_root || key.type != OBJECT_STRING ? 0 : (uint32_t)table_get(&census->key_names, key.address);
     char text[MAX_VM_TEXT];
     if (!name && key.type == OBJECT_STRING && vm_memory_string(census->memory, key.address, text)) {
-        if (is_root && *text && strlen(text) <= LONGEST_ROOT_FIELD)
+        if (is_root && *text && strlen(text) <= LONGEST_ROOT_FIELD && count_digits(text) <= MOST_ROOT_DIGITS)
             return census_name(census, text);
         bool has_room = census->key_names.count < MAX_KEPT_NAMES;
         name = has_room && is_field(text) ? census_name(census, text) : NO_NAME;

@@ -102,8 +102,9 @@ static uint64_t read_trace(struct census *census, struct reached trace)
         uint64_t tag = peek(census, ir + 8 * i + 4, 1) & JIT_IR_TYPE;
         uint64_t address =
             census->layout.high_bits ? peek(census, ir + 8 * i, 4) : peek(census, ir + 8 * i + 8, 8);
-        if (tag <= PUC_TYPE_BITS && census->types[tag] && census->types[tag] != OBJECT_UPVALUE &&
-            is_object(census, address, tag))
+        /* The numbers of upvalues and traces stand for plain pointers here. */
+        enum object_type type = tag <= PUC_TYPE_BITS ? census->types[tag] : OBJECT_NONE;
+        if (type && type != OBJECT_UPVALUE && type != OBJECT_TRACE && is_object(census, address, tag))
             reach_any(census, address, trace.path, 0);
     }
     return at->whole + 8 * (peek(census, trace.address + at->ir_end, 4) - first) +
@@ -192,7 +193,9 @@ static struct stack_parts list_calls(struct census *census, uint64_t state)
            !census->graph->has_given_up)
         base -= 8;
     census->pages->has_failed = had_failed;
-    stack.top = is_running ? end : stack.top;
+    bool is_in_c =
+        !compiled && (int32_t)peek(census, census->global + layout->jit.activity, 4) == layout->jit.in_c;
+    stack.top = is_running && !is_in_c ? end : stack.top;
     return stack;
 }
 
