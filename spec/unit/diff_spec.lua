@@ -107,3 +107,30 @@ describe("prof diff", function()
     )
   end)
 end)
+
+describe("a diff of heaps", function()
+  local function heap(fields, more)
+    local profile = prof.profile { unit = "bytes", event = "heap" }
+    for i = 1, fields do
+      profile:add({ "_G", "config", "field" .. i, "body" }, 1000)
+    end
+    for path, bytes in pairs(more) do
+      profile:add({ "_G", path:match "(%S+) (%S+) (%S+)" }, bytes)
+    end
+    return profile
+  end
+  local function top(before, after)
+    local row = assert(prof.diff(before, after)).rows[1]
+    return ("%s %d"):format(row.name, row.self.after - row.self.before)
+  end
+
+  it("takes a table that has outgrown its names for the same", function()
+    local after = heap(0, { ["config [values] body"] = 3000, ["a b c"] = 50 })
+    assert.equal("_G;a;b;c 50", top(heap(3, {}), after))
+  end)
+
+  it("adds up many new fields, and names a few", function()
+    assert.equal("_G;config;[values];body 40000", top(heap(2, {}), heap(42, { ["a b c"] = 5000 })))
+    assert.equal("_G;config;field3;body 1000", top(heap(2, {}), heap(3, {})))
+  end)
+end)

@@ -247,6 +247,9 @@ return function(before, after, how)
     end
   end
   before, after = aligned(before, after)
+  if is_exact then
+    before, after = require "prof.profile.heap_paths"(before, after)
+  end
   local diff =
     setmetatable({ before = side_of(before), after = side_of(after), absolute = how.absolute or false }, meta)
   diff.is_exact, diff.absolute = is_exact, diff.absolute or is_exact and how.absolute == nil

@@ -22,11 +22,13 @@ local function figures(diff, change)
   return shown(change.before, diff.before), shown(change.after, diff.after), ("%+.2f"):format(change.points)
 end
 
+---@param diff prof.Diff
 ---@param row prof.DiffRow
 ---@return string
-local function verdict(row)
-  local change = (row.self.significant or not row.total.significant and row.self.points ~= 0) and row.self
-    or row.total
+local function verdict(diff, row)
+  local least = diff.is_exact and math.abs(row.total.points) or 0
+  local is_own = row.self.significant or not row.total.significant and math.abs(row.self.points) > least
+  local change = is_own and row.self or row.total
   if change.significant == false or math.abs(change.points) < 1e-9 then
     return ""
   end
@@ -42,7 +44,7 @@ end
 function view.text(diff, how)
   local changed, others = {}, {}
   for _, row in ipairs(diff.rows) do
-    table.insert(verdict(row) ~= "" and changed or others, row)
+    table.insert(verdict(diff, row) ~= "" and changed or others, row)
   end
   local conclusion = diff.is_exact
       and ("%d of %d paths changed; garbage is last."):format(#changed, #diff.rows)
@@ -65,7 +67,7 @@ function view.text(diff, how)
   for i = 1, math.min(#rows, how.limit or #rows) do
     local line = { figures(diff, rows[i].self) }
     line[4], line[5], line[6] = figures(diff, rows[i].total)
-    line[7], line[8] = verdict(rows[i]), rows[i].name
+    line[7], line[8] = verdict(diff, rows[i]), rows[i].name
     lines[i + 1] = line
   end
   return ("before: %s\nafter:  %s\n%s Changes are in percent of the %s.\n\n%s%s"):format(
