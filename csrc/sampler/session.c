@@ -173,6 +173,8 @@ struct object *session_next_file(struct session *session)
 static void flush_waits(struct session *session, uint64_t now)
 {
     bool may_lose_ends = session->parts.options.backend == BACKEND_BPF;
+    if (session->watcher)
+        watcher_flush(session->watcher, now);
     if (session->parts.options.blocked)
         pending_flush(&session->parts.drain, now,
                       may_lose_ends ? bpf_backend_shared(session->backend)->last_lost_end : 0);

@@ -112,7 +112,8 @@ static int add_task(const struct adding *adding, const struct target *target)
     if (!pid)
         return error_set(adding->error, ESRCH, "there is no %s %d", is_thread ? "thread" : "process", id);
     if (pid != id && !is_thread)
-        return error_set(adding->error, EINVAL, "%d is a thread of process %d: give it as a tid", id, pid);
+        return error_set(adding->error, EINVAL,
+                         "%d is a thread of process %d: give that process, or record this as a tid", id, pid);
     struct process *process = processes_find(&drain->processes, pid);
     if (!process && !(process = processes_add(&drain->processes, pid)))
         return error_no_memory(adding->error);

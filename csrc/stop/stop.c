@@ -79,8 +79,8 @@ int stop_check_thread(pid_t pid, pid_t tid, bool awaits_exec, struct error *erro
     task_read_stat_of(status.tracer, &tracer);
     return error_set(
         error, EPERM,
-        "cannot trace process %d, since %s (process %d) does: detach that debugger, or record as root "
-        "with BPF",
+        "cannot trace process %d, since %s (process %d) does: detach that debugger; only recording "
+        "with BPF, as root, can do without",
         pid, tracer.comm, status.tracer);
 }
 

@@ -181,6 +181,18 @@ local function tell_of_detached(stats)
   end
 end
 
+---@param stats prof.Stats
+local function tell_of_looks(stats)
+  if stats.looks == 0 then
+    cli.say "coroutines are missing: the target had no Lua state, or its heap takes longer to walk than was recorded"
+  elseif stats.looks < 20 then
+    cli.say(
+      "the coroutines' times are rough, being from %s: record for longer",
+      units.counted(stats.looks, "look")
+    )
+  end
+end
+
 ---Says why a recording has nothing in it, or why the work that was meant is not there.
 ---@param args table
 ---@param profile prof.Profile
@@ -192,6 +204,7 @@ function recording.explain(args, profile, is_empty)
   end
   tell_of_detached(profile:stats())
   values.warn(args, profile)
+  local _ = args.coroutines and tell_of_looks(profile:stats())
   for _, warning in ipairs(stop_warnings(profile:stats())) do
     cli.say("%s", warning)
   end

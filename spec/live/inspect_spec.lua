@@ -93,6 +93,30 @@ describe("prof dump", function()
     )
   end)
 
+  it("has a coroutine either running or suspended #host", function()
+    sampling.need "ptrace"
+    local code = [[
+      local function work() for _ = 1, 200 do os.clock() end end
+      local all = {}
+      for i = 1, 4 do all[i] = coroutine.wrap(function() while true do work() coroutine.yield() end end) end
+      while true do for i = 1, 4 do all[i]() work() end end]]
+    local process <close> = sampling.running { "lua5.4", "-e", code }
+    for _ = 1, 10 do
+      local profile = assert(prof.dump { pid = process.pid })
+      local suspended = sampling.weight(profile, "", { coroutine = true })
+      local is_inside = sampling.weight(profile, ";main chunk;[^;]*;[^;]*;work;") > 0
+      local is_outside = sampling.weight(profile, ";main chunk;work;") > 0
+      assert.is_true(suspended == 3 and not is_outside or suspended == 4 and not is_inside)
+    end
+  end)
+
+  it("prints recursion once #host", function()
+    local profile = prof.profile { event = "stacks" }
+    profile:add({ "main", ("a b "):rep(6):match(("(%a) "):rep(12)) }, 1)
+    local text = require("prof.report").stacks(profile)
+    assert.equal("1 thread\n    b\n    a\n    [the 2 frames above, 5 more times]\n    main\n", text)
+  end)
+
   it("takes a server's workers with --children, and leaves a stopped one stopped #host", function()
     sampling.need "ptrace"
     local process <close> = sampling.spawn { "sh", "-c", "sh -c 'kill -STOP $$' & exec sleep 600" }
@@ -234,6 +258,29 @@ for _, backend in ipairs { "bpf", "ptrace" } do
 end
 
 describe("the option coroutines", function()
+  it("books the time since the last look too, and a command says when there were few #host", function()
+    sampling.need "ptrace"
+    local folder <close> = support.folder()
+    local code = "all = {} for i = 1, 1e6 do all[i] = {} end held = coroutine.wrap(coroutine.yield) held() "
+      .. ("io.open('%s', 'w'):close() while true do end"):format(folder / "ready")
+    local process <close> = sampling.spawn { "lua5.4", "-e", code }
+    sampling.await(function()
+      return prof.system.read(folder / "ready")
+    end, "the heap")
+    local session <close> =
+      assert(prof.sampler { pid = process.pid, wall = true, coroutines = true, quiet = true })
+    assert(session:start())
+    sampling.await(function()
+      return session:stats().looks >= 1
+    end, "a look")
+    session:wait { duration = 0.1 }
+    assert(session:stop())
+    local profile = session:profile()
+    assert.near(1, sampling.weight(profile, "", { coroutine = true }) / profile.duration, 0.3)
+    local _, said = support.run_in(folder, ("$prof wall --coroutines -d 0.05 -p %d"):format(process.pid))
+    assert.is_truthy(said:find "coroutines are missing" or said:find "times are rough", said)
+  end)
+
   it("goes with blocked time and a VM's frames #host", function()
     assert.matches(
       "goes with 'offcpu' or 'wall'",

@@ -26,13 +26,14 @@ bool copy_open(struct memory_copy *copy, struct reader *live, uint64_t bytes)
 static bool write_piece(void *context, uint64_t address, const uint64_t *words, size_t size)
 {
     struct memory_copy *copy = context;
-    struct copied_piece *last = copy->pieces.count ? &copy->pieces.items[copy->pieces.count - 1] : NULL;
-    uint64_t offset = last ? last->offset + last->size : 0;
+    size_t count = copy->pieces.count;
+    struct copied_piece last = count ? copy->pieces.items[count - 1] : (struct copied_piece){0};
+    uint64_t offset = last.offset + last.size;
     if (pwrite(copy->fd, words, size, (off_t)offset) != (ssize_t)size)
         return false;
-    if (!last || last->address + last->size != address)
+    if (!count || last.address + last.size != address)
         return vector_push(&copy->pieces, (struct copied_piece){address, size, offset});
-    last->size += size;
+    copy->pieces.items[count - 1].size += size;
     return true;
 }
 

@@ -29,7 +29,8 @@ struct inspector {
     uint64_t heap_bytes;
     struct memory_copy copy;
     struct suspended suspended;
-    bool has_run, is_out_of_memory;
+    uint64_t patience;
+    bool has_searched, has_run, is_out_of_memory;
     struct pages pages;
 };
 
@@ -75,7 +76,7 @@ static void walk_heaps(struct inspector *self, struct reader *source)
     for (size_t i = 0; i < self->still.threads.count; i++)
         self->is_out_of_memory |= !vector_push(&stacks, self->still.threads.items[i].stack);
     drop_reports(self->result);
-    self->suspended.words.count = 0;
+    suspended_empty(&self->suspended);
     self->pages.source = source;
     pages_forget(&self->pages);
     for (size_t i = 0; i < self->heaps.count; i++)
@@ -104,13 +105,12 @@ static void find_heaps(struct inspector *self)
 
 static void hold_between_changes(struct inspector *self)
 {
-    uint64_t began = clock_ns(CLOCK_MONOTONIC),
-             patience = self->result->wants_paths ? PATIENCE_NS : PATIENCE_OF_DUMP_NS;
+    uint64_t began = clock_ns(CLOCK_MONOTONIC);
     for (;;) {
         still_hold(&self->still);
         self->result->is_midway = !threads_look_at_held(&self->looks) && self->heaps.count;
         uint64_t spent = clock_ns(CLOCK_MONOTONIC) - began;
-        if (!self->result->is_midway || spent > patience)
+        if (!self->result->is_midway || spent > self->patience)
             return;
         still_release(&self->still);
         usleep((useconds_t)(500 + spent / 1000 / 16));
@@ -136,8 +136,9 @@ static void run(struct inspector *self)
     struct inspection *result = self->result;
     self->has_run = true;
     still_survey(&self->still);
-    if (result->wants_coroutines || result->wants_paths)
+    if ((result->wants_coroutines || result->wants_paths) && !self->has_searched)
         find_heaps(self);
+    self->has_searched = true;
     for (int i = 0; i < ATTEMPTS && !attempt(self); i++) {
         /* Another of a pool's threads may wake each time. */
         for (size_t at = 0; result->has_changed && at < self->still.threads.count; at++)
@@ -170,6 +171,49 @@ static void *tracing_thread(void *argument)
     return NULL;
 }
 
+static int take_snapshot(struct inspector *self, uint64_t patience, struct error *error)
+{
+    pthread_t thread;
+    self->patience = patience;
+    self->has_run = false;
+    if ((errno = thread_start(&thread, tracing_thread, self)))
+        return error_errno(error, "cannot start a thread");
+    pthread_join(thread, NULL);
+    if (self->copy.fd >= 0) {
+        struct reader copied = copy_reader(&self->copy);
+        walk_heaps(self, &copied);
+    }
+    return 0;
+}
+
+/*
+ * Waiting for a stop between two changes would show threads in the interpreter more often than they are. So
+ * the first stop stands, unless such a one finds more coroutines than can have been running at the first.
+ */
+static int take_dump(struct inspector *self, struct error *error)
+{
+    int result = take_snapshot(self, 0, error);
+    if (result < 0 || !self->result->is_midway)
+        return result;
+    struct suspended first = self->suspended;
+    size_t held = 0;
+    self->suspended = (struct suspended){0};
+    for (size_t i = 0; i < self->still.threads.count; i++) {
+        self->still.threads.items[i].earlier_sight = self->still.threads.items[i].sight;
+        held += self->still.threads.items[i].is_restless;
+    }
+    result = take_snapshot(self, PATIENCE_OF_DUMP_NS, error);
+    if (self->suspended.count > first.count + held) {
+        free(first.words.items);
+        return result;
+    }
+    free(self->suspended.words.items);
+    self->suspended = first;
+    for (size_t i = 0; i < self->still.threads.count; i++)
+        self->still.threads.items[i].sight = self->still.threads.items[i].earlier_sight;
+    return result;
+}
+
 static const char *find_problem(const struct process *process)
 {
     for (size_t i = 0; i < process->mappings.count; i++) {
@@ -185,16 +229,15 @@ static const char *find_problem(const struct process *process)
 static int finish(struct inspector *self, struct error *error)
 {
     struct inspection *result = self->result;
-    struct reader copied = self->copy.fd >= 0 ? copy_reader(&self->copy) : self->live;
-    if (self->copy.fd >= 0)
-        walk_heaps(self, &copied);
+    if (result->wants_threads)
+        threads_deliver(&self->looks);
     suspended_deliver(&self->suspended, self->looks.drain, self->looks.process, clock_ns(CLOCK_MONOTONIC), 1);
     result->vm_count = vms_of(self->looks.process)->count;
     result->problem = find_problem(self->looks.process);
     result->stops = self->still.stops;
     result->stopped_ns = self->still.stopped_ns;
     result->cut_short = self->still.cut_short;
-    if (self->is_out_of_memory)
+    if (self->is_out_of_memory || self->looks.is_out_of_memory)
         return error_no_memory(error);
     bool is_whole = self->copy.fd >= 0 && result->wants_paths; /* names of frames are read from the process */
     return is_whole || live_thread(result->pid)
@@ -215,20 +258,15 @@ int inspect(struct inspection *inspection, struct drain *drain, struct error *er
     self->looks.drain = drain;
     self->looks.process = process;
     self->looks.still = &self->still;
-    self->looks.makes_samples = inspection->wants_threads;
     self->live = (struct reader){.pid = inspection->pid};
     self->pages.source = &self->live;
     self->copy.fd = -1;
     pages_forget(&self->pages);
     host_init(&self->host);
-    pthread_t thread;
-    int result = (errno = thread_start(&thread, tracing_thread, self))
-                     ? error_errno(error, "cannot start a thread")
-                     : 0;
-    if (result == 0) {
-        pthread_join(thread, NULL);
+    int result = inspection->wants_paths ? take_snapshot(self, PATIENCE_NS, error) : take_dump(self, error);
+    if (result == 0)
         result = finish(self, error);
-    }
+    threads_free(&self->looks);
     host_free(&self->host);
     still_free(&self->still);
     copy_close(&self->copy);

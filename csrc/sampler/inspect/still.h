@@ -19,7 +19,7 @@ struct still_thread {
     struct relay relay;
     bool is_relaying;
     /* For the user. */
-    bool is_seen;
+    size_t sight, earlier_sight; /* 0 for none */
     struct address_range stack;
 };
 

@@ -10,13 +10,19 @@ void suspended_add(void *context, struct vm_section section)
 {
     struct suspended *suspended = context;
     size_t count = suspended->words.count, needed = count + HEADER_WORDS + section.count;
+    suspended->count++;
     if (needed <= MAX_WORDS && vector_reserve(&suspended->words, needed))
         suspended->words.count += section_append(suspended->words.items + count, 0, suspended->vm, section);
     else
         suspended->lost++;
 }
 
-void suspended_deliver(struct suspended *suspended, struct drain *drain, struct process *process,
+void suspended_empty(struct suspended *suspended)
+{
+    suspended->words.count = suspended->count = suspended->lost = 0;
+}
+
+void suspended_deliver(const struct suspended *suspended, struct drain *drain, struct process *process,
                        uint64_t time, uint64_t weight)
 {
     struct task_files files = task_files_of(process->pid, process->pid);
@@ -44,5 +50,4 @@ void suspended_deliver(struct suspended *suspended, struct drain *drain, struct 
     }
     drain->counts.taken += suspended->lost;
     drain->counts.lost[LOSS_MEMORY] += suspended->lost;
-    suspended->words.count = suspended->lost = 0;
 }

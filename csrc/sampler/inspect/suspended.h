@@ -9,12 +9,14 @@
 /* Zeroed, it is empty. */
 struct suspended {
     VECTOR(__u64) words; /* sections, each with its header */
-    uint32_t vm;         /* whose those are that are added next */
-    uint64_t lost;       /* for want of memory */
+    size_t count;
+    uint32_t vm;   /* whose those are that are added next */
+    uint64_t lost; /* for want of memory */
 };
 
 /* A `found` for a struct heap_walk. */
 void suspended_add(void *suspended, struct vm_section section);
-/* With the session's lock. Each is a wait from that time, with that weight. It is empty afterwards. */
-void suspended_deliver(struct suspended *suspended, struct drain *drain, struct process *process,
+void suspended_empty(struct suspended *suspended);
+/* With the session's lock. Each is a wait from that time, with that weight. */
+void suspended_deliver(const struct suspended *suspended, struct drain *drain, struct process *process,
                        uint64_t time, uint64_t weight);

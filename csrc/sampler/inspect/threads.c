@@ -1,5 +1,7 @@
 #include "sampler/inspect/threads.h"
 
+#include <stdlib.h>
+
 #include "base/clock.h"
 #include "process/snapshot.h"
 #include "sampler/intake.h"
@@ -32,15 +34,13 @@ static bool walk(struct thread_looks *looks, struct still_thread *thread)
     return true;
 }
 
-static void deliver(struct thread_looks *looks, struct still_thread *thread)
+static void keep(struct thread_looks *looks, struct still_thread *thread)
 {
-    struct raw_sample *sample = &looks->capture.sample;
-    struct sample_record *head = &sample->head;
-    struct task_stat stat;
-    bool is_wanted = looks->makes_samples && !thread->is_seen && task_read_stat(&thread->files, &stat);
-    thread->is_seen = true;
-    if (!is_wanted)
-        return;
+    const struct raw_sample *sample = &looks->capture.sample;
+    struct sight sight = {sample->head, sample->walked, looks->words.count};
+    struct sample_record *head = &sight.head;
+    struct task_stat stat = {0};
+    task_read_stat(&thread->files, &stat);
     head->source = SOURCE_BLOCKED;
     head->task_state = (__u8)thread->status.state;
     head->time = clock_ns(CLOCK_MONOTONIC);
@@ -49,22 +49,30 @@ static void deliver(struct thread_looks *looks, struct still_thread *thread)
     head->tid = (__u32)thread->files.tid;
     head->uid = thread->status.uid;
     memcpy(head->comm, stat.comm, COMM_SIZE);
-    looks->drain->counts.taken++;
-    intake_sample(looks->drain, looks->process, sample);
+    if (!vector_reserve(&looks->words, sight.first_word + head->user_count + head->runtime_count + 1) ||
+        !vector_push(&looks->sights, sight)) {
+        looks->is_out_of_memory = true;
+        return;
+    }
+    __u64 *words = looks->words.items + sight.first_word;
+    memcpy(words, sample->user, 8UL * head->user_count);
+    memcpy(words + head->user_count, sample->runtime, 8UL * head->runtime_count);
+    looks->words.count += head->user_count + head->runtime_count;
+    thread->sight = looks->sights.count;
 }
 
 void threads_look_at_sleepers(struct thread_looks *looks)
 {
     for (size_t i = 0; i < looks->still->threads.count; i++) {
         struct still_thread *thread = &looks->still->threads.items[i];
-        if (thread->is_seen || thread->is_gone || thread->is_restless)
+        if (thread->sight || thread->is_gone || thread->is_restless)
             continue;
         /* /proc has only two of a sleeper's registers. */
         if (!walk(looks, thread) || still_has_moved(thread) ||
             (looks->capture.sample.head.status != STATUS_COMPLETE && still_is_harmless(thread)))
             thread->is_restless = true;
         else
-            deliver(looks, thread);
+            keep(looks, thread);
     }
 }
 
@@ -75,9 +83,7 @@ static bool is_between_changes(const struct thread_looks *looks, const struct st
     const struct process_vms *all = vms_of(looks->process);
     const struct mapping *leaf =
         sample->head.user_count ? process_mapping_at(looks->process, sample->user[0]) : NULL;
-    if (!leaf || !leaf->image ||
-        (thread->status.state == 'S' &&
-         registers_at_call(thread->stop.registers.all, &looks->process->reader)))
+    if (!leaf || !leaf->image || thread->status.state == 'S')
         return true;
     for (size_t i = 0; i < sample->head.user_count; i++) {
         for (const struct vm *vm = all->vms; vm < all->vms + all->count; vm++) {
@@ -94,8 +100,12 @@ bool threads_look_at_held(struct thread_looks *looks)
     for (size_t i = 0; i < looks->still->threads.count; i++) {
         struct still_thread *thread = &looks->still->threads.items[i];
         if (thread->state == STOP_HELD && walk(looks, thread)) {
+            /* It may have woken since its state was read. */
+            if (thread->status.state == 'S' &&
+                !registers_at_call(thread->stop.registers.all, &looks->process->reader))
+                thread->status.state = 'R';
             are_between &= is_between_changes(looks, thread);
-            deliver(looks, thread);
+            keep(looks, thread);
         }
     }
     return are_between;
@@ -104,7 +114,7 @@ bool threads_look_at_held(struct thread_looks *looks)
 bool threads_are_seen(const struct thread_looks *looks)
 {
     for (size_t i = 0; i < looks->still->threads.count; i++) {
-        if (!looks->still->threads.items[i].is_seen && !looks->still->threads.items[i].is_gone)
+        if (!looks->still->threads.items[i].sight && !looks->still->threads.items[i].is_gone)
             return false;
     }
     return true;
@@ -114,13 +124,34 @@ void threads_finish(struct thread_looks *looks)
 {
     for (size_t i = 0; i < looks->still->threads.count; i++) {
         struct still_thread *thread = &looks->still->threads.items[i];
-        if (thread->is_seen || thread->is_gone || !task_read_status(&thread->files, &thread->status))
+        if (thread->sight || thread->is_gone || !task_read_status(&thread->files, &thread->status))
             continue;
         if (!walk(looks, thread) || still_has_moved(thread)) {
             capture_registers(&looks->capture.sample, (__u64[UW_REGISTERS]){0}, UW_ALL);
             looks->capture.sample.head.status = STATUS_UNREADABLE_MEMORY;
             looks->capture.sample.head.user_count = 0;
         }
-        deliver(looks, thread);
+        keep(looks, thread);
     }
+}
+
+void threads_deliver(struct thread_looks *looks)
+{
+    for (size_t i = 0; i < looks->still->threads.count; i++) {
+        size_t number = looks->still->threads.items[i].sight;
+        if (!number)
+            continue;
+        const struct sight *sight = &looks->sights.items[number - 1];
+        const __u64 *words = looks->words.items + sight->first_word;
+        struct raw_sample sample = {
+            sight->head, words, words, words, words + sight->head.user_count, .walked = sight->walked};
+        looks->drain->counts.taken++;
+        intake_sample(looks->drain, looks->process, &sample);
+    }
+}
+
+void threads_free(struct thread_looks *looks)
+{
+    free(looks->sights.items);
+    free(looks->words.items);
 }

@@ -5,11 +5,19 @@
 #include "sampler/inspect/still.h"
 #include "sampler/ptrace/capture.h"
 
+/* A thread's sample, which a later one may yet replace. */
+struct sight {
+    struct sample_record head;
+    size_t walked, first_word;
+};
+
 struct thread_looks {
     struct drain *drain;
     struct process *process;
     struct still *still;
-    bool makes_samples; /* one for each thread, of weight 1 */
+    VECTOR(struct sight) sights;
+    VECTOR(__u64) words; /* their frames and sections */
+    bool is_out_of_memory;
     struct capture capture;
 };
 
@@ -21,3 +29,6 @@ bool threads_look_at_held(struct thread_looks *looks);
 bool threads_are_seen(const struct thread_looks *looks);
 /* Makes do with what can be had of the rest. */
 void threads_finish(struct thread_looks *looks);
+/* Makes a sample of weight 1 of each thread's sight. */
+void threads_deliver(struct thread_looks *looks);
+void threads_free(struct thread_looks *looks);

@@ -14,6 +14,7 @@
 #define REST_TO_SEARCH 30
 #define SEARCH_WHILE_NONE_NS (20 * NS_PER_MS)
 #define SEARCH_FOR_MORE_NS (500 * NS_PER_MS)
+#define SHORTEST_TAIL_NS (20 * NS_PER_MS)
 #define LONGEST_LOOK_NS (30 * NS_PER_SECOND)
 
 struct watched {
@@ -23,7 +24,8 @@ struct watched {
     size_t wanted_count;
     heap_list heaps;
     uint64_t next_search;
-    uint64_t looked_at; /* 0 for never */
+    struct suspended latest; /* what the last look found */
+    uint64_t booked_until;
 };
 
 struct watcher {
@@ -44,6 +46,13 @@ struct watcher {
     struct pages pages;
 };
 
+static void watched_free(struct watched *watched)
+{
+    free(watched->heaps.items);
+    free(watched->latest.words.items);
+    free(watched);
+}
+
 static void note_target(struct watcher *self, const struct process *process)
 {
     struct watched *watched = table_pointer(table_get(&self->by_pid, (uint64_t)process->pid));
@@ -52,6 +61,7 @@ static void note_target(struct watcher *self, const struct process *process)
             !(watched = calloc(1, sizeof *watched)))
             return;
         watched->pid = process->pid;
+        watched->booked_until = clock_ns(CLOCK_MONOTONIC);
         self->targets.items[self->targets.count++] = watched;
         if (!table_put(&self->by_pid, (uint64_t)process->pid, (uintptr_t)watched))
             return;
@@ -79,8 +89,7 @@ static void update_targets(struct watcher *self)
             continue;
         self->targets.items[i] = self->targets.items[--self->targets.count];
         table_remove(&self->by_pid, (uint64_t)watched->pid);
-        free(watched->heaps.items);
-        free(watched);
+        watched_free(watched);
     }
 }
 
@@ -116,32 +125,49 @@ static bool walk(struct watcher *self, const struct found_heap *heap)
     return !graph.has_given_up;
 }
 
+/* NULL if it is gone, or runs another program. */
+static struct process *process_of(const struct watcher *self, const struct watched *watched)
+{
+    struct process *process = processes_find(&self->drain->processes, watched->pid);
+    struct found_heap now[MAX_VMS];
+    return process && search_prepare(process, now) && now[0].vm == watched->wanted[0].vm ? process : NULL;
+}
+
+static void book(struct watcher *self, struct watched *watched, uint64_t until)
+{
+    struct process *process = process_of(self, watched);
+    if (until <= watched->booked_until)
+        return;
+    if (process)
+        suspended_deliver(&watched->latest, self->drain, process, watched->booked_until,
+                          until - watched->booked_until);
+    watched->booked_until = until;
+}
+
 /* What a look finds stands for the time since the one before, which was chosen with no knowledge of it. */
 static void look(struct watcher *self, struct watched *watched)
 {
     struct session_counts *counts = &self->drain->counts;
-    uint64_t enabled_at = self->enabled_at, began = clock_ns(CLOCK_MONOTONIC);
-    uint64_t since = watched->looked_at ? watched->looked_at : began;
-    since = since > enabled_at ? since : enabled_at;
+    uint64_t enabled_at = self->enabled_at;
     self->reader = (struct reader){.pid = watched->pid};
-    if (began >= watched->next_search)
+    if (clock_ns(CLOCK_MONOTONIC) >= watched->next_search)
         search(self, watched);
     bool is_whole = true;
+    suspended_empty(&self->suspended);
     pthread_mutex_unlock(self->lock);
-    watched->looked_at = clock_ns(CLOCK_MONOTONIC);
+    uint64_t began = clock_ns(CLOCK_MONOTONIC);
     for (size_t i = 0; i < watched->heaps.count; i++)
         is_whole &= walk(self, &watched->heaps.items[i]);
-    uint64_t lasted = clock_ns(CLOCK_MONOTONIC) - watched->looked_at;
+    uint64_t lasted = clock_ns(CLOCK_MONOTONIC) - began;
     pthread_mutex_lock(self->lock);
-    struct process *process = processes_find(&self->drain->processes, watched->pid);
-    struct found_heap now[MAX_VMS];
-    bool is_same = process && search_prepare(process, now) && now[0].vm == watched->wanted[0].vm;
-    if (is_whole && is_same && watched->heaps.count && self->enabled && self->enabled_at == enabled_at) {
-        suspended_deliver(&self->suspended, self->drain, process, since, watched->looked_at - since);
-        counts->looks++;
-        counts->look_ns += lasted;
-    }
-    self->suspended.words.count = self->suspended.lost = 0;
+    if (!is_whole || !self->enabled || self->enabled_at != enabled_at)
+        return;
+    struct suspended earlier = watched->latest;
+    watched->latest = self->suspended;
+    self->suspended = earlier;
+    book(self, watched, began);
+    counts->looks += watched->heaps.count != 0;
+    counts->look_ns += lasted;
 }
 
 /* For a random time, so that no rhythm of a program's is in step with the looks. */
@@ -195,12 +221,27 @@ struct watcher *watcher_start(struct drain *drain, pthread_mutex_t *lock)
     return NULL;
 }
 
+void watcher_flush(struct watcher *self, uint64_t now)
+{
+    for (size_t i = 0; self->enabled && i < self->targets.count; i++) {
+        struct watched *watched = self->targets.items[i];
+        if (watched->latest.count && now > watched->booked_until + SHORTEST_TAIL_NS)
+            book(self, watched, now);
+    }
+}
+
 void watcher_enable(struct watcher *self, bool enabled)
 {
     if (enabled == self->enabled)
         return;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    watcher_flush(self, now);
+    for (size_t i = 0; i < self->targets.count; i++) {
+        suspended_empty(&self->targets.items[i]->latest);
+        self->targets.items[i]->booked_until = now;
+    }
     self->enabled = enabled;
-    self->enabled_at = clock_ns(CLOCK_MONOTONIC);
+    self->enabled_at = now;
     self->must_pause = !enabled;
     pthread_cond_signal(&self->changed);
 }
@@ -214,10 +255,8 @@ void watcher_stop(struct watcher *self)
     pthread_cond_signal(&self->changed);
     pthread_mutex_unlock(self->lock);
     pthread_join(self->thread, NULL);
-    for (size_t i = 0; i < self->targets.count; i++) {
-        free(self->targets.items[i]->heaps.items);
-        free(self->targets.items[i]);
-    }
+    for (size_t i = 0; i < self->targets.count; i++)
+        watched_free(self->targets.items[i]);
     free(self->targets.items);
     free(self->suspended.words.items);
     table_clear(&self->by_pid);

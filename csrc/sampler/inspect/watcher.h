@@ -14,5 +14,7 @@ struct watcher;
 struct watcher *watcher_start(struct drain *drain, pthread_mutex_t *lock);
 /* With the lock. */
 void watcher_enable(struct watcher *watcher, bool enabled);
+/* With it too. Has the last look stand for the time since. */
+void watcher_flush(struct watcher *watcher, uint64_t now);
 /* Without it. Takes NULL too. */
 void watcher_stop(struct watcher *watcher);

@@ -7,12 +7,39 @@ local units = require "prof.units"
 local STATES = { R = "running", S = "sleeping", D = "in uninterruptible sleep", T = "stopped", t = "traced" }
 local MOST_NAMED = 8
 local WIDEST_COLUMN = 60
+local LONGEST_CYCLE, FEWEST_TURNS = 8, 4
 
 ---@class prof.StackGroup
 ---@field frames string
 ---@field labels prof.Labels
 ---@field weight number
 ---@field threads string[]
+
+---@param lines string[]
+---@return string
+local function without_recursion(lines)
+  local kept, at = {}, 1
+  while lines[at] do
+    local step = 1
+    kept[#kept + 1] = lines[at]
+    for length = 1, LONGEST_CYCLE do
+      local same = 0
+      while lines[at + same] and lines[at + same] == lines[at + same + length] do
+        same = same + 1
+      end
+      if same // length >= FEWEST_TURNS then
+        table.move(lines, at + 1, at + length - 1, #kept + 1, kept)
+        local text = "    [the %s above, %s more times]\n"
+        kept[#kept + 1] =
+          text:format(length == 1 and "frame" or length .. " frames", units.grouped(same // length))
+        step = length * (1 + same // length)
+        break
+      end
+    end
+    at = at + step
+  end
+  return table.concat(kept)
+end
 
 ---@param stack prof.Stack
 ---@param labels prof.Labels
@@ -23,7 +50,10 @@ local function frames_of(stack, labels)
   for at = #stack, 1, -1 do
     local frame = stack[at]
     local name = printable(names.full(frame)) .. (frame.inlined and " [inlined]" or "")
-    local place = frame.file and frame.line and frame.line > 0 and ("%s:%d"):format(frame.file, frame.line)
+    local place = frame.file
+      and frame.line
+      and frame.line > 0
+      and (name:find(frame.file .. ":", 1, true) and "line " or frame.file .. ":") .. frame.line
     rows[#rows + 1] = { name, printable(place or frame.module or "") }
     width = #name <= WIDEST_COLUMN and math.max(width, #name) or width
   end
@@ -33,7 +63,7 @@ local function frames_of(stack, labels)
       row[2] ~= "" and (" "):rep(math.max(width - #row[1], 0) + 2) .. row[2] or ""
     )
   end
-  return table.concat(rows)
+  return without_recursion(rows)
 end
 
 ---@param group prof.StackGroup
