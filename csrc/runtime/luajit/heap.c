@@ -8,6 +8,8 @@
 #define MAX_TRACES (1 << 16)
 #define MAX_ATTRIBUTES 16
 #define SNAPSHOT_BYTES 12
+#define IR_OPCODE 5
+#define CONSTANT_OPCODES 9
 #define COLLECTOR 16 /* after the allocator and its argument */
 
 static uint64_t read_table(struct census *census, uint64_t table, struct table_parts *parts)
@@ -98,14 +100,16 @@ static uint64_t read_trace(struct census *census, struct reached trace)
     uint64_t ir = peek(census, trace.address + at->ir, 8),
              first = peek(census, trace.address + at->first_constant, 4);
     census_reach_at(census, trace.address + at->start_prototype, OBJECT_PROTOTYPE, trace.path, 0);
+    /* Builds number their opcodes differently. The last constant is nil, and its is two before an object's.
+     */
+    const char *roles = strchr(luajit_roles()->ir, IR_ROLE_OBJECT) - 2;
+    uint64_t of_nil = peek(census, ir + 8ULL * (JIT_IR_FIRST - 1) + IR_OPCODE, 1);
     for (uint64_t i = first; i < JIT_IR_FIRST && census->is_reaching && graph_goes_on(census->graph); i++) {
-        uint64_t tag = peek(census, ir + 8 * i + 4, 1) & JIT_IR_TYPE;
-        uint64_t address =
-            census->layout.high_bits ? peek(census, ir + 8 * i, 4) : peek(census, ir + 8 * i + 8, 8);
-        /* The numbers of upvalues and traces stand for plain pointers here. */
-        enum object_type type = tag <= PUC_TYPE_BITS ? census->types[tag] : OBJECT_NONE;
-        if (type && type != OBJECT_UPVALUE && type != OBJECT_TRACE && is_object(census, address, tag))
-            reach_any(census, address, trace.path, 0);
+        uint64_t opcode = peek(census, ir + 8 * i + IR_OPCODE, 1) - of_nil;
+        char role = roles[opcode < CONSTANT_OPCODES ? opcode : 0];
+        i += is_wide_constant(&census->layout, role);
+        if (role == IR_ROLE_OBJECT)
+            reach_any(census, peek_reference(census, ir + 8 * i), trace.path, 0);
     }
     return at->whole + 8 * (peek(census, trace.address + at->ir_end, 4) - first) +
            SNAPSHOT_BYTES * peek(census, trace.address + at->snapshot_count, 2) +

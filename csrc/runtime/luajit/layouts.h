@@ -20,3 +20,10 @@ const struct heap_layout *luajit_heap_layout(const struct vm_layout *layout);
 const struct trace_layout *luajit_trace_layout(const struct vm_layout *layout);
 const struct bytecode *luajit_bytecode(const struct vm_layout *layout);
 const struct opcode_roles *luajit_roles(void);
+
+/* Such a constant takes the next place in the IR too. */
+static inline bool is_wide_constant(const struct vm_layout *layout, char role)
+{
+    return role == IR_ROLE_NUMBER || role == IR_ROLE_LONG ||
+           (!layout->high_bits && (role == IR_ROLE_OBJECT || role == IR_ROLE_POINTER));
+}

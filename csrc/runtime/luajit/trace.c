@@ -40,16 +40,9 @@ static char role_at(const struct copy *copy, uint32_t reference)
     return (char)copy->roles[ir_at(copy, reference).opcode];
 }
 
-/* Such a constant takes the next place too. */
-static bool is_wide(const struct copy *copy, char role)
-{
-    return role == IR_ROLE_NUMBER || role == IR_ROLE_LONG ||
-           (!copy->layout->high_bits && (role == IR_ROLE_OBJECT || role == IR_ROLE_POINTER));
-}
-
 static uint64_t bits_at(const struct copy *copy, uint32_t reference)
 {
-    bool wide = is_wide(copy, role_at(copy, reference));
+    bool wide = is_wide_constant(copy->layout, role_at(copy, reference));
     struct ir ir = ir_at(copy, reference + wide);
     return wide ? vm_word((const uint8_t *)&ir, 0) : vm_int((const uint8_t *)&ir, 0);
 }
@@ -75,7 +68,8 @@ static double number_at(const struct copy *copy, uint32_t reference)
  */
 static void add_functions(const struct copy *copy)
 {
-    for (uint32_t at = copy->first; at < JIT_IR_FIRST; at += 1U + is_wide(copy, role_at(copy, at))) {
+    for (uint32_t at = copy->first; at < JIT_IR_FIRST;
+         at += 1U + is_wide_constant(copy->layout, role_at(copy, at))) {
         struct vm_entry builtin = {0};
         if (object_at(copy, at, JIT_IR_FUNCTION))
             inlined_add_closure(&copy->tracing, bits_at(copy, at), &builtin);
