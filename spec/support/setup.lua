@@ -31,3 +31,11 @@ busted.subscribe({ "pending" }, function(element, parent, message, trace)
   end
   return nil, true
 end)
+
+-- Busted tells of failures at its end, which a guest that crashes or a run that is cut off never reaches.
+for _, kind in ipairs(os.getenv "CI" and { "failure", "error" } or {}) do
+  busted.subscribe({ kind, "it" }, function(element, parent, message)
+    io.stderr:write(("\n%s %s: %s\n"):format(parent.name, element.name, tostring(message):sub(1, 600)))
+    return nil, true
+  end)
+end
