@@ -50,6 +50,8 @@ bool copy_take(struct memory_copy *copy)
 static ssize_t read_copy(void *source, uint64_t address, void *buffer, size_t size)
 {
     const struct memory_copy *copy = source;
+    if (!copy->pieces.count)
+        return reader_read(copy->live, address, buffer, size);
     const struct copied_piece *piece = copy->pieces.items, *end = piece + copy->pieces.count;
     for (const struct copied_piece *after = end;
          piece < after;) { /* to the first that ends past the address */

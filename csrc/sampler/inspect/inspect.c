@@ -92,9 +92,10 @@ static void find_heaps(struct inspector *self)
     struct found_heap wanted[MAX_VMS];
     size_t count = search_prepare(self->looks.process, wanted);
     uint64_t written = search_heaps(&self->pages, wanted, count, NULL, &self->heaps);
-    for (const struct found_heap *heap = self->heaps.items; heap < self->heaps.items + self->heaps.count;
-         heap++)
+    for (size_t i = 0; i < self->heaps.count; i++) {
+        const struct found_heap *heap = &self->heaps.items[i];
         self->heap_bytes += heap->kind.reading->size(&heap->kind, &self->pages, heap->address);
+    }
     self->heap_bytes = self->heap_bytes < 4 * written ? self->heap_bytes : 4 * written;
     /* Our own process would copy its copy. */
     if (written < WALK_COST * self->heap_bytes && self->result->pid != self->host.pid &&

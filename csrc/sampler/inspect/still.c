@@ -58,8 +58,8 @@ static bool add_new_threads(struct still *still)
 bool still_survey(struct still *still)
 {
     bool has_moved = add_new_threads(still);
-    for (struct still_thread *thread = still->threads.items;
-         thread < still->threads.items + still->threads.count; thread++) {
+    for (size_t i = 0; i < still->threads.count; i++) {
+        struct still_thread *thread = &still->threads.items[i];
         struct task_status before = thread->status;
         if (thread->is_gone || thread->state == STOP_HELD)
             continue;
@@ -146,8 +146,8 @@ static void await_stops(struct still *still)
 static bool request_stops(struct still *still)
 {
     bool has_asked = false;
-    for (struct still_thread *thread = still->threads.items;
-         thread < still->threads.items + still->threads.count; thread++) {
+    for (size_t i = 0; i < still->threads.count; i++) {
+        struct still_thread *thread = &still->threads.items[i];
         if (!thread->is_restless || thread->is_gone || thread->state != STOP_OVER ||
             !strchr("RSD", thread->status.state) || is_in_transfer(thread))
             continue;
@@ -191,8 +191,8 @@ void still_release(struct still *still)
     for (bool is_left = still->since; is_left;) {
         bool is_late = clock_ns(CLOCK_MONOTONIC) - began > LONGEST_RELAY_NS;
         is_left = false;
-        for (struct still_thread *thread = still->threads.items;
-             thread < still->threads.items + still->threads.count; thread++) {
+        for (size_t i = 0; i < still->threads.count; i++) {
+            struct still_thread *thread = &still->threads.items[i];
             poll_stop(thread);
             if (thread->state == STOP_HELD &&
                 (!thread->is_relaying || finish_transfer(still, thread, is_late)))
