@@ -130,7 +130,8 @@ static void examine(const uint32_t *at, struct vm_layout *layout, int *lowest)
 {
     if (offset_of(*at, STORE_64, GLOBAL) && (*at & 31) == JIT_BASE)
         layout->jit.trace_base = (__u16)(8 * offset_of(*at, STORE_64, GLOBAL));
-    if (!layout->jit.running && (*at & 31) == STATE)
+    /* The state is stored in a buffer too, which comes earlier. */
+    if ((*at & 31) == STATE && 8 * offset_of(*at, STORE_64, GLOBAL) > layout->jit.running)
         layout->jit.running = (__u16)(8 * offset_of(*at, STORE_64, GLOBAL));
     /* In string.byte, the first byte and then the length. */
     if (!layout->string.text && offset_of(at[0], LOAD_8, 0) && offset_of(at[1], LOAD_32, 0))
