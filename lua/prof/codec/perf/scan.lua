@@ -206,7 +206,7 @@ end
 ---@return any
 function scan.is_telltale(line, previous)
   local parsed = heading.parse(line, false)
-  if line:find(PADDED_FRAME) or (line:find "%f[%S]PERF_RECORD_%u" and not line:find ";") then
+  if line:find(PADDED_FRAME) or (line:find "%f[^%s\0]PERF_RECORD_%u" and not line:find ";") then
     return true
   elseif parsed.anchor == 2 then
     return heading.task(parsed.task).tid or (line:find "%.%d%d%d%d%d%d+:" and not parsed.task:find ";")
