@@ -224,13 +224,7 @@ end
 
 ---Releases everything, and sends a launched command SIGTERM if it still runs.
 function Ring:close()
-  if self.child and self.has_run and select(2, system.signal()) then
-    pcall(launch.finish, self.child, 3) -- it has had the terminal's Ctrl-C too, and may be cleaning up
-  end
-  for _, part in ipairs { "handle", "child" } do
-    local _ = self[part] and self[part]:close()
-    self[part] = nil
-  end
+  launch.close(self, self.has_run, "handle", "child")
 end
 
 meta.__close, meta.__gc = Ring.close, Ring.close

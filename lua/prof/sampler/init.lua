@@ -334,15 +334,8 @@ end
 function Sampler:close()
   local was_open = live[self] or self.session
   live[self] = nil
-  if not was_open then
-    return
-  end
-  if self.child and self.start_time and select(2, system.signal()) then
-    pcall(launch.finish, self.child, 3) -- it has had the terminal's Ctrl-C too, and may be cleaning up
-  end
-  for _, part in ipairs { "scopes", "session", "delivery", "symbolizer", "child" } do
-    local _ = self[part] and self[part]:close()
-    self[part] = nil
+  if was_open then
+    launch.close(self, self.start_time, "scopes", "session", "delivery", "symbolizer", "child")
   end
 end
 

@@ -29,4 +29,18 @@ function launch.finish(child, patience)
   return not signal and status == 128 + SIGTERM and 0 or status
 end
 
+---Closes the parts of a session, which may have a `child`.
+---@param session table
+---@param has_run any whether the command was let go
+---@param ... string the parts' fields
+function launch.close(session, has_run, ...)
+  if session.child and has_run and select(2, system.signal()) then
+    pcall(launch.finish, session.child, 3) -- it has had the terminal's Ctrl-C too, and may be cleaning up
+  end
+  for _, part in ipairs { ... } do
+    local _ = session[part] and session[part]:close()
+    session[part] = nil
+  end
+end
+
 return launch
