@@ -82,11 +82,13 @@ end)
 describe("the span of a wait, with BPF,", function()
   local MS = 1000000
 
-  -- The seconds from a profile's start to its longest sample.
-  local function longest_starts(profile)
+  -- The seconds from a profile's start to its sleep. On a slow machine the loader may wait longer than that lasts.
+  local function sleep_starts(profile)
     local start, most = nil, 0
-    for time, _, weight in profile:samples() do
-      start, most = weight > most and time or start, math.max(most, weight)
+    for time, stack, weight in profile:samples() do
+      if weight > most and sampling.path(stack):find ";nap;" then
+        start, most = time, weight
+      end
     end
     return (start - profile:time_range()) / 1e9
   end
@@ -109,7 +111,7 @@ describe("the span of a wait, with BPF,", function()
       sampling.need "bpf"
       given.command, given.timeline = scripts.workload("early=50", "sleep=400", "early=200"), true
       local profile = assert(prof.record(given))
-      local start, first, last = longest_starts(profile), profile:time_range()
+      local start, first, last = sleep_starts(profile), profile:time_range()
       assert.near(100 * MS, profile:between(start + 0.2, start + 0.3):total(), 1)
       assert.is_true(start > 0.04 and last - first > start * 1e9 + 590 * MS)
       assert.near(profile.duration, last - first, profile.duration / 100)
