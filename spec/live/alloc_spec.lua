@@ -1,14 +1,11 @@
+local lua_frames = require "spec.support.lua_frames"
 local prof = require "prof"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
--- Bytes by the function that main called, what prof said, and what the program printed.
-local function alloc(flags, command)
-  sampling.need "bpf"
-  local dir <close> = support.folder()
-  local out, said =
-    support.must(("%s alloc %s -o %s -- %s"):format(support.prof, flags, dir / "a.pb.gz", command))
-  local profile, steps, blocks = assert(prof.load(dir / "a.pb.gz")), {}, 0
+-- Bytes by the function that main, or the main chunk, called; and the number of blocks.
+local function by_step(profile)
+  local steps, blocks = {}, 0
   for stack, weight, _, count in profile:stacks() do
     local step = sampling.path(stack):match ";main;(by_%w+);" or sampling.path(stack):match ";(churn);"
     step = step or sampling.path(stack):match ";main chunk;(l%a+);"
@@ -17,8 +14,37 @@ local function alloc(flags, command)
       steps[step] = (steps[step] or 0) + weight
     end
   end
+  return steps, blocks
+end
+
+-- The bytes by step, what prof said, and what the program printed.
+local function alloc(flags, command)
+  sampling.need "bpf"
+  local dir <close> = support.folder()
+  local out, said =
+    support.must(("%s alloc %s -o %s -- %s"):format(support.prof, flags, dir / "a.pb.gz", command))
+  local steps, blocks = by_step(assert(prof.load(dir / "a.pb.gz")))
   assert.equal(blocks, tonumber((said:match "([%d,]+) samples?, [^\n]*\n$":gsub(",", ""))))
   return steps, said, out
+end
+
+-- What a script never frees. Names are read from the live process, so it stays until its last calls have come.
+local function unfreed(every, interpreter, script, ...)
+  sampling.need "bpf"
+  local dir <close> = support.folder()
+  local gate = support.write(dir / "gate", "")
+  local command = lua_frames.command(interpreter, lua_frames.script(script), gate, ...)
+  local blocks = prof.allocations { unfreed = true, every = every, command = command }
+  local probes = { "rename", table.unpack(blocks.probes) }
+  local session <close> =
+    assert(prof.sampler { command = blocks.command, probes = probes, buffer = 1 << 25, queue = 1 << 21 })
+  assert(session:start())
+  for sample in session:samples() do
+    blocks:add(sample)
+    local _ = sample.probe == "rename" and os.remove(gate)
+  end
+  session:finish()
+  return (by_step(blocks:profile(session)))
 end
 
 local function program(flags)
@@ -115,32 +141,35 @@ describe("prof alloc #host", function()
     )
   end)
 
-  for flags, command in pairs {
-    [""] = { "lua5.4", "lua5.1", "luajit -joff" },
-    ["--every 512"] = { "lua5.4" },
-  } do
-    for _, interpreter in ipairs(command) do
-      it(
-        ("blames a leak and not the garbage of %s, whose state is closed %s"):format(interpreter, flags),
-        function()
-          local steps = alloc("--unfreed " .. flags, interpreter .. " spec/fixtures/lua/garbage.lua 2000")
-          assert.is_true(
-            steps.leak > 50000 and (steps.litter or 0) < 0.1 * steps.leak,
-            require("prof.json").encode(steps)
-          )
-        end
+  for _, case in ipairs { { "lua5.4" }, { "lua5.1" }, { "luajit -joff" }, { "lua5.4", 512 } } do
+    local how = case[2] and ", from samples" or ""
+    it(("blames a leak and not the garbage of %s, whose state is closed%s"):format(case[1], how), function()
+      local steps = unfreed(case[2], case[1], "garbage", "2000")
+      assert.is_true(
+        steps.leak > 50000 and (steps.litter or 0) < 0.1 * steps.leak,
+        require("prof.json").encode(steps)
       )
-    end
+    end)
   end
 
   for _, interpreter in ipairs { "lua5.1", "luajit -joff" } do
-    for how, words in pairs { ["a collection that frees nothing"] = "100 collect", ["much growth"] = "3000" } do
+    for how, words in pairs {
+      ["a collection that frees nothing"] = { "100", "collect" },
+      ["much growth"] = { "3000" },
+    } do
       it(("takes %s for a sign that all has survived, in %s"):format(how, interpreter), function()
-        local steps = alloc("--unfreed", ("%s spec/fixtures/lua/hoard.lua %s"):format(interpreter, words))
-        assert.is_true(steps.leak > 256 * tonumber(words:match "%d+"))
+        assert.is_true(
+          unfreed(nil, interpreter, "hoard", table.unpack(words)).leak > 256 * tonumber(words[1])
+        )
       end)
     end
   end
+
+  it("says how much of a Lua's may be garbage", function()
+    local _, said = alloc("--unfreed", "lua5.4 spec/fixtures/lua/garbage.lua /none 2000")
+    assert.matches("B of Lua's is left out", said)
+    assert.not_matches("lua_close", said)
+  end)
 
   it("names a child that has lost the preloaded library, and no other", function()
     local script = support.write(os.tmpname(), ("cat /dev/null; env -i %s"):format(phases "1"))
