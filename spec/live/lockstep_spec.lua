@@ -17,8 +17,8 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
         local profile, share = record(backend, { hz = case[1] }, case[2], 2500000 // case[1])
         -- Five times the error of samples taken at random, which is what a busy machine makes of them.
         assert.near(0.5, share, 2.5 / math.sqrt(profile:stats().samples))
-        local period = profile.period or backend == "ptrace" and profile:total() / profile:stats().samples
-        assert.near(period * profile:stats().samples, profile:total(), 1)
+        assert(profile.period or backend ~= "bpf")
+        assert(not profile.period or profile.period * profile:stats().samples == profile:total())
       end)
     end
 

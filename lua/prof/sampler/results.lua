@@ -105,6 +105,10 @@ function results.profile(self, method, given)
     with_times(self, survived(self, pcall(self.delivery.collect, self.delivery, into, method == "cut")))
   local rejected, at_cut = self.delivery.rejected, self.at_cut
   local shared = describe(self, stats.since(counts, at_cut.counts), stats.since(rejected, at_cut.rejected))
+  -- A sample of the tracer's, which the perf back end employs too, can stand for several periods.
+  if self.backend ~= "bpf" and result.period and result.period * result:stats().samples ~= result:total() then
+    result.period = nil
+  end
   if contents[2] and self.native.keep then
     share_out(result, contents, shared, stats.since(counts, at_cut.counts).counted)
   else
@@ -112,13 +116,6 @@ function results.profile(self, method, given)
       shared.runtime = runtime_stats.of(result) or runtime_stats.new()
     end
     result:set_stats(shared)
-  end
-  -- A sample that a stop gives can stand for several periods.
-  if self.backend == "ptrace" or shared.stops > 0 then
-    result.period = result.period
-        and result.period * result:stats().samples == result:total()
-        and result.period
-      or nil
   end
   result.start_time, result.duration = self.start_time, result:stats().elapsed
   result.began, result.ended = self.began, self.began and (self.stopped or now)
