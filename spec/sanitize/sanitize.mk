@@ -10,9 +10,10 @@ SANITIZED_SPECS = $(if $(filter command line,$(origin SPECS)),$(SPECS),$(SPECS_$
 SANITIZED_LUA = $(abspath $(BUILD)/$*/interpreter)
 # clang 14's runtimes cannot lay out their shadow memory under more than 28 bits of address randomization.
 FIXED_ADDRESSES = $(if $(filter x86_64:29 x86_64:3%,$(ARCH):$(shell cat /proc/sys/vm/mmap_rnd_bits 2>/dev/null)),setarch -R)
-# Their guess at the thread-local storage of loaded libraries is sometimes wrong, and crashes the leak check.
-SANITIZER_OPTIONS = ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1:malloc_context_size=10:intercept_tls_get_addr=0 \
-	UBSAN_OPTIONS=exitcode=99:print_stacktrace=1 TSAN_OPTIONS=exitcode=99:halt_on_error=1:allocator_may_return_null=1
+# Their guess at the thread-local storage of loaded libraries is sometimes wrong, and crashes them.
+COMMON_OPTIONS = exitcode=99:allocator_may_return_null=1:intercept_tls_get_addr=0
+SANITIZER_OPTIONS = ASAN_OPTIONS=$(COMMON_OPTIONS):malloc_context_size=10 TSAN_OPTIONS=$(COMMON_OPTIONS):halt_on_error=1 \
+	UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
 
 .PHONY: deps-sanitize test-sanitize test-address test-thread
 deps-sanitize:
