@@ -20,7 +20,8 @@ local function expect_both(profile, expect_time)
   assert.same({ "cpu-clock nanoseconds", "page-faults count" }, names(profile))
   local time, faults = profile:select "cpu-clock", profile:select "page-faults"
   expect_time(sampling.weight(time, ";compute;"), BURNT_MS, 0.15)
-  assert.near(PAGES, sampling.weight(faults, ";touch;"), 40 + 10 * faults:stats().lost)
+  -- BPF counts by CPU, so each turn that another process takes there can add or lose a part of a period.
+  assert.near(PAGES, sampling.weight(faults, ";touch;"), 200 + 10 * faults:stats().lost)
   assert.is_true(sampling.weight(faults, ";compute;") < 30)
 end
 
