@@ -240,8 +240,9 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
     end)
 
     it("the script itself is sampled, without the drain thread", function()
+      local length = ms(support.guest and 100 or 500) -- under a sanitizer, starting and stopping can add 40 ms
       local function work(word)
-        local stop = prof.system.now "thread" + ms(100) * 1e6
+        local stop = prof.system.now "thread" + length * 1e6
         repeat
           string.rep("x", 1000):upper()
         until prof.system.now "thread" > stop
@@ -251,7 +252,7 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
       local profile, word, none, three = sampling.record(backend, {}, work, "done")
       assert.same({ "done", nil, 3 }, { word, none, three })
       assert.equal(0, (weight(profile, "", { comm = "prof-drain" })))
-      expect_time(weight(profile, "", { tid = prof.system.identity().tid }), ms(100), 0.35)
+      expect_time(weight(profile, "", { tid = prof.system.identity().tid }), length, 0.35)
       assert.error(function()
         sampling.record(backend, {}, error, { code = 7 })
       end, { code = 7 })
