@@ -169,6 +169,18 @@ describe("prof heap #host", function()
     end, "a snapshot")
   end)
 
+  it("does not rank what comes and goes with the garbage above a smaller leak", function()
+    local function heap(size)
+      local profile = prof.profile { unit = "bytes", event = "heap" }
+      for path, weight in pairs { ["[garbage]"] = 900, ["[table of strings]"] = 500, _G = 100 } do
+        profile:add({ path }, weight * size)
+      end
+      return profile
+    end
+    local diff = assert(prof.diff(heap(1), heap(2)))
+    assert.same({ "_G", 1 }, { diff.rows[1].name, #diff:regressions() })
+  end)
+
   it("reads the script's own", function()
     sampling.need "ptrace"
     _G.kept = { ("x"):rep(1 << 20) }

@@ -67,8 +67,8 @@ local function check_holdings(interpreter)
   local stats, bytes, objects = profile:stats(), inspecting.sums(profile)
   assert.near(1, profile:total() / counted, 0.02)
   assert.same({ 1, 0 }, { stats.heaps, stats.faults })
-  -- All that the walk misses or miscounts would be here, beside the table of strings.
-  assert.is_true(bytes["[the VM's own] other"] < 0.06 * counted)
+  -- All that the walk misses or miscounts would be here.
+  assert.is_true((bytes["[the VM's own] other"] or 0) + bytes["[table of strings]"] < 0.06 * counted)
   local main = "[main coroutine];main chunk (holdings.lua:0);"
   for path, count in pairs {
     ["_G;cache;[values] table"] = 3000,

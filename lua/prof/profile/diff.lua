@@ -11,6 +11,9 @@ local profiles = require "prof.profile"
 
 local ERRNO = require("prof.system").errno
 
+-- Of a heap. Garbage comes and goes by more than most leaks grow, and the table of strings has room for that too.
+local PASSING = { ["[garbage]"] = true, ["[table of strings]"] = true }
+
 ---The chance that two runs of the same program show any significant change at all.
 local FALSE_ALARM = 0.01
 
@@ -174,11 +177,10 @@ local function compare_functions(diff)
       total = diff:change(part_of(old[name], "total"), part_of(new[name], "total"), 2 * #rows),
     }
   end
-  -- Garbage comes and goes by more than most leaks grow.
-  local last = diff.is_exact and "[garbage]"
+  local last = diff.is_exact and PASSING or {}
   table.sort(rows, function(a, b)
-    if (a.name == last) ~= (b.name == last) then
-      return b.name == last
+    if last[a.name] ~= last[b.name] then
+      return last[b.name] == true
     end
     for _, field in ipairs { "self", "total" } do
       local first, second = math.abs(a[field].points), math.abs(b[field].points)
@@ -201,7 +203,7 @@ function Diff:regressions(points)
   end
   local found = {}
   for _, row in ipairs(self.rows) do
-    local is_garbage = self.is_exact and row.name == "[garbage]"
+    local is_garbage = self.is_exact and PASSING[row.name]
     found[#found + 1] = (grew(row.self) or grew(row.total)) and not is_garbage and row or nil
   end
   return found
