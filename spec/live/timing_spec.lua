@@ -228,12 +228,15 @@ describe("a probe", function()
     local function defined()
       return support.read(("/proc/self/fd/%d/uprobe_events"):format(tracefs:fd()))
     end
-    local before, own = defined(), {}
+    local before, gone = defined(), 0
     local session <close> = assert(prof.sampler { command = { program() }, probes = { "leaf" } })
-    for name in defined():gmatch "prof/at%d+" do
-      own[#own + 1] = not before:find(name) and name or nil
-    end
+    local during = defined()
     session:close()
-    assert.is_nil(defined():find(own[1]))
+    local after = defined()
+    -- A suite beside this one may define its own meanwhile, and those stay.
+    for name in during:gmatch "prof/at%d+" do
+      gone = gone + ((before:find(name) or after:find(name)) and 0 or 1)
+    end
+    assert.is_true(gone >= 1)
   end)
 end)
