@@ -78,8 +78,8 @@ static uint64_t read_prototype(struct census *census, struct reached prototype)
     uint64_t constants = peek_reference(census, address + at->constants.items);
     uint64_t count = peek(census, address + at->constants.count, 4);
     census_reach_at(census, address + at->source, OBJECT_STRING, prototype.path, 0);
-    for (uint64_t i = 1; i <= count && count < bytes && census->is_reaching && graph_goes_on(census->graph);
-         i++)
+    bool is_sound = count < bytes && bytes <= census->counted;
+    for (uint64_t i = 1; is_sound && i <= count && census->is_reaching && graph_goes_on(census->graph); i++)
         reach_any(census, peek_reference(census, constants - i * census->reference_size), prototype.path, 0);
     return bytes;
 }
