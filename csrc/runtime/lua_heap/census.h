@@ -192,3 +192,8 @@ void reading_find(const struct heap_kind *kind, struct pages *pages, uint64_t ad
 uint32_t reading_instance(struct vm *vm, uint64_t heap);
 uint64_t reading_size(const struct heap_kind *kind, struct pages *pages, uint64_t heap);
 bool reading_walk(struct heap_walk *walk);
+
+static inline uint32_t census_root(struct census *census, const char *name)
+{
+    return census_step(census, PATH_ROOT, census_name(census, name));
+}

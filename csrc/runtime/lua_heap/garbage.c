@@ -48,16 +48,11 @@ static void follow(struct search *search, uint64_t first)
     }
 }
 
-static uint32_t root(struct census *census, const char *name)
-{
-    return census_step(census, PATH_ROOT, census_name(census, name));
-}
-
 void garbage_count(struct census *census)
 {
     struct graph *graph = census->graph;
-    struct search search = {census, root(census, "[garbage]"), root(census, "[the VM's own]"), 0,
-                            census->counted / 8};
+    struct search search = {census, census_root(census, "[garbage]"), census_root(census, "[the VM's own]"),
+                            0, census->counted / 8};
     uint64_t deadline = graph->deadline, soon = clock_ns(CLOCK_MONOTONIC) + LONGEST_SEARCH_NS;
     graph->deadline = soon < deadline ? soon : deadline;
     census->is_reaching = false;
@@ -73,13 +68,13 @@ void garbage_count(struct census *census)
     uint64_t rest = unaccounted(&search), unlisted = graph->has_given_up ? rest : 0;
     uint64_t unknown = census->walk->totals.faults ? rest - unlisted : 0;
     uint64_t table = census->string_count * census->reference_size;
-    paths_count(census->walk->paths, root(census, "[table of strings]"), OBJECT_NONE, table, 0);
+    paths_count(census->walk->paths, census_root(census, "[table of strings]"), OBJECT_NONE, table, 0);
     paths_count(census->walk->paths, search.own, OBJECT_NONE,
                 census->own_bytes - table + rest - unlisted - unknown, 0);
     if (unlisted)
         paths_count(census->walk->paths, search.garbage, OBJECT_NONE, unlisted, 0);
     if (unknown)
-        paths_count(census->walk->paths, root(census, "[unknown]"), OBJECT_NONE, unknown, 0);
+        paths_count(census->walk->paths, census_root(census, "[unknown]"), OBJECT_NONE, unknown, 0);
     census->walk->totals.garbage += unlisted;
     graph->has_given_up = graph->is_out_of_memory;
     graph->deadline = deadline;

@@ -107,13 +107,9 @@ static void walk_from_roots(struct census *census)
     add_root(census, census->globals, OBJECT_TABLE, "_G");
     add_root(census, census->loaded, OBJECT_TABLE, "package.loaded");
     graph_run(graph, 0, visit, census);
-    visit(census,
-          (struct reached){census->registry,
-                           census_step(census, PATH_ROOT, census_name(census, "[registry]")), OBJECT_TABLE});
+    visit(census, (struct reached){census->registry, census_root(census, "[registry]"), OBJECT_TABLE});
     graph_run(graph, 0, visit, census);
-    visit(census, (struct reached){census->main,
-                                   census_step(census, PATH_ROOT, census_name(census, "[main coroutine]")),
-                                   OBJECT_THREAD});
+    visit(census, (struct reached){census->main, census_root(census, "[main coroutine]"), OBJECT_THREAD});
     if (census->walk->found)
         threads_report(census, census->main);
     graph_run(graph, GRAPH_RANKS, visit, census);
