@@ -14,7 +14,8 @@ __noinline __u32 next_runtime(struct scratch *work)
     OPAQUE(vm);
     /* Any of them may lie in the part of the stack that was not walked. */
     if (vm < MAX_VMS && vm < work->info.vm_count &&
-        (work->vms.innermost[vm] || work->record.status != STATUS_COMPLETE))
+        (work->vms.innermost[vm] || work->record.status != STATUS_COMPLETE ||
+         work->info.vms[vm].flags & VM_ALWAYS_WALKED))
         return work->info.vms[vm].runtime;
     return MAX_RUNTIMES;
 }

@@ -34,6 +34,7 @@ struct vm_work {
     __u8 times_walked_on;
     __u32 way_back; /* WAY_BACK: for a constant, the kernel would patch running code at each load and close */
     struct interpreter_frame frames[MAX_INTERPRETER_FRAMES]; /* leaf first */
+    __u32 stack_pointers[MAX_USER_FRAMES];                   /* the low half of each native frame's */
     __u64 words[MAX_RUNTIME_WORDS];
 };
 

@@ -97,7 +97,9 @@ __noinline int watch_for_interpreter(struct scratch *work, __u64 address)
     if (!work)
         return 0;
     leave_interpreter(work);
-    __u64 vm = 0, count = work->vms.frame_count;
+    __u64 vm = 0, count = work->vms.frame_count, depth = work->record.user_count;
+    OPAQUE(depth);
+    work->vms.stack_pointers[depth & (MAX_USER_FRAMES - 1)] = work->state.regs[UW_SP];
     while (vm < MAX_VMS && address - work->info.vms[vm].interpreter >= work->info.vms[vm].interpreter_size)
         vm++;
     OPAQUE(vm);

@@ -117,11 +117,9 @@ static int get_moment(lua_State *L)
 
 static void set_vm_labels(lua_State *L, struct totals *totals, const struct labels *labels)
 {
-    static const char *const states[] = {[STATE_INTERPRETED] = "interpreted",
-                                         [STATE_COMPILED] = "compiled",
-                                         [STATE_C] = "C",
-                                         [STATE_COLLECTOR] = "collector",
-                                         [STATE_COMPILER] = "compiler"};
+    static const char *const states[] = {
+        [STATE_INTERPRETED] = "interpreted", [STATE_COMPILED] = "compiled", [STATE_C] = "C",
+        [STATE_COLLECTOR] = "collector",     [STATE_COMPILER] = "compiler", [STATE_LOCKED_OUT] = "GIL"};
     const struct runtime *runtime = runtime_registry[labels->runtime].runtime;
     uint32_t id;
     char unit[256] = "";

@@ -11,7 +11,7 @@ static bool passes_through(const struct thread_view *thread, const struct vm_pla
         if (thread->frames[i] - place->interpreter < place->interpreter_size)
             return true;
     }
-    return false;
+    return place->flags & VM_ALWAYS_WALKED;
 }
 
 size_t frames_walk(struct vms *vms, struct process *process, const struct thread_view *thread,

@@ -1,5 +1,6 @@
 #include "runtime/references.h"
 
+#include <dwarf.h>
 #include <elf.h>
 #include <stdlib.h>
 
@@ -33,14 +34,10 @@ static bool next_piece(struct piece *piece)
     return false;
 }
 
-static struct piece pieces_of(const struct elf_section *section)
-{
-    return (struct piece){section->file->object, section->address, section->address + section->size, NULL, 0};
-}
-
 static uint64_t scan_for_text(const struct elf_section *section, char first, const char *rest)
 {
-    for (struct piece piece = pieces_of(section); next_piece(&piece);) {
+    struct piece piece = {section->file->object, section->address, section->address + section->size, NULL, 0};
+    while (next_piece(&piece)) {
         const uint8_t *end = piece.bytes + piece.size;
         for (const uint8_t *at = piece.bytes;
              (at = memmem(at + 1, (size_t)(end - at - 1), rest, strlen(rest)));) {
@@ -130,10 +127,10 @@ static uint64_t target_at(const struct piece *piece, size_t at, bool calls)
     return first == 0xe9 || (calls && first == 0xe8) ? here + 5 + sign_extend(int_at(piece, at + 1), 32) : 0;
 }
 
-static struct code_range find_reference(const struct elf_section *code, struct code_range wanted)
+static struct code_range find_reference(struct object *object, struct code_range code,
+                                        struct code_range wanted)
 {
-    struct object *object = code->file->object;
-    for (struct piece piece = pieces_of(code); next_piece(&piece);) {
+    for (struct piece piece = {object, code.start, code.start + code.size, NULL, 0}; next_piece(&piece);) {
         for (size_t at = 0; at < piece.size; at += instruction_step(object)) {
             if (wanted.size
                     ? target_at(&piece, at, true) == wanted.start && !range_has(wanted, piece.address + at)
@@ -148,15 +145,30 @@ static struct code_range find_reference(const struct elf_section *code, struct c
 
 struct code_range find_user(const struct elf_section *code, uint64_t address)
 {
-    return find_reference(code, (struct code_range){address, 0});
+    return find_reference(code->file->object, (struct code_range){code->address, code->size},
+                          (struct code_range){address, 0});
+}
+
+bool function_uses(struct object *object, struct code_range function, uint64_t address)
+{
+    return address && find_reference(object, function, (struct code_range){address, 0}).size;
 }
 
 struct code_range find_caller(const struct elf_section *code, struct code_range function)
 {
-    return find_reference(code, function);
+    return find_reference(code->file->object, (struct code_range){code->address, code->size}, function);
 }
 
-enum reference { BY_JUMP, BY_CALL_OR_JUMP, BY_ADDRESS };
+enum reference { BY_JUMP, BY_CALL_OR_JUMP, BY_ADDRESS, BY_JUMP_INTO };
+
+bool any_range_has(const range_list *ranges, uint64_t address)
+{
+    for (size_t i = 0; i < ranges->count; i++) {
+        if (range_has(ranges->items[i], address))
+            return true;
+    }
+    return false;
+}
 
 static void list_functions(struct object *object, struct code_range function, enum reference how,
                            range_list *targets)
@@ -167,10 +179,10 @@ static void list_functions(struct object *object, struct code_range function, en
     for (size_t at = 0; at < piece.size; at += instruction_step(object)) {
         uint64_t target =
             how == BY_ADDRESS ? load_at(&piece, at, 0) : target_at(&piece, at, how == BY_CALL_OR_JUMP);
-        if (!target || range_has(function, target))
+        if (!target || range_has(function, target) || (how == BY_JUMP_INTO && any_range_has(targets, target)))
             continue;
         struct code_range found = function_at(object, target);
-        if (found.start == target && !vector_push(targets, found))
+        if ((how == BY_JUMP_INTO ? found.size : found.start == target) && !vector_push(targets, found))
             break;
     }
     free(piece.bytes);
@@ -184,4 +196,43 @@ void list_targets(struct object *object, struct code_range function, bool calls,
 void list_pointers(struct object *object, struct code_range function, range_list *targets)
 {
     list_functions(object, function, BY_ADDRESS, targets);
+}
+
+/* A function's rules first change after an instruction. Those of a part begin with its owner's frame. */
+static bool is_part(struct object *object, struct code_range code)
+{
+    struct fde fde;
+    if (!fde_find(object, code.start, &fde))
+        return false;
+    uint64_t first = cursor_unsigned(&fde.program, 1);
+    fde_free(&fde);
+    return first > DW_CFA_advance_loc4 && (first & 0xc0) != DW_CFA_advance_loc;
+}
+
+void list_parts(struct object *object, struct code_range function, range_list *parts)
+{
+    range_list targets = {0};
+    list_functions(object, function, BY_JUMP_INTO, &targets);
+    for (size_t i = 0; i < targets.count; i++) {
+        if (is_part(object, targets.items[i]) && !vector_push(parts, targets.items[i]))
+            break;
+    }
+    free(targets.items);
+}
+
+struct code_range find_owner(struct object *object, struct code_range code)
+{
+    range_list targets = {0}, parts = {0};
+    struct code_range owner = code;
+    if (is_part(object, code))
+        list_functions(object, code, BY_JUMP_INTO, &targets);
+    /* Bytes that only look like a jump lead anywhere, but nothing there leads back. */
+    for (size_t i = 0; i < targets.count && !any_range_has(&parts, code.start); i++) {
+        if (!is_part(object, targets.items[i]))
+            list_parts(object, targets.items[i], &parts);
+        owner = any_range_has(&parts, code.start) ? targets.items[i] : code;
+    }
+    free(targets.items);
+    free(parts.items);
+    return owner;
 }

@@ -15,6 +15,8 @@ static inline bool range_has(struct code_range range, uint64_t address)
     return address - range.start < range.size;
 }
 
+bool any_range_has(const range_list *ranges, uint64_t address);
+
 /* One file, while the runtimes look at it in turn. */
 struct file_search {
     struct sections *file;
@@ -40,3 +42,9 @@ struct code_range find_caller(const struct elf_section *code, struct code_range 
 void list_targets(struct object *object, struct code_range function, bool calls, range_list *targets);
 /* Appends those whose addresses it takes. */
 void list_pointers(struct object *object, struct code_range function, range_list *targets);
+/* Whether a function loads an address. */
+bool function_uses(struct object *object, struct code_range function, uint64_t address);
+/* Appends the parts that a compiler has moved out of a function, as seldom run. */
+void list_parts(struct object *object, struct code_range function, range_list *parts);
+/* The function that some code is such a part of, if it jumps back there; else the code itself. */
+struct code_range find_owner(struct object *object, struct code_range code);

@@ -24,8 +24,8 @@ struct vm {
     struct process *process;
     struct image *image; /* that holds the file */
     uint64_t bias;
-    struct vm_place place;       /* `attach` may set its flags */
-    struct vm_settings settings; /* for `attach` to fill */
+    struct vm_place place;       /* `attach` may set its flags, and empty its interpreter */
+    struct vm_settings settings; /* for `attach` to fill, alike in all processes */
     void *state;                 /* the runtime's own */
 };
 

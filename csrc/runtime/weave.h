@@ -20,7 +20,8 @@ struct vm_labels {
         STATE_COMPILED,
         STATE_C,
         STATE_COLLECTOR,
-        STATE_COMPILER
+        STATE_COMPILER,
+        STATE_LOCKED_OUT /* of the lock that lets one thread at a time run the VM */
     } state;
     uint32_t instance;
     struct store_frame unit; /* from weave_function: its name is the value */
@@ -46,6 +47,8 @@ struct native_stack {
     const struct store_frame *frames;
     size_t count;
     bool is_complete;
+    const __u64 *stack_pointers; /* those of the frames from `first_pointer` on; may be NULL */
+    size_t first_pointer;
 };
 
 struct weaving {

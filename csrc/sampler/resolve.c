@@ -111,7 +111,9 @@ struct resolved resolve_stack(struct drain *drain, struct process *process, cons
     struct totals *totals = drain->totals;
     struct store_frame frames[MAX_USER_FRAMES];
     struct native_stack native = {sample->user, frames, locate(drain, process, sample, frames, &result),
-                                  false};
+                                  .first_pointer = sample->walked};
+    if (sample->user == drain->unwinder.frames)
+        native.stack_pointers = drain->unwinder.stack_pointers;
     if (result.status == STATUS_ZERO_RETURN)
         result.status = judge_zero_return(&native);
     native.is_complete = result.status == STATUS_COMPLETE;

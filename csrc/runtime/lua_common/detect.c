@@ -107,21 +107,12 @@ bool vm_code_is_api(const struct vm_code *code, uint64_t address)
             bsearch(&address, code->api.items, code->api.count, sizeof *code->api.items, compare_with_range));
 }
 
-static bool any_has(const range_list *ranges, uint64_t address)
-{
-    for (size_t i = 0; i < ranges->count; i++) {
-        if (range_has(ranges->items[i], address))
-            return true;
-    }
-    return false;
-}
-
 bool vm_code_is_collector(const struct vm_code *code, uint64_t address)
 {
-    return any_has(&code->collector, address);
+    return any_range_has(&code->collector, address);
 }
 
 bool vm_code_is_helper(const struct vm_code *code, uint64_t address)
 {
-    return any_has(&code->helpers, address);
+    return any_range_has(&code->helpers, address);
 }

@@ -1,42 +1,16 @@
 #include "runtime/lua_common/source.h"
 
 #include <ctype.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "runtime/source_file.h"
 
-#define MAX_SOURCE_SIZE (1 << 20)
 #define MAX_LINE 512
 #define KEEP_NS NS_PER_SECOND
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define BLANK " \t\r"
-
-/* As the process sees it. A relative path is right unless that has changed its folder since. */
-static char *read_file(pid_t pid, const char *path)
-{
-    char link[64], folder[PATH_MAX] = "", whole[PATH_MAX + MAX_VM_TEXT];
-    snprintf(link, sizeof link, "/proc/%d/cwd", pid);
-    if (*path != '/' && readlink(link, folder, sizeof folder - 1) < 0)
-        return NULL;
-    snprintf(whole, sizeof whole, "%s/%s", folder, path);
-    snprintf(link, sizeof link, "/proc/%d/root", pid);
-    int root = open(link, O_PATH | O_CLOEXEC), fd = root < 0 ? -1 : file_open_regular(root, whole);
-    struct stat status;
-    char *text = fd >= 0 && fstat(fd, &status) == 0 && status.st_size <= MAX_SOURCE_SIZE
-                     ? calloc(1, (size_t)status.st_size + 1)
-                     : NULL;
-    if (text && !file_read_at(fd, text, (size_t)status.st_size, 0))
-        *text = '\0';
-    file_close(&fd);
-    file_close(&root);
-    return text;
-}
 
 /* A chunk that was loaded from a string, and given no name, has that for its name. */
 static void read_source(struct source *source, struct vm_memory *memory)
@@ -52,8 +26,7 @@ static void read_source(struct source *source, struct vm_memory *memory)
     *source = (struct source){.string = string, .read_at = now};
     memcpy(source->name, name, sizeof name);
     if (*name == '@')
-        source->text =
-            read_file(memory->reader->thread > 0 ? memory->reader->thread : memory->reader->pid, name + 1);
+        source->text = source_file_read(memory->reader, name + 1);
     else if (*name != '=' && vm_memory_text(memory, string, &text) &&
              text.end - text.start <= MAX_SOURCE_SIZE)
         source->text = vm_memory_copy(memory, text.start, text.end - text.start);
