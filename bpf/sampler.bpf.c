@@ -238,6 +238,12 @@ int on_fork(__u64 *context)
         else
             flags = alone;
     }
+    /* A child may run for milliseconds before user space has heard of it. */
+    struct process_key key = {.pid = settings.runtimes && id == pid_of(child) ? pid_of(parent) : 0};
+    const struct process_info *vms = key.pid ? bpf_map_lookup_elem(&processes, &key) : NULL;
+    key.pid = id;
+    if (vms)
+        bpf_map_update_elem(&processes, &key, vms, BPF_ANY);
     if (!flags)
         bpf_map_delete_elem(&targets, &id);
     else if (bpf_map_update_elem(&targets, &id, &flags, BPF_ANY))

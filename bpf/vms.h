@@ -18,7 +18,7 @@ enum vm_flag {
 struct vm_place {
     __u64 interpreter; /* the function that runs bytecode */
     __u32 interpreter_size;
-    __u32 number; /* unique in the session, from 1 */
+    __u32 number; /* from 1; only a forked child has the same as another */
     __u16 runtime, flags;
     __u32 settings; /* an index into the shared table of them */
 };

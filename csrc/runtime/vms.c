@@ -45,13 +45,14 @@ static void release(void *list)
     free(all);
 }
 
-static bool is_attached(const struct process_vms *all, const struct vm_file *file, uint64_t bias)
+/* 0 if it is not among them. */
+static uint32_t number_of(const struct process_vms *all, const struct vm_file *file, uint64_t bias)
 {
     for (size_t i = 0; i < all->count; i++) {
         if (all->vms[i].file == file && all->vms[i].bias == bias)
-            return true;
+            return all->vms[i].place.number;
     }
-    return false;
+    return 0;
 }
 
 static bool is_mapped(const struct process *process, const struct image *image, uint64_t bias,
@@ -61,11 +62,12 @@ static bool is_mapped(const struct process *process, const struct image *image, 
     return mapping && mapping->image == image && mapping->bias == bias;
 }
 
-static bool attach(struct vms *vms, struct process *process, const struct mapping *mapping, size_t runtime)
+static bool attach(struct vms *vms, struct process *process, const struct mapping *mapping, size_t runtime,
+                   const struct process *parent)
 {
     const struct vm_file *file = findings_of(mapping->image)->files[runtime];
     if (!file || file->problem || vms_of(process)->count == MAX_VMS ||
-        is_attached(vms_of(process), file, mapping->bias) ||
+        number_of(vms_of(process), file, mapping->bias) ||
         !is_mapped(process, mapping->image, mapping->bias, file))
         return false;
     if (!vms->workspaces[runtime])
@@ -76,9 +78,10 @@ static bool attach(struct vms *vms, struct process *process, const struct mappin
     if (!all || !vms->workspaces[runtime])
         return false;
     struct vm *vm = &all->vms[all->count];
+    uint32_t inherited = parent ? number_of(vms_of(parent), file, mapping->bias) : 0;
     *vm = (struct vm){file, process, mapping->image, mapping->bias,
                       .place = {file->interpreter.start + mapping->bias, (__u32)file->interpreter.size,
-                                ++vms->last_number, (__u16)runtime, 0, 0}};
+                                inherited ? inherited : ++vms->last_number, (__u16)runtime, 0, 0}};
     if (!file->runtime->attach(vm))
         return false;
     image_ref(vm->image);
@@ -105,7 +108,7 @@ void vms_doubt(struct process *process)
     process->vm_files_seen = 0;
 }
 
-void vms_update(struct vms *vms, struct process *process)
+void vms_inherit(struct vms *vms, struct process *process, const struct process *parent)
 {
     if (process->vm_files_seen == vms->files_found)
         return;
@@ -115,13 +118,18 @@ void vms_update(struct vms *vms, struct process *process)
         const struct mapping *mapping = &process->mappings.items[i];
         const struct findings *findings = findings_of(mapping->image);
         for (size_t runtime = 0; findings && findings->is_known && runtime < runtime_count; runtime++)
-            has_changed |= attach(vms, process, mapping, runtime);
+            has_changed |= attach(vms, process, mapping, runtime, parent);
     }
     if (!has_changed)
         return;
     process->version = ++process->owner->last_version;
     if (vms->changed)
         vms->changed(vms->context, process);
+}
+
+void vms_update(struct vms *vms, struct process *process)
+{
+    vms_inherit(vms, process, NULL);
 }
 
 void vms_notice(struct vms *vms, struct process *process, const __u64 *frames, size_t count)

@@ -26,6 +26,8 @@ bool vms_know(struct vms *vms, struct image *image);
 void vms_doubt(struct process *process);
 /* Attaches to the VMs that a process is known to have mapped, and lets go of those that it no longer has. */
 void vms_update(struct vms *vms, struct process *process);
+/* The same for a new child, whose VMs the kernel already knows by its parent's numbers. */
+void vms_inherit(struct vms *vms, struct process *process, const struct process *parent);
 /* The same, after asking about the files that a stack passes through. */
 void vms_notice(struct vms *vms, struct process *process, const __u64 *frames, size_t count);
 /* Acts on what the detector has found since the last call. True if it had news. */

@@ -203,7 +203,7 @@ static void inherit_vms(struct drain *drain, pid_t parent, pid_t pid)
     const struct process *from = processes_find(&drain->processes, parent);
     struct process *process = processes_find(&drain->processes, pid);
     if (from && process && vms_of(from)->count)
-        vms_update(&drain->vms, process);
+        vms_inherit(&drain->vms, process, from);
 }
 
 void changes_inherit(struct drain *drain, pid_t parent, pid_t pid, uint64_t time)
