@@ -136,19 +136,19 @@ struct woven frames_weave(struct vms *vms, struct process *process, struct secti
     size_t innermost = SIZE_MAX, count = weaving->native.count;
     for (struct vm *vm = all->vms; vm < all->vms + all->count; vm++) {
         struct vm_section section = section_find(sections.words, sections.count, vm->place.number);
-        size_t first = find_frame(weaving, vm, false);
         weaving->frame_kind = vm->file->runtime->frame_kind;
         if (!section.count && find_frame(weaving, vm, true) == count && all->count == 1)
             note_generated(weaving, vm, why_no_section(vms, vm));
-        if (!section.count && first == count)
+        if (!section.count && find_frame(weaving, vm, false) == count)
             continue;
         result.is_early |= !section.count && find_frame(weaving, vm, true) < count;
         weaving->absence = section.count ? NULL : vms->detector.prepare ? why_no_section(vms, vm) : TOO_EARLY;
         weaving->is_late = sections.is_late;
         weaving->labels = (struct vm_labels){0};
+        weaving->innermost = count;
         vm->file->runtime->name(vms->workspaces[vm->place.runtime], vm, section, weaving);
-        if (weaving->labels.instance && first < innermost) {
-            innermost = first;
+        if (weaving->labels.instance && weaving->innermost < innermost) {
+            innermost = weaving->innermost;
             result.runtime = vm->place.runtime;
             result.labels = weaving->labels;
         }

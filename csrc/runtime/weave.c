@@ -38,6 +38,7 @@ void weave_add(struct weaving *weaving, size_t under, struct store_frame frame)
     if (!frame.origin || weaving->count == MAX_VM_FRAMES)
         return;
     size_t at = weaving->count++;
+    weaving->innermost = under < weaving->innermost ? under : weaving->innermost;
     for (; at && weaving->frames[at - 1].under < under; at--) /* past those of an earlier VM */
         weaving->frames[at] = weaving->frames[at - 1];
     weaving->frames[at] = (struct placed_frame){frame, under};

@@ -63,6 +63,7 @@ struct weaving {
 
     const char *frame_kind;
     struct functions *functions;
+    size_t innermost; /* the native frame of the innermost that the latest VM has added */
     size_t count;
     struct placed_frame {
         struct store_frame frame;
