@@ -196,7 +196,7 @@ static void replay(const __u64 *regs, bool is_led)
         native[i] = locate(sample.user[i]);
     weave_begin(&weaving, &functions,
                 (struct native_stack){sample.user, native, sample.head.user_count,
-                                      sample.head.status == STATUS_COMPLETE});
+                                      .is_complete = sample.head.status == STATUS_COMPLETE});
     size_t count = frames_weave(&vms, process, sections, &weaving, RUNTIME_MIXED, woven).count;
     const struct image *image = locate(regs[UW_PC]).origin;
     printf("%s\t%s\t%s+%#lx", is_led ? "led" : "blind",

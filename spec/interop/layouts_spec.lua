@@ -5,7 +5,7 @@ local support = require "spec.support"
 local FROM_UPSTREAM =
   { lua520 = true, lua530 = true, lua531 = true, lua532 = true, lua540 = true, lua541 = true, lua55 = true }
 
-describe("the layouts of the Lua VMs", function()
+describe("the layouts of the VMs", function()
   local sources
   setup(function()
     sources = layouts.sources()
@@ -14,7 +14,7 @@ describe("the layouts of the Lua VMs", function()
   it("are what each VM's headers give, and so are the constants that the code has", function()
     local texts, faults = layouts.generate(sources)
     assert.same({}, faults)
-    for path in support.must("ls csrc/runtime/lua*/generated/* bpf/runtime/lua*/generated/*"):gmatch "%S+" do
+    for path in support.must("ls csrc/runtime/*/generated/* bpf/runtime/*/generated/*"):gmatch "%S+" do
       texts[path] = texts[path] or FROM_UPSTREAM[path:match "(%w+)%.h$"] and support.read(path)
       assert.equal(texts[path], support.read(path), path .. " is out of date: run `make layouts`")
       texts[path] = nil

@@ -1,4 +1,4 @@
--- Makes the generated headers of the Lua runtimes from each VM's own source.
+-- Makes the generated headers of the runtimes from each VM's own source.
 
 local support = require "spec.support"
 
@@ -11,6 +11,7 @@ local TYPES = {
   bytecode = "bytecode",
   traces = "trace_layout",
   roles = "opcode_roles",
+  python = "py_layout",
 }
 local MACHINES =
   { { "x86_64", "X64", "ENABLE" }, { "x86_64", "X64", "DISABLE" }, { "arm64", "ARM64", "ENABLE" } }
@@ -25,6 +26,10 @@ function layouts.sources()
     sources[i] =
       { folder = root:gsub("\n$", "") .. "/" .. line[3], variant = line.variant, is_old = line.is_old }
   end
+  for minor = 8, 12 do -- later ones describe themselves
+    sources[#sources + 1] =
+      { folder = ("%s/3.%d/include/python3.%d"):format(os.getenv "PROF_PYTHONS", minor, minor) }
+  end
   return sources
 end
 
@@ -35,8 +40,10 @@ local function run(...)
 end
 
 -- What a source's program prints, for each machine on which that may differ.
-local function printouts(folder, is_old)
-  if select(3, support.run { "test", "-e", folder .. "/lj_obj.h" }) ~= 0 then
+function layouts.printouts(folder, is_old)
+  if folder:find "/python3[^/]*$" then
+    return { { text = run("-I" .. folder, "-I" .. folder .. "/internal", "spec/layouts/python.c") } }
+  elseif select(3, support.run { "test", "-e", folder .. "/lj_obj.h" }) ~= 0 then
     return { { text = run("-I" .. folder, "spec/layouts/puc.c", folder .. "/lopcodes.c") } }
   end
   local all = {}
@@ -53,7 +60,9 @@ end
 -- The file that a group of fields goes into, and the name of its struct, unless they are constants.
 local function place_of(group, version, source, machine)
   local is_jit = version:find "^luajit"
-  if not TYPES[group] then
+  if group == "python" then
+    return ("csrc/runtime/python/generated/%s.h"):format(version), "layout_" .. version
+  elseif not TYPES[group] then
     local name = group == "machine" and "luajit_" .. machine or is_jit and "luajit" or "puc"
     return ("bpf/runtime/lua_common/generated/%s.h"):format(name)
   end
@@ -121,7 +130,7 @@ end
 function layouts.generate(sources)
   local files, faults, texts = {}, {}, {}
   for _, source in ipairs(sources) do
-    for _, printout in ipairs(printouts(source.folder, source.is_old)) do
+    for _, printout in ipairs(layouts.printouts(source.folder, source.is_old)) do
       add_printout(files, faults, source, printout)
     end
   end

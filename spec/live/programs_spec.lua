@@ -80,7 +80,8 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
     end)
 
     it("python3 is whole #host", function()
-      local profile = sampling.record(backend, { command = { "/usr/bin/python3", "-c", PYTHON } })
+      local profile =
+        sampling.record(backend, { command = { "/usr/bin/python3", "-c", PYTHON }, runtime = "full" })
       expect_whole(profile)
       sampling.expect(profile, "_PyEval_EvalFrameDefault", "^;_start;.*;Py_BytesMain;")
     end)
