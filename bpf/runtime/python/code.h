@@ -1,6 +1,6 @@
 /*
- * Tells code objects apart, and describes new ones. The file that includes this defines PY_FUNCTION, and
- * `py_read(walk, into, size, address)`, which is 0 on success.
+ * Tells code objects apart, and describes new ones. The file that includes this defines PY_FUNCTION,
+ * `py_copy(into, size, from)`, and `py_read(walk, into, size, address)`, which is 0 on success.
  */
 #pragma once
 
@@ -8,10 +8,8 @@
 
 #define PY_INLINE static inline __attribute__((always_inline))
 #define PY_OPAQUE(value) __asm__ volatile("" : "+r"(value))
-#define PY_SETTLED_NS 500000000
-#define PY_ALWAYS_CHECKED 2 /* innermost frames */
-#define PY_CHECK_EVERY 8
-#define PY_NEAR (256 << 20) /* the loop, and so in its file */
+#define PY_STRING_READ (PY_OBJECT_SIZE / 2) /* most names come with their header */
+#define PY_NEAR (256 << 20)                 /* the loop, and so in its file */
 
 PY_INLINE __u64 py_word(const __u8 *object, __u64 offset)
 {
@@ -60,16 +58,24 @@ PY_FUNCTION int py_add_text(struct py_walk *walk, __u64 address, __u64 size, __u
     text[0] = width << 32 | size;
     text[1 + size / 8] = 0;
     walk->end += PY_TEXT_WORDS(size);
-    return !size || !py_read(walk, text + 1, size, address);
+    __u64 offset = address - walk->string.address;
+    PY_OPAQUE(offset);
+    if (offset >= PY_STRING_READ || size > PY_STRING_READ || offset + size > walk->string.size)
+        return !size || !py_read(walk, text + 1, size, address);
+    py_copy(text + 1, size, walk->object + offset);
+    return 1;
 }
 
-/* Adds a string, or the end of a long one, to the description and to the hash. */
+/* Adds a string, or the end of a long one, to the description, and sets `hash` to its. */
 PY_FUNCTION int py_add_string(struct py_walk *walk, __u64 string)
 {
     if (!walk)
         return 0;
     const __typeof__(walk->settings.layout.string) *at = &walk->settings.layout.string;
-    if (py_read_object(walk, walk->object, at->ascii, string))
+    __u64 room = BLOCK_BYTES - string % BLOCK_BYTES; /* the next page may not be mapped */
+    walk->string.address = string;
+    walk->string.size = room < PY_STRING_READ ? at->ascii : PY_STRING_READ;
+    if (py_read_object(walk, walk->object, walk->string.size, string))
         return 0;
     __u64 state = py_int(walk->object, at->state) >> (at->state_shift & 31), width = state & PY_WIDTH_BITS;
     __u64 size = py_word(walk->object, at->length) * width, data = string + at->ascii;
@@ -84,7 +90,7 @@ PY_FUNCTION int py_add_string(struct py_walk *walk, __u64 string)
     const __u64 *text = py_words_at(walk, walk->end);
     if (!width || !py_add_text(walk, data, size, width))
         return 0;
-    __u64 hash = walk->hash, words = PY_TEXT_WORDS(size);
+    __u64 hash = 0, words = PY_TEXT_WORDS(size);
     PY_OPAQUE(words);
     for (__u64 i = 0; i < PY_TEXT_WORDS(PY_MAX_TEXT) && i < words; i++)
         hash = py_mix(hash, text[i]);
@@ -92,16 +98,29 @@ PY_FUNCTION int py_add_string(struct py_walk *walk, __u64 string)
     return 1;
 }
 
-/* Begins the description of the code in `fields` where the next entry ends, and hashes its names. */
-PY_FUNCTION int py_add_names(struct py_walk *walk)
+/*
+ * Hashes the names of the code in `fields`. If it `describes`, that begins a description where the next entry
+ * ends.
+ */
+PY_FUNCTION int py_add_names(struct py_walk *walk, int describes)
 {
     if (!walk)
         return 0;
     const struct py_layout *layout = &walk->settings.layout;
+    __u64 file = py_word(walk->fields, layout->code.file);
     walk->end = walk->count + PY_ENTRY_WORDS + sizeof(struct py_description) / 8;
-    walk->hash = 0;
-    return py_add_string(walk, py_word(walk->fields, layout->code.name)) &&
-           py_add_string(walk, py_word(walk->fields, layout->code.file));
+    if (!py_add_string(walk, py_word(walk->fields, layout->code.name)))
+        return 0;
+    __u64 name = walk->hash;
+    if (describes || file != walk->file) {
+        if (!py_add_string(walk, file))
+            return 0;
+        walk->file = file;
+        walk->file_hash = walk->hash;
+    }
+    walk->hash = py_mix(name + 1, walk->file_hash);
+    walk->string.size = 0;
+    return 1;
 }
 
 /* Ends it. Returns 0 if there is no room. */
@@ -153,17 +172,6 @@ PY_INLINE int py_is_code(struct py_walk *walk)
 }
 
 /*
- * A dropped function's successor gets the addresses of all its parts, so only their text tells the two apart.
- * That takes four more reads, which a caller that has lasted is mostly spared.
- */
-PY_INLINE int py_must_check(const struct py_walk *walk, struct py_known_code *known)
-{
-    return !walk->settings.layout.has_versions &&
-           (walk->frame_count < PY_ALWAYS_CHECKED || known->since + PY_SETTLED_NS > walk->now ||
-            ++known->uses % PY_CHECK_EVERY == 0);
-}
-
-/*
  * Sets `identity`, and `end` past the description if it has made one for the next entry. Returns 0 if that is
  * no code object.
  */
@@ -179,20 +187,22 @@ PY_FUNCTION int py_identify(struct py_walk *walk, __u64 code)
     if (known->key != key) {
         if (!py_is_code(walk))
             return 0;
-        *known = (struct py_known_code){key, walk->now, 0, 0, 0};
+        *known = (struct py_known_code){key, 0, 0};
     }
-    if (!known->is_described || py_must_check(walk, known)) {
-        if (!py_add_names(walk)) { /* those of built-in modules are in the file too */
+    /* A dropped function's successor gets the addresses of all its parts, so only their text tells the two
+     * apart. */
+    if (known->is_described && !walk->settings.layout.has_versions)
+        known->is_described = py_add_names(walk, 0) && known->names == (__u32)walk->hash;
+    if (!known->is_described) {
+        if (!py_add_names(walk, 1)) { /* those of built-in modules are in the file too */
             walk->identity = (__u32)(shape >> 32);
             walk->end = 0;
             return walk->has_news = 1;
         }
-        if (known->names && known->names != (__u32)walk->hash)
-            *known = (struct py_known_code){key, ~0ULL >> 1, 0, 0, 0};
         known->names = (__u32)walk->hash;
     }
     walk->identity = (__u32)(shape >> 32) ^ known->names;
-    if (known->is_described || !(known->is_described = (__u16)py_describe(walk)))
+    if (known->is_described || !(known->is_described = (__u32)py_describe(walk)))
         walk->end = 0;
     walk->has_news |= known->is_described ^ 1;
     return 1;

@@ -9,10 +9,11 @@
 #define PY_MAX_LINES 2048 /* bytes of a line table that a sample carries */
 #define PY_MAX_STEPS 16384
 #define PY_KNOWN_CODES 2048
+#define PY_KNOWN_CALLS 1024
 #define PY_KNOWN_THREADS 256
 #define PY_LARGEST_NATIVE_FRAME (16 << 10)
 #define PY_PRESERVED (UW_LAST_PRESERVED - UW_FIRST_PRESERVED + 1)
-#define PY_WINDOW 1024
+#define PY_WINDOW 2048
 #define PY_FIRST_ENTRY 1 /* the first word of a section has flags */
 
 /* Addresses count from the interpreter's loop, and so are the same in every process. */
@@ -74,9 +75,19 @@ struct py_text {
 
 struct py_known_code {
     __u64 key;
-    __u64 since; /* when it was first seen; the end of time once another has been found in its place */
-    __u32 names;
-    __u16 uses, is_described;
+    __u32 names, is_described;
+};
+
+/* A frame, by all of its fields. */
+struct py_known_call {
+    __u64 key;
+    __u64 since, checked; /* when it was first and last found to run that code */
+    __u32 identity, place;
+};
+
+struct py_window {
+    __u64 address, size;
+    __u8 bytes[PY_WINDOW + PY_OBJECT_SIZE + 8];
 };
 
 struct py_known_thread {
@@ -102,16 +113,19 @@ struct py_walk {
     } outer; /* the call of the interpreter that comes after that of `c_frame` */
     __u64 entering_size,
         unfinished; /* of a call that the sample finds beginning: its native frame's, and its C frame */
-    __u64 window_address, window_size;
-    __u64 code, hash; /* the latest */
+    __u64 code, hash, file, file_hash; /* the latest */
+    struct {
+        __u64 address, size;
+    } string; /* what `object` has of one */
     __u32 identity;
     __u32 count, entry_count, frame_count, described_words;
     __u32 end; /* of a description that is being made */
     __u8 is_remembered, is_open, is_guess, registers_left, has_news;
     __u8 object[PY_OBJECT_SIZE + 8] __attribute__((aligned(8)));
     __u8 fields[PY_OBJECT_SIZE + 8]; /* of a code object */
-    __u8 window[PY_WINDOW + PY_OBJECT_SIZE + 8];
+    struct py_window windows[2];     /* onto the heap, and onto the native stack */
     __u64 words[MAX_SECTION_WORDS + PY_ENTRY_WORDS + PY_DESCRIPTION_WORDS];
     struct py_known_thread threads[PY_KNOWN_THREADS];
+    struct py_known_call calls[PY_KNOWN_CALLS];
     struct py_known_code codes[PY_KNOWN_CODES];
 };

@@ -7,7 +7,12 @@
 #include "bpf/runtime/python/code.h"
 
 #define PY_THREAD_SPAN 4096 /* the C library's own data about a thread */
+#define PY_SETTLED_NS 250000000
+#define PY_TRUSTED_NS 16000000
+#define PY_ALWAYS_CHECKED 2 /* innermost frames */
+#define PY_FRAME_WORDS 16
 #define PY_PROLOGUE 256
+#define PY_SHIM_HEIGHT 1024 /* in its native frame, at most */
 
 PY_INLINE void py_emit(struct py_walk *walk, __u64 address, __u32 identity, __u32 detail)
 {
@@ -31,9 +36,9 @@ PY_INLINE void py_start_over(struct py_walk *walk)
     walk->words[0] = 0;
     walk->count = PY_FIRST_ENTRY;
     walk->entry_count = walk->frame_count = walk->described_words = walk->is_remembered = walk->has_news = 0;
-    walk->state = walk->frame = walk->anchor = walk->first_anchor = walk->code = walk->window_size =
-        walk->unfinished = 0;
-    walk->is_guess = walk->registers_left = 0;
+    walk->state = walk->frame = walk->anchor = walk->first_anchor = walk->code = walk->windows[0].size =
+        walk->windows[1].size = walk->unfinished = 0;
+    walk->file = walk->is_guess = walk->registers_left = 0;
     walk->next_interpreter = walk->first_interpreter;
 }
 
@@ -184,30 +189,43 @@ PY_INLINE int py_is_circling(struct py_walk *walk)
     return 0;
 }
 
-/* From 3.11 on a caller's frame mostly lies just below, so one read serves several. */
+PY_INLINE struct py_window *py_window_for(struct py_walk *walk)
+{
+    __u64 is_on_stack = walk->frame - walk->sp < walk->stack_size;
+    PY_OPAQUE(is_on_stack);
+    return &walk->windows[is_on_stack & 1];
+}
+
+/* From 3.11 on a caller's frame mostly lies just below, and the next shim above, so one read serves several.
+ */
 PY_FUNCTION int py_load_frame(struct py_walk *walk)
 {
     if (!walk)
         return 0;
-    __u64 frame = walk->frame, size = walk->settings.layout.frame.size, start = frame;
-    if (frame - walk->window_address < PY_WINDOW && frame - walk->window_address + size <= walk->window_size)
+    struct py_window *window = py_window_for(walk);
+    __u64 frame = walk->frame, size = walk->settings.layout.frame.size, start = frame,
+          offset = frame % BLOCK_BYTES;
+    if (frame - window->address < PY_WINDOW && frame - window->address + size <= window->size)
         return 1;
-    if (walk->settings.layout.family != PY_ONE_FRAME_A_CALL && frame - walk->sp >= walk->stack_size)
-        start -= frame % BLOCK_BYTES < PY_WINDOW - 8 ? frame % BLOCK_BYTES : PY_WINDOW - 8;
+    if (window != walk->windows && offset + size < BLOCK_BYTES)
+        size = BLOCK_BYTES - offset < PY_WINDOW ? BLOCK_BYTES - offset : PY_WINDOW;
+    else if (walk->settings.layout.family != PY_ONE_FRAME_A_CALL)
+        start -= offset < PY_WINDOW - 8 ? offset : PY_WINDOW - 8;
     size += frame - start;
     PY_OPAQUE(size);
-    if (size > PY_WINDOW + PY_OBJECT_SIZE || py_read(walk, walk->window, size, start))
+    if (size > PY_WINDOW + PY_OBJECT_SIZE || py_read(walk, window->bytes, size, start))
         size = 0;
-    walk->window_address = start;
-    walk->window_size = size;
+    window->address = start;
+    window->size = size;
     return size != 0;
 }
 
 PY_INLINE const __u8 *py_frame_fields(struct py_walk *walk)
 {
-    __u64 offset = walk->frame - walk->window_address;
+    const struct py_window *window = py_window_for(walk);
+    __u64 offset = walk->frame - window->address;
     PY_OPAQUE(offset);
-    return &walk->window[offset & (PY_WINDOW - 8)];
+    return &window->bytes[offset & (PY_WINDOW - 8)];
 }
 
 /* The place of the frame's instruction in the code that `fields` has. */
@@ -228,15 +246,39 @@ PY_FUNCTION __u32 py_find_place(struct py_walk *walk)
     return place < PY_NO_PLACE ? (__u32)place : PY_NO_PLACE;
 }
 
-PY_FUNCTION int py_add_frame(struct py_walk *walk, __u64 code)
+PY_FUNCTION __u64 py_hash_frame(struct py_walk *walk)
 {
     if (!walk)
         return 0;
-    walk->end = 0;
-    if (!code || (code != walk->code && !py_identify(walk, code)))
+    const __u64 *words = (const __u64 *)py_frame_fields(walk);
+    __u64 hash = walk->number, count = walk->settings.layout.frame.size / 8;
+    PY_OPAQUE(count);
+    for (__u64 i = 0; i < PY_FRAME_WORDS && i < count; i++)
+        hash = hash * 0x100000001b3ULL + words[i];
+    return py_mix(hash, 0);
+}
+
+/*
+ * Identifying code takes up to five reads. A caller is spared most of those once a frame just like it has run
+ * the same code for long.
+ */
+PY_FUNCTION int py_add_frame(struct py_walk *walk, __u64 code)
+{
+    if (!walk || !code)
         return 0;
-    walk->code = code;
-    py_emit(walk, code, walk->identity, PY_FRAME | py_find_place(walk) << PY_PLACE_SHIFT);
+    __u64 key = py_hash_frame(walk), slot = key >> 8;
+    PY_OPAQUE(slot);
+    struct py_known_call *call = &walk->calls[slot & (PY_KNOWN_CALLS - 1)];
+    walk->end = 0;
+    if (call->key != key || call->checked - call->since < PY_SETTLED_NS ||
+        walk->now - call->checked > PY_TRUSTED_NS || walk->frame_count < PY_ALWAYS_CHECKED) {
+        if (code != walk->code && !py_identify(walk, code))
+            return 0;
+        walk->code = code;
+        __u64 since = call->key == key && call->identity == walk->identity ? call->since : walk->now;
+        *call = (struct py_known_call){key, since, walk->now, walk->identity, py_find_place(walk)};
+    }
+    py_emit(walk, code, call->identity, PY_FRAME | call->place << PY_PLACE_SHIFT);
     if (walk->end) {
         *py_words_at(walk, walk->count - 1) |= (__u64)PY_DESCRIBED << 32;
         walk->count = walk->end;
@@ -258,7 +300,7 @@ PY_FUNCTION int py_next_frame(struct py_walk *walk)
     __u8 mark = frame[layout->frame.mark & (PY_OBJECT_SIZE - 1)];
     int is_shim = layout->family == PY_SHIMS && mark >= PY_FIRST_SHIM_OWNER;
     if (walk->is_guess &&
-        (is_shim ? mark != PY_FIRST_SHIM_OWNER || walk->frame - walk->sp > PY_WINDOW : !previous))
+        (is_shim ? mark != PY_FIRST_SHIM_OWNER || walk->frame - walk->sp > PY_SHIM_HEIGHT : !previous))
         return py_give_up(walk);
     if (is_shim)
         walk->anchor = previous || walk->is_open ? walk->frame : 0; /* a state may have one of its own last */

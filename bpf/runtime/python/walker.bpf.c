@@ -2,6 +2,7 @@
 #include "bpf/runtime/walker.h"
 
 #define PY_FUNCTION __noinline
+#define py_copy bpf_probe_read_kernel
 #define py_read(walk, into, size, address) bpf_probe_read_user(into, size, (void *)(address))
 
 static __always_inline __u32 py_stack_pointer(const struct scratch *work, __u64 index)

@@ -233,7 +233,9 @@ static int finish(struct inspector *self, struct error *error)
     if (result->wants_threads)
         threads_deliver(&self->looks);
     suspended_deliver(&self->suspended, self->looks.drain, self->looks.process, clock_ns(CLOCK_MONOTONIC), 1);
-    result->vm_count = vms_of(self->looks.process)->count;
+    const struct process_vms *all = vms_of(self->looks.process);
+    for (size_t i = 0; i < all->count; i++)
+        result->vm_count += all->vms[i].file->runtime->heaps != NULL;
     result->problem = find_problem(self->looks.process);
     result->stops = self->still.stops;
     result->stopped_ns = self->still.stopped_ns;

@@ -7,8 +7,8 @@ local MIN_SHARE = 0.02
 local MAX_MODULES = 4
 
 local DEBUG_FILES = "install debug packages (-dbgsym, -debuginfo), set DEBUGINFOD_URLS, or give --debug-dir"
-local JIT_MAPS = "run node with --perf-basic-prof, java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, "
-  .. "python with -X perf"
+local JIT_MAPS =
+  "run node with --perf-basic-prof, or java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"
 
 ---For each reason that the user can mend: how to say it, and the remedy.
 ---@type table<string, string[]>

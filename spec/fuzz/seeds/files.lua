@@ -73,3 +73,24 @@ for i, part in ipairs {
 end
 local module = string.pack("<I8I8c160I8c136I8", BASE, BASE + 128, "", 0x400000, "", BASE + 320)
 support.write(seed("go_table", 1), table.concat(parts) .. module)
+
+support.must(
+  "gcc -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro spec/fuzz/seeds/methods.c -o "
+    .. seed("python_vm", "file")
+)
+support.must {
+  "objcopy",
+  "-O",
+  "binary",
+  "-j",
+  ".data",
+  seed("python_vm", "file"),
+  seed("python_vm", "offsets"),
+}
+support.write(
+  seed("python_vm", "source"),
+  "class A:\n  @d\n  async def f(a, # (\n    b='\\''):\n    '''\nx'''\n    return lambda: 0\n"
+)
+for version = 0, 3 do
+  support.write(seed("python_vm", version), string.char(version))
+end
