@@ -262,9 +262,9 @@ PY_FUNCTION __u64 py_hash_frame(struct py_walk *walk)
  * Identifying code takes up to five reads. A caller is spared most of those once a frame just like it has run
  * the same code for long.
  */
-PY_FUNCTION int py_add_frame(struct py_walk *walk, __u64 code)
+PY_INLINE int py_add_frame(struct py_walk *walk, __u64 code)
 {
-    if (!walk || !code)
+    if (!code)
         return 0;
     __u64 key = py_hash_frame(walk), slot = key >> 8;
     PY_OPAQUE(slot);
