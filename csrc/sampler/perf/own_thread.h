@@ -7,7 +7,7 @@
 
 #include "base/table.h"
 #include "perf/events.h"
-#include "runtime/own_walk.h"
+#include "runtime/own/walk.h"
 #include "sampler/sample.h"
 
 /* Zeroed, it does nothing. */

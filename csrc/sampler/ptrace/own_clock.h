@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "runtime/own_vms.h"
+#include "runtime/own/vms.h"
 
 #define OWN_STACK_BYTES (128 << 10)
 
