@@ -22,14 +22,16 @@
 #define BUCKET_SIZE 8
 #define OVERFLOWED 0x80
 
-PROBED void prof_allocated(const void *block, size_t size, size_t weight, bool is_resized);
+enum origin { NEW, RESIZED, MAPPED };
+
+PROBED void prof_allocated(const void *block, size_t size, size_t weight, enum origin origin);
 PROBED void prof_freed(const void *block, size_t run);
 PROBED void prof_loaded(void);
 
 /* The kernel runs a leading no-op itself, which spares a second trap. */
-void prof_allocated(const void *block, size_t size, size_t weight, bool is_resized)
+void prof_allocated(const void *block, size_t size, size_t weight, enum origin origin)
 {
-    __asm__ volatile("nop" : : "r"(block), "r"(size), "r"(weight), "r"(is_resized));
+    __asm__ volatile("nop" : : "r"(block), "r"(size), "r"(weight), "r"(origin));
 }
 
 /* `run` is how many blocks the thread has freed since it last took one. */
@@ -104,7 +106,7 @@ static void draw_point(void)
 }
 
 /* A block stands for a stretch for each point in it. One of that size or more stands for itself. */
-__attribute__((noinline)) static void pick(const void *block, size_t size, bool is_resized)
+__attribute__((noinline)) static void pick(const void *block, size_t size, enum origin origin)
 {
     bool is_small = block && size < every;
     size_t weight = block && every && !is_small ? size : 0;
@@ -115,18 +117,18 @@ __attribute__((noinline)) static void pick(const void *block, size_t size, bool 
         draw_point();
     if (weight) {
         remember(block);
-        prof_allocated(block, size, weight, is_resized);
+        prof_allocated(block, size, weight, origin);
     }
     __asm__ volatile(""); /* no tail call, so that the probe's caller is always here */
 }
 
-INLINED void *taken(void *block, size_t size, bool is_resized)
+INLINED void *taken(void *block, size_t size, enum origin origin)
 {
     own.is_inside = false;
     own.frees = 0;
     own.ahead = (int64_t)((uint64_t)own.ahead - size);
     if (__builtin_expect(own.ahead < 0 || size >= every, 0))
-        pick(block, size, is_resized);
+        pick(block, size, origin);
     return block;
 }
 
@@ -162,7 +164,7 @@ __attribute__((noinline)) static void find_next(void)
 /* An allocator that calls its own public functions gets here again, and that is still one block. */
 #define PASS_ON(name, size, ...)                                                                             \
     (own.is_inside ? NEXT(name)(__VA_ARGS__)                                                                 \
-                   : (own.is_inside = true, taken(NEXT(name)(__VA_ARGS__), size, false)))
+                   : (own.is_inside = true, taken(NEXT(name)(__VA_ARGS__), size, NEW)))
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 EXPORTED void *malloc(size_t size)
@@ -196,7 +198,7 @@ EXPORTED int posix_memalign(void **block, size_t alignment, size_t size)
     own.is_inside = true;
     int result = NEXT(posix_memalign)(block, alignment, size);
     if (!was_inside)
-        taken(result ? NULL : *block, size, false);
+        taken(result ? NULL : *block, size, NEW);
     return result;
 }
 
@@ -206,7 +208,7 @@ EXPORTED void *realloc(void *block, size_t size)
         return NEXT(realloc)(block, size);
     giving_back(block);
     own.is_inside = true;
-    return taken(NEXT(realloc)(block, size), size, true);
+    return taken(NEXT(realloc)(block, size), size, RESIZED);
 }
 
 EXPORTED void free(void *block)
@@ -220,7 +222,7 @@ EXPORTED void *mmap(void *address, size_t size, int protection, int flags, int f
 {
     void *block = NEXT(mmap)(address, size, protection, flags, fd, offset);
     if (block != MAP_FAILED && !own.is_inside && flags & MAP_ANONYMOUS && protection & PROT_WRITE)
-        taken(block, size, false);
+        taken(block, size, MAPPED);
     return block;
 }
 
@@ -243,7 +245,7 @@ EXPORTED void *mremap(void *address, size_t old_size, size_t size, int flags, ..
     bool was_picked = !own.is_inside && giving_back(address);
     void *block = NEXT(mremap)(address, old_size, size, flags, place);
     if (was_picked)
-        taken(block == MAP_FAILED ? address : block, block == MAP_FAILED ? old_size : size, false);
+        taken(block == MAP_FAILED ? address : block, block == MAP_FAILED ? old_size : size, MAPPED);
     return block;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,5 +1,7 @@
 local layouts = require "spec.layouts"
+local prof = require "prof"
 local python = require "spec.support.python"
+local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
 -- 3.15 stands for the versions to come: nothing in prof knows of it.
@@ -29,3 +31,39 @@ for version in ("3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15"):gmatch "%S+
     end)
   end)
 end
+
+describe("Python", function()
+  local function home(version)
+    return ("%s/%s/bin/python"):format(os.getenv "PROF_PYTHONS", version)
+  end
+
+  it("has no line where its JIT does not keep one", function()
+    local command = { "env", "PYTHON_JIT=1", home "3.15", python.SCENES, "split", "0.5" }
+    local compiled = 0
+    for stack, _, labels, count in sampling.record("bpf", { command = command }):stacks() do
+      if labels.vm_state == "compiled" then
+        compiled = compiled + count
+        assert.matches(":0$", (python.chain(stack)))
+      end
+    end
+    assert.is_true(compiled > 100)
+  end)
+
+  it("takes no name from a source that was written after it started", function()
+    sampling.need "ptrace"
+    local folder <close> = support.folder()
+    local source = "import time\nclass %s:\n  def run(self): [time.sleep(1000) for _ in 'a']\nOld().run()"
+    local process <close> =
+      sampling.spawn { home "3.10", support.write(folder / "a.py", source:format "Old") }
+    local function chain()
+      local next_stack = assert(prof.dump { pid = process.pid }):stacks()
+      return python.chain((next_stack())):gsub(":%d+", "")
+    end
+    sampling.await(function()
+      return chain() == "<module>;Old.run;Old.run.<locals>.<listcomp>"
+    end, "its sleep")
+    prof.system.wait(0.05)
+    support.write(folder / "a.py", source:format "New")
+    assert.equal("<module>;run;<listcomp>", (chain()))
+  end)
+end)

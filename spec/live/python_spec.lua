@@ -77,6 +77,18 @@ describe("Python #host", function()
     assert.near(50 << 20, sampling.weight(assert(prof.load(folder / "a.pb.gz")), ";<module>;hoard;"), 1 << 16)
   end)
 
+  it("books its own heap to no function", function()
+    sampling.need "bpf"
+    local folder <close> = support.folder()
+    support.write(folder / "a.py", "def small(): return [(n,) for n in range(200000)]\nsmall()")
+    for _, flags in ipairs { "", "--every 64k" } do
+      support.run_in(folder, ("$prof alloc %s -o a.pb.gz -- %s a.py"):format(flags, DEBIAN))
+      local profile = assert(prof.load(folder / "a.pb.gz"))
+      assert.is_true(sampling.weight(profile, "^;%[Python's own heap%];$") > 10 << 20)
+      assert.equal(0, (sampling.weight(profile, ";small;.*mmap")))
+    end
+  end)
+
   it("keeps the innermost frames of a stack that is too deep", function()
     local source =
       "import time\ndef down(n):\n  if n: return down(n - 1)\n  while time.process_time() < 0.2: pass\ndown(900)"

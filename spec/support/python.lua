@@ -184,7 +184,7 @@ function python.specs(backend, program)
 
   it("never names a function after an earlier one at its address", function()
     local folder <close> = support.folder()
-    local count = os.getenv "PROF_FUNCTIONS" or support.guest and "300" or "2000"
+    local count = os.getenv "PROF_FUNCTIONS" or support.guest and "1500" or "2000"
     local command = { program, python.fixture "churn", count, folder / "log" }
     local session <close> = assert(prof.sampler(sampling.options(backend, { command = command })))
     assert(session:start())
@@ -204,7 +204,7 @@ function python.specs(backend, program)
     for start, stop, what in support.read(folder / "log"):gmatch "(%d+) (%d+) ([^\n]+)" do
       runs[what] = { tonumber(start), tonumber(stop) }
     end
-    assert(#seen >= sampling.fewest(session, 30), #seen)
+    assert(#seen >= sampling.fewest(session, 30), "only " .. #seen)
     for _, sight in ipairs(seen) do
       assert(sight.time >= runs[sight.what][1] and sight.time <= runs[sight.what][2], sight.what)
     end

@@ -50,8 +50,8 @@ programs.list = {
   {
     name = "pytest on NetworkX",
     command = function()
-      local line =
-        "exec %s -m pytest -q -p no:cacheprovider --pyargs networkx.algorithms.flow networkx.classes networkx.generators >/dev/null"
+      local line = "exec %s -m pytest -q -p no:cacheprovider --pyargs networkx.algorithms.flow "
+        .. "networkx.classes networkx.generators >/dev/null"
       return { "sh", "-c", line:format(PYTHON) }
     end,
   },

@@ -164,11 +164,10 @@ PY_INLINE __u64 py_read_shape(struct py_walk *walk, __u64 code)
 /* The kernel cannot read a page of the file that the process has not touched, as a forked child may never. */
 PY_INLINE int py_is_code(struct py_walk *walk)
 {
-    __u64 length = walk->settings.layout.length;
-    __u64 address = py_read_word(walk, py_word(walk->fields, length - 8) + length + 8),
-          name = py_read_word(walk, address);
+    __u64 length = walk->settings.layout.length, type = py_word(walk->fields, length - 8);
+    __u64 address = py_read_word(walk, type + length + 8), name = py_read_word(walk, address);
     return name ? (name & 0xffffffffff) == 0x65646f63 /* "code" */
-                : address - walk->base + PY_NEAR < 2ULL * PY_NEAR;
+                : (address ? address : type) - walk->base + PY_NEAR < 2ULL * PY_NEAR;
 }
 
 /*
@@ -182,8 +181,10 @@ PY_FUNCTION int py_identify(struct py_walk *walk, __u64 code)
     __u64 shape = py_read_shape(walk, code), key = py_mix(shape + walk->number, code), slot = key >> 8;
     PY_OPAQUE(slot);
     struct py_known_code *known = &walk->codes[slot & (PY_KNOWN_CODES - 1)];
-    if (!shape)
-        return 0;
+    if (!shape) { /* a caller's page may be swapped out, or on ARMv8.0 not yet touched since a fork */
+        walk->identity = 0;
+        return walk->frame_count && !walk->is_guess;
+    }
     if (known->key != key) {
         if (!py_is_code(walk))
             return 0;

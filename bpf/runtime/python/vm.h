@@ -48,7 +48,7 @@ enum py_kind {
 /* Innermost first. */
 struct py_entry {
     __u64 address;
-    __u32 identity; /* tells a code object from an earlier one at its address */
+    __u32 identity; /* tells a code object from an earlier one at its address; 0 if it could not be read */
     __u32 detail;   /* the kind, PY_DESCRIBED and the place */
 };
 

@@ -26,7 +26,7 @@ static void read_source(struct source *source, struct vm_memory *memory)
     *source = (struct source){.string = string, .read_at = now};
     memcpy(source->name, name, sizeof name);
     if (*name == '@')
-        source->text = source_file_read(memory->reader, name + 1);
+        source->text = source_file_read(memory->reader, name + 1, false);
     else if (*name != '=' && vm_memory_text(memory, string, &text) &&
              text.end - text.start <= MAX_SOURCE_SIZE)
         source->text = vm_memory_copy(memory, text.start, text.end - text.start);

@@ -135,6 +135,15 @@ static void pair(struct pairing *pairing, struct py_reading *reading, struct vm 
         end_call(pairing, native->count);
 }
 
+/* From 3.13 on the VM may compile code, which does not keep its frame's instruction up to date. */
+static bool is_compiled(const struct py_chain *chain, const struct vm *vm, const struct native_stack *native)
+{
+    const struct py_layout *layout = &py_build_of(vm)->settings.layout;
+    const struct image *callee =
+        chain->count && chain->links[0].under ? native->frames[chain->links[0].under - 1].origin : NULL;
+    return layout->family == PY_SHIMS && !layout->state.c_frame && callee && callee->kind == IMAGE_GENERATED;
+}
+
 const char *py_chain_build(struct py_chain *chain, struct py_reading *reading, struct vm *vm,
                            struct vm_section section, struct weaving *weaving)
 {
@@ -149,6 +158,8 @@ const char *py_chain_build(struct py_chain *chain, struct py_reading *reading, s
     pairing.next = spare == 1 && py_may_be_idle(first) ? first + 1 : 0;
     py_codes_trim(vm->state);
     pair(&pairing, reading, vm, section);
+    if ((chain->is_compiled = is_compiled(chain, vm, &weaving->native)))
+        chain->links[0].frame.address = 0;
     const char *misfit = NULL;
     if (flags & PY_FORBIDDEN)
         misfit = "no permission to read frames";

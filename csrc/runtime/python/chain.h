@@ -11,7 +11,7 @@ struct py_chain {
     uint32_t instance; /* of the innermost frame */
     size_t innermost;  /* its native frame */
     bool is_cut;       /* a note stands for the outer frames */
-    bool has_functions;
+    bool has_functions, is_compiled;
     size_t count;
     struct py_link {
         struct store_frame frame;

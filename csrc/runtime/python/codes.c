@@ -38,7 +38,7 @@ static char *qualify(struct vm *vm, const char *name, const char *file, uint32_t
             free(scopes);
             return NULL;
         }
-        char *source = source_file_read(&vm->process->reader, file);
+        char *source = source_file_read(&vm->process->reader, file, true);
         py_scopes_parse(source ? source : "", scopes);
         free(source);
         codes->bytes += (1 + scopes->count) * CODE_OVERHEAD / 2;
@@ -53,7 +53,7 @@ static void name_code(struct vm *vm, const struct py_item *frame, struct weaving
     uint32_t first_line = frame->description.first_line;
     to_utf8(frame->name, name);
     to_utf8(frame->file, file);
-    if (!first_line && strcmp(name, file) == 0) /* what checks the result of __init__ */
+    if ((!first_line && strcmp(name, file) == 0) || strcmp(file, "<shim>") == 0) /* the VM's own */
         return;
     bool is_plain = py_build_of(vm)->settings.layout.family == PY_ONE_FRAME_A_CALL && *file != '<';
     char *qualified = is_plain ? qualify(vm, name, file, first_line) : NULL;

@@ -122,6 +122,9 @@ static void name(void *memory, struct vm *vm, struct vm_section section, struct 
     for (size_t i = chain->count; i-- > 0;)
         weave_add(weaving, chain->links[i].under, chain->links[i].frame);
     weaving->labels.state = pass_natives(chain, vm, weaving);
+    if (chain->is_compiled &&
+        (weaving->labels.state == STATE_INTERPRETED || weaving->labels.state == STATE_C))
+        weaving->labels.state = STATE_COMPILED;
     weaving->labels.instance = chain->instance;
     weaving->has_frames |= chain->has_functions;
 }

@@ -31,13 +31,16 @@ static void skip_string(struct scanner *in)
     in->at += *in->at == *quote ? length : 0;
 }
 
-/* Goes past a line and those that continue it. Returns the line of its first colon outside brackets. */
+/* Goes past a line and those that continue it. Returns the line on which what follows its first colon begins.
+ */
 static uint32_t skip_statement(struct scanner *in)
 {
     uint32_t colon = 0;
     for (int depth = 0; *in->at && (*in->at != '\n' || depth > 0);) {
         depth += (strchr("([{", *in->at) != NULL) - (strchr(")]}", *in->at) != NULL);
-        colon = !colon && !depth && *in->at == ':' ? in->line : colon;
+        colon = !colon && !depth && *in->at == ':'
+                    ? in->line + (strchr("#\n", in->at[1 + strspn(in->at + 1, BLANK)]) != NULL)
+                    : colon;
         if (*in->at == '#')
             in->at += strcspn(in->at, "\n");
         else if (*in->at == '"' || *in->at == '\'')
@@ -84,9 +87,8 @@ void py_scopes_parse(const char *source, py_scopes *scopes)
         take_word(&word, "async");
         bool is_class = take_word(&word, "class");
         if ((is_class || take_word(&word, "def")) && nesting < MAX_NESTING) {
-            /* A body on the same line is taken for a default value. */
             struct py_scope scope = {decorated ? decorated : line,
-                                     colon + 1,
+                                     colon,
                                      UINT32_MAX,
                                      indent,
                                      is_class,

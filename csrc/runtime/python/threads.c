@@ -136,7 +136,8 @@ bool py_describe_now(struct py_reading *reading, const struct vm *vm, struct py_
     uint64_t shape = py_read_shape(walk, frame->entry.address);
     uint32_t names =
         frame->entry.identity ^ (uint32_t)(shape >> 32); /* 0 if the walker could not read them */
-    if (!shape || !py_add_names(walk, true) || (names && names != (uint32_t)walk->hash) || !py_describe(walk))
+    if (!shape || !py_is_code(walk) || !py_add_names(walk, true) ||
+        (frame->entry.identity && names && names != (uint32_t)walk->hash) || !py_describe(walk))
         return false;
     py_emit(walk, frame->entry.address, frame->entry.identity, frame->entry.detail | PY_DESCRIBED);
     return py_next_item((struct vm_section){walk->words, walk->end}, &(size_t){PY_FIRST_ENTRY}, frame);

@@ -133,4 +133,18 @@ function allocators.is_allocator(name)
   ) ~= nil
 end
 
+local POOL = { { name = "[Python's own heap]", kind = "native" } }
+
+---Pages that Python maps for itself serve all of its functions, and not the one that happened to need more.
+---@param stack prof.Stack of a mapping
+---@return prof.Stack? stack to book it to instead
+function allocators.pool_of(stack)
+  for at = #stack, 1, -1 do
+    local frame = stack[at]
+    if not (frame.module or ""):find "^libc[.-]" then
+      return (frame.kind == "python" or (frame.module or ""):find "^l?i?b?python%d") and POOL or nil
+    end
+  end
+end
+
 return allocators

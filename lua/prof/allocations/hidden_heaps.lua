@@ -10,6 +10,7 @@ local KNOWN = {
   { name = "jemalloc", text = "<jemalloc>: ", symbol = "allocx$" },
   { name = "tcmalloc", text = "TCMALLOC_", symbol = "^tc_" },
   { name = "mimalloc", text = "mimalloc: ", symbol = "^mi_" },
+  { name = "Python", text = "(GIL) has been enabled to load module" }, -- a free-threaded one has no other
   { name = "Python", text = "PYTHONMALLOC", remedy = " unless PYTHONMALLOC=malloc is set" },
   { name = "PHP", text = "USE_ZEND_ALLOC", remedy = " unless USE_ZEND_ALLOC=0 is set" },
   { name = "Go", text = "runtime: out of memory" },
@@ -38,7 +39,7 @@ return function(path, file, found)
   for _, known in ipairs(KNOWN) do
     local is_there = constants:find(known.text, 1, true)
     if is_there and not known.symbol then
-      local text = "%s keeps objects in a heap of %s's own, where they are not counted%s"
+      local text = "%s keeps objects in a heap of %s's own, where they are not counted one by one%s"
       runtimes[#runtimes + 1] = text:format(path, known.name, known.remedy or "")
     elseif is_there and not has_symbol(found, known.symbol) then
       unnamed[#unnamed + 1] = UNNAMED:format(path, known.name)

@@ -144,6 +144,7 @@ local function take(self, sample, block)
     block.size = 0
   end
   block.stack, block.labels = block.size > 0 and (block.stack or sample.stack) or {}, sample.labels
+  block.stack = block.is_mapping and allocators.pool_of(block.stack) or block.stack
   local latest = self.threads[sample.tid].latest
   local counts = calls.follow(latest, block, function(part)
     local _ = process and process.ledger:withdraw(part)
@@ -235,6 +236,7 @@ function Allocations:add(sample)
       { address = args[1], asked = args[2], size = args[3], began = sample.time, ended = sample.time }
     block.stack, block.is_collected =
       preload.callers(sample.stack), args[4] & 1 == 1 and sample.labels.lua_vm ~= nil
+    block.stack = args[4] & 2 == 2 and allocators.pool_of(block.stack) or block.stack
     take(self, sample, block)
   elseif probe == "prof_freed" then
     free(self, sample, args[1], args[2])

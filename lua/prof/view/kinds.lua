@@ -23,7 +23,7 @@ return {
   { key = "lua", label = "Lua", from = 0x7fb0f2, to = 0xa9d2fa, hue = "blue", is_script = true,
     is_vm = true, nameless = "function", sources = { "%.lua$", '^%[string "' }, compilers = { "luajit" } },
   { key = "python", label = "Python", from = 0x62c6cf, to = 0xa3e3e0, hue = "lightblue", is_script = true,
-    is_vm = true, frame_type = "cpython" },
+    is_vm = true, frame_type = "cpython", sources = { "%.py$" }, compilers = { "python" } },
   { key = "java", label = "Java", from = 0xec9bc6, to = 0xf6c3de, hue = "magenta", is_vm = true, frame_type = "jvm" },
   { key = "javascript", label = "JavaScript", from = 0xcfcb4f, to = 0xe6e58a, hue = "orange", is_script = true,
     is_vm = true, frame_type = "v8js" },
