@@ -195,6 +195,45 @@ function cli.target_options(parser)
   return parser
 end
 
+---@param text string
+---@return integer[]? cpus, string? message
+local function cpu_list(text)
+  local cpus = {}
+  for part in (text .. ","):gmatch "([^,]*)," do
+    local first, last = part:match "^(%d%d?%d?%d?)%-(%d%d?%d?%d?)$"
+    first = tonumber(first or part:match "^%d%d?%d?%d?$" or "")
+    if not first or first > tonumber(last or first) then
+      return nil, ("'%s' is not a list of CPUs, such as 0,2-3"):format(text)
+    end
+    for cpu = first, tonumber(last or first) do
+      cpus[#cpus + 1] = cpu
+    end
+  end
+  return cpus
+end
+
+---Declares -C and -D as perf has them. With these, a command beside another target only says for how long.
+---@param parser table
+---@return table parser
+function cli.span_options(parser)
+  parser
+    :option("-C --cpu", "Only these CPUs; with no other target, all that runs on them.")
+    :argname("LIST")
+    :target("cpus")
+    :convert(cpu_list)
+  parser
+    :option("-D --delay", "Begin this long after the start.", "0")
+    :argname("MS")
+    :show_default(false)
+    :convert(function(text)
+      if tonumber(text) == 0 then
+        return 0
+      end
+      return cli.positive(text)
+    end)
+  return parser
+end
+
 ---The target that cli.target_options declared, as options for a sampler or for counters.
 ---@param args table
 ---@return table
@@ -204,6 +243,17 @@ function cli.target(args)
     if args[name] and (type(args[name]) ~= "table" or #args[name] > 0) then
       target[name], count = args[name], count + 1
     end
+  end
+  if args.cpus and count == (target.command and 1 or 0) then
+    target.all, count = true, count + 1
+  end
+  if args.delay and target.command and count == 2 then
+    target.during, target.command, count = target.command, nil, 1
+  end
+  target.delay = args.delay and args.delay > 0 and args.delay / 1000 or nil
+  for _, cpu in ipairs(args.cpus or {}) do
+    local path = ("/sys/devices/system/cpu/cpu%d"):format(cpu)
+    local _ = require("prof.util.files").status(path) or cli.exit(2, ("there is no CPU %d"):format(cpu))
   end
   if count ~= 1 then
     cli.exit(2, "give exactly one target: -- COMMAND..., -p PID, -t TID, -G CGROUP or -a")

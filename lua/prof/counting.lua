@@ -18,6 +18,8 @@ local SIGTERM, GRACE_SECONDS = 15, 2
 ---@field runs integer? 1 by default
 ---@field interval number? the seconds between summaries
 ---@field duration number? the seconds of a run, at most
+---@field during string[]? a command that is not counted, whose end is that of a run
+---@field delay number? the seconds at the start of a run that are left out
 
 ---@param value any
 ---@return string?
@@ -31,6 +33,8 @@ local PLAN = {
   runs = options.range(1, math.maxinteger),
   interval = positive,
   duration = positive,
+  during = "table",
+  delay = positive,
 }
 
 ---Skipping an event is for when others can go on.
@@ -62,20 +66,41 @@ local function end_command(counters)
   return signal and (counters.exit_status or (128 + signal)) or 0
 end
 
+---@param counters prof.Counters
+---@param during any a command
+---@param seconds number
+---@return boolean has_ended
+local function wait(counters, during, seconds)
+  local deadline = prof.system.now() + seconds * 1e9
+  repeat
+    local left = (deadline - prof.system.now()) / 1e9
+    if counters:wait(during and math.min(left, 0.005) or left) or during and during:wait() then
+      return true
+    end
+  until prof.system.now() >= deadline or prof.system.signal()
+  return false
+end
+
 ---@param plan prof.StatPlan
 ---@param emit fun(summary: prof.StatSummary)
 ---@return prof.Reading total, number elapsed, integer? status, boolean interrupted, number? coverage
 local function run_once(plan, emit)
+  local during <close> = plan.during and cli.check(require("prof.core").spawn(plan.during))
   local counters <close> = cli.check(prof.counters(plan.counters))
   local previous, now = cli.check(counters:read()), prof.system.now
   check_permitted(previous)
   local started, ticks, before = now(), 0, 0
   cli.check(counters:start())
+  local _ = during and cli.check(during:release())
+  if plan.delay then
+    wait(counters, during, plan.delay)
+    started = cli.check(counters:reset()) and now()
+  end
   while true do
     local limit = plan.duration or math.huge
     ticks = math.max(ticks + 1, (now() - started) / 1e9 // (plan.interval or math.huge) + 1)
     local until_seconds = math.min(ticks * (plan.interval or math.huge), limit)
-    local exited = counters:wait(until_seconds - (now() - started) / 1e9)
+    local exited = wait(counters, during, until_seconds - (now() - started) / 1e9)
     local interrupted = prof.system.signal() ~= nil
     local last = exited or interrupted or until_seconds >= limit
     if last then
@@ -85,13 +110,14 @@ local function run_once(plan, emit)
     if plan.interval then
       local summary = report.summary({ current - previous }, plan.per)
       summary.time, summary.elapsed = elapsed, elapsed - before
-      summary.coverage = last and counters:coverage() or nil
+      summary.coverage = last and not plan.delay and counters:coverage() or nil
       emit(summary)
       previous, before = current, elapsed
     end
     if last then
       local status = plan.counters.command and (exited and counters.exit_status or end_command(counters))
-      return current, elapsed, status, interrupted, counters:coverage()
+      status = during and require("prof.sampler.launch").finish(during, GRACE_SECONDS) or status
+      return current, elapsed, status, interrupted, not plan.delay and counters:coverage() or nil
     end
   end
 end
@@ -103,14 +129,14 @@ end
 function counting.run(plan, emit)
   options.argument("counting.run", "counters", options.check("counting.run", plan, PLAN).counters, "table")
   options.argument("counting.run", "emit", emit, "callable")
-  local readings, elapsed, failure, coverage = {}, 0, nil, nil
+  local readings, elapsed, failure, coverage = {}, {}, nil, nil
   prof.system.signal() -- signals are caught from the first call on, which must come before a command runs
   for _ = 1, plan.runs or 1 do
     local total, passed, status, interrupted, share = run_once(plan, emit)
     coverage = coverage or share
     failure = (failure or 0) ~= 0 and failure or status
     if not interrupted or #readings == 0 then -- a part of a run would spoil the mean
-      readings[#readings + 1], elapsed = total, elapsed + passed
+      readings[#readings + 1], elapsed[#elapsed + 1] = total, { value = passed }
     end
     if interrupted then
       break
@@ -118,7 +144,9 @@ function counting.run(plan, emit)
   end
   if not plan.interval then
     local summary = report.summary(readings, plan.per)
-    summary.elapsed, summary.exit_status = elapsed // #readings, failure
+    local mean = report.mean_of(elapsed)
+    summary.elapsed, summary.elapsed_deviation, summary.exit_status =
+      math.floor(mean.value or 0), mean.deviation, failure
     summary.coverage = coverage
     emit(summary)
   end
@@ -175,17 +203,19 @@ end
 
 ---Where summaries go: a file, standard output for JSON and CSV, or else standard error.
 ---The file is checked now, and replaced by the first summary.
----@param format "table"|"json"|"csv"
+---@param format "table"|"json"|"csv"|"fields" the last is as `perf stat -x` has it
 ---@param path string?
+---@param separator string? of fields; a comma by default
 ---@return fun(summary: prof.StatSummary) emit
-function counting.output(format, path)
-  options.argument("counting.output", "format", format, { "table", "json", "csv" })
+function counting.output(format, path, separator)
+  options.argument("counting.output", "format", format, { "table", "json", "csv", "fields" })
+  options.argument("counting.output", "separator", separator, "string|nil")
   options.argument("counting.output", "path", path, "string|nil")
   local continued = false
-  path = path or format ~= "table" and "-" or nil
+  path = path or (format == "json" or format == "csv") and "-" or nil
   cli.check(files.writable(path or "-"))
   return function(summary)
-    local text = report[format](summary, continued)
+    local text = report[format](summary, continued, separator)
     if path then
       local ok, message = (continued and path ~= "-" and append or files.write)(path, text)
       if not ok and path ~= "-" then

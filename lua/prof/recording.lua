@@ -28,11 +28,31 @@ local function all_filters(args, name, text)
   args[name] = args[name] and ("(%s) and (%s)"):format(args[name], text) or text
 end
 
+---@param text string
+---@return number? value, string? message
+local function rate(text)
+  if text ~= "max" then
+    return cli.positive(text)
+  end
+  -- An event fires up to 14% more often than it is sampled, and the kernel counts its limit by the tick.
+  local limit = tonumber(prof.system.read "/proc/sys/kernel/perf_event_max_sample_rate" or "") or 100000
+  local hz = math.max(math.min(limit, 100000) * 3 // 4, 1)
+  cli.say("sampling at %s Hz, just under the kernel's limit", units.grouped(hz))
+  return hz
+end
+
+---@param text string
+---@return string? unwind, string? message
+local function call_graph(text)
+  local how = ({ dwarf = "auto", lbr = "auto", fp = "fp" })[text:match "^(%l+),?%d*$"]
+  return how, not how and ("--call-graph takes dwarf or fp, not '%s'"):format(text) or nil
+end
+
 ---Declares a target, the outputs, and how to sample.
 ---@param parser table
 ---@return table parser
 function recording.declare(parser)
-  parser:option("-F --hz", "Samples a second (999 by default)."):convert(cli.positive)
+  parser:option("-F --hz", "Samples a second (999 by default), or max."):convert(rate)
   parser
     :option("-e --event", "An event to sample (cpu-clock by default); several make as many measures.")
     :action(cli.add_events)
@@ -50,6 +70,11 @@ function recording.declare(parser)
     :action(all_filters)
   parser:option("--backend", "How to sample."):choices { "auto", "bpf", "perf", "ptrace" }
   parser:option("--unwind", "Walk by unwind tables, or by frame pointers alone."):choices { "auto", "fp" }
+  parser:flag("-g", "As in perf; stacks are always recorded.")
+  parser
+    :option("--call-graph", "As in perf: dwarf is the default, and fp is --unwind fp.")
+    :argname("HOW")
+    :convert(call_graph)
   parser:option("--stacks", "Which frames to keep."):choices { "all", "user", "kernel" }
   parser
     :option(
@@ -65,7 +90,7 @@ function recording.declare(parser)
   parser:flag("--no-follow", "Leave out new threads and children.")
   parser:flag("--timeline", "Keep the time of each sample, even if no output needs it.")
   parser:flag("--no-symbols", "Keep build ids and addresses only, to name later with 'prof symbolize'.")
-  return cli.target_options(cli.naming_options(parser))
+  return cli.target_options(cli.span_options(cli.naming_options(parser)))
 end
 
 ---@param args table
@@ -132,6 +157,10 @@ function recording.options(args)
   given.follow, given.symbols = not args.no_follow, not args.no_symbols
   given.lua = args.lua ~= "off" and (args.lua or "mixed")
   given.where = args.where and cli.check(prof.filter.parse(args.where))
+  given.unwind = given.unwind or args.call_graph
+  if args.cpus then
+    given.where = given.where and prof.filter.cpu(args.cpus) & given.where or prof.filter.cpu(args.cpus)
+  end
   for _, path in ipairs(output_paths(args)) do
     local format = cli.check(prof.format.check(path, { format = args.format }))
     given.timeline = given.timeline or format.timeline
@@ -240,7 +269,8 @@ end
 
 ---Says whatever could make the profile mislead.
 ---@param profile prof.Profile
-local function warn(profile)
+---@param has_table boolean
+local function warn(profile, has_table)
   local stats = profile:stats()
   -- Samples that were lost are told of elsewhere, and were not missed.
   local coverage = stats.coverage and stats.samples > 0 and stats.coverage * stats.taken / stats.samples
@@ -250,7 +280,12 @@ local function warn(profile)
       units.percent(coverage, 1),
       stats.backend == "ptrace" and "short tasks, and all while it is kept from a CPU"
         or "tasks shorter than a period",
-      stats.sees_kernel and "" or ", and without privileges it misses time in the kernel"
+      stats.sees_kernel and ""
+        or ", and without privileges it misses time in the kernel"
+          .. (
+            stats.backend == "perf" and profile.unit == "nanoseconds" and ", which --backend ptrace counts"
+            or ""
+          )
     )
   end
   if (stats.lost_by.ring or 0) > 0.05 * (stats.taken or math.huge) and stats.samples > 0 then
@@ -279,7 +314,7 @@ local function warn(profile)
   if (stats.unopened or 0) > 0 then
     cli.say "file descriptors ran out, so some stacks are cut or unnamed: raise 'ulimit -n'"
   end
-  for _, line in ipairs(require("prof.symbolizer").advice(profile)) do
+  for _, line in ipairs(require("prof.symbolizer").advice(profile, has_table)) do
     cli.say(line)
   end
 end
@@ -332,7 +367,7 @@ function recording.finish(args, profile)
   if args.stats then
     note(args.stats, files.write(args.stats, require("prof.json").encode(stats) .. "\n"))
   end
-  warn(profile)
+  warn(profile, #args.output == 0 and not args.format)
   stats = of_all_measures(profile)
   recording.explain(args, profile, profile:size() == 0 and stats.samples == profile:stats().samples)
   local named = runtime_stats.describe(stats.runtime)

@@ -82,7 +82,7 @@ describe("prof record #host", function()
       ["--stats missing/s"] = "cannot write missing/s",
       ["-F 0"] = "'0' is not a positive number",
       ["-F 9 -c 90000"] = "^prof: give 'hz' or 'period', not both",
-      ["-p 1"] = "exactly one target",
+      ["-p $$ -t $$"] = "exactly one target",
       ["--duraton 1"] = "Did you mean '%-%-duration'",
     } do
       local _, err, status = run(folder, "$prof record " .. flags .. " -- touch ran")

@@ -136,6 +136,27 @@ for _, backend in ipairs { "bpf", "perf" } do
   end)
 end
 
+describe("prof stat -C", function()
+  it("counts on those CPUs alone", function()
+    sampling.need "perf"
+    local out = support.must {
+      support.prof,
+      "stat",
+      "--json",
+      "--per-cpu",
+      "-e",
+      "cs",
+      "-C",
+      "1",
+      "--",
+      "sleep",
+      "0.1",
+    }
+    local instances = require("prof.json").decode(out).instances
+    assert.same({ 1, 1 }, { #instances, instances[1].cpu })
+  end)
+end)
+
 describe("a user with no privileges", function()
   local function as_nobody(...)
     return support.run { "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", support.prof, ... }

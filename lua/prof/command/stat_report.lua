@@ -1,4 +1,4 @@
--- Readings as `prof stat` shows them: a table, JSON or CSV, of one run or of the mean of several.
+-- Readings as `prof stat` shows them: a table, JSON, CSV or perf's fields, of one run or of the mean of several.
 
 local columns = require "prof.view.columns"
 local json = require "prof.json"
@@ -20,6 +20,7 @@ local report = {}
 ---@field per string?
 ---@field runs integer
 ---@field elapsed number nanoseconds
+---@field elapsed_deviation number? between runs
 ---@field time number? nanoseconds from the start to the end of an interval
 ---@field exit_status integer?
 ---@field coverage number? as `counters:coverage()` gives it
@@ -27,7 +28,7 @@ local report = {}
 ---One line for the same thing in each run: their mean, which is missing if any of them is.
 ---@param runs table[]
 ---@return prof.StatLine
-local function mean_of(runs)
+function report.mean_of(runs)
   local line, sum, squares = runs[1], 0, 0
   for _, run in ipairs(runs) do
     if not run.value then
@@ -63,7 +64,7 @@ local function lines_of(readings)
     end
   end
   for index, runs in ipairs(across) do
-    lines[index] = mean_of(runs)
+    lines[index] = report.mean_of(runs)
   end
   return lines
 end
@@ -108,20 +109,25 @@ local function each_line(summary, visit)
   end
 end
 
+---@param value number?
+---@param deviation number?
+---@return string
+local function spread(value, deviation)
+  return value and deviation and value ~= 0 and ("± %.1f%%"):format(100 * deviation / math.abs(value)) or ""
+end
+
 ---@param summary prof.StatSummary
 ---@return string
 function report.table(summary)
   local rows, time = {}, summary.time and ("%.3f s"):format(summary.time / 1e9) or ""
   each_line(summary, function(line, instance)
-    local spread = line.deviation
-      and line.value ~= 0
-      and ("± %.1f%%"):format(100 * line.deviation / math.abs(line.value))
     local value = line.value
     if value and math.abs(value) >= 1000 then
       value = math.floor(value + 0.5)
     end
     local amount = reading.amount { value = value, unit = line.unit, status = line.status }
-    rows[#rows + 1] = { time, instance, amount, spread or "", line.name, reading.remark(line) }
+    rows[#rows + 1] =
+      { time, instance, amount, spread(line.value, line.deviation), line.name, reading.remark(line) }
   end)
   if not summary.time then
     local elapsed = reading.amount { value = summary.elapsed, unit = "nanoseconds" }
@@ -129,7 +135,7 @@ function report.table(summary)
       "",
       "",
       elapsed,
-      "",
+      spread(summary.elapsed, summary.elapsed_deviation),
       "elapsed",
       summary.runs > 1 and ("means of %d runs, ± one standard deviation"):format(summary.runs) or "",
     }
@@ -160,7 +166,7 @@ end
 function report.json(summary)
   local object = json_fields(summary.lines)
   object.runs, object.elapsed, object.time = summary.runs, summary.elapsed, summary.time
-  object.coverage = summary.coverage
+  object.coverage, object.elapsed_deviation = summary.coverage, summary.elapsed_deviation
   object.exit_status, object.instances = summary.exit_status, summary.instances and json.array {}
   for index, instance in ipairs(summary.instances or {}) do
     local fields = json_fields(instance.lines)
@@ -191,6 +197,45 @@ function report.csv(summary, continued)
     for index = 1, 8 do
       rows[#rows + 1] = csv_cell(cells[index]) .. (index < 8 and "," or "\n")
     end
+  end)
+  return table.concat(rows)
+end
+
+---As `perf stat -x` has them: any time and instance, then value, unit, event, any error of the mean, time counted,
+---its share, and a metric's value and name.
+---@param summary prof.StatSummary
+---@param _ any
+---@param separator string?
+---@return string
+function report.fields(summary, _, separator)
+  local rows = {}
+  each_line(summary, function(line, instance)
+    local is_clock, value = line.unit == "nanoseconds" and line.name:find "%-clock", line.value
+    local cells = { summary.time and ("%16.9f"):format(summary.time / 1e9) }
+    local function add(...)
+      table.move({ ... }, 1, select("#", ...), #cells + 1, cells)
+    end
+    add(summary.per and printable(instance) or nil)
+    if line.metric then
+      add("", "", "", table.unpack({ "", "", "" }, summary.runs > 1 and 1 or 2))
+      add(value and ("%.3f"):format(value) or "", line.name)
+    else
+      local missing = line.status == "not counted" and "<not counted>" or "<not supported>"
+      add(not value and missing or is_clock and ("%.2f"):format(value / 1e6) or ("%.0f"):format(value))
+      add(
+        is_clock and "msec" or line.unit == "nanoseconds" and "ns" or line.unit ~= "count" and line.unit or "",
+        line.name
+      )
+      add(
+        summary.runs > 1
+            and ("%.2f%%"):format(
+              line.deviation and value ~= 0 and 100 * line.deviation / value / summary.runs ^ 0.5 or 0
+            )
+          or nil
+      )
+      add(("%.0f"):format(line.running or 0), ("%.2f"):format(100 * (line.share or 1)), "", "")
+    end
+    rows[#rows + 1] = instance ~= "total" and table.concat(cells, separator or ",") .. "\n" or nil
   end)
   return table.concat(rows)
 end

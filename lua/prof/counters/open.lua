@@ -89,6 +89,20 @@ local function grouped(list)
   return groups
 end
 
+---@param cpus integer[]
+---@param wanted integer[]
+---@return integer[]
+local function among(cpus, wanted)
+  local kept, is_wanted = {}, {}
+  for _, cpu in ipairs(wanted) do
+    is_wanted[cpu] = true
+  end
+  for _, cpu in ipairs(cpus) do
+    kept[#kept + 1] = is_wanted[cpu] and cpu or nil
+  end
+  return kept
+end
+
 ---@param group prof.CounterEvent[]
 ---@return table[] places
 function Opening:places(group)
@@ -97,6 +111,9 @@ function Opening:places(group)
   local cpus = { -1 }
   if not tasks or self.settings.per_cpu then
     cpus = first.cpus or Target.online_cpus()
+  end
+  if self.settings.cpus and not first.uncore then
+    cpus = among(cpus, self.settings.cpus)
   end
   local map = tasks
     and target.kind == "thread"
@@ -250,7 +267,7 @@ end
 ---@param errno integer
 ---@return any? set, string? message, integer? errno
 function Opening:use_accounts(list, reason, errno)
-  if self.settings.per_cpu then
+  if self.settings.per_cpu or self.settings.cpus then
     return nil, "cannot count by CPU: that " .. reason, errno
   end
   local accounts = require("prof.counters.accounts").new(self.target, self.layout)

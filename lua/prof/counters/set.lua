@@ -257,6 +257,7 @@ end
 ---@field bundle string|string[]|nil
 ---@field group boolean? count all the events at the same times, or not at all
 ---@field per_cpu boolean? keep a task's counts apart by CPU
+---@field cpus integer[]? with `all` or `cgroup`, count on these alone
 ---@field fast boolean? false always reads by system call
 
 local schema = options.merged(targets, {
@@ -267,6 +268,7 @@ local schema = options.merged(targets, {
   children = "boolean",
   follow = "boolean",
   per_cpu = "boolean",
+  cpus = "table",
   fast = "boolean",
 })
 
@@ -300,6 +302,9 @@ local function check_settings(given)
     (math.type(key) == "integer" and list or settings)[key] = value
   end
   options.check("prof.counters", settings, schema)
+  if settings.cpus and not (settings.all or settings.cgroup) then
+    options.misuse "prof.counters: 'cpus' goes with 'all' or 'cgroup'"
+  end
   local optional = settings.optional == true or {}
   for _, name in ipairs(type(settings.optional) == "table" and settings.optional or {}) do
     optional[name] = true

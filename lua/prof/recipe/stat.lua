@@ -21,22 +21,28 @@ parser:mutex(
 )
 parser:mutex(
   parser:flag("--json", "JSON, on standard output."),
-  parser:flag("--csv", "CSV, on standard output.")
+  parser:flag("--csv", "CSV, on standard output."),
+  parser:option("-x --field-separator", "Lines of perf's fields, with this between them."):argname "TEXT"
 )
 parser:flag("--no-follow", "Leave out new threads and children.")
 parser:option("-o --output", "Write to a file; - is standard output."):argname "FILE"
-local args = cli.target_options(parser):parse()
+local args = cli.target_options(cli.span_options(parser)):parse()
 
 local counters, runs = cli.target(args), args["repeat"] or 1
 local per = args.per_thread and "thread" or args.per_cpu and "cpu" or args.per_pmu and "pmu" or nil
 if args.per_thread and not (counters.pid or counters.tid) then
   cli.exit(2, "--per-thread needs running threads: give -p or -t")
-elseif runs > 1 and not (counters.command or args.duration) then
+elseif runs > 1 and not (counters.command or counters.during or args.duration) then
   cli.exit(2, "--repeat needs a command or --duration")
+elseif args.cpus and not (counters.all or counters.cgroup) then
+  cli.exit(2, "-C counts all that runs on those CPUs; for a process by CPU, give --per-cpu")
 end
 counters.events, counters.bundle = counting.events(args.event, args.bundle)
 counters.optional, counters.per_cpu, counters.follow = true, args.per_cpu, not args.no_follow
 
 local plan = { counters = counters, per = per, runs = runs, duration = args.duration }
 plan.interval = args.interval and args.interval / 1000
-return counting.run(plan, counting.output(args.json and "json" or args.csv and "csv" or "table", args.output))
+plan.during, plan.delay, counters.during, counters.delay, counters.cpus =
+  counters.during, counters.delay, nil, nil, args.cpus
+local format = args.json and "json" or args.csv and "csv" or args.field_separator and "fields" or "table"
+return counting.run(plan, counting.output(format, args.output, args.field_separator))

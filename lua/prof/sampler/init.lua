@@ -63,8 +63,8 @@ local function set_up(self, kind)
     self.symbolizer, message, errno = open_symbolizer(given)
   end
   -- Launched first, so that it holds none of the session's descriptors while it waits.
-  if self.symbolizer and given.command then
-    self.child, message, errno = core.spawn(given.command)
+  if self.symbolizer and (given.command or given.during) then
+    self.child, message, errno = core.spawn(given.command or given.during)
   end
   if not message then
     self.session, message, errno = open.session(self.native, given, self.symbolizer)
@@ -108,7 +108,7 @@ local function set_up(self, kind)
   if not ok then
     return nil, message, errno
   end
-  if self.child then
+  if given.command then
     self.pids[1] = self.child:pid()
     return self.session:add(
       "command",
@@ -185,9 +185,15 @@ function Sampler:start()
   end
   system.signal() -- from now on Ctrl-C ends the recording, and not the command line that runs it
   local is_first = not self.start_time
+  if is_first and self.given.delay then
+    local ok, message, errno = launch.delay(self.session, self.child, self.given.delay)
+    if not ok then
+      return nil, message, errno
+    end
+  end
   self.start_time = self.start_time or system.now "realtime"
   local ok, message, errno = switch(self, true, false)
-  if ok and is_first and self.child then
+  if ok and is_first and self.child and not self.given.delay then
     ok, message, errno = self.child:release()
   end
   if not ok then

@@ -1,10 +1,30 @@
--- A launched command's end. It belongs to its session, and does not outlive it unless it insists.
+-- A launched command's start and end. It belongs to its session, and does not outlive it unless it insists.
 
 local system = require "prof.system"
 
 local launch = {}
 
 local SIGTERM = 15
+
+---Lets a command run, if there is one, and waits until it has ended or the time is over.
+---@param session any that is to stay off meanwhile
+---@param child any
+---@param seconds number
+---@return true? ok, string? message, integer? errno
+function launch.delay(session, child, seconds)
+  if child then
+    local ok, message, errno = child:release()
+    if not ok then
+      return nil, message, errno
+    end
+  end
+  session:enable(false) -- an exec turns perf's events on
+  local deadline = system.now() + seconds * 1e9
+  while system.now() < deadline and not system.signal() and not (child and child:wait()) do
+    system.wait(math.min((deadline - system.now()) / 1e9, 0.25), child and child:fd() or -1)
+  end
+  return true
+end
 
 ---Ends the command if it still runs, and returns its status: 0 if it ended only because we asked, nil if it is
 ---still running after `patience` seconds.

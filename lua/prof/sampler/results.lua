@@ -119,7 +119,7 @@ function results.profile(self, method, given)
   end
   result.start_time, result.duration = self.start_time, result:stats().elapsed
   result.began, result.ended = self.began, self.began and (self.stopped or now)
-  result.exit_status = self.exit_status or self.child and self.child:wait()
+  result.exit_status = self.given.command and (self.exit_status or self.child:wait())
   if method == "cut" then
     self.has_mixed_rates = nil
     self.began = self.running and now or nil

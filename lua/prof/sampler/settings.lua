@@ -61,6 +61,8 @@ settings.changeable = {
 ---@field all boolean? the whole machine; inside a PID namespace, that namespace
 ---@field self boolean? the calling process, less prof's own threads
 ---@field children boolean? with `pid` or `self`, also the descendants that are running already
+---@field during string[]? beside a target that is no command: one to run, whose end is the recording's
+---@field delay number? the seconds that the first `start` waits before it samples, with any command running
 ---@field follow boolean? false leaves out threads and children that start later
 ---Any name that counters take, but for `prof.events.times` and uncore events; "cpu-clock" by default. Up to eight make
 ---as many measures. Beside other kinds,
@@ -100,6 +102,8 @@ settings.changeable = {
 
 settings.schema = options.merged(targets, settings.changeable, symbolizer.schema, {
   children = "boolean",
+  during = targets.command,
+  delay = options.range(0.0, 1e9),
   follow = "boolean",
   event = "string|table",
   offcpu = "boolean",
@@ -143,6 +147,8 @@ function settings.target(where, given)
   if #kinds ~= 1 then
     local got = #kinds > 1 and ", not " .. table.concat(kinds, " and ") or ""
     options.misuse("%s: give exactly one target (command, pid, tid, cgroup, all or self)%s", where, got)
+  elseif given.during and given.command then
+    options.misuse("%s: 'during' goes with a target that is no command", where)
   elseif given.children and given.tid then
     options.misuse("%s: 'children' goes with processes, not with threads", where)
   end

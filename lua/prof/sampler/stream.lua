@@ -55,8 +55,8 @@ end
 local function run(self, deadline, wants_samples, is_overdue)
   local began = system.now "thread"
   while live[self] do
-    local is_gone = self.session:poll()
-    local is_over = is_gone or not self.running or system.signal() ~= nil
+    local is_gone, during = self.session:poll(), self.given.during and self.child
+    local is_over = is_gone or during and during:wait() ~= nil or not self.running or system.signal() ~= nil
     local batch, is_behind = survived(self, pcall(attend, self, wants_samples))
     local now, used = system.now(), system.now "thread"
     self.lua_time, began = self.lua_time + used - began, used
@@ -69,11 +69,12 @@ local function run(self, deadline, wants_samples, is_overdue)
       is_behind = false
     end
     if not is_behind and (is_over or now >= deadline or not live[self]) then
-      self.exit_status = self.exit_status or is_gone and self.child and self.child:wait(true) or nil
+      self.exit_status = self.exit_status or is_gone and self.given.command and self.child:wait(true) or nil
       return nil, is_over
     elseif not is_behind then
-      -- The cap is for a signal that lands just before the wait.
-      local until_then = math.min(deadline, now + 25e7, self.policy and self.next_tick or math.huge)
+      -- The cap is for a signal that lands just before the wait, and for the end of a command that is no target.
+      local until_then =
+        math.min(deadline, now + (during and 1e7 or 25e7), self.policy and self.next_tick or math.huge)
       system.wait(self.running and (until_then - now) / 1e9 or 0, self.session:fd())
     end
   end
