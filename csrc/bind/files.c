@@ -61,6 +61,9 @@ static int file_status(lua_State *L)
                     : S_ISDIR(status.st_mode) ? "folder"
                                               : "other");
     bind_set_integer(L, "size", status.st_size);
+    bind_set_integer(
+        L, "modified",
+        (lua_Integer)((uint64_t)status.st_mtim.tv_sec * 1000000000U + (uint64_t)status.st_mtim.tv_nsec));
     bind_set_integer(L, "owner", status.st_uid);
     bind_set_integer(L, "mode", status.st_mode & 0777);
     return 1;

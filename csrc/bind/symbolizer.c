@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "bind/naming.h"
 #include "process/copies.h"
+#include "runtime/references.h"
 
 #define SYMBOLIZER "prof.symbolizer"
 #define ELF_FILE "prof.elf"
@@ -195,6 +196,15 @@ static int close_elf(lua_State *L)
 
 /* elf:describe() -> { build_id, inode, identity, segments = the executable ones, each { address, offset, size
  * } } */
+/* function_at(address) -> where its function starts and ends, by its unwind entry; nothing if it has none */
+static int bound_function(lua_State *L)
+{
+    struct code_range function = function_at(check_open(L, 1, ELF_FILE), (uint64_t)luaL_checkinteger(L, 2));
+    lua_pushinteger(L, (lua_Integer)function.start);
+    lua_pushinteger(L, (lua_Integer)(function.start + function.size));
+    return function.size ? 2 : 0;
+}
+
 static int describe_elf(lua_State *L)
 {
     const struct object *object = check_open(L, 1, ELF_FILE);
@@ -290,8 +300,11 @@ void bind_open_symbolizer(lua_State *L)
         {"exits", bind_exits}, {"functions", bind_functions}, {"variable", bind_variable},
         {NULL, NULL},
     };
-    static const luaL_Reg elf[] = {
-        {"describe", describe_elf}, {"callers", bind_callers}, {"copied", find_copy}, {NULL, NULL}};
+    static const luaL_Reg elf[] = {{"describe", describe_elf},
+                                   {"callers", bind_callers},
+                                   {"copied", find_copy},
+                                   {"function_at", bound_function},
+                                   {NULL, NULL}};
     static const luaL_Reg jit[] = {{"add_dump", add_dump}, {"version", jit_version}, {NULL, NULL}};
     static const luaL_Reg functions[] = {
         {"symbolizer", new_symbolizer},

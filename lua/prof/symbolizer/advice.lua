@@ -77,9 +77,9 @@ end
 ---The weight of the stacks that have unnamed frames, by reason and module. Nearly every stack starts with a
 ---few that matter to no one, so only those near the leaf count.
 ---@param profile prof.Profile
----@return table<string[], table<string, number>>
+---@return table<string[], table<string, number>> weights, table<string, prof.Frame> examples by module
 local function weigh(profile)
-  local weights, tables, has_compiler = {}, profile:tables(), compiler_test(profile)
+  local weights, examples, tables, has_compiler = {}, {}, profile:tables(), compiler_test(profile)
   for stack, weight, labels in tables:rows() do
     local seen, leaf, callers = nil, tables:top(stack)
     while leaf and callers ~= 0 and leaf.kind == "kernel" and not leaf.unknown do
@@ -89,17 +89,17 @@ local function weigh(profile)
       local remedy, module = remedies[frame.unknown], frame.module
       remedy = frame.unknown == "no JIT map" and has_compiler(labels) and OF_A_VM or remedy
       if remedy and module and module ~= seen and module ~= "[vdso]" then
-        weights[remedy], seen = weights[remedy] or {}, module
+        weights[remedy], seen, examples[module] = weights[remedy] or {}, module, frame
         weights[remedy][module] = (weights[remedy][module] or 0) + weight
       end
     end
   end
-  return weights
+  return weights, examples
 end
 
 ---@param weights table<string, number>
 ---@param total number
----@return string?
+---@return string? words, string[] modules
 local function list_modules(weights, total)
   local modules = {}
   for _, module in ipairs(names.ranked(weights)) do
@@ -111,16 +111,22 @@ local function list_modules(weights, total)
     words[i] = ("%s (%.0f%%)"):format(modules[i], 100 * weights[modules[i]] / total)
   end
   local others = #modules > MAX_MODULES and (" and %d more"):format(#modules - MAX_MODULES) or ""
-  return words[1] and table.concat(words, ", ") .. others
+  return words[1] and table.concat(words, ", ") .. others, table.move(modules, 1, #words, 1, {})
 end
 
 ---@param profile prof.Profile
+---@param names_packages boolean?
 ---@return string[]
-return function(profile)
-  local lines, total = {}, profile:total()
-  for remedy, weights in pairs(weigh(profile)) do
-    local modules = list_modules(weights, total)
-    lines[#lines + 1] = modules and ("%s: %s; %s"):format(modules, remedy[1], remedy[2])
+return function(profile, names_packages)
+  local lines, total, all, examples = {}, profile:total(), weigh(profile)
+  for remedy, weights in pairs(all) do
+    local words, modules = list_modules(weights, total)
+    local frames = {}
+    for i, module in ipairs(names_packages and remedy[2] == DEBUG_FILES and modules or {}) do
+      frames[i] = examples[module]
+    end
+    local packages = frames[1] and require "prof.symbolizer.packages"(frames)
+    lines[#lines + 1] = words and ("%s: %s; %s"):format(words, remedy[1], packages or remedy[2])
   end
   table.sort(lines)
   return lines

@@ -243,9 +243,10 @@ meta.__tostring = Symbolizer._describe
 
 ---Short lines that name the modules which lack symbols, and say how to get them.
 ---@param profile prof.Profile
+---@param names_packages boolean? ask this machine's package manager which they are, which takes a moment
 ---@return string[]
-function symbolizer.advice(profile)
-  return require "prof.symbolizer.advice"(profile)
+function symbolizer.advice(profile, names_packages)
+  return require "prof.symbolizer.advice"(profile, names_packages)
 end
 
 ---A copy of a profile whose native frames are named anew, from the debug files of their build ids.

@@ -60,6 +60,7 @@ end
 ---@class prof.FileStatus
 ---@field kind "file"|"folder"|"other"
 ---@field size integer bytes
+---@field modified integer nanoseconds since 1970
 ---@field owner integer a uid
 ---@field mode integer its permissions
 

@@ -45,11 +45,15 @@ end
 ---@return string? text, string? message
 return function(profile, label, limit)
   local tables, weights, name_of = profile:tables(), {}, names.memo(names.of_function)
+  local comms = {} -- a number alone says little
   local places = names.memo(function()
     return {}
   end)
   for stack, weight, labels in tables:rows() do
     local value = labels[label] == nil and NONE or tostring(labels[label])
+    if (label == "pid" or label == "tid") and (labels.pid == labels.tid or not comms[value]) then
+      comms[value] = names.thread(labels)
+    end
     local name = name_of[place_of(tables, stack)]
     weights[value], places[value][name] = (weights[value] or 0) + weight, (places[value][name] or 0) + weight
   end
@@ -77,7 +81,10 @@ return function(profile, label, limit)
       add_value(
         value,
         weights[value],
-        value == "" and '""' or #value > LONGEST and value:sub(1, LONGEST) .. "..." or value
+        value == "" and '""'
+          or #value > LONGEST and value:sub(1, LONGEST) .. "..."
+          or comms[value] and value .. " " .. comms[value]
+          or value
       )
     else
       rest = rest + weights[value]

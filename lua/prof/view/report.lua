@@ -1,19 +1,17 @@
 -- The views of `prof report` beyond the table: the call tree, a function's neighbours, and its source.
 
 local columns = require "prof.view.columns"
-local files = require "prof.util.files"
 local functions = require "prof.view.functions"
 local names = require "prof.names"
 local options = require "prof.util.options"
 local printable = require "prof.printable"
-local reading = require "prof.reading"
+local source_lines = require "prof.view.source_file"
 local tree = require "prof.view.tree"
 local units = require "prof.units"
 
 local report = {}
 
 local CONTEXT_LINES = 2
-local MAX_SOURCE_BYTES = 32 << 20
 
 ---A function that gives the first two cells of a row: a weight's share and its amount.
 ---@param profile prof.Profile
@@ -25,13 +23,33 @@ local function row_maker(profile)
   end
 end
 
+---With each stack the other way round, and its thread and any warning at the far end.
+---@param profile prof.Profile
+---@return prof.Profile
+local function inverted(profile)
+  local result, tables = profile:blank(), profile:tables()
+  for stack, weight, labels in tables:rows() do
+    local path, reversed =
+      tables:frames(tables:with_warning(stack, labels)), { stack == 0 and names.NO_STACK or nil }
+    for depth = #path, 1, -1 do
+      reversed[#reversed + 1] = path[depth]
+    end
+    reversed[#reversed + 1] = names.thread_frame(labels)
+    result:add(reversed, weight)
+  end
+  return result
+end
+
 ---The call tree, the heaviest branch first.
 ---@param profile prof.Profile
 ---@param least_percent number
+---@param is_inverted boolean?
 ---@return string
-function report.tree(profile, least_percent)
-  local lines, row = { { "total%", "total", "function" } }, row_maker(profile)
-  local root = profile:tree(least_percent / 100)
+function report.tree(profile, least_percent, is_inverted)
+  local heading = is_inverted and { "self%", "self", "function, then its callers" }
+    or { "total%", "total", "function" }
+  local lines, row = { heading }, row_maker(profile)
+  local root = (is_inverted and inverted(profile) or profile):tree(least_percent / 100)
   local branches, indents = {}, { [root] = "" } -- what stands before a node's name, and before those of its callees
   for node in tree.nodes(root) do
     lines[#lines + 1] = node ~= root and row(node.total, branches[node] .. node.name) or nil
@@ -52,7 +70,7 @@ end
 ---@param rows prof.FunctionRow[]
 ---@param wanted string
 ---@return prof.FunctionRow? row, string? message
-local function find(rows, wanted)
+function report.find(rows, wanted)
   local partial, whole, all = {}, {}, {}
   for _, row in ipairs(rows) do
     if row.name == wanted then
@@ -102,7 +120,7 @@ end
 ---@return string? text, string? message
 function report.callers(profile, name, limit)
   local rows, row_of = functions(profile)
-  local chosen, message = find(rows, name)
+  local chosen, message = report.find(rows, name)
   if not chosen then
     return nil, message
   end
@@ -123,29 +141,6 @@ function report.callers(profile, name, limit)
     lines[#lines + 1] = #keys > limit and { "", "", ("  ... and %d more"):format(#keys - limit) } or nil
   end
   return columns("rrl", lines)
-end
-
----A profile names its files, so only a regular one of a sane size is opened.
----@param path string
----@param folder string? where to look for ever shorter ends of the path
----@return string[]? lines
-local function source_lines(path, folder)
-  local candidates = {}
-  local rest = folder and path
-  while rest do
-    candidates[#candidates + 1], rest = folder .. "/" .. rest, rest:match "/(.*)"
-  end
-  candidates[#candidates + 1] = path
-  for _, candidate in ipairs(candidates) do
-    local status = not candidate:find("\0", 1, true) and candidate ~= "-" and files.status(candidate)
-    if status and status.kind == "file" and status.size > 0 and status.size <= MAX_SOURCE_BYTES then
-      local lines = {}
-      for number, line in reading.lines(files.text(files.read(candidate) or "") or "") do
-        lines[number] = line:gsub("\t", "    ")
-      end
-      return lines
-    end
-  end
 end
 
 ---@param profile prof.Profile
@@ -186,7 +181,7 @@ end
 ---@return string? text, string? message
 function report.source(profile, name, folder)
   local rows, row_of = functions(profile)
-  local chosen, message = find(rows, name)
+  local chosen, message = report.find(rows, name)
   if not chosen then
     return nil, message
   end
@@ -197,11 +192,14 @@ function report.source(profile, name, folder)
     end
   end
   for _, path in ipairs(names.sorted_keys(paths)) do
-    local source = source_lines(path, folder)
+    local source, modified = source_lines(path, folder)
+    local has_changed = modified
+      and profile.start_time
+      and modified > profile.start_time + (profile.duration or 0)
     local heading = ("%s in %s%s"):format(
       chosen.name,
       path,
-      source and "" or " (not found; try --source-dir)"
+      has_changed and " (changed since the recording)" or source and "" or " (not found; try --source-dir)"
     )
     parts[#parts + 1] = printable(heading)
       .. "\n"

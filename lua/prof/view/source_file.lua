@@ -1,0 +1,29 @@
+-- The text of a file that a profile names.
+
+local files = require "prof.util.files"
+local reading = require "prof.reading"
+
+local MAX_SOURCE_BYTES = 32 << 20
+
+---A profile may name anything, so only a regular file of a sane size is opened.
+---@param path string
+---@param folder string? where to look for ever shorter ends of the path
+---@return string[]? lines, integer? modified in nanoseconds since 1970
+return function(path, folder)
+  local candidates = {}
+  local rest = folder and path
+  while rest do
+    candidates[#candidates + 1], rest = folder .. "/" .. rest, rest:match "/(.*)"
+  end
+  candidates[#candidates + 1] = path
+  for _, candidate in ipairs(candidates) do
+    local status = not candidate:find("\0", 1, true) and candidate ~= "-" and files.status(candidate)
+    if status and status.kind == "file" and status.size > 0 and status.size <= MAX_SOURCE_BYTES then
+      local lines = {}
+      for number, line in reading.lines(files.text(files.read(candidate) or "") or "") do
+        lines[number] = line:gsub("\t", "    ")
+      end
+      return lines, status.modified
+    end
+  end
+end
