@@ -65,8 +65,11 @@ describe("a diff", function()
   it("draws what vanished and what is new", function()
     local svg =
       profiles.render(prof.diff(counted { a = 500, old = 500 }, counted { a = 500, new = 500 }), "svg")
-    assert.matches('data%-at="0.75 0.25 2"><title>old\n50.0%% before, 0.0%% after %(%-50.00%), vanished', svg)
-    assert.matches("<title>new\n0.0%% before, 50.0%% after %(%+50.00%), new", svg)
+    assert.matches(
+      'data%-at="0.75 0.25 2"><title>old\n50.0%% of the total before, 0.0%% after %(%-50.00 points%), vanished',
+      svg
+    )
+    assert.matches("<title>new\n0.0%% of the total before, 50.0%% after %(%+50.00 points%), new", svg)
     assert.matches("<title>a\n[^<]*within noise", svg)
   end)
 end)
@@ -95,7 +98,7 @@ describe("prof diff", function()
       (run(counted { a = 500, b = 500 }, counted { a = 750, b = 250 }, "--format", "json"))
     ).functions[1]
     assert.same(
-      { "a", { before = 500000, after = 750000, points = 25, significant = true } },
+      { "a", { before = 500000, after = 750000, points = 25, significant = true, confidence = 1 } },
       { row.name, row.self }
     )
   end)

@@ -64,7 +64,7 @@ describe("the first field of a folded line", function()
     for _, format in ipairs { "pprof", "speedscope" } do
       assert.equal(text, profiles.folded(profiles.render(loaded(text), format)))
     end
-    local svg = profiles.render(loaded(MARKED), "svg")
+    local svg = profiles.render(loaded((MARKED:gsub("g 1\n", "g 100\n", 1))), "svg")
     assert.matches('"0 1 1"><title>app\n.-2"><title>%[incomplete: short_copy%]\n.-3"><title>g\n', svg)
     assert.equal(
       1,

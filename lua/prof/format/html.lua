@@ -7,7 +7,8 @@ local printable = require "prof.printable"
 local prof = require "prof"
 local writing = require "prof.writing"
 
-local SCRIPTS = { "common", "model", "graph", "heat", "tables", "main" }
+local SCRIPTS = { "common", "tree", "model", "view", "graph", "table" }
+local SITE_BITS = 28
 
 ---@param frame prof.Frame
 ---@return string
@@ -18,121 +19,196 @@ local function describe(frame)
     module = frame.module and printable(frame.module),
     kind = names.drawn_kind(frame).key,
     colour = drawing.colour(frame),
+    start = frame.start_line,
+    unnamed = frame.unknown and true or nil,
   }
 end
 
----How many roots two paths share.
----@param a string[]
----@param b string[]
----@return integer
-local function shared_depth(a, b)
-  for depth = 1, #a do
-    if a[depth] ~= b[depth] then
-      return depth - 1
+---Numbers frames by their names, and sites by their frames and lines.
+---@param data table
+---@return table<prof.Frame, integer> site_of, prof.Frame[] lines a frame on each
+local function number_sites(data)
+  local latest, lines = { name = "" }, {}
+  local frames, frame_of = writing.numbered(0, function()
+    return describe(latest)
+  end)
+  local paths, file_of = writing.numbered(0)
+  local sites, line_of, site_of = { frames = {}, lines = {} }, {}, {}
+  data.frames, data.files, data.sites, data.lines =
+    frames, paths, sites, { frames = {}, files = {}, numbers = {} }
+  return names.memo(function(frame)
+    latest = frame
+    local number = frame_of[(frame.kind == "process" and "\0" or "") .. names.marked(frame)]
+    local place = frame.file
+      and (frame.line or 0) > 0
+      and ("%d %s %s"):format(frame.line, names.of_function(frame), frame.file)
+    if place and not line_of[place] then
+      line_of[place], lines[#lines + 1] = #lines, frame
+      data.lines.frames[#lines], data.lines.files[#lines], data.lines.numbers[#lines] =
+        number, file_of[frame.file], frame.line
     end
-  end
-  return #a
+    local key, count = ((line_of[place] or -1) + 1) << SITE_BITS | number, #sites.frames
+    if not site_of[key] then
+      site_of[key], sites.frames[count + 1], sites.lines[count + 1] = count, number, line_of[place] or -1
+    end
+    return site_of[key]
+  end),
+    lines
 end
 
----Each entry is a thread, a weight and a path of frames. To load fast the paths are one list, which has for each
----how many roots it shares with the one before, its depth, and its other frames.
----@param profile prof.Profile
----@return table data, table<prof.Labels, table<integer, integer>> entry_of
-local function entries_of(profile)
-  local tables, first_named, entry_of = profile:tables(), {}, {}
-  local frames, number_of = writing.numbered(0, function(name)
-    return describe(first_named[name])
+---All stacks are one tree. A node has its site, and how many nodes before it its caller is.
+---@param data table
+---@param site_of table<prof.Frame, integer>
+---@return fun(caller: integer, frame: prof.Frame): integer
+local function tree_builder(data, site_of)
+  local steps, places, nodes, count = {}, {}, {}, 0
+  data.steps, data.places = steps, places
+  return function(caller, frame)
+    local site = site_of[frame]
+    local key = caller << SITE_BITS | site
+    if not nodes[key] then
+      count = count + 1
+      nodes[key], steps[count], places[count] = count, count - caller, site
+    end
+    return nodes[key]
+  end
+end
+
+---@param measure prof.Profile
+---@param add fun(caller: integer, frame: prof.Frame): integer
+---@return fun(stack: integer, labels: prof.Labels): integer
+local function node_finder(measure, add)
+  local tables, frames, stacks = measure:tables(), {}, {}
+  local under_root = names.memo(function(root)
+    return { [0] = root }
   end)
-  local numbers = names.memo(function(frame)
-    local name = (frame.kind == "process" and "\0" or "") .. names.marked(frame)
-    first_named[name] = first_named[name] or frame
-    return tostring(number_of[name])
-  end)
-  local threads, thread_of = writing.numbered(0)
-  local places = names.memo(function(labels)
-    local comm = names.thread(labels) and printable(tostring(labels.comm))
-    entry_of[labels] = {}
+  local under = names.memo(function(labels)
     local thread = names.thread_frame(labels)
-    local owner = thread_of[json.encode { pid = labels.pid, tid = labels.tid, comm = comm }]
-    return { labels = labels, root = thread and numbers[thread], owner = owner }
+    return under_root[thread and add(0, thread) or 0]
   end)
-  -- Sorting texts takes no comparison in Lua. Each ends with its row.
-  local keys, stacks, shown, place_of, weight_of = {}, {}, {}, {}, {}
-  for stack, weight, labels in tables:rows() do
-    local row, place = #keys + 1, places[labels]
-    shown[row] = tables:with_warning(stack == 0 and tables:number { names.NO_STACK } or stack, labels)
-    stacks[row], place_of[row], weight_of[row] = stack, place, math.max(weight, 0)
-    keys[row] = (place.root and place.root .. "," or "")
-      .. tables:join(shown[row], numbers, ",")
-      .. " "
-      .. row - 1
-  end
-  table.sort(keys)
-  local paths, weights, owners, previous = {}, json.array {}, {}, {}
-  for at, key in ipairs(keys) do
-    local row = tonumber(key:sub(key:find(" ", 1, true) + 1)) + 1
-    local place, path = place_of[row], tables:frames(shown[row], numbers)
-    if place.root then
-      table.insert(path, 1, place.root)
+  return function(stack, labels)
+    local known, depth = under[labels], 0
+    stack = tables:with_warning(stack == 0 and tables:number { names.NO_STACK } or stack, labels)
+    while not known[stack] do
+      depth = depth + 1
+      stacks[depth], frames[depth], stack = stack, tables:top(stack)
     end
-    local shared = shared_depth(path, previous)
-    paths[at] = shared
-      .. ","
-      .. #path
-      .. (shared < #path and "," or "")
-      .. table.concat(path, ",", shared + 1)
-    weights[at], owners[at], entry_of[place.labels][stacks[row]] = weight_of[row], place.owner, at - 1
-    previous = path
+    local node = known[stack]
+    for at = depth, 1, -1 do
+      node = add(node, frames[at])
+      known[stacks[at]] = node
+    end
+    return node
   end
-  local data = { frames = json.joined(frames), threads = json.joined(threads), weights = weights }
-  data.paths, data.owners = json.joined(paths), json.joined(owners)
-  return data, entry_of
 end
 
----@param profile prof.Profile
----@param entry_of table<prof.Labels, table<integer, integer>>
+---@param measure prof.Profile
+---@param row_of table<prof.Labels, table<integer, integer>>
 ---@return table
-local function timeline_of(profile, entry_of)
-  local origin, last = profile:time_range()
-  local microseconds, lengths, entries, weights = {}, {}, {}, {}
-  for stack, weight, labels, _, time, _, duration in profile:tables():entries() do
-    local at = #entries + 1
-    microseconds[at], entries[at], weights[at] =
-      (time - origin) // 1000, entry_of[labels][stack], math.max(weight, 0)
+local function timeline_of(measure, row_of)
+  local origin, last = measure:time_range()
+  local microseconds, lengths, rows, weights = {}, {}, {}, json.array {}
+  for stack, weight, labels, _, time, _, duration in measure:tables():entries() do
+    local at = #rows + 1
+    microseconds[at], rows[at], weights[at] =
+      (time - origin) // 1000, row_of[labels][stack], math.max(weight, 0)
     lengths[at] = (time + (duration or 0) - origin) // 1000 - microseconds[at]
   end
   return {
     length = (last - origin) // 1000,
-    lengths = profile:has_durations() and json.joined(lengths) or nil,
+    lengths = measure:has_durations() and json.joined(lengths) or nil,
     microseconds = json.joined(microseconds),
-    entries = json.joined(entries),
-    weights = json.joined(weights),
+    rows = json.joined(rows),
+    weights = weights,
   }
+end
+
+---@param measure prof.Profile
+---@param find_node fun(stack: integer, labels: prof.Labels): integer
+---@param set_of table<prof.Labels, integer>
+---@return table
+local function measure_of(measure, find_node, set_of)
+  local nodes, sets, weights, counts, advice = {}, {}, json.array {}, {}, json.array {}
+  local row_of, is_timed = names.memo(function()
+    return {}
+  end), measure:has_timeline()
+  for stack, weight, labels, count in measure:tables():rows() do
+    local at = #nodes + 1
+    nodes[at], sets[at], weights[at], counts[at] =
+      find_node(stack, labels), set_of[labels], math.max(weight, 0), count
+    row_of[labels][stack] = is_timed and at - 1 or nil
+  end
+  for i, line in ipairs(require("prof.symbolizer").advice(measure)) do
+    advice[i] = printable(line)
+  end
+  return {
+    unit = measure.unit,
+    is_wall = measure.event == "wall-clock" or measure.event == "off-cpu",
+    summary = measure:summary(),
+    advice = advice,
+    nodes = json.joined(nodes),
+    labels = json.joined(sets),
+    weights = weights,
+    counts = json.joined(counts),
+    timeline = is_timed and timeline_of(measure, row_of) or nil,
+    could_have_times = measure:stats().backend ~= nil and measure.unit == "nanoseconds",
+  }
+end
+
+---@param labels prof.Labels
+---@return string
+local function spell_labels(labels)
+  local shown = {}
+  for name, value in pairs(labels) do
+    shown[printable(name)] = name ~= "first_field" and printable(tostring(value)) or nil
+  end
+  return json.encode(shown)
 end
 
 ---@param profile prof.Profile
 ---@param out prof.Output
----@param how prof.WriteOptions
+---@param how prof.WriteOptions|{ source: boolean?, source_dir: string?, comparison: table? }
 local function write(profile, out, how)
-  local data, entry_of = entries_of(profile)
-  data.timeline = profile:has_timeline() and timeline_of(profile, entry_of) or nil
-  local summary = profile:summary() --[[@as table]]
-  local title = how.title or summary.title
-  data.unit, data.summary, data.kinds, summary.title, summary.line = profile.unit, summary, {}, nil, nil
-  data.event = profile.event and printable(profile.event)
+  local data = { measures = {}, kinds = {}, duration = profile.duration, comparison = how.comparison }
+  local site_of, lines = number_sites(data)
+  local add, sets, set_of = tree_builder(data, site_of), writing.numbered(0, spell_labels)
+  for i, type in ipairs(profile.types) do
+    local measure = i == 1 and profile or profile:select(type.name)
+    data.measures[i] = measure_of(measure, node_finder(measure, add), set_of)
+    data.measures[i].name =
+      printable(type.name ~= "weight" and type.name or type.unit == "count" and "total" or type.unit)
+  end
+  data.files = drawing.excerpts(
+    profile,
+    data.files,
+    how.source ~= false and not how.comparison and lines or {},
+    how.source_dir
+  )
+  data.frames, data.labels = json.joined(data.frames), json.joined(sets)
+  data.steps, data.places = json.joined(data.steps), json.joined(data.places)
+  for _, columns in ipairs { data.sites, data.lines } do
+    for name, column in pairs(columns) do
+      columns[name] = json.joined(column)
+    end
+  end
   data.started = profile.start_time and os.date("!%Y-%m-%d %H:%M:%S UTC", profile.start_time // 1000000000)
-  data.duration = profile.duration
   for i, kind in ipairs(names.kinds) do
     data.kinds[i] = { key = kind.key, label = kind.label, colour = drawing.blend(kind.from, kind.to, 0.5) }
   end
-  local scripts = { drawing.asset "search.js" }
-  for i, name in ipairs(SCRIPTS) do
-    scripts[i + 1] = drawing.asset("html/" .. name .. ".js")
+  local kind, scripts = how.comparison and "diff" or "report", { drawing.asset "search.js" }
+  for _, list in ipairs { SCRIPTS, how.comparison and {} or { "lanes", "time", "filters", "panes" }, { kind } } do
+    for _, name in ipairs(list) do
+      scripts[#scripts + 1] = drawing.asset("html/" .. name .. ".js")
+    end
   end
+  local controls, body = drawing.asset("html/" .. kind .. ".html"):match "^(.*)\n<!%-%- body %-%->\n(.*)\n$"
   out:write(
     (
       drawing.asset("html/page.html"):gsub("{{(%a+)}}", {
-        title = drawing.markup(title),
+        title = drawing.markup(how.title or data.measures[1].summary.title),
+        kind = kind,
+        controls = controls,
+        body = body,
         style = drawing.asset "html/style.css",
         script = table.concat(scripts, "\n"),
         data = json.encode(data):gsub("<", "\\u003c"), -- so that no name can end its element
@@ -141,4 +217,11 @@ local function write(profile, out, how)
   )
 end
 
-prof.format.register { name = "html", extension = { ".html", ".htm" }, timeline = true, write = write }
+prof.format.register {
+  name = "html",
+  extension = { ".html", ".htm" },
+  timeline = true,
+  measures = true,
+  write = write,
+  options = { source = "boolean", source_dir = "string", comparison = "table" },
+}

@@ -19,7 +19,7 @@ local write_schema = {
   notice = "callable",
 }
 
----How to write. A format may take more: `text` takes `sort = "total"`.
+---How to write. A format may take more: `text` takes `sort = "total"`, and `html` `source_dir` or `source = false`.
 ---@class prof.WriteOptions
 ---@field format string? by default that of the extension, and "folded" for "-"
 ---@field title string? for the formats that show one

@@ -23,6 +23,7 @@ local FALSE_ALARM = 0.01
 ---@field after number
 ---@field points number the change, in percent of the total
 ---@field significant boolean? nil if sample counts are not known
+---@field confidence number? from 0 to 1, that it is more than noise; it is significant above 0.99
 
 ---How one function changed.
 ---@class prof.DiffRow
@@ -45,6 +46,9 @@ local FALSE_ALARM = 0.01
 ---@field before prof.DiffSide
 ---@field after prof.DiffSide
 ---@field absolute boolean
+---Both are times or bytes, of whole runs of a command or of equally long recordings, so the weights themselves
+---@field is_comparable boolean can be compared
+---@field package was_chosen boolean the caller has said whether it is `absolute`
 ---@field counted boolean whether both have sample counts
 ---@field is_exact boolean both are heaps, in which nothing is sampled
 ---@field rows prof.DiffRow[] the largest change of self first
@@ -146,7 +150,8 @@ function Diff:change(before, after, tests)
     -- Half a sample is taken off, for counts are whole. Mills' ratio bounds the tail of the normal curve.
     local half_sample = (old.squares / old.total ^ 2 + new.squares / new.total ^ 2) / 2
     local z = (math.abs(step) - half_sample) / math.sqrt(variance_of(self, before, after))
-    change.significant = z > 1 and math.sqrt(2 / math.pi) * math.exp(-z * z / 2) / z < FALSE_ALARM / tests
+    local chance = z > 1 and math.min(tests * math.sqrt(2 / math.pi) * math.exp(-z * z / 2) / z, 1) or 1
+    change.significant, change.confidence = chance < FALSE_ALARM, 1 - chance
   end
   return change
 end
@@ -209,9 +214,23 @@ function Diff:regressions(points)
   return found
 end
 
-local FORMATS = { txt = "text", svg = "svg", json = "json" }
+---The same comparison, by weights or by shares.
+---@private
+---@param absolute boolean
+---@return prof.Diff
+function Diff:_as(absolute)
+  if absolute == self.absolute then
+    return self
+  end
+  local other = setmetatable(options.merged(self, { absolute = absolute }), meta)
+  other.rows = compare_functions(other)
+  return other
+end
 
----Writes a table (.txt, or "-"), a differential flame graph (.svg) or JSON (.json).
+local FORMATS = { txt = "text", svg = "svg", json = "json", html = "html", htm = "html" }
+
+---Writes a table (.txt, or "-"), a differential flame graph (.svg), a page with both graphs (.html) or JSON (.json).
+---Unless `absolute` was given, all but JSON lead with the weights themselves if the profiles are comparable.
 ---@param path string
 ---@param how prof.WriteOptions?
 ---@return true? ok, string? message, integer? errno
@@ -220,15 +239,34 @@ function Diff:write(path, how)
   how = options.check(
     "diff:write",
     how,
-    { format = { "text", "svg", "json" }, title = "string", limit = "integer" }
+    { format = { "text", "svg", "json", "html" }, title = "string", limit = "integer" }
   )
   local format = how.format or path == "-" and "text" or FORMATS[path:lower():match "%.(%w+)$"]
   if not format then
     return nil,
-      ("cannot tell a format from the name %s; a diff is .txt, .svg or .json"):format(path),
+      ("cannot tell a format from the name %s; a diff is .txt, .svg, .html or .json"):format(path),
       ERRNO.EINVAL
   end
-  return files.write(path, require("prof.view.diff")[format](self, how))
+  local shown = self.is_comparable and not self.was_chosen and format ~= "json" and self:_as(true) or self
+  if format == "html" then
+    local is_alike = self.before.profile:blank():merge(self.after.profile:blank())
+    return require "prof.view.diff_page"(path, shown, is_alike and shown:_as(not shown.absolute) or nil, how)
+  end
+  return files.write(path, require("prof.view.diff")[format](shown, how))
+end
+
+---@param before prof.Profile
+---@param after prof.Profile
+---@return boolean
+local function are_comparable(before, after)
+  local are_whole = before.exit_status ~= nil and after.exit_status ~= nil
+  local are_as_long = before.duration
+    and after.duration
+    and math.abs(after.duration - before.duration) <= 0.05 * before.duration
+  return before.unit == after.unit
+      and (before.unit == "nanoseconds" or before.unit == "bytes")
+      and (are_whole or are_as_long)
+    or false
 end
 
 ---Compares the first measures of two profiles, function by function.
@@ -248,6 +286,7 @@ return function(before, after, how)
       return nil, "cannot compare: " .. why, ERRNO.EINVAL
     end
   end
+  local is_comparable = are_comparable(before, after)
   before, after = aligned(before, after)
   if is_exact then
     before, after = require "prof.profile.heap_paths"(before, after)
@@ -255,6 +294,7 @@ return function(before, after, how)
   local diff =
     setmetatable({ before = side_of(before), after = side_of(after), absolute = how.absolute or false }, meta)
   diff.is_exact, diff.absolute = is_exact, diff.absolute or is_exact and how.absolute == nil
+  diff.is_comparable, diff.was_chosen = is_comparable, how.absolute ~= nil
   if diff.before.total <= 0 or diff.after.total <= 0 then
     return nil,
       ("cannot compare: the %s profile is empty"):format(diff.before.total <= 0 and "first" or "second"),

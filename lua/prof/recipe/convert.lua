@@ -12,13 +12,18 @@ parser
   :count "+"
 parser:option("--format", "The format of the output, whatever its name.")
 parser:option("--title", "The title of a graph or a report.")
+parser:option("--source-dir", "Where the source is now, for an HTML report."):argname "FOLDER"
+parser:flag("--no-source", "Leave the text of sampled lines out of an HTML report.")
 local args = inputs.declare(parser):parse()
 
-local how = { format = args.format, title = args.title, notice = cli.say }
-for _, path in ipairs(args.output) do
-  cli.check(prof.format.check(path, how))
+local hows = {}
+for i, path in ipairs(args.output) do
+  hows[i] = { format = args.format, title = args.title, notice = cli.say }
+  if (cli.check(prof.format.check(path, hows[i])).options or {}).source then
+    hows[i].source, hows[i].source_dir = not args.no_source, args.source_dir
+  end
 end
 local profile = inputs.load(args.input, args, true)
-for _, path in ipairs(args.output) do
-  cli.check(profile:write(path, how))
+for i, path in ipairs(args.output) do
+  cli.check(profile:write(path, hows[i]))
 end

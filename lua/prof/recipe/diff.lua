@@ -6,14 +6,18 @@ local prof = require "prof"
 
 local REGRESSED = 3 -- 1 and 2 mean that there was no comparison
 
-local parser =
-  cli.parser("diff", "Compare each function's share of two profiles, and tell change from noise.")
+local parser = cli.parser("diff", "Compare two profiles function by function, and tell change from noise.")
 parser:argument("before", inputs.help)
 parser:argument("after", "The same, for the second profile.")
-parser:option("-o --output", "A .svg, .txt or .json file to write instead of the table."):count "*"
-parser:option("--format", "The format of the output, whatever its name."):choices { "text", "svg", "json" }
+parser:option("-o --output", "An .html, .svg, .txt or .json file to write instead of the table."):count "*"
+parser
+  :option("--format", "The format of the output, whatever its name.")
+  :choices { "text", "svg", "json", "html" }
 parser:option("-n --limit", "The number of rows.", "30"):convert(cli.whole)
-parser:flag("--absolute", "Compare weights, not shares: for two runs of the same amount of work.")
+parser:mutex(
+  parser:flag("--absolute", "Compare weights, as is done for two whole runs or two equally long recordings."),
+  parser:flag("--shares", "Compare shares of each total, as is done for any others.")
+)
 parser
   :option("--fail-above", "Exit with 3 if a function grew by more than this percent of the total.")
   :argname("POINTS")
@@ -24,7 +28,12 @@ parser
 local args = inputs.declare(parser):parse()
 
 local before, after = inputs.load(args.before, args), inputs.load(args.after, args)
-local diff = cli.check(prof.diff(before, after, { absolute = args.absolute }))
+local how = { absolute = args.absolute }
+-- The table must show what --fail-above goes by.
+if args.shares or args.fail_above and not args.absolute and not (before.event or ""):find "^heap" then
+  how.absolute = false
+end
+local diff = cli.check(prof.diff(before, after, how))
 for _, path in ipairs(args.output[1] and args.output or { "-" }) do
   cli.check(diff:write(path, { format = args.format, limit = args.limit }))
 end

@@ -19,39 +19,51 @@ local function figures(diff, change)
   local function shown(weight, side)
     return diff.absolute and units.amount(weight, side.profile.unit) or units.percent(weight, side.total)
   end
-  return shown(change.before, diff.before), shown(change.after, diff.after), ("%+.2f"):format(change.points)
+  local gain, unit = change.after - change.before, diff.before.profile.unit
+  local step = diff.absolute
+      and (gain == 0 and "0" or (gain < 0 and "-" or "+") .. units.amount(math.abs(gain), unit))
+    or ("%+.2f"):format(change.points)
+  return shown(change.before, diff.before), shown(change.after, diff.after), step
 end
 
 ---@param diff prof.Diff
 ---@param row prof.DiffRow
----@return string
-local function verdict(diff, row)
+---@return string word, prof.Change change the one that it is of
+function view.verdict(diff, row)
   local least = diff.is_exact and math.abs(row.total.points) or 0
   local is_own = row.self.significant or not row.total.significant and math.abs(row.self.points) > least
   local change = is_own and row.self or row.total
   if change.significant == false or math.abs(change.points) < 1e-9 then
-    return ""
+    return "", change
   end
   return row.total.before == 0 and "new"
     or row.total.after == 0 and "vanished"
     or change.points > 0 and "grew"
-    or "shrank"
+    or "shrank",
+    change
 end
 
 ---@param diff prof.Diff
----@param how prof.WriteOptions
----@return string
-function view.text(diff, how)
+---@return prof.DiffRow[] rows those that changed first
+---@return string conclusion
+function view.ranked(diff)
   local changed, others = {}, {}
   for _, row in ipairs(diff.rows) do
-    table.insert(verdict(diff, row) ~= "" and changed or others, row)
+    table.insert(view.verdict(diff, row) ~= "" and changed or others, row)
   end
   local conclusion = diff.is_exact
       and ("%d of %d paths changed; garbage is last."):format(#changed, #diff.rows)
     or not diff.counted and "Sample counts are not known, so any of this may be noise."
     or #changed == 0 and "No significant change."
     or ("%d of %d functions changed by more than sampling noise."):format(#changed, #diff.rows)
-  local rows = table.move(others, 1, #others, #changed + 1, changed)
+  return table.move(others, 1, #others, #changed + 1, changed), conclusion
+end
+
+---@param diff prof.Diff
+---@param how prof.WriteOptions
+---@return string
+function view.text(diff, how)
+  local rows, conclusion = view.ranked(diff)
   local lines = {
     {
       "self before",
@@ -67,14 +79,14 @@ function view.text(diff, how)
   for i = 1, math.min(#rows, how.limit or #rows) do
     local line = { figures(diff, rows[i].self) }
     line[4], line[5], line[6] = figures(diff, rows[i].total)
-    line[7], line[8] = verdict(diff, rows[i]), rows[i].name
+    line[7], line[8] = view.verdict(diff, rows[i]), rows[i].name
     lines[i + 1] = line
   end
-  return ("before: %s\nafter:  %s\n%s Changes are in percent of the %s.\n\n%s%s"):format(
+  return ("before: %s\nafter:  %s\n%s %s\n\n%s%s"):format(
     diff.before.profile:summary().line,
     diff.after.profile:summary().line,
     conclusion,
-    diff.absolute and "first total" or "total",
+    diff.absolute and "Weights are compared as they are." or "Changes are in percent of the total.",
     columns("rrrrrrll", lines),
     #lines <= #rows and ("... and %s more\n"):format(units.grouped(#rows - #lines + 1)) or ""
   )
@@ -104,23 +116,33 @@ local function has_one_comm(profile)
   return true
 end
 
+---What is kept of a sample's labels. Two builds of a program often have different names, which must not part their
+---stacks.
+---@param diff prof.Diff
+---@return table<prof.Labels, prof.Labels>
+function view.common_labels(diff)
+  local without_comm = has_one_comm(diff.before.profile) and has_one_comm(diff.after.profile)
+  return names.memo(function(labels)
+    return {
+      comm = not without_comm and labels.comm or nil,
+      status = labels.status,
+      first_field = labels.first_field,
+    }
+  end)
+end
+
 ---Both profiles in one, each at the same scale: so what vanished still has a width.
 ---@param diff prof.Diff
 ---@return prof.Profile both
 ---@return table<prof.DiffSide, { weight: number[], squares: number[] }> origins each side's part of its rows
 local function overlay(diff)
   local both, origins = prof.profile(), {}
-  -- Two builds of a program often have different names, which must not part their stacks.
-  local without_comm = has_one_comm(diff.before.profile) and has_one_comm(diff.after.profile)
-  local own_labels = names.memo(function(labels)
-    local comm = not without_comm and labels.comm or nil
-    return both._store.label_numbers[{ comm = comm, status = labels.status, first_field = labels.first_field }]
-  end)
+  local common = view.common_labels(diff)
   for _, side in ipairs { diff.before, diff.after } do
     local stacks, weights, squares = both._store:importing(side.profile._store), {}, {}
     for stack, weight, labels, count in side.profile:tables():rows() do
       local scaled = diff.absolute and weight or weight / side.total
-      local row = both._rows:add(stacks[stack], scaled, own_labels[labels], 0)
+      local row = both._rows:add(stacks[stack], scaled, both._store.label_numbers[common[labels]], 0)
       weights[row] = (weights[row] or 0) + weight
       squares[row] = (squares[row] or 0) + weight ^ 2 / math.max(count, 1)
     end
@@ -132,7 +154,7 @@ end
 ---@param change prof.Change
 ---@param diff prof.Diff
 ---@return string colour, string remark
-local function judge(change, diff)
+function view.judge(change, diff)
   if change.significant == false or math.abs(change.points) < 1e-9 then
     return drawing.blend(SAME, SAME, 0), change.significant == false and ", within noise" or ""
   elseif change.before == 0 then
@@ -143,7 +165,24 @@ local function judge(change, diff)
   local ratio = 1 + change.points / (100 * change.before / diff.before.total)
   local doublings = math.min(math.abs(math.log(ratio, 2)), 1)
   return drawing.blend(SAME, ratio > 1 and GREW or SHRANK, math.sqrt(doublings)),
-    (", %.2f times"):format(ratio)
+    (", %.2f times%s"):format(ratio, diff.absolute and "" or " the share")
+end
+
+---@param diff prof.Diff
+---@param subject string what grew or shrank
+---@return { label: string, colour: string }[]
+function view.legend(diff, subject)
+  local keys = {}
+  for i, key in ipairs {
+    { subject .. "grew", GREW },
+    { "new", NEW },
+    { subject .. "shrank", SHRANK },
+    { "vanished", VANISHED },
+    { diff.counted and "within noise" or "same", SAME },
+  } do
+    keys[i] = { label = key[1], colour = drawing.blend(key[2], key[2], 0) }
+  end
+  return keys
 end
 
 ---@param diff prof.Diff
@@ -162,28 +201,21 @@ function view.svg(diff, how)
   end
   return drawing.flame_graph(nodes[0], {
     title = how.title or "Difference",
-    subtitle = ("%s, then %s. Width is the mean of both."):format(
+    subtitle = ("%s, then %s. Colours compare %s; width is the mean of both."):format(
       units.described(old.total, old.profile),
-      units.described(new.total, new.profile)
+      units.described(new.total, new.profile),
+      diff.absolute and "the weights themselves" or "shares of each total"
     ),
+    match = "#ffdf3d",
     paint = function(node)
       local change = diff:change(parts[old][node], parts[new][node], #nodes + 1)
-      local colour, remark = judge(change, diff)
-      return colour, ("%s before, %s after (%s)"):format(figures(diff, change)) .. remark
+      local colour, remark = view.judge(change, diff)
+      local text = diff.absolute and "%s before, %s after (%s)"
+        or "%s of the total before, %s after (%s points)"
+      return colour, text:format(figures(diff, change)) .. remark
     end,
     legend = function()
-      local keys = {}
-      local same = diff.counted and "within noise" or "same"
-      for i, key in ipairs {
-        { "grew", GREW },
-        { "new", NEW },
-        { "shrank", SHRANK },
-        { "vanished", VANISHED },
-        { same, SAME },
-      } do
-        keys[i] = { label = key[1], colour = drawing.blend(key[2], key[2], 0) }
-      end
-      return keys
+      return view.legend(diff, diff.absolute and "" or "share ")
     end,
   })
 end

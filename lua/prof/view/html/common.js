@@ -1,10 +1,27 @@
 // Numbers as people read them, and small helpers for the page.
-/* exported amount, percent, byId, element, swatch, themeColour, prepareCanvas */
+/* exported amount, percent, byId, element, swatch, fact, themeColour, prepareCanvas */
 "use strict";
 
 const SCALES = new Map([
-  ["nanoseconds", [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]]],
-  ["bytes", [[2 ** 40, "TiB"], [2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"]]],
+  [
+    "nanoseconds",
+    [
+      [1e9, "s"],
+      [1e6, "ms"],
+      [1e3, "µs"],
+      [1, "ns"],
+    ],
+  ],
+  [
+    "bytes",
+    [
+      [2 ** 40, "TiB"],
+      [2 ** 30, "GiB"],
+      [2 ** 20, "MiB"],
+      [2 ** 10, "KiB"],
+      [1, "B"],
+    ],
+  ],
 ]);
 const grouped = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 
@@ -35,6 +52,15 @@ function swatch(colour) {
   const made = element("span", { className: "swatch" });
   made.style.background = colour;
   return made;
+}
+
+function fact(label, value, title, isAlarming) {
+  return element(
+    "div",
+    { title, className: isAlarming ? "alarm" : "" },
+    element("dt", {}, label),
+    element("dd", {}, value),
+  );
 }
 
 function themeColour(name) {

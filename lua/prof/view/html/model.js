@@ -1,37 +1,11 @@
-// The profile, narrowed to some threads and a span of time, and the sums that the views show of it.
+// One measure, narrowed to some labels and a span of time, and the sums that the views show of it.
 /* exported Model */
 "use strict";
 
 class Model {
-  constructor(data) {
-    Object.assign(this, data);
-    this.unpackPaths(data.paths);
-
-    // Inlined and called copies of a function are apart in the graph, and one row in the tables.
-    const numbers = new Map();
-    this.functions = [];
-    this.functionOf = Int32Array.from(this.frames, (frame) => {
-      const key = (frame.kind === "kernel" || frame.kind === "process" ? frame.kind : "") + ":" + frame.name;
-      if (!numbers.has(key)) numbers.set(key, this.functions.push({ ...frame, number: numbers.size }) - 1);
-      const row = this.functions[numbers.get(key)];
-      if (row.module !== frame.module) row.module = "(several)";
-      return row.number;
-    });
-  }
-
-  // An entry's frames are those of `paths` from its start to the next one's.
-  unpackPaths(packed) {
-    const starts = (this.starts = new Int32Array(this.weights.length + 1));
-    for (let entry = 0, at = 0; at < packed.length; entry++, at += 2 + packed[at + 1] - packed[at]) {
-      starts[entry + 1] = starts[entry] + packed[at + 1];
-    }
-    const paths = (this.paths = new Int32Array(starts.at(-1)));
-    for (let entry = 0, at = 0; at < packed.length; entry++) {
-      const shared = packed[at];
-      at += 2;
-      if (shared) paths.copyWithin(starts[entry], starts[entry - 1], starts[entry - 1] + shared);
-      for (let to = starts[entry] + shared; to < starts[entry + 1]; to++) paths[to] = packed[at++];
-    }
+  constructor(tree, measure, labelSets) {
+    Object.assign(this, measure, { tree, labelSets });
+    this.nodes = Int32Array.from(measure.nodes, (given) => tree.renumbered[given]);
   }
 
   // A wait or a timed call has a length, over which its weight is spread.
@@ -43,103 +17,124 @@ class Model {
     return (weights[sample] * Math.max(0, Math.min(start + length, to) - Math.max(start, from))) / length;
   }
 
-  // `range` is null, or the microseconds from and up to which samples count.
-  narrow(keepsThread, range) {
-    const keeps = this.threads.map(keepsThread);
-    this.keepsEntry = (entry) => keeps[this.owners[entry]];
-    this.kept = range ? new Float64Array(this.weights.length) : this.weights;
-    if (range) {
-      this.timeline.entries.forEach((entry, sample) => (this.kept[entry] += this.weightWithin(sample, ...range)));
-    }
-    this.entries = [];
-    this.total = 0;
-    this.kept.forEach((weight, entry) => {
-      if (weight > 0 && this.keepsEntry(entry)) {
-        this.entries.push(entry);
-        this.total += weight;
-      }
+  // Each row's weight and count within the microseconds from and up to which samples count.
+  rowsWithin(range) {
+    if (!range || !this.timeline) return [this.weights, this.counts];
+    const [weights, counts] = [new Float64Array(this.nodes.length), new Int32Array(this.nodes.length)];
+    this.timeline.rows.forEach((row, sample) => {
+      const weight = this.weightWithin(sample, range[0], range[1]);
+      weights[row] += weight;
+      counts[row] += weight > 0;
     });
-    this.sumFunctions();
+    return [weights, counts];
   }
 
-  sumFunctions() {
-    const { paths, starts, functionOf } = this;
-    const self = new Float64Array(this.functions.length);
-    const total = new Float64Array(self.length);
-    const lastEntry = new Int32Array(self.length).fill(-1);
-    for (const entry of this.entries) {
-      const weight = this.kept[entry];
-      for (let at = starts[entry]; at < starts[entry + 1]; at++) {
-        const number = functionOf[paths[at]];
-        if (lastEntry[number] !== entry) total[number] += weight;
-        lastEntry[number] = entry;
-      }
-      self[functionOf[paths[starts[entry + 1] - 1]]] += weight;
+  narrow(keeps, range) {
+    const { tree } = this;
+    const [weights, counts] = this.rowsWithin(range);
+    this.isKept = this.labelSets.map(keeps);
+    this.byLabels = new Float64Array(this.labelSets.length); // of the span, whether they are kept or not
+    this.own = new Float64Array(tree.size);
+    this.samples = 0;
+    for (let row = 0; row < weights.length; row++) {
+      this.byLabels[this.labels[row]] += weights[row];
+      if (!this.isKept[this.labels[row]]) continue;
+      this.own[this.nodes[row]] += weights[row];
+      this.samples += counts[row];
     }
-    for (const row of this.functions) {
-      row.self = self[row.number];
-      row.total = total[row.number];
-    }
+    const under = (this.under = this.own.slice());
+    for (let node = tree.size - 1; node > 0; node--) under[tree.parent[node]] += under[node];
+    this.total = under[0];
+    this.self = this.sumOwn(tree.function, tree.functions.length);
+    this.inclusive = this.sumUnder((node) => tree.function[node], tree.functions.length);
   }
 
-  root(inverted) {
-    return { frame: -1, depth: 0, offset: 0, total: this.total, entries: this.entries, inverted };
+  // The weight of the kept label sets that pass a test.
+  weightOf(test) {
+    return this.labelSets.reduce((sum, set, i) => sum + (this.isKept[i] && test(set) ? this.byLabels[i] : 0), 0);
   }
 
-  // The tree grows only where it is looked at, so its size does not matter.
-  children(node) {
-    if (node.children) return node.children;
-    const { depth, inverted } = node;
-    const byFrame = new Map();
-    for (const entry of node.entries) {
-      const start = this.starts[entry];
-      const end = this.starts[entry + 1];
-      if (depth >= end - start) continue;
-      const frame = this.paths[inverted ? end - 1 - depth : start + depth];
-      let child = byFrame.get(frame);
-      if (!child) {
-        child = { frame, parent: node, depth: depth + 1, total: 0, entries: [], inverted };
-        byFrame.set(frame, child);
-      }
-      child.total += this.kept[entry];
-      child.entries.push(entry);
+  // The weight of the stacks that end in each key's nodes.
+  sumOwn(keys, count) {
+    const sums = new Float64Array(count);
+    for (let node = 1; node < keys.length; node++) if (keys[node] >= 0) sums[keys[node]] += this.own[node];
+    return sums;
+  }
+
+  // The weight of the stacks that pass through each key's nodes. A stack counts once for a key, and -1 is none.
+  sumUnder(keyOf, count) {
+    const { end } = this.tree;
+    const [sums, until] = [new Float64Array(count), new Int32Array(count)];
+    for (let node = 1; node < end.length; node = this.under[node] ? node + 1 : end[node]) {
+      const key = keyOf(node);
+      if (key < 0 || node < until[key]) continue;
+      sums[key] += this.under[node];
+      until[key] = end[node];
     }
-    const byName = (a, b) => (this.frames[a.frame].name < this.frames[b.frame].name ? -1 : 1);
-    node.children = [...byFrame.values()].sort(inverted ? (a, b) => b.total - a.total || byName(a, b) : byName);
-    let offset = node.offset;
-    for (const child of node.children) {
-      child.offset = offset;
-      offset += child.total;
-    }
-    return node.children;
+    return sums;
   }
 
   // The weight of the stacks that hold any of the frames marked in `hits`.
   weightThrough(hits) {
-    let weight = 0;
-    for (const entry of this.entries) {
-      let at = this.starts[entry];
-      while (at < this.starts[entry + 1] && !hits[this.paths[at]]) at++;
-      if (at < this.starts[entry + 1]) weight += this.kept[entry];
-    }
-    return weight;
+    return this.sumUnder((node) => hits[this.tree.frame[node]] - 1, 1)[0];
   }
 
-  // A function's callers (step -1) or callees (step 1), heaviest first. A stack counts once for each.
-  neighbours(row, step) {
-    const sums = new Map();
-    for (const entry of this.entries) {
-      const start = this.starts[entry];
-      const end = this.starts[entry + 1];
-      for (let at = start; at < end; at++) {
-        if (this.functionOf[this.paths[at]] !== row.number || at + step < start || at + step >= end) continue;
-        const other = this.functions[this.functionOf[this.paths[at + step]]];
-        const sum = sums.get(other) ?? { row: other, weight: 0 };
-        if (sum.lastEntry !== entry) sum.weight += this.kept[entry];
-        sum.lastEntry = entry;
-        sums.set(other, sum);
-      }
+  // The weights of a function's callers or callees, by their numbers.
+  neighbours(number, areCallers) {
+    const { function: of, parent, functions } = this.tree;
+    const caller = (node) => (of[node] === number ? of[parent[node]] : -1);
+    const callee = (node) => (of[parent[node]] === number ? of[node] : -1);
+    return this.sumUnder(areCallers ? caller : callee, functions.length);
+  }
+
+  // A box of the graph stands for some nodes. Those of an inverted one come with the weights that have led there.
+  root(inverted) {
+    const root = {
+      frame: -1,
+      depth: 0,
+      offset: 0,
+      total: this.total,
+      nodes: inverted ? [] : [0],
+      weights: [],
+      inverted,
+    };
+    for (let node = 1; inverted && node < this.own.length; node++) {
+      if (this.own[node] && root.nodes.push(node)) root.weights.push(this.own[node]);
     }
-    return [...sums.values()].sort((a, b) => b.weight - a.weight);
+    return root;
+  }
+
+  // The graph grows only where it is looked at, so its size does not matter.
+  children(box) {
+    if (box.children) return box.children;
+    const { frame, parent, end, recurs, frames, functionOf } = this.tree;
+    const { inverted } = box;
+    const byFrame = new Map();
+    const add = (node, weight) => {
+      let child = byFrame.get(frame[node]);
+      if (!child) {
+        child = { frame: frame[node], parent: box, depth: box.depth + 1, total: 0, nodes: [], weights: [], inverted };
+        child.recurs = inverted ? functionOf[box.frame] === functionOf[child.frame] : recurs[node];
+        byFrame.set(child.frame, child);
+      }
+      child.total += weight;
+      child.nodes.push(node);
+      if (inverted) child.weights.push(weight);
+    };
+    box.nodes.forEach((node, i) => {
+      const next = box.parent ? parent[node] : node;
+      if (inverted && next) add(next, box.weights[i]);
+      for (let callee = node + 1; !inverted && callee < end[node]; callee = end[callee]) {
+        if (this.under[callee]) add(callee, this.under[callee]);
+      }
+    });
+    const byName = (a, b) => (frames[a.frame].name < frames[b.frame].name ? -1 : 1);
+    box.children = [...byFrame.values()].sort(inverted ? (a, b) => b.total - a.total || byName(a, b) : byName);
+    let offset = box.offset;
+    for (const child of box.children) {
+      child.offset = offset;
+      offset += child.total;
+    }
+    return box.children;
   }
 }
