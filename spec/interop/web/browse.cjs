@@ -21,7 +21,8 @@ function launch(name) {
 function hands(page) {
   const all = (selector) =>
     page.$$eval(selector, (found) => found.map((it) => (it.innerText ?? it.textContent).replace(/\s+/g, " ").trim()));
-  const painted = () => page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))));
+  const painted = () =>
+    page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now())))));
   const box = (selector) => page.$eval(selector, (it) => it.getBoundingClientRect().toJSON());
   return {
     all,

@@ -229,6 +229,13 @@ module.exports = {
   // Milliseconds until each step is on the screen.
   async timing({ page, url, seen, painted, press, clickFrame }) {
     await new Promise((done) => setTimeout(done, 2000)); // the browser is still starting
+    const watch = () => {
+      window.took = new Promise((done) => {
+        const note = ({ timeStamp }) =>
+          setTimeout(() => requestAnimationFrame(() => setTimeout(() => done(performance.now() - timeStamp))));
+        for (const type of ["click", "keydown", "input"]) addEventListener(type, note, { once: true, capture: true });
+      });
+    };
     const steps = {
       open: () => page.goto(url),
       zoom: () => clickFrame(0.5, 4),
@@ -237,10 +244,10 @@ module.exports = {
         page.$eval("#search", (it) => Object.assign(it, { value: "method_12" }).dispatchEvent(new Event("input"))),
     };
     for (const [name, step] of Object.entries(steps)) {
-      const start = performance.now();
+      // The page's own clock leaves out the time that it takes to tell the browser what to do.
+      if (name !== "open") await page.evaluate(watch);
       await step();
-      await painted();
-      seen[name] = performance.now() - start;
+      seen[name] = name === "open" ? await painted() : await page.evaluate(() => window.took);
     }
   },
 };

@@ -88,8 +88,13 @@ class Graph {
     return this.frameOf(box).colour;
   }
 
+  // One step may ask several times.
   draw() {
-    if (!this.rows) return;
+    cancelAnimationFrame(this.request);
+    this.request = requestAnimationFrame(() => this.rows && this.paint());
+  }
+
+  paint() {
     const context = prepareCanvas(this.canvas);
     const [ink, muted, match] = ["ink", "muted", "match"].map(themeColour);
     context.font = `11px ${themeColour("mono")}`;

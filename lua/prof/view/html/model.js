@@ -81,10 +81,20 @@ class Model {
 
   // The weights of a function's callers or callees, by their numbers.
   neighbours(number, areCallers) {
-    const { function: of, parent, functions } = this.tree;
-    const caller = (node) => (of[node] === number ? of[parent[node]] : -1);
-    const callee = (node) => (of[parent[node]] === number ? of[node] : -1);
-    return this.sumUnder(areCallers ? caller : callee, functions.length);
+    const { function: of, parent, end, functions } = this.tree;
+    const nodes = [];
+    for (let node = of.indexOf(number); node > 0; node = of.indexOf(number, node + 1)) {
+      if (areCallers) nodes.push(node);
+      else for (let callee = node + 1; callee < end[node]; callee = end[callee]) nodes.push(callee);
+    }
+    const [sums, until] = [new Float64Array(functions.length), new Int32Array(functions.length)];
+    for (const node of Int32Array.from(nodes).sort()) {
+      const other = of[areCallers ? parent[node] : node];
+      if (other < 0 || node < until[other]) continue;
+      sums[other] += this.under[node];
+      until[other] = end[node];
+    }
+    return sums;
   }
 
   // A box of the graph stands for some nodes. Those of an inverted one come with the weights that have led there.
