@@ -41,7 +41,8 @@ function contest.whole_share(path)
   local profile = prof.load(path)
   local whole = 0
   for stack, weight in profile and profile:stacks() or next, {} do
-    local is_whole = not stack[1] or stack[1].kind == "kernel"
+    -- perf ends a walk that fails with the address -1, which reads as a kernel frame.
+    local is_whole = not stack[1] or stack[1].kind == "kernel" and stack[1].address ~= -1
     for depth = 1, math.min(#stack, 5) do
       local name = stack[depth].name
       is_whole = is_whole
