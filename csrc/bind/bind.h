@@ -40,3 +40,4 @@ struct rusage;
 void bind_push_usage(lua_State *L, const struct rusage *usage);
 void bind_open_callgrind(lua_State *L);
 void bind_open_symbolizer(lua_State *L);
+void bind_open_playback(lua_State *L);

@@ -21,5 +21,6 @@ int luaopen_prof_core(lua_State *L)
     bind_open_event_ring(L);
     bind_open_map_ring(L);
     bind_open_system_calls(L);
+    bind_open_playback(L);
     return 1;
 }

@@ -194,8 +194,6 @@ static int close_elf(lua_State *L)
     return 0;
 }
 
-/* elf:describe() -> { build_id, inode, identity, segments = the executable ones, each { address, offset, size
- * } } */
 /* function_at(address) -> where its function starts and ends, by its unwind entry; nothing if it has none */
 static int bound_function(lua_State *L)
 {
@@ -205,12 +203,15 @@ static int bound_function(lua_State *L)
     return function.size ? 2 : 0;
 }
 
+/* elf:describe() -> { build_id, inode, identity, base, segments = the executable ones, each { address,
+ * offset, size } } */
 static int describe_elf(lua_State *L)
 {
     const struct object *object = check_open(L, 1, ELF_FILE);
     lua_createtable(L, 0, 3);
     bind_set_string(L, "build_id", object->build_id[0] ? object->build_id : NULL);
     bind_set_integer(L, "inode", (lua_Integer)object->identity.inode);
+    bind_set_integer(L, "base", object->segments.count ? (lua_Integer)object->segments.items[0].address : 0);
     lua_pushlstring(L, (const char *)&object->identity, sizeof object->identity);
     lua_setfield(L, -2, "identity");
     lua_newtable(L);

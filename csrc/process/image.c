@@ -59,7 +59,7 @@ void image_unref(struct image *image)
  * Overlay and subvolume mounts report another device than the kernel's record does, and may tag the inode's
  * high bits. File systems hand a freed inode out again at once; its generation tells.
  */
-static bool is_mapped_file(int fd, const struct mapped *mapped)
+bool mapped_is_file(const struct mapped *mapped, int fd)
 {
     struct stat status;
     long generation = 0;
@@ -79,7 +79,7 @@ static int open_if_mapped(struct search *search, int root, const char *path)
 {
     int fd = file_open_regular(root, path);
     search->lacked_descriptor |= fd < 0 && is_out_of_descriptors(errno);
-    if (fd >= 0 && !is_mapped_file(fd, search->mapped))
+    if (fd >= 0 && !mapped_is_file(search->mapped, fd))
         file_close(&fd);
     return fd;
 }
@@ -222,7 +222,7 @@ static bool is_current(const struct image *image, const struct mapped *mapped)
     if (!object_identity_now(object, &identity))
         return object->mapping; /* which has only the path to go by, and the file has left that */
     return memcmp(&identity, &object->identity, sizeof identity) == 0 &&
-           (object->mapping || is_mapped_file(object->fd, mapped));
+           (object->mapping || mapped_is_file(mapped, object->fd));
 }
 
 struct image *images_get(struct images *images, const struct mapped *mapped, const struct viewers *viewers,

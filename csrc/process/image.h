@@ -47,6 +47,8 @@ struct images {
 
 bool is_out_of_descriptors(int code);
 bool mapped_is_anonymous(const struct mapped *mapped);
+/* Whether an open file has the inode that was mapped. */
+bool mapped_is_file(const struct mapped *mapped, int fd);
 
 struct image *image_new(enum image_kind kind, const char *path);
 struct image *image_ref(struct image *image);

@@ -195,14 +195,20 @@ static struct image *image_of(struct process *process, pid_t tid, const struct m
     return images_get(&process->owner->images, mapped, &viewers, clock_ns(CLOCK_MONOTONIC));
 }
 
+void process_map_image(struct process *process, const struct mapped *mapped, struct image *image)
+{
+    if (mapped->start < mapped->end)
+        insert(process->owner, process,
+               (struct mapping){mapped->start, mapped->end, bias_of(image, mapped), .image = image});
+}
+
 void process_map(struct processes *processes, struct process *process, pid_t tid, const struct mapped *mapped)
 {
     if (mapped->start >= mapped->end)
         return;
     struct image *image = image_of(process, tid, mapped);
     process->has_loose_ends |= image && image->lacked_descriptor;
-    insert(processes, process,
-           (struct mapping){mapped->start, mapped->end, bias_of(image, mapped), .image = image});
+    process_map_image(process, mapped, image);
     processes->observer.mapped(processes->observer.context, process, mapped, image);
 }
 

@@ -83,6 +83,8 @@ void processes_free(struct processes *processes);
 void process_inherit(struct process *process, const struct process *parent);
 void process_map(struct processes *processes, struct process *process, pid_t tid,
                  const struct mapped *mapped);
+/* The same where the caller has the image, which is NULL for generated code. The observer is not told. */
+void process_map_image(struct process *process, const struct mapped *mapped, struct image *image);
 /* Notes that anonymous code may be a copy of the file of `neighbour`, which is any mapping near it. */
 void process_suspect_copy(struct process *process, pid_t tid, uint64_t address,
                           const struct mapped *neighbour);

@@ -113,13 +113,21 @@ const __u64 perf_sample_registers = UW_BIT(UW_PC + 1) - 1;
 #define PERF_REGISTER(i) (i)
 #endif
 
-static void decode_user_part(struct cursor *in, struct raw_sample *sample)
+void sample_decode_user(struct cursor *in, __u64 registers, struct raw_sample *sample)
 {
     struct unwind_state *state = &sample->state;
     uint64_t abi = cursor_unsigned(in, 8);
     *state = (struct unwind_state){.known = UW_ALL, .address_mask = user_address_mask(), .interrupted = 1};
-    for (int i = 0; abi && i < __builtin_popcountll(perf_sample_registers); i++)
-        state->regs[PERF_REGISTER(i)] = cursor_unsigned(in, 8);
+    unsigned wanted = 0;
+    for (__u64 left = abi ? registers | perf_sample_registers : 0; left; left &= left - 1) {
+        __u64 bit = left & -left, value = registers & bit ? cursor_unsigned(in, 8) : 0;
+        if (!(perf_sample_registers & bit))
+            continue;
+        state->regs[PERF_REGISTER(wanted)] = value;
+        if (!(registers & bit))
+            state->known &= ~UW_BIT(PERF_REGISTER(wanted));
+        wanted++;
+    }
     uint64_t size = cursor_unsigned(in, 8);
     const uint8_t *bytes = cursor_take(in, size).at;
     uint64_t copied = size ? cursor_unsigned(in, 8) : 0;
@@ -168,6 +176,6 @@ bool sample_decode_perf(const struct perf_event_header *record, __u64 period, __
     sample->arguments = sample->runtime = sample->kernel;
     sample->values.count = 0;
     sample->tracepoint = cursor_take(&in, data_fields & PERF_SAMPLE_RAW ? cursor_unsigned(&in, 4) : 0);
-    decode_user_part(&in, sample);
+    sample_decode_user(&in, perf_sample_registers, sample);
     return !in.failed;
 }

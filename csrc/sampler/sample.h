@@ -50,6 +50,8 @@ extern const __u64 perf_sample_fields, perf_sample_registers;
 /* Decodes a PERF_RECORD_SAMPLE, which has a period unless one is given. The thread's name is not in it. */
 bool sample_decode_perf(const struct perf_event_header *record, __u64 period, __u64 data_fields,
                         struct raw_sample *sample);
+/* Decodes the user's registers, of which it has those in a mask of perf's, and the stack that follows. */
+void sample_decode_user(struct cursor *in, __u64 registers, struct raw_sample *sample);
 /* The id of its event; 0 if it is too short to have one. */
 __u64 sample_perf_id(const struct perf_event_header *record);
 /* The bits of a user address that are not pointer authentication. */

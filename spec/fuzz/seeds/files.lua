@@ -1,5 +1,6 @@
 -- Writes a first corpus for each target that parses a file, under the folder given.
 
+local perf_data = require "spec.support.perf_data"
 local support = require "spec.support"
 
 local function seed(target, name)
@@ -93,4 +94,15 @@ support.write(
 )
 for version = 0, 3 do
   support.write(seed("python_vm", version), string.char(version))
+end
+
+-- With call chains, and with a copy of the stack after each.
+local registers = string.pack("<i8" .. ("i8"):rep(33), 2, ("\16"):rep(33):byte(1, 33))
+for name, copy in pairs { chains = "", copies = registers .. string.pack("<s8i8", ("\0"):rep(64), 64) } do
+  local fields = perf_data.FIELDS | (copy == "" and 0 or 3 << 12)
+  local records = perf_data.example()
+  records[1] = perf_data.record(9, 2, records[1]:sub(9) .. copy)
+  records[2] = perf_data.mapping(25, 7, 0, 0x1000, 0, "[vdso]")
+  local layout = string.pack("<I4i8I4BB", fields, (1 << 33) - 1, 0, 0, 1)
+  support.write(seed("perf_data", name), layout:rep(2) .. table.concat(records))
 end
