@@ -7,6 +7,9 @@ local warnings = require "prof.codec.perf.warnings"
 
 local perf_script = {}
 
+-- The PMUs of which a hybrid CPU has one for each kind of core.
+local CORE_PMUS = { "^cpu_core$", "^cpu_atom$", "^cpu_lowpower$", "^armv[789]_", "^apple_%a+_pmu$" }
+
 ---A sample of `perf script`, with those fields that its `-F` list had.
 ---@class prof.PrintedSample
 ---@field task prof.PerfTask equal ones are one table
@@ -51,6 +54,29 @@ function perf_script.detect(start)
     end
   end
   return previous == "" and start:find "\n# captured on" ~= nil -- a header can fill all that is looked at
+end
+
+---The event that a printed one is a part of. cycles:u and cycles:k are parts of cycles, and so are
+---cpu_core/cycles/ and cpu_atom/cycles/, unless one of them is asked for.
+---@param printed string
+---@param wanted string?
+---@return string event, string part what tells this part from the others
+function perf_script.whole_event(printed, wanted)
+  local pmu, inside, after = printed:match "^([%w_]+)/(.+)/(%a*)$"
+  local event = names.plain_event(inside or printed)
+  local modifiers = (inside or printed):sub(#event + 2) .. (after or "")
+  if printed == wanted or not pmu then
+    return printed == wanted and printed or event, modifiers
+  end
+  local own = ("%s/%s/"):format(pmu, event)
+  -- A raw code need not mean the same on both kinds of core.
+  local is_named = not event:find "^[%w_]+=" and not event:find "^r%x+$"
+  for _, pattern in ipairs(own ~= wanted and is_named and CORE_PMUS or {}) do
+    if pmu:find(pattern) then
+      return event, pmu .. modifiers
+    end
+  end
+  return own == wanted and own or printed, modifiers
 end
 
 return perf_script

@@ -23,6 +23,7 @@ return {
     { name = "prof.protobuf" },
     { name = "prof.pprof" },
     { name = "prof.perf_script" },
+    { name = "prof.perf_data" },
   },
   libraries = { "argparse", "cjson", "zlib" },
 }

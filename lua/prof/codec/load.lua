@@ -90,15 +90,22 @@ end
 ---@param bytes string
 ---@param candidates prof.Format[]
 ---@param how prof.ReadOptions
+---@param path string?
 ---@return prof.Profile? profile, string? why, integer? line
-local function parse(bytes, candidates, how)
-  local text, not_text = files.text(bytes)
-  local definition = how.format and candidates[1] or detect(candidates, bytes, text)
+local function parse(bytes, candidates, how, path)
+  local definition, text, not_text = how.format and candidates[1], nil, nil
+  -- To decode a large binary file as text would take longer than to read it.
+  local is_binary = bytes:sub(1, DETECTED_BYTES):find("\0", 1, true)
+    and not bytes:find "^[\xfe\xff][\xfe\xff]"
+  if not is_binary or definition and not definition.binary then
+    text, not_text = files.text(bytes)
+  end
+  definition = definition or detect(candidates, bytes, text)
   local content = definition and definition.binary and bytes or text
   if not definition or not content then
     return nil, not_text or unrecognized(candidates)
   end
-  local profile, why, line = definition.read(content, how)
+  local profile, why, line = definition.read(content, how, path)
   if not profile then
     local shown = line and text and line_of(text, line)
     return nil, shown and ("%s\n  %s"):format(why, printable(shown:sub(1, 200))) or why, line
@@ -135,7 +142,7 @@ return function(path, candidates, how)
     thread_first = how.thread_first,
     notice = notice,
   }
-  local ran, profile, why, line = pcall(parse, bytes, candidates, for_reader)
+  local ran, profile, why, line = pcall(parse, bytes, candidates, for_reader, path ~= "-" and path or nil)
   if not ran then
     profile, why = nil, tostring(profile)
   end

@@ -8,12 +8,9 @@ end
 
 local EXTRACT = "extract the profile from it first"
 local DRAWN = "give the profile that it was made from"
-local PERF_SCRIPT = "read it with `perf script -i FILE | prof convert - -o OUT`"
 
 -- A pattern, what such a file is, and what to do.
 local SIGNATURES = {
-  { "^PERFILE2", "perf's own file", PERF_SCRIPT },
-  { "^2ELIFREP", "perf's own file", PERF_SCRIPT },
   { "^PK[\3\5\7][\4\6\8]", "a zip archive", EXTRACT },
   { "^" .. ("."):rep(257) .. "ustar ? ?\0", "a tar archive", EXTRACT },
   { "^7z\xbc\xaf", "a 7-Zip archive", EXTRACT },
@@ -34,11 +31,6 @@ local SIGNATURES = {
   { "^%%PDF%-", "a PDF document", DRAWN },
   { "^SQLite format 3\0", "an SQLite database", "export its stacks as folded lines" },
   { "^FLR\0", "a Java Flight Recorder file", "convert it to folded stacks or pprof first" },
-  {
-    "^# callgrind format",
-    "a callgrind file",
-    "it holds calls but no stacks, so prof only writes that format",
-  },
   { "^#.*\n# +Overhead  ", "the output of `perf report`", "give that of `perf script`" },
   { "^#.*\n# +Children +Self  ", "the output of `perf report`", "give that of `perf script`" },
 }

@@ -44,8 +44,9 @@ local write_schema = {
 ---@field name string
 ---@field extension string|string[]|nil
 ---@field write fun(profile: prof.Profile, out: prof.Output, how: prof.WriteOptions)?
----Text comes as UTF-8, with `\n` line ends. It returns a profile, or else nil, the reason
----@field read (fun(content: string, how: prof.ReadOptions): prof.Profile?, string?, integer?)? and the line.
+---Text comes as UTF-8, with `\n` line ends; standard input has no path. It returns a profile, or else nil, the reason
+---and the line.
+---@field read (fun(content: string, how: prof.ReadOptions, path: string?): prof.Profile?, string?, integer?)?
 ---@field detect (fun(start: string): any)? whether the first 64 KiB are of this format
 ---@field fallback boolean? its detect is loose, so the others are asked first
 ---@field binary boolean? neither decoded as text nor written to a terminal

@@ -9,9 +9,6 @@ local reading = require "prof.reading"
 local DEFAULT_MAX_STACK = 127
 local MOST_WARNINGS = 5
 
--- The PMUs of which a hybrid CPU has one for each kind of core.
-local CORE_PMUS = { "^cpu_core$", "^cpu_atom$", "^cpu_lowpower$", "^armv[789]_", "^apple_%a+_pmu$" }
-
 ---The samples of one event, as a column for each of their fields.
 ---@class prof.PerfEvent
 ---@field stack integer[]
@@ -73,29 +70,6 @@ local function stack_maker(tables)
     end
     return stacks[key]
   end
-end
-
----The event that a printed one is a part of. cycles:u and cycles:k are parts of cycles, and so are
----cpu_core/cycles/ and cpu_atom/cycles/, unless one of them is asked for.
----@param printed string
----@param wanted string?
----@return string event, string part what tells this part from the others
-local function whole_event(printed, wanted)
-  local pmu, inside, after = printed:match "^([%w_]+)/(.+)/(%a*)$"
-  local event = names.plain_event(inside or printed)
-  local modifiers = (inside or printed):sub(#event + 2) .. (after or "")
-  if printed == wanted or not pmu then
-    return printed == wanted and printed or event, modifiers
-  end
-  local own = ("%s/%s/"):format(pmu, event)
-  -- A raw code need not mean the same on both kinds of core.
-  local is_named = not event:find "^[%w_]+=" and not event:find "^r%x+$"
-  for _, pattern in ipairs(own ~= wanted and is_named and CORE_PMUS or {}) do
-    if pmu:find(pattern) then
-      return event, pmu .. modifiers
-    end
-  end
-  return own == wanted and own or printed, modifiers
 end
 
 ---@param profile prof.Profile
@@ -165,7 +139,7 @@ local function read(text, how)
   local profile, order, events, first_time = prof.profile(), {}, {}, nil
   local stack_of = stack_maker(profile:tables())
   local event_of = names.memo(function(printed)
-    local name, part = whole_event(printed, how.event)
+    local name, part = perf_script.whole_event(printed, how.event)
     if not events[name] then
       order[#order + 1] = name
       events[name] = { stack = {}, task = {}, time = {}, period = {}, parts = {}, cut = 0 }
