@@ -127,6 +127,40 @@ function reading.choose_event(events, how, default)
   return default or events[1]
 end
 
+---Makes a function from a node of a file's call tree to the number of its stack.
+---@param tables prof.Tables
+---@param parent_of fun(node: any): any nil for a root
+---@param frames_of fun(node: any): prof.Frame[] what a node adds to its parent's stack
+---@return fun(node: any): integer
+function reading.tree(tables, parent_of, frames_of)
+  local stacks, depths, size = {}, {}, 0
+  return function(node)
+    if stacks[node] then
+      return stacks[node]
+    end
+    local path, at = {}, node
+    while at ~= nil and not stacks[at] do
+      if depths[at] then
+        reading.reject("its node %s is among its own callers", at)
+      end
+      path[#path + 1], depths[at] = at, 0
+      at = parent_of(at)
+    end
+    local stack, depth = stacks[at] or 0, depths[at] or 0
+    for i = #path, 1, -1 do
+      local frames = frames_of(path[i])
+      stack, depth = tables:number(frames, stack), depth + #frames
+      reading.check_depth(depth)
+      stacks[path[i]], depths[path[i]] = stack, depth
+    end
+    size = size + depth
+    reading.check_size(size)
+    return stack
+  end
+end
+
+reading.call_graph = require "prof.codec.calls.stacks"
+reading.libraries = require "prof.codec.libraries"
 reading.frame = require "prof.codec.printed_frame"
 reading.other_file = require "prof.codec.signatures"
 

@@ -1,4 +1,5 @@
 -- The bundled formats and exporters are examples to copy: each must work under another name, from a user's folder.
+local perf_data = require "spec.support.perf_data"
 local prof = require "prof"
 local profiles = require "spec.support.profiles"
 local support = require "spec.support"
@@ -7,6 +8,9 @@ local support = require "spec.support"
 local INPUTS = {
   perf = "app 7/7 [001] 5.1: 9 cycles:\n\t 10 _Z1fv+0x1 (/app)\n\t 20 main+0x2 (/app)\n\n",
   bpftrace = "@[\n    f+1\n    main+2\n, app]: 7\n",
+  ["perf-data"] = perf_data.file(perf_data.example()),
+  cpuprofile = '{"nodes":[{"id":1,"callFrame":{"functionName":"main"}}],'
+    .. '"startTime":0,"endTime":9,"samples":[1],"timeDeltas":[1]}',
 }
 
 local function each_script(kind)

@@ -1,5 +1,6 @@
 -- Random input to the readers of text. PROF_SEED picks the seed, and PROF_ROUNDS how many files each gets.
 
+local perf_data = require "spec.support.perf_data"
 local prof = require "prof"
 local profiles = require "spec.support.profiles"
 local support = require "spec.support"
@@ -23,6 +24,25 @@ local SEEDS = {
   },
   bpftrace = { "@[\n    f+1\n,\n    asm_g+2\n, app, 3]: 7\n\n@[\n\t7f12 f+1 (/a)\n, , app, 3]: 9\n" },
   folded = { "# a: 1\n#<A>#b 5\napp;[incomplete: x];f (a.lua:3);g_[k] 1.5\n" },
+  ["perf-data"] = { perf_data.file(perf_data.example()) },
+  callgrind = {
+    "events: Ir Dr\nob=(1) /a\nfl=(1) a.c\nfn=(1) f\n1 5 1\ncfn=(2) g\ncalls=2 9\n+1 8\n"
+      .. "fn=(2)\n* 8\ncfn=(1)\ncalls=1 1\n-1 2\njump=1 3\n4\ntotals: 13 1\n",
+  },
+  cpuprofile = {
+    '{"nodes":[{"id":1,"callFrame":{"functionName":"(root)"},"children":[2]},{"id":2,"callFrame":{"functionName":'
+      .. '"f","url":"file:///a","lineNumber":0}}],"startTime":5,"endTime":9,"samples":[2,1],"timeDeltas":[2,-1]}',
+  },
+  gecko = {
+    '{"meta":{"interval":1,"startTime":5,"categories":[{"name":"Kernel"}]},"processes":[],"threads":[{"name":"t",'
+      .. '"tid":3,"stringTable":["f (a:1:2)"],"frameTable":{"schema":{"location":0,"category":1},"data":[[0,0]]},'
+      .. '"stackTable":{"schema":{"prefix":0,"frame":1},"data":[[null,0],[0,0]]},'
+      .. '"samples":{"schema":{"stack":0,"time":1},"data":[[1,0.5]]}}]}',
+    '{"meta":{"interval":1},"libs":[{"name":"a","path":"/a","codeId":"ab"}],"threads":[{"stringArray":["0x1"],'
+      .. '"frameTable":{"length":1,"func":[0],"address":[1]},"funcTable":{"length":1,"name":[0],"resource":[0]},'
+      .. '"resourceTable":{"length":1,"lib":[0]},"stackTable":{"length":1,"prefix":[null],"frame":[0]},'
+      .. '"samples":{"length":1,"stack":[0],"time":[1],"weight":[2],"weightType":"bytes"}}]}',
+  },
   speedscope = {
     '{"exporter":"prof@1","shared":{"frames":[{"name":"a"},{"name":"[incomplete: x]"}]},"profiles":['
       .. '{"type":"evented","unit":"seconds","endValue":9,"events":[{"type":"O","frame":0,"at":0},'

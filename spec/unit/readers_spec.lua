@@ -116,14 +116,13 @@ describe("reading", function()
   end)
 
   it("says what it cannot read", function()
-    assert.matches("^in: not a profile in a format that prof reads: bpftrace, folded,", refusal "\1\2\0\0")
+    assert.matches("^in: not a profile in a format that prof reads: bpftrace, callgrind,", refusal "\1\2\0\0")
     assert.matches("^in: not a profile", refusal '{"a": "b;c"}')
     assert.matches(
       "^in: not a profile",
       refusal "            CPU0       CPU1       \n  24:   5   7   timer\n"
     )
     assert.matches("^in: not a profile", refusal "Changes in this release:\n\tadd a thing\n")
-    assert.matches("perf script %-i FILE", refusal "PERFILE2\x68\0\0\8")
     assert.equal("cannot read in: the gzip data is cut short", refusal(files.gzip(FOLDED):sub(1, 30)))
     assert.same({ nil, "cannot read /no/such: No such file or directory", 2 }, { prof.load "/no/such" })
     assert.same({ nil, "cannot read /: Is a directory", 21 }, { prof.load "/" })
@@ -146,7 +145,6 @@ describe("reading", function()
       ["a PDF document"] = "%PDF-1.7\n/Length 5\n",
       ["an HTML page"] = profiles.render(profiles.example(), "html"),
       ["an SVG picture"] = profiles.render(profiles.example(), "svg"),
-      ["a callgrind file"] = profiles.render(profiles.example(), "callgrind"),
       ["the output of `perf report`"] = "# Samples: 5\n#\n# Overhead  Symbol\n  50.00%  f\nmain;f 3\n",
     } do
       assert.matches("^in: this is " .. kind, refusal(bytes))
