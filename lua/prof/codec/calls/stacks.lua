@@ -145,9 +145,12 @@ local function rows_of(order, grain, spend)
         arrived[callee] = arrived[callee] or {}
         table.insert(arrived[callee], { from = share, depth = share.depth, weight = weight, labels = labels })
       else
-        rows[#rows + 1] = { path = path_to(share, outlet.leaf), weight = weight, labels = labels, added = {} }
+        rows[#rows + 1] = { share = share, leaf = outlet.leaf, weight = weight, labels = labels, added = {} }
       end
     end)
+  end
+  for _, row in ipairs(rows) do -- only now that they are known to be within the limit
+    row.path = path_to(row.share, row.leaf)
   end
   return rows, is_estimated
 end
