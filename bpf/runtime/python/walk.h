@@ -250,8 +250,11 @@ PY_FUNCTION __u64 py_hash_frame(struct py_walk *walk)
 {
     if (!walk)
         return 0;
-    const __u64 *words = (const __u64 *)py_frame_fields(walk);
-    __u64 hash = walk->number, count = walk->settings.layout.frame.size / 8;
+    const __u8 *frame = py_frame_fields(walk);
+    const __u64 *words = (const __u64 *)frame;
+    /* Before 3.11 the instruction is in half a word, after the whole ones. */
+    __u64 hash = py_mix(walk->number, py_int(frame, walk->settings.layout.frame.pc));
+    __u64 count = walk->settings.layout.frame.size / 8;
     PY_OPAQUE(count);
     for (__u64 i = 0; i < PY_FRAME_WORDS && i < count; i++)
         hash = hash * 0x100000001b3ULL + words[i];
