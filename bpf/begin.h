@@ -11,6 +11,12 @@ static __always_inline int is_wanted(struct task_struct *task)
     return common && common->enabled && is_target(common, task) && tid_of(task) != common->own_tid;
 }
 
+/* Where a task runs; or, if it is looked at from elsewhere, where it last ran or is to start. */
+static __always_inline __u32 cpu_of(enum hook hook, struct task_struct *task)
+{
+    return hook == BY_OTHER ? OPTIONAL_READ(task, task_last_cpu) : bpf_get_smp_processor_id();
+}
+
 /* Starts the record of any task, or returns NULL. */
 static __always_inline struct scratch *begin_record(enum hook hook, struct task_struct *task, int source,
                                                     int in_kernel)
@@ -35,8 +41,8 @@ static __always_inline struct scratch *begin_record(enum hook hook, struct task_
         .process = process_key_of(task),
         .cgroup = cgroup_id(cgroup_of(task)),
         .uid = uid_of(task),
-        .lost = count->ring_full + count->busy,
-        .cpu = bpf_get_smp_processor_id(),
+        .lost = hook == BY_OTHER ? 0 : count->ring_full + count->busy, /* which are this CPU's */
+        .cpu = cpu_of(hook, task),
         .in_kernel = in_kernel,
     };
     read_comm(work->record.comm, task);
@@ -48,7 +54,7 @@ static __always_inline struct scratch *begin(enum hook hook, struct task_struct 
                                              int in_kernel)
 {
     const struct shared *common = only_value(&shared);
-    if (common && passes_filter(common, task, in_kernel, NULL))
+    if (common && passes_filter(common, task, cpu_of(hook, task), in_kernel, NULL))
         return begin_record(hook, task, source, in_kernel);
     struct cpu_counts *count = only_value(&counts);
     if (count) {
@@ -64,7 +70,7 @@ static __always_inline int end_data(struct scratch *work, struct task_struct *ta
     if (settings.values) {
         const struct shared *common = only_value(&shared);
         struct cpu_counts *count = only_value(&counts);
-        if (common && count && !passes_filter(common, task, work->record.in_kernel, work)) {
+        if (common && count && !passes_filter(common, task, work->record.cpu, work->record.in_kernel, work)) {
             __sync_fetch_and_add(&count->filtered, 1);
             work->owner = 0;
             return 0;

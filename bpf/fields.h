@@ -52,10 +52,11 @@ typedef struct {
     FIELD(cgroup_parent_state, __u64, "cgroups.dfl_cgrp.self.parent")                                        \
     FIELD(state_cgroup, __u64, "cgroups.dfl_cgrp.self.parent.cgroup")
 
-/* A kernel without user probes lacks these, and one for a single CPU lacks the first. They then read as zero.
- */
+/* A kernel for a single CPU lacks the first two, and one without user probes the rest. They then read as
+ * zero. */
 #define OPTIONAL_KERNEL_FIELDS(FIELD)                                                                        \
     FIELD(task_on_cpu, __u8, "on_cpu")                                                                       \
+    FIELD(task_last_cpu, __u32, "wake_cpu")                                                                  \
     FIELD(task_probed, __u64, "utask")                                                                       \
     FIELD(probed_address, __u64, "utask.vaddr")                                                              \
     FIELD(probed_copy, __u64, "utask.xol_vaddr")                                                             \

@@ -137,8 +137,8 @@ static __always_inline int is_target(const struct shared *common, struct task_st
 }
 
 /* A filter that tests values waits for a `work` that has them, and any other runs without one. */
-static __always_inline int passes_filter(const struct shared *common, struct task_struct *task, int in_kernel,
-                                         struct scratch *work)
+static __always_inline int passes_filter(const struct shared *common, struct task_struct *task, __u32 cpu,
+                                         int in_kernel, struct scratch *work)
 {
     __u32 which = common->filter;
     const struct task_filter *filter = which == 1 ? &common->filters[0] : &common->filters[1];
@@ -148,7 +148,7 @@ static __always_inline int passes_filter(const struct shared *common, struct tas
     facts.values[FIELD_PID] = pid_of(task);
     facts.values[FIELD_TID] = tid_of(task);
     facts.values[FIELD_UID] = uid_of(task);
-    facts.values[FIELD_CPU] = bpf_get_smp_processor_id();
+    facts.values[FIELD_CPU] = cpu;
     facts.values[FIELD_KERNEL] = in_kernel;
     facts.values[FIELD_CGROUP] = cgroup_of(task);
     read_comm(facts.comm, task);

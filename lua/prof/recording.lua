@@ -36,9 +36,7 @@ local function rate(text)
   end
   -- An event fires up to 14% more often than it is sampled, and the kernel counts its limit by the tick.
   local limit = tonumber(prof.system.read "/proc/sys/kernel/perf_event_max_sample_rate" or "") or 100000
-  local hz = math.max(math.min(limit, 100000) * 3 // 4, 1)
-  cli.say("sampling at %s Hz, just under the kernel's limit", units.grouped(hz))
-  return hz
+  return math.max(math.min(limit, 100000) * 3 // 4, 1)
 end
 
 ---@param text string

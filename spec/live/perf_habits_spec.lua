@@ -23,9 +23,8 @@ local BURN = "timeout 0.1 md5sum /dev/zero"
 describe("perf's flags #host", function()
   it("-g, --call-graph and -F max are understood", function()
     sampling.need "bpf"
-    local _, err, _, profile = run("$prof record -g --call-graph dwarf,8192 -F max -o p.pb.gz -- " .. BURN)
+    local _, _, _, profile = run("$prof record -g --call-graph dwarf,8192 -F max -o p.pb.gz -- " .. BURN)
     local limit = tonumber(support.read "/proc/sys/kernel/perf_event_max_sample_rate")
-    assert.matches("just under the kernel's limit", err)
     assert.near(0.75 * limit, profile:stats().hz, 0.2 * limit)
     assert.is_true(sampling.whole(profile) > 0.9)
     assert.matches(
@@ -74,6 +73,31 @@ describe("perf's flags #host", function()
     assert.is_true(comms.md5sum > 0)
     assert.matches("'2%-1' is not a list of CPUs", (select(2, run "$prof record -C 2-1 -p $$")))
     assert.matches("there is no CPU 9999", (select(2, run "$prof stat -C 9999 -p $$")))
+  end)
+
+  it("-C finds a thread that was asleep already on the CPU where it last ran", function()
+    sampling.need "bpf"
+    local process <close> = sampling.spawn { "taskset", "2", "sleep", "1000" }
+    require("spec.support.inspecting").await_asleep(process.pid, 1)
+    local function waits(cpu)
+      local line = ("taskset 1 $prof offcpu -C %d -p %d -d 0.05 -o p.pb.gz"):format(cpu, process.pid)
+      return select(4, run(line)):size()
+    end
+    assert.same({ 0, 1 }, { waits(0), waits(1) })
+  end)
+
+  it("a command beside a target ends a script that cannot keep up", function()
+    sampling.need "perf"
+    local process <close> = sampling.running { "sha1sum", "/dev/zero" }
+    local session <close> = assert(prof.sampler { pid = process.pid, during = { "sleep", "0.05" }, hz = 999 })
+    assert(session:start())
+    local count = 0
+    for _ in session:samples() do
+      count = count + 1
+      assert(count < 2000, "it goes on")
+      prof.system.wait(0.002)
+    end
+    assert.equal(0, session:finish())
   end)
 
   it("stat -x has perf's fields, -D leaves out the start, and -r gives the spread of the time", function()

@@ -56,7 +56,8 @@ local function run(self, deadline, wants_samples, is_overdue)
   local began = system.now "thread"
   while live[self] do
     local is_gone, during = self.session:poll(), self.given.during and self.child
-    local is_over = is_gone or during and during:wait() ~= nil or not self.running or system.signal() ~= nil
+    local _ = during and self.running and during:wait() and self:stop() -- or a backlog might never end
+    local is_over = is_gone or not self.running or system.signal() ~= nil
     local batch, is_behind = survived(self, pcall(attend, self, wants_samples))
     local now, used = system.now(), system.now "thread"
     self.lua_time, began = self.lua_time + used - began, used
