@@ -206,6 +206,30 @@ for _, browser in ipairs { "chromium", "firefox" } do
       assert.is_true(seen.matchIsApart)
     end)
 
+    it(
+      "the table has allocators' callers, short names and large numbers; a thread has its own name",
+      function()
+        local profile = prof.profile { unit = "count", event = "allocations" }
+        local long = { name = ("std::vector<int>::"):rep(4) .. "grow()", short_name = "std::vector::grow" }
+        local function lambda(file)
+          return { name = "operator()", file = file, line = 1 }
+        end
+        profile.began, profile.ended = 0, 1000 * MS
+        profile:add_sample(0, { "malloc" }, 1, { pid = 1, tid = 2, comm = "app" })
+        profile:add_sample(
+          500 * MS,
+          { lambda "thread.h", lambda "a.cc", long, "malloc" },
+          199199199199,
+          { pid = 1, tid = 2, comm = "alpha" }
+        )
+        local seen = browse("tables", profile, "p.html")
+        assert.equal("199.2G100.0% 199.2G100.0% std::vector::grow", seen.rows[1])
+        assert.not_matches("↻", table.concat(seen.rows))
+        assert.same({ "All threads", "alpha (2) · 100.0%" }, seen.threads)
+        assert.same({ false, "all: 199,199,199,199, 100.0%" }, { seen.isCut, seen.reversed })
+      end
+    )
+
     it("names can be read on a phone", function()
       for _, shown in ipairs { profiles.example(), doubled() } do
         local seen = browse("phone", shown, "p.html")

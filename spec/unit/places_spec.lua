@@ -35,6 +35,32 @@ describe("a report by place", function()
   end)
 end)
 
+describe("the views of a function", function()
+  local profile = prof.profile { unit = "bytes", event = "allocations" }
+  local function at(name, line)
+    return { name = name, file = "a.cc", line = line }
+  end
+  profile:add(
+    { at("T sort<int>(T)", 3), { name = "malloc", file = "malloc.c", line = 9 } },
+    30,
+    { tid = 2, comm = "b" }
+  )
+  profile:add({ at("sort_all()", 7), "strdup", "malloc" }, 10, { tid = 2, comm = "a" })
+
+  it("agree on a line's self, which for an allocator is its caller's", function()
+    assert.matches(
+      "^75.0%% [^\n]* a.cc:3 [^\n]*\n25.0%% [^\n]* a.cc:7 ",
+      rows(report.places(profile, "line"))
+    )
+    assert.matches("75.0%% +75.0%% +3", (report.source(profile, "sort")))
+    assert.matches("25.0%% +25.0%% +7", (report.source(profile, "sort_all")))
+  end)
+
+  it("call a thread by the name that has most of its weight", function()
+    assert.matches("  2 b\n", (report.by(profile, "tid")))
+  end)
+end)
+
 describe("an inverted tree", function()
   it("goes from each leaf to its callers, and ends with what is missing and the thread", function()
     local tree = rows(report.tree(profiles.example(), 8, true))

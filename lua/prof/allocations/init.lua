@@ -291,7 +291,7 @@ function Allocations:profile(session)
   end
   self.bytes:set_stats(stats_of(session, self.bytes))
   self.objects:set_stats(stats_of(session, self.bytes))
-  self.bytes.duration = self.bytes:stats().elapsed
+  self.bytes.start_time, self.bytes.duration = session.start_time, self.bytes:stats().elapsed
   return self.bytes:add_measure(self.objects)
 end
 

@@ -2,6 +2,7 @@
 
 local drawing = require "prof.drawing"
 local json = require "prof.json"
+local listed = require "prof.profile.listed"
 local names = require "prof.names"
 local printable = require "prof.printable"
 local prof = require "prof"
@@ -11,9 +12,11 @@ local SCRIPTS = { "common", "tree", "model", "view", "graph", "table" }
 local SITE_BITS = 28
 
 ---@param frame prof.Frame
+---@param is_allocator (fun(name: string): boolean)?
 ---@return string
-local function describe(frame)
+local function describe(frame, is_allocator)
   return json.encode {
+    allocator = is_allocator and is_allocator(frame.name) or nil,
     name = printable(names.full(frame)),
     short = frame.short_name and printable(frame.short_name),
     module = frame.module and printable(frame.module),
@@ -26,11 +29,12 @@ end
 
 ---Numbers frames by their names, and sites by their frames and lines.
 ---@param data table
+---@param is_allocator (fun(name: string): boolean)?
 ---@return table<prof.Frame, integer> site_of, prof.Frame[] lines a frame on each
-local function number_sites(data)
+local function number_sites(data, is_allocator)
   local latest, lines = { name = "" }, {}
   local frames, frame_of = writing.numbered(0, function()
-    return describe(latest)
+    return describe(latest, is_allocator)
   end)
   local paths, file_of = writing.numbered(0)
   local sites, line_of, site_of = { frames = {}, lines = {} }, {}, {}
@@ -170,7 +174,11 @@ end
 ---@param how prof.WriteOptions|{ source: boolean?, source_dir: string?, comparison: table? }
 local function write(profile, out, how)
   local data = { measures = {}, kinds = {}, duration = profile.duration, comparison = how.comparison }
-  local site_of, lines = number_sites(data)
+  data.is_heap = listed.is_heap(profile)
+  local site_of, lines = number_sites(
+    data,
+    listed.is_allocations(profile) and require("prof.allocations.allocators").is_allocator or nil
+  )
   local add, sets, set_of = tree_builder(data, site_of), writing.numbered(0, spell_labels)
   for i, type in ipairs(profile.types) do
     local measure = i == 1 and profile or profile:select(type.name)

@@ -11,6 +11,12 @@ function listed.is_heap(profile)
   return profile.event == "heap" or profile.event == "heap objects"
 end
 
+---@param profile prof.Profile
+---@return boolean
+function listed.is_allocations(profile)
+  return (profile.event or ""):find "allocations$" ~= nil
+end
+
 ---A step such as `[values]` means nothing without those before it.
 ---@param stack prof.Stack
 ---@return string[]
@@ -40,8 +46,7 @@ end
 ---@param profile prof.Profile
 ---@return prof.Profile
 function listed.functions(profile)
-  local change = listed.is_heap(profile) and whole_paths
-    or (profile.event or ""):find "allocations$" and up_to_caller
+  local change = listed.is_heap(profile) and whole_paths or listed.is_allocations(profile) and up_to_caller
   return change and measures.copy(profile, { stack = change, untimed = true }) or profile
 end
 

@@ -6,7 +6,7 @@ local options = require "prof.util.options"
 local printable = require "prof.printable"
 local units = require "prof.units"
 
-local FUNCTIONS, LEAST_SHARE, LONGEST = 3, 0.005, 300
+local FUNCTIONS, LEAST_SHARE, LONGEST, LONGEST_FUNCTION = 3, 0.005, 300, 80
 local NONE = {}
 
 ---The innermost function of a script, which is where to look for the cause; or else the leaf.
@@ -20,6 +20,13 @@ local function place_of(tables, stack)
     frame, callers = tables:top(callers)
   end
   return frame or leaf
+end
+
+---@param frame prof.Frame
+---@return string
+local function short_name(frame)
+  local name = names.of_function(frame)
+  return #name > LONGEST_FUNCTION and frame.short_name or name
 end
 
 ---@param profile prof.Profile
@@ -44,15 +51,17 @@ end
 ---@param limit integer
 ---@return string? text, string? message
 return function(profile, label, limit)
-  local tables, weights, name_of = profile:tables(), {}, names.memo(names.of_function)
-  local comms = {} -- a number alone says little
-  local places = names.memo(function()
+  local tables, weights, name_of = profile:tables(), {}, names.memo(short_name)
+  local function new_table()
     return {}
-  end)
+  end
+  local places, comms = names.memo(new_table), names.memo(new_table)
   for stack, weight, labels in tables:rows() do
     local value = labels[label] == nil and NONE or tostring(labels[label])
-    if (label == "pid" or label == "tid") and (labels.pid == labels.tid or not comms[value]) then
-      comms[value] = names.thread(labels)
+    -- A number alone says little. A thread may have had several names, and a process has its first thread's.
+    local comm = (label == "pid" or label == "tid") and names.thread(labels)
+    if comm then
+      comms[value][comm] = (comms[value][comm] or 0) + weight * (labels[label] == labels.tid and 1 or 1e-9)
     end
     local name = name_of[place_of(tables, stack)]
     weights[value], places[value][name] = (weights[value] or 0) + weight, (places[value][name] or 0) + weight
@@ -83,7 +92,7 @@ return function(profile, label, limit)
         weights[value],
         value == "" and '""'
           or #value > LONGEST and value:sub(1, LONGEST) .. "..."
-          or comms[value] and value .. " " .. comms[value]
+          or next(comms[value]) and value .. " " .. names.ranked(comms[value])[1]
           or value
       )
     else

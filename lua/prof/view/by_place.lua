@@ -1,6 +1,7 @@
 -- `prof report --by line`, `file` or `module`: self and total weight by where the code is.
 
 local columns = require "prof.view.columns"
+local listed = require "prof.profile.listed"
 local names = require "prof.names"
 local source_lines = require "prof.view.source_file"
 local units = require "prof.units"
@@ -56,6 +57,7 @@ end
 ---@param how { limit: integer, sort: string?, source_dir: string? }
 ---@return string? text, string? message
 return function(profile, by, how)
+  profile = listed.is_allocations(profile) and listed.functions(profile) or profile
   local rows, total, first = sum(profile, by), profile:total(), how.sort or "self"
   if #rows == 1 and not rows[1].frame then
     local need = by == "module" and "a .pb.gz file" or "debug information or a script, and a .pb.gz file"

@@ -56,7 +56,9 @@ local function placed(root)
       return nil, 0, false
     end
     local depth, offset, name =
-      node.depth, offsets[node.depth], node.frame.kind == "process" and "" or node.name
+      node.depth,
+      offsets[node.depth],
+      node.frame.kind == "process" and "" or node.name .. (node.frame.file or "")
     offsets[depth], offsets[depth + 1] = offset + node.total, offset
     for at = #path, depth + 1, -1 do
       uses[path[at]], path[at] = uses[path[at]] - 1, nil

@@ -2,6 +2,7 @@
 
 local columns = require "prof.view.columns"
 local functions = require "prof.view.functions"
+local listed = require "prof.profile.listed"
 local names = require "prof.names"
 local options = require "prof.util.options"
 local printable = require "prof.printable"
@@ -76,8 +77,12 @@ function report.find(rows, wanted)
     if row.name == wanted then
       return row
     end
-    partial[#partial + 1] = row.name:find(wanted, 1, true) and row or nil
-    whole[#whole + 1] = row.name:sub(1, #wanted + 2) == wanted .. " (" and row or nil
+    -- Its whole name may follow a return type, and come before its parameters or a script's place.
+    local first, last = row.name:find(wanted, 1, true)
+    local is_whole = first
+      and (first == 1 or row.name:sub(first - 1, first - 1) == " ")
+      and row.name:find("^ ?[(<]", last + 1)
+    partial[#partial + 1], whole[#whole + 1] = first and row or nil, is_whole and row or nil
     all[#all + 1] = #all < 2000 and #row.name < 100 and row.name or nil
   end
   partial = whole[1] and whole or partial
@@ -152,7 +157,12 @@ local function annotate(profile, is_wanted, source)
     return stack[depth].line
   end)
   local selves = sum_by(profile, is_wanted, function(stack, depth)
-    return depth == #stack and stack[depth].line
+    for inner = depth + 1, #stack do -- code that has no lines counts for the line that called it
+      if stack[inner].file and (stack[inner].line or 0) > 0 then
+        return nil
+      end
+    end
+    return stack[depth].line
   end)
   local shown, whole = {}, profile:total()
   for line in pairs(totals) do
@@ -180,6 +190,7 @@ end
 ---@param folder string?
 ---@return string? text, string? message
 function report.source(profile, name, folder)
+  profile = listed.is_allocations(profile) and listed.functions(profile) or profile
   local rows, row_of = functions(profile)
   local chosen, message = report.find(rows, name)
   if not chosen then

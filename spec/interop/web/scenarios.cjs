@@ -178,6 +178,16 @@ module.exports = {
     seen.linked = await shown();
   },
 
+  async tables({ page, url, seen, open, all, details }) {
+    await open(url);
+    seen.rows = await all("#functions tbody tr");
+    seen.threads = await page.$$eval("[aria-label=tid] option", (found) => found.map((it) => it.textContent));
+    seen.isCut = await page.$$eval("td.number", (cells) => cells.some((it) => it.scrollWidth > it.clientWidth));
+    await page.goto("about:blank");
+    await open(`${url}#from=0.6&to=0.1`);
+    seen.reversed = await details();
+  },
+
   // The caption and the total of some columns of the heat map, and the share of its cells that are hot.
   async spans({ page, url, seen, open, text, details, drag }) {
     await open(url);

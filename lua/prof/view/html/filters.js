@@ -46,7 +46,8 @@ class Filters {
     if (name === "state" && model.is_wall && STATE_NAMES.has(choice)) return STATE_NAMES.get(choice);
     if (choice === "none") return `no ${name}`;
     const value = choice.slice(1, 200);
-    if (name === "pid" || name === "tid") return labels?.comm ? `${labels.comm} (${value})` : value;
+    const comm = model.threadNames.get(value) ?? labels?.comm;
+    if (name === "pid" || name === "tid") return comm ? `${comm} (${value})` : value;
     return name === "comm" ? value : `${name}: ${value}`;
   }
 
@@ -59,10 +60,7 @@ class Filters {
       if (!model.byLabels[set] || !keeps(labels)) return;
       const choice = choiceOf(labels, name);
       const { weight, example } = choices.get(choice) ?? { weight: 0 };
-      choices.set(choice, {
-        weight: weight + model.byLabels[set],
-        example: labels.pid === labels.tid ? labels : (example ?? labels),
-      });
+      choices.set(choice, { weight: weight + model.byLabels[set], example: example ?? labels });
       total += model.byLabels[set];
     });
     const ranked = [...choices].sort((a, b) => b[1].weight - a[1].weight);

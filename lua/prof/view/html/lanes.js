@@ -104,7 +104,7 @@ class Lanes {
       context.fillRect(to, 0, clientWidth - to, clientHeight);
     }
     Object.assign(context, { globalAlpha: 1, fillStyle: ink, font: "11px system-ui, sans-serif" });
-    const names = this.lanes.map(({ comm, tid }) => `${comm ?? ""} ${tid}`);
+    const names = this.lanes.map(({ tid }) => `${this.model.threadNames.get(tid) ?? ""} ${tid}`);
     if (this.left) names.push(`and ${amount(this.left)} threads that ran less`);
     names.forEach((name, index) => context.fillText(name, 4, (index + 0.5) * LANE - 1));
   }

@@ -6,6 +6,20 @@ class Model {
   constructor(tree, measure, labelSets) {
     Object.assign(this, measure, { tree, labelSets });
     this.nodes = Int32Array.from(measure.nodes, (given) => tree.renumbered[given]);
+    this.threadNames = this.nameThreads();
+  }
+
+  // A thread starts with its maker's name, so it goes by the one that has most of its weight.
+  nameThreads() {
+    const weights = new Float64Array(this.labelSets.length);
+    this.labels.forEach((set, row) => (weights[set] += this.weights[row]));
+    const [sums, best] = [new Map(), new Map()];
+    this.labelSets.forEach(({ tid, comm }, set) => {
+      const sum = (sums.get(`${tid} ${comm}`) ?? 0) + weights[set];
+      sums.set(`${tid} ${comm}`, sum);
+      if (sum > (best.get(tid)?.sum ?? 0)) best.set(tid, { sum, comm });
+    });
+    return new Map([...best].map(([tid, { comm }]) => [tid, comm]));
   }
 
   // A wait or a timed call has a length, over which its weight is spread.
@@ -45,7 +59,7 @@ class Model {
     const under = (this.under = this.own.slice());
     for (let node = tree.size - 1; node > 0; node--) under[tree.parent[node]] += under[node];
     this.total = under[0];
-    this.self = this.sumOwn(tree.function, tree.functions.length);
+    this.self = this.sumOwn(tree.owner, tree.functions.length);
     this.inclusive = this.sumUnder((node) => tree.function[node], tree.functions.length);
   }
 

@@ -4,8 +4,10 @@
 "use strict";
 
 class Panes {
-  constructor(view, tree, { lines, files }) {
-    Object.assign(this, { view, tree, lines, files });
+  constructor(view, tree, { lines, files, is_heap: isHeap }) {
+    Object.assign(this, { view, tree, lines, files, isHeap });
+    if (isHeap) document.querySelector("#callers th + th").textContent = "Held by";
+    if (isHeap) document.querySelector("#callees th + th").textContent = "Holds";
     const choose = ({ of, line }) =>
       view.set({ function: of.key, ...(line === undefined ? {} : { pane: "source" }), line: line ?? "" });
     [this.list, this.callers, this.callees] = ["functions", "callers", "callees"].map(
@@ -44,7 +46,7 @@ class Panes {
           file,
           number,
           name,
-          module: of.name.replace(/ \(.*:\d+\)$/, ""),
+          module: (of.short ?? of.name).replace(/ \(.*:\d+\)$/, ""),
           self: self[line],
           total: total[line],
         };
@@ -71,7 +73,7 @@ class Panes {
         element("td", { className: "module", title: row.module ?? "" }, row.module ?? ""),
       ],
     );
-    document.querySelector("[data-sort=name]").textContent = byLine ? "Line" : "Function";
+    document.querySelector("[data-sort=name]").textContent = byLine ? "Line" : this.isHeap ? "Step" : "Function";
     document.querySelector("[data-sort=module]").textContent = byLine ? "Function" : "Module";
   }
 

@@ -83,7 +83,7 @@ function render() {
 const lasting = data.duration && `for ${amount(data.duration, "nanoseconds")}`;
 byId("about").textContent = [data.started, lasting].filter(Boolean).join(", ");
 const present = new Set(tree.frames.map((frame) => frame.kind));
-for (const kind of data.kinds.filter(({ key }) => present.has(key) && key !== "process")) {
+for (const kind of data.kinds.filter(({ key }) => present.has(key) && key !== "process" && !data.is_heap)) {
   byId("legend").append(element("span", {}, swatch(kind.colour), kind.label));
 }
 if (tree.recurs.includes(1)) byId("legend").append(element("span", {}, "↻ recursive"));

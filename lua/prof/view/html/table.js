@@ -4,18 +4,27 @@
 "use strict";
 
 const PAGE = 100;
+const LONGEST_NAME = 40;
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 
 function weightCell(weight, { unit, total }) {
-  const cell = element("td", { className: "number" }, element("span", { className: "amount" }, amount(weight, unit)));
+  const title = amount(weight, unit);
+  const shown = element(
+    "span",
+    { className: "amount" },
+    title.length > 9 ? compact.format(weight).replace("B", "G") : title,
+  );
+  const cell = element("td", { className: "number", title }, shown);
   cell.append(element("span", { className: "share" }, percent(weight, total)));
   cell.style.setProperty("--share", `${(100 * weight) / total}%`);
   return cell;
 }
 
 // A function's place follows its name, which is what must stay in sight.
-function nameCell({ name, colour, recurs }) {
-  const short = name.replace(/ \(.*\/(?=[^/]*:\d+\)$)/, " (");
-  const cell = element("td", { className: "name", title: name }, swatch(colour), short);
+function nameCell({ name, short, colour, recurs }) {
+  const shown = short && name.length > LONGEST_NAME ? short : name.replace(/ \(.*\/(?=[^/]*:\d+\)$)/, " (");
+  const cell = element("td", { className: "name", title: name }, swatch(colour), shown);
   if (recurs) cell.append(element("span", { className: "recurs", title: "Recursive" }, " ↻"));
   return cell;
 }

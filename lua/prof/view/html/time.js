@@ -32,7 +32,7 @@ class TimeView {
   // In microseconds; null for all the time.
   static rangeOf(view) {
     const [from, to] = ["from", "to"].map((name) => Math.round(parseFloat(view.get(name)) * 1e6));
-    return isNaN(from) && isNaN(to) ? null : [from || 0, isNaN(to) ? Infinity : to];
+    return isNaN(from) && isNaN(to) ? null : [from || 0, isNaN(to) ? Infinity : to].sort((a, b) => a - b);
   }
 
   // A drag chooses a span. On a thread's lane it chooses the thread too, and a click there only that.

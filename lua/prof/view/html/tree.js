@@ -3,7 +3,7 @@
 "use strict";
 
 class Tree {
-  constructor({ frames, sites, steps, places }) {
+  constructor({ frames, sites, steps, places, lines, is_heap: isHeap }) {
     this.frames = frames;
     this.number(steps);
     this.frame = new Int32Array(this.size).fill(-1);
@@ -12,20 +12,34 @@ class Tree {
     this.function = new Int32Array(this.size).fill(-1);
     // Code with no lines counts for the line that called it.
     this.nearestLine = new Int32Array(this.size).fill(-1);
+    // The function that a stack's weight is the self of: an allocator's is its caller's.
+    this.owner = new Int32Array(this.size).fill(-1);
+    const isInAllocator = new Uint8Array(this.size);
     for (let given = 1; given < this.size; given++) {
       const node = this.renumbered[given];
       const site = places[given - 1];
       this.frame[node] = sites.frames[site];
       this.function[node] = this.functionOf[sites.frames[site]];
       this.line[node] = sites.lines[site];
-      this.nearestLine[node] = sites.lines[site] < 0 ? this.nearestLine[this.parent[node]] : sites.lines[site];
+      const [caller, { allocator, kind }] = [this.parent[node], frames[this.frame[node]]];
+      isInAllocator[node] = allocator || (kind === "inlined" && isInAllocator[caller]);
+      this.owner[node] = isInAllocator[node] ? this.owner[caller] : this.function[node];
+      this.nearestLine[node] = this.line[node] < 0 || isInAllocator[node] ? this.nearestLine[caller] : this.line[node];
     }
     this.recurs = new Uint8Array(this.size);
-    const until = new Int32Array(this.functions.length);
+    if (!isHeap) this.markRecursion(lines.files);
+  }
+
+  // Every lambda is an `operator()`, so a caller of the same name must be in the same file too.
+  markRecursion(fileOf) {
+    const latest = new Int32Array(this.functions.length);
     for (let node = 1; node < this.size; node++) {
       const number = this.function[node];
-      if (node >= until[number]) until[number] = this.end[node];
-      else this.recurs[node] = this.functions[number].recurs = 1;
+      const isUnder = latest[number] && node < this.end[latest[number]];
+      if (!isUnder) latest[number] = node;
+      else if (fileOf[this.line[node]] === fileOf[this.line[latest[number]]]) {
+        this.recurs[node] = this.functions[number].recurs = 1;
+      }
     }
   }
 
