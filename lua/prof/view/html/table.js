@@ -3,7 +3,7 @@
 /* global amount, percent, element, swatch */
 "use strict";
 
-const PAGE = 100;
+const PAGE = 40; // laying rows out is most of what a step costs
 const LONGEST_NAME = 40;
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
