@@ -70,4 +70,14 @@ function drawing.excerpts(profile, paths, frames, folder)
   return require "prof.view.excerpts"(profile, paths, frames, folder)
 end
 
+---How a table treats a profile's frames: whether they are the steps of retaining paths, and which of them are
+---allocators, whose self is their caller's.
+---@param profile prof.Profile
+---@return boolean is_heap, (fun(name: string): boolean)? is_allocator
+function drawing.table_rules(profile)
+  local listed = require "prof.profile.listed"
+  return listed.is_heap(profile),
+    listed.is_allocations(profile) and require("prof.allocations.allocators").is_allocator or nil
+end
+
 return drawing

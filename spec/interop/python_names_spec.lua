@@ -8,12 +8,10 @@ def inner():
     while time.process_time() < 0.6: sum(range(1000))
 def outer(): inner()
 outer()]]
-    local profile = assert(
-      prof.record {
-        command = { os.getenv "PROF_PYTHONS" .. "/3.12/bin/python", "-X", "perf", "-c", source },
-        runtime = "full",
-      }
-    )
+    local profile = assert(prof.record {
+      command = { os.getenv "PROF_PYTHONS" .. "/3.12/bin/python", "-X", "perf", "-c", source },
+      runtime = "full",
+    })
     local named = 0
     for stack, weight, labels in profile:stacks() do
       local names = {}

@@ -24,16 +24,8 @@ local function folder_with_app(flags)
   return dir
 end
 
-local function by_function(profile)
-  local rows = {}
-  for _, row in ipairs(profile:functions()) do
-    rows[row.name] = { row.self, row.total }
-  end
-  return rows
-end
-
 local function assert_same_functions(expected, found)
-  expected, found = by_function(expected), by_function(found)
+  expected, found = profiles.by_function(expected), profiles.by_function(found)
   for _, name in ipairs { "left", "right", "shared", "first", "second", "descend" } do
     assert.same(expected[name], found[name], name)
   end
@@ -97,7 +89,10 @@ describe("perf record", function()
     local ours, theirs = assert(prof.load(dir / "data")), assert(prof.load(dir / "text"))
     assert_same_samples(theirs, ours)
     assert.is_true(contest.whole_share(dir / "data") >= contest.whole_share(dir / "text"))
-    assert.same(assert(by_function(theirs)["handle_mm_fault_[k]"]), by_function(ours)["handle_mm_fault_[k]"])
+    assert.same(
+      assert(profiles.by_function(theirs)["handle_mm_fault_[k]"]),
+      profiles.by_function(ours)["handle_mm_fault_[k]"]
+    )
   end)
 
   it("never takes its names from a program that has been rebuilt", function()
@@ -156,7 +151,7 @@ describe("samply", function()
       assert_same_functions(assert(prof.load(dir / "text")), profile)
       assert.is_true(profile:has_timeline())
       support.write(dir / "app", support.read(support.fixture("formats/branches.c", "gcc -O1")))
-      assert.is_nil(by_function(assert(prof.load(dir / "profile.json.gz"))).left)
+      assert.is_nil(profiles.by_function(assert(prof.load(dir / "profile.json.gz"))).left)
     end)
   end
 end)
@@ -228,7 +223,7 @@ describe("valgrind --tool=callgrind", function()
             homes[frame.name] = (homes[frame.name] or home) == home and home or "several"
           end
         end
-        for name, row in pairs(by_function(measure)) do
+        for name, row in pairs(profiles.by_function(measure)) do
           if selves[name] then
             assert.equal(selves[name], row[1], name)
           end

@@ -130,6 +130,14 @@ function profiles.spelled(stack, labels)
   return spelled { stack, labels }
 end
 
+function profiles.by_function(profile)
+  local rows = {}
+  for _, row in ipairs(profile:functions()) do
+    rows[row.name] = { row.self, row.total }
+  end
+  return rows
+end
+
 function profiles.render(profile, format)
   local dir <close> = support.folder()
   assert(profile:write(dir / "out", { format = format }))

@@ -15,14 +15,6 @@ local function edited(text, old, new)
   return text:sub(1, from - 1) .. new .. text:sub(to + 1)
 end
 
-local function by_function(profile)
-  local rows = {}
-  for _, row in ipairs(profile:functions()) do
-    rows[row.name] = { row.self, row.total }
-  end
-  return rows
-end
-
 describe("a .cpuprofile", function()
   local FILE = [[{"nodes":[{"id":1,"callFrame":{"functionName":"(root)","url":""},"children":[2,4]},
     {"id":2,"callFrame":{"functionName":"","url":"file:///my%20app/a.js","lineNumber":0},"children":[3]},
@@ -38,7 +30,10 @@ describe("a .cpuprofile", function()
     local time, stack = assert(profiles.load(FILE)):samples()()
     assert.same({ 102000, "javascript" }, { time, stack[2].kind })
     local as_gecko = profiles.render(assert(profiles.load(FILE)), "gecko")
-    assert.same(by_function(assert(profiles.load(FILE))), by_function(assert(profiles.load(as_gecko))))
+    assert.same(
+      profiles.by_function(assert(profiles.load(FILE))),
+      profiles.by_function(assert(profiles.load(as_gecko)))
+    )
   end)
 
   it("is refused with the cause", function()
@@ -135,7 +130,10 @@ describe("a callgrind file", function()
       "events: Ir\nfn=main\ncfn=a\ncalls=1 1\n1 7\ncfn=b\ncalls=1 1\n1 3\nfn=a\n1 3\ncfn=b\ncalls=1 1\n1 7\n"
         .. "fn=b\n1 7\ncfn=a\ncalls=1 1\n1 3\nfn=c\n1 4\ncfn=c\ncalls=2 1\n1 5\n"
     )
-    assert.same({ main = { 0, 10 }, a = { 3, 10 }, b = { 7, 10 }, c = { 4, 4 } }, by_function(profile))
+    assert.same(
+      { main = { 0, 10 }, a = { 3, 10 }, b = { 7, 10 }, c = { 4, 4 } },
+      profiles.by_function(profile)
+    )
     assert.matches("2 functions call each other", notices[2])
   end)
 
@@ -149,8 +147,8 @@ describe("a callgrind file", function()
       original:add(stack, math.random(1000000), { comm = "app" })
     end
     local back = assert(profiles.load(profiles.render(original, "callgrind")))
-    local found = by_function(back)
-    for name, row in pairs(by_function(original)) do
+    local found = profiles.by_function(back)
+    for name, row in pairs(profiles.by_function(original)) do
       local self = 0
       for level = 1, 40 do
         self = self + (found[level == 1 and name or name .. "'" .. level] or { 0 })[1]

@@ -42,7 +42,7 @@ static struct natives *read_natives(struct object *object)
     struct natives *natives = calloc(1, sizeof *natives);
     struct sections *file = natives ? sections_open(object) : NULL;
     struct file_search search = {file, sections_find(file, ".rodata"), NULL, {0}};
-    if (search.texts) {
+    if (natives && search.texts) {
         for (size_t i = 0; i < ARRAY_LENGTH(signs); i++)
             natives->texts[i] = find_text(&search, *signs[i].text, signs[i].text + 1);
         py_methods_read(file, &natives->methods);

@@ -26,7 +26,7 @@ static void describe(void *context, struct process *process)
     const struct process_vms *all = vms_of(process);
     struct process_info info = {.space = process->space};
     for (size_t i = 0; i < 2 * all->count; i++) { /* twice over, since other walkers may find more frames */
-        const struct vm *vm = &all->vms[i % all->count];
+        const struct vm *vm = &all->vms[i < all->count ? i : i - all->count];
         struct vm_place place = vm->place;
         if (!(place.flags & VM_ALWAYS_WALKED) == (i < all->count) &&
             (place.settings = place_settings(uploader, &vm->settings)) < MAX_VM_SETTINGS) {

@@ -2,7 +2,6 @@
 
 local drawing = require "prof.drawing"
 local json = require "prof.json"
-local listed = require "prof.profile.listed"
 local names = require "prof.names"
 local printable = require "prof.printable"
 local prof = require "prof"
@@ -174,11 +173,9 @@ end
 ---@param how prof.WriteOptions|{ source: boolean?, source_dir: string?, comparison: table? }
 local function write(profile, out, how)
   local data = { measures = {}, kinds = {}, duration = profile.duration, comparison = how.comparison }
-  data.is_heap = listed.is_heap(profile)
-  local site_of, lines = number_sites(
-    data,
-    listed.is_allocations(profile) and require("prof.allocations.allocators").is_allocator or nil
-  )
+  local is_heap, is_allocator = drawing.table_rules(profile)
+  local site_of, lines = number_sites(data, is_allocator)
+  data.is_heap = is_heap
   local add, sets, set_of = tree_builder(data, site_of), writing.numbered(0, spell_labels)
   for i, type in ipairs(profile.types) do
     local measure = i == 1 and profile or profile:select(type.name)

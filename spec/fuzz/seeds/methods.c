@@ -1,4 +1,6 @@
 /* What CPython's symbols look like, its table of offsets, and those of its built-in functions. */
+void _PyEval_EvalFrameDefault(void), PyEval_EvalFrameEx(void);
+
 void _PyEval_EvalFrameDefault(void)
 {
 }
