@@ -156,6 +156,24 @@ describe("samply", function()
   end
 end)
 
+describe("Firefox", function()
+  it("saves addresses, which are named, and the CPU time of threads that mostly sleep", function()
+    sampling.need_root "a network namespace"
+    local dir <close> = support.folder()
+    support.run_in(
+      dir,
+      "HOME=$PWD MOZ_PROFILER_STARTUP=1 MOZ_PROFILER_SHUTDOWN=$PWD/p.json unshare --net "
+        .. "firefox-esr --headless --profile . --screenshot $PWD/p.png about:blank"
+    )
+    local profile = assert(prof.load(dir / "p.json"))
+    local function share_in_poll(measure)
+      return sampling.weight(measure, "poll;$") / measure:total()
+    end
+    assert.is_true(share_in_poll(profile) > 2 * share_in_poll(profile:select "cpu-time"))
+    assert.is_true(sampling.weight(profile, ";0x%x+;$") < 0.1 * profile:total())
+  end)
+end)
+
 describe("node --cpu-prof", function()
   it("has its samples under their functions, files and lines", function()
     local dir <close> = support.folder()

@@ -271,8 +271,8 @@ local function frame_of(parsed, is_ours)
   local frame = names.parse(parsed.name)
   frame.file = frame.file or parsed.file ~= "???" and parsed.file or nil
   frame.module = parsed.object and parsed.object ~= "???" and parsed.object:match "[^/]*$" or nil
-  if frame.module and frame.name:find "^0x%x+$" then -- other objects have the same addresses
-    frame.name = frame.module .. "+0x" .. frame.name:match "^0x0*(%x+)"
+  if frame.module and frame.name:find "^0x%x+'?%d*$" then -- other objects have the same addresses
+    frame.name = frame.module .. "+0x" .. frame.name:match "^0x0*(%x.*)"
   end
   return frame
 end

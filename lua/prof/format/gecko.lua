@@ -198,6 +198,8 @@ local WEIGHTS = {
   bytes = { unit = "bytes", event = "bytes", weight = 1 },
 }
 
+local CPU_UNITS = { ns = 1, ["µs"] = 1000 }
+
 ---@param value any
 ---@param what string
 ---@return table
@@ -280,19 +282,6 @@ end
 ---@field kinds table<integer, string>
 ---@field frames_at fun(path: string, build_id: string, address: integer): prof.Frame[]?
 
----@param process prof.GeckoProcess
----@param owner table what holds the tables
----@return fun(row: any): prof.Frame[]
-local function gecko_frames(process, owner)
-  local frames, strings = cells(owner.frameTable, "frameTable"), cells(owner.stringTable, "stringTable")
-  return function(row)
-    local location = tostring(strings(frames(row, "location"), "text"))
-    local frame = parse_location(location, process.kinds[frames(row, "category")])
-    frame.line = positive(frames(row, "line"))
-    return { frame }
-  end
-end
-
 ---The frames of an address that the file has no name for.
 ---@param process prof.GeckoProcess
 ---@param frame prof.Frame
@@ -306,6 +295,28 @@ local function look_up(process, frame, library, address)
   local path, build_id = text_or_nil(library.path), text_or_nil(library.codeId)
   frame.name = ("%s+0x%x"):format(frame.module or "", address)
   return path and build_id and process.frames_at(path, build_id, address) or { frame }
+end
+
+---@param process prof.GeckoProcess
+---@param owner table what holds the tables
+---@param are_callers boolean? whose addresses are those after their calls
+---@return fun(row: any): prof.Frame[]
+local function gecko_frames(process, owner, are_callers)
+  local frames, strings = cells(owner.frameTable, "frameTable"), cells(owner.stringTable, "stringTable")
+  return function(row)
+    local location = tostring(strings(frames(row, "location"), "text"))
+    local frame = parse_location(location, process.kinds[frames(row, "category")])
+    local address = location:find "^0x%x+$" and tonumber(location) - (are_callers and 1 or 0)
+    for _, library in ipairs(address and part(process.file.libs or {}, "libs") or {}) do
+      local start = positive(part(library, "libs").start)
+      if start and start <= address and address < (positive(library["end"]) or 0) then
+        frame.module = text_or_nil(library.name)
+        return look_up(process, frame, library, address - start + (positive(library.offset) or 0))
+      end
+    end
+    frame.line = positive(frames(row, "line"))
+    return { frame }
+  end
 end
 
 ---@param process prof.GeckoProcess
@@ -344,7 +355,8 @@ end
 ---@return fun(row: any): integer, string?
 local function stack_maker(process, owner, tables)
   local stacks, statuses = cells(owner.stackTable, "stackTable"), {}
-  local frames = names.memo((owner.funcTable and processed_frames or gecko_frames)(process, owner))
+  local frames = names.memo((owner.funcTable and processed_frames or gecko_frames)(process, owner, true))
+  local leaves = owner.funcTable and frames or names.memo(gecko_frames(process, owner))
   local layout = owner.stackTable.schema or owner.stackTable
   if not (layout.prefix or layout.prefixOffset) then
     reading.reject "its 'stackTable' has no column of callers that prof knows"
@@ -360,7 +372,10 @@ local function stack_maker(process, owner, tables)
     return not (status or own[1].name == "(root)") and own or {}
   end)
   return function(row)
-    return stack_of(row), statuses[row]
+    local stack, frame, parent = stack_of(row), stacks(row, "frame"), parent_of(row)
+    local is_address = leaves ~= frames and leaves[frame][1].module
+    return is_address and tables:number(leaves[frame], parent and stack_of(parent) or 0) or stack,
+      statuses[row]
   end
 end
 
@@ -377,7 +392,8 @@ end
 ---@param tables prof.Tables
 ---@param each number the weight of a sample
 ---@param origin number? milliseconds to add to its times, if those are true ones
-local function add_samples(thread, stack_of, tables, each, origin)
+---@param column string of the weights
+local function add_samples(thread, stack_of, tables, each, origin, column)
   local samples, count = cells(thread.samples, "samples")
   if
     not thread.samples.schema and count > #part(thread.samples.time or thread.samples.timeDeltas, "time")
@@ -390,7 +406,8 @@ local function add_samples(thread, stack_of, tables, each, origin)
   end)
   local time = 0.0
   for row = 0, count - 1 do
-    local node, weight = samples(row, "stack"), amount(samples(row, "weight") or 1, "weight")
+    local node, weight =
+      samples(row, "stack"), amount(samples(row, column) or column == "weight" and 1 or 0, "weight")
     local delta = samples(row, "timeDeltas")
     time = delta and time + amount(delta, "time") or amount(samples(row, "time"), "time")
     if weight < 0 then
@@ -417,9 +434,23 @@ local function weighing(meta, thread)
   return WEIGHTS[weights] or reading.reject("its weights are of an unknown type, %s", json.encode(weights))
 end
 
+---Firefox samples a thread that sleeps too, and notes the CPU time that it has used since the sample before.
+---@param meta table
+---@param thread table
+---@return { unit: string, event: string, weight: number, column: string }?
+local function cpu_weighing(meta, thread)
+  local each = not meta.profSample and CPU_UNITS[part(meta.sampleUnits or {}, "sampleUnits").threadCPUDelta]
+  local has_column = part(thread.samples.schema or thread.samples, "samples").threadCPUDelta
+  return each
+      and has_column
+      and { unit = "nanoseconds", event = "cpu-time", weight = each, column = "threadCPUDelta" }
+    or nil
+end
+
 ---@param text string
+---@param how table
 ---@return prof.Profile? profile, string? why, integer? line
-local function read(text)
+local function read(text, how)
   local top, why, line = json.decode(text)
   if type(top) ~= "table" then
     return nil, why or "expected a JSON object", line
@@ -433,23 +464,28 @@ local function read(text)
     local process, makers = { file = file, kinds = kinds_of(own), frames_at = frames_at }, {}
     local origin = has_times and amount(own.startTime or 0, "time") - start or nil
     for _, thread in ipairs(part(file.threads, "threads")) do
-      local kind = weighing(meta, part(thread, "threads"))
-      if not measures[kind.unit] then
-        measures[kind.unit] = prof.profile { unit = kind.unit, event = kind.event }
-        order[#order + 1] = measures[kind.unit]
+      local owner = part(thread, "threads").stackTable and thread or file.shared or thread
+      for _, kind in ipairs { weighing(meta, thread), cpu_weighing(meta, thread) } do
+        local name = kind.event or kind.unit
+        if not measures[name] then
+          measures[name] = prof.profile { unit = kind.unit, event = kind.event }
+          order[#order + 1] = measures[name]
+        end
+        local tables = measures[name]:tables()
+        local stack_of = owner ~= thread and makers[name]
+          or stack_maker(process, part(owner, "shared"), tables)
+        makers[name] = owner ~= thread and stack_of or nil
+        add_samples(thread, stack_of, tables, kind.weight, origin, kind.column or "weight")
       end
-      local tables, owner =
-        measures[kind.unit]:tables(), thread.stackTable and thread or file.shared or thread
-      local stack_of = owner ~= thread and makers[kind.unit]
-        or stack_maker(process, part(owner, "shared"), tables)
-      makers[kind.unit] = owner ~= thread and stack_of or nil
-      add_samples(thread, stack_of, tables, kind.weight, origin)
     end
     table.move(part(file.processes or {}, "processes"), 1, #(file.processes or {}), #files + 1, files)
   end
   local profile = order[1] or prof.profile()
   for i = 2, #order do
-    profile:add_measure(order[i])
+    local _ = order[i]:size() > 0 and profile:add_measure(order[i])
+  end
+  if measures["cpu-time"] and measures["cpu-time"]:size() > 0 then
+    how.notice "its samples may be of threads that slept; --event cpu-time weighs them by the CPU time used"
   end
   profile.start_time = start > 0 and math.tointeger(start * 1e6 // 1) or nil
   return profile

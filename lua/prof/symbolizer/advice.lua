@@ -6,7 +6,8 @@ local runtime_stats = require "prof.profile.runtime_stats"
 local MIN_SHARE = 0.02
 local MAX_MODULES = 4
 
-local DEBUG_FILES = "install debug packages (-dbgsym, -debuginfo), set DEBUGINFOD_URLS, or give --debug-dir"
+local DEBUG_FILES =
+  "install debug packages (-dbgsym, -debuginfo), set DEBUGINFOD_URLS, or give --debug-dir to record or symbolize"
 local JIT_MAPS =
   "run node with --perf-basic-prof, or java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"
 

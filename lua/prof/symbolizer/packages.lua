@@ -44,6 +44,6 @@ return function(frames)
     and ("install %s, or set DEBUGINFOD_URLS%s, and record again or run 'prof symbolize'%s"):format(
       table.concat(packages, " "),
       server and "=" .. server or "",
-      #packages < #frames and "; for the rest, give --debug-dir" or ""
+      #packages < #frames and "; for the rest, give that --debug-dir" or ""
     )
 end
