@@ -63,7 +63,7 @@ function report.assembly(profile, name, folder)
   )
 end
 
----Self and total weight by line, file or module. Code that has none counts for its nearest caller that has.
+---Self and total weight by line, file or module. Code that has none counts for a script that called it.
 ---@param profile prof.Profile
 ---@param by "line"|"file"|"module"
 ---@param how? { limit: integer?, sort: "self"|"total"|nil, source_dir: string? } 30 rows by default

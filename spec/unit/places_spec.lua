@@ -8,14 +8,14 @@ local function rows(text)
 end
 
 describe("a report by place", function()
-  it("counts code that has none for its caller, and a stack once", function()
+  it("counts code that has none for a script that called it, and a stack once", function()
     assert.equal(
-      "40.0% 40.0 ms 40.0% 40.0 ms app.c:21 peek\n35.0% 35.0 ms 35.0% 35.0 ms site.lua:9 handler\n... and 3 more\n",
+      "40.0% 40.0 ms 40.0% 40.0 ms app.c:21 peek\n35.0% 35.0 ms 35.0% 35.0 ms site.lua:9 handler\n... and 4 more\n",
       rows(report.places(profiles.example(), "line", { limit = 2 }))
     )
     assert.equal(
-      "55.0% 55.0 ms 90.0% 90.0 ms app.c\n35.0% 35.0 ms 35.0% 35.0 ms site.lua\n"
-        .. "10.0% 10.0 ms 10.0% 10.0 ms [no file]\n",
+      "50.0% 50.0 ms 90.0% 90.0 ms app.c\n35.0% 35.0 ms 35.0% 35.0 ms site.lua\n"
+        .. "10.0% 10.0 ms 10.0% 10.0 ms [no file] in jit\n5.0% 5.00 ms 5.0% 5.00 ms [no file] in app\n",
       rows(report.places(profiles.example(), "file"))
     )
     assert.matches(
@@ -45,11 +45,15 @@ describe("the views of a function", function()
     30,
     { tid = 2, comm = "b" }
   )
-  profile:add({ at("sort_all()", 7), "strdup", "malloc" }, 10, { tid = 2, comm = "a" })
+  profile:add(
+    { { name = "sort_all", kind = "lua", file = "a.lua", line = 7 }, "strdup", "malloc" },
+    10,
+    { tid = 2, comm = "a" }
+  )
 
   it("agree on a line's self, which for an allocator is its caller's", function()
     assert.matches(
-      "^75.0%% [^\n]* a.cc:3 [^\n]*\n25.0%% [^\n]* a.cc:7 ",
+      "^75.0%% [^\n]* a.cc:3 [^\n]*\n25.0%% [^\n]* a.lua:7 ",
       rows(report.places(profile, "line"))
     )
     assert.matches("75.0%% +75.0%% +3", (report.source(profile, "sort")))

@@ -21,6 +21,7 @@ local function describe(frame, is_allocator)
     module = frame.module and printable(frame.module),
     kind = names.drawn_kind(frame).key,
     colour = drawing.colour(frame),
+    script = names.kind(frame).is_script or nil,
     start = frame.start_line,
     unnamed = frame.unknown and true or nil,
   }

@@ -21,7 +21,8 @@ local places = {
   end,
 }
 
----Code that has no such place counts for the nearest caller that has.
+---Code that has no such place counts for the nearest caller that has, if that is a script's. A native one may be as far
+---off as the C library's start-up.
 ---@param profile prof.Profile
 ---@param by string
 ---@return { place: string, frame: prof.Frame?, self: number, total: number }[]
@@ -40,10 +41,14 @@ local function sum(profile, by)
   end
   for stack, weight in profile:tables():rows() do
     local frame, callers = store.stacks:top(stack)
+    local leaf = frame
     while frame and not groups[frame] do
       frame, callers = store.stacks:top(callers)
     end
-    local row = rows[groups[frame or 0] or number_of[("[no %s]"):format(by)]]
+    local is_placed = frame and (frame == leaf or names.kind(store.frames[frame]).is_script)
+    local module = leaf and store.frames[leaf].module
+    local row =
+      rows[is_placed and groups[frame] or number_of[("[no %s]"):format(by) .. (module and " in " .. module or "")]]
     row.self = row.self + weight
   end
   for number, total in ipairs(store.stacks:sum(own.stack, own.weight, groups, #rows)) do
@@ -59,8 +64,13 @@ end
 return function(profile, by, how)
   profile = listed.is_allocations(profile) and listed.functions(profile) or profile
   local rows, total, first = sum(profile, by), profile:total(), how.sort or "self"
-  if #rows == 1 and not rows[1].frame then
-    local need = by == "module" and "a .pb.gz file" or "debug information or a script, and a .pb.gz file"
+  local has_any = false
+  for _, row in ipairs(rows) do
+    has_any = has_any or row.frame ~= nil
+  end
+  if rows[1] and not has_any then
+    local need = by == "module" and "a .pb.gz file"
+      or "debug information or a script, and a .pb.gz or perf.data file"
     return nil, ("the profile has no %ss: that takes %s"):format(by, need)
   end
   table.sort(rows, function(a, b)

@@ -157,8 +157,8 @@ local function annotate(profile, is_wanted, source)
     return stack[depth].line
   end)
   local selves = sum_by(profile, is_wanted, function(stack, depth)
-    for inner = depth + 1, #stack do -- code that has no lines counts for the line that called it
-      if stack[inner].file and (stack[inner].line or 0) > 0 then
+    for inner = depth + 1, #stack do -- code that has no lines counts for the script that called it
+      if not names.kind(stack[depth]).is_script or stack[inner].file and (stack[inner].line or 0) > 0 then
         return nil
       end
     end

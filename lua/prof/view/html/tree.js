@@ -10,7 +10,7 @@ class Tree {
     this.line = new Int32Array(this.size).fill(-1);
     this.groupFunctions();
     this.function = new Int32Array(this.size).fill(-1);
-    // Code with no lines counts for the line that called it.
+    // Code with no lines counts for the line of a script that called it.
     this.nearestLine = new Int32Array(this.size).fill(-1);
     // The function that a stack's weight is the self of: an allocator's is its caller's.
     this.owner = new Int32Array(this.size).fill(-1);
@@ -24,7 +24,9 @@ class Tree {
       const [caller, { allocator, kind }] = [this.parent[node], frames[this.frame[node]]];
       isInAllocator[node] = allocator || (kind === "inlined" && isInAllocator[caller]);
       this.owner[node] = isInAllocator[node] ? this.owner[caller] : this.function[node];
-      this.nearestLine[node] = this.line[node] < 0 || isInAllocator[node] ? this.nearestLine[caller] : this.line[node];
+      const above = this.nearestLine[caller];
+      const inherited = isInAllocator[node] || (above >= 0 && frames[lines.frames[above]].script) ? above : -1;
+      this.nearestLine[node] = this.line[node] < 0 || isInAllocator[node] ? inherited : this.line[node];
     }
     this.recurs = new Uint8Array(this.size);
     if (!isHeap) this.markRecursion(lines.files);
