@@ -212,17 +212,40 @@ local function cpu_list(text)
   return cpus
 end
 
+---Declares one of perf's options, by those of its names that the script has not taken for its own.
+---@private
+---@param parser table
+---@param aliases string
+---@param help string
+---@return table option whose value is `args.perf_NAME`, for its last name
+function cli.perf_option(parser, aliases, help)
+  local free, taken = {}, {}
+  for _, option in ipairs(parser._options) do
+    for _, alias in ipairs(option._aliases) do
+      taken[alias] = true
+    end
+  end
+  for alias in aliases:gmatch "%S+" do
+    free[#free + 1] = not taken[alias] and alias or nil
+  end
+  local name = "perf_" .. aliases:match "(%w[%w-]*)$":gsub("-", "_")
+  return parser
+    :option(free[1] and table.concat(free, " ") or "--" .. name, help)
+    :target(name)
+    :hidden(not free[1])
+end
+
 ---Declares -C and -D as perf has them. With these, a command beside another target only says for how long.
 ---@param parser table
 ---@return table parser
 function cli.span_options(parser)
-  parser
-    :option("-C --cpu", "Only these CPUs; with no other target, all that runs on them.")
+  cli
+    .perf_option(parser, "-C --cpu", "Only these CPUs; with no other target, all that runs on them.")
     :argname("LIST")
-    :target("cpus")
     :convert(cpu_list)
-  parser
-    :option("-D --delay", "Begin this long after the start.", "0")
+  cli
+    .perf_option(parser, "-D --delay", "Begin this long after the start.")
+    :default("0")
     :argname("MS")
     :show_default(false)
     :convert(function(text)
@@ -244,14 +267,14 @@ function cli.target(args)
       target[name], count = args[name], count + 1
     end
   end
-  if args.cpus and count == (target.command and 1 or 0) then
+  if args.perf_cpu and count == (target.command and 1 or 0) then
     target.all, count = true, count + 1
   end
-  if args.delay and target.command and count == 2 then
+  if args.perf_delay and target.command and count == 2 then
     target.during, target.command, count = target.command, nil, 1
   end
-  target.delay = args.delay and args.delay > 0 and args.delay / 1000 or nil
-  for _, cpu in ipairs(args.cpus or {}) do
+  target.delay = args.perf_delay and args.perf_delay > 0 and args.perf_delay / 1000 or nil
+  for _, cpu in ipairs(args.perf_cpu or {}) do
     local path = ("/sys/devices/system/cpu/cpu%d"):format(cpu)
     local _ = require("prof.util.files").status(path) or cli.exit(2, ("there is no CPU %d"):format(cpu))
   end

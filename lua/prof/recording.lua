@@ -68,9 +68,9 @@ function recording.declare(parser)
     :action(all_filters)
   parser:option("--backend", "How to sample."):choices { "auto", "bpf", "perf", "ptrace" }
   parser:option("--unwind", "Walk by unwind tables, or by frame pointers alone."):choices { "auto", "fp" }
-  parser:flag("-g", "As in perf; stacks are always recorded.")
-  parser
-    :option("--call-graph", "As in perf: dwarf is the default, and fp is --unwind fp.")
+  cli.perf_option(parser, "-g", "As in perf; stacks are always recorded."):args(0)
+  cli
+    .perf_option(parser, "--call-graph", "As in perf: dwarf is the default, and fp is --unwind fp.")
     :argname("HOW")
     :convert(call_graph)
   parser:option("--stacks", "Which frames to keep."):choices { "all", "user", "kernel" }
@@ -155,9 +155,10 @@ function recording.options(args)
   given.follow, given.symbols = not args.no_follow, not args.no_symbols
   given.lua = args.lua ~= "off" and (args.lua or "mixed")
   given.where = args.where and cli.check(prof.filter.parse(args.where))
-  given.unwind = given.unwind or args.call_graph
-  if args.cpus then
-    given.where = given.where and prof.filter.cpu(args.cpus) & given.where or prof.filter.cpu(args.cpus)
+  given.unwind = given.unwind or args.perf_call_graph
+  if args.perf_cpu then
+    given.where = given.where and prof.filter.cpu(args.perf_cpu) & given.where
+      or prof.filter.cpu(args.perf_cpu)
   end
   for _, path in ipairs(output_paths(args)) do
     local format = cli.check(prof.format.check(path, { format = args.format }))

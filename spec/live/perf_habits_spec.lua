@@ -100,6 +100,31 @@ describe("perf's flags #host", function()
     assert.equal(0, session:finish())
   end)
 
+  it("give way to a script's own flags of those names", function()
+    local parser = require("prof.cli").parser("own", "")
+    parser:option "-D --delay"
+    parser:option "--cpu"
+    parser:option "-g --group"
+    local recording = require "prof.recording"
+    local args = recording.declare(parser):parse {
+      "--delay",
+      "5",
+      "--cpu",
+      "80",
+      "-g",
+      "x",
+      "-o",
+      "/dev/null",
+      "--format",
+      "folded",
+      "--",
+      "true",
+    }
+    local given = recording.options(args)
+    assert.same({ "5", "80", "x" }, { args.delay, args.cpu, args.group })
+    assert.same({ { "true" } }, { given.command, given.delay, given.all, given.where })
+  end)
+
   it("stat -x has perf's fields, -D leaves out the start, and -r gives the spread of the time", function()
     sampling.need "perf"
     local _, fields = run "$prof stat -x, -e task-clock,page-faults -- true"

@@ -34,7 +34,7 @@ if args.per_thread and not (counters.pid or counters.tid) then
   cli.exit(2, "--per-thread needs running threads: give -p or -t")
 elseif runs > 1 and not (counters.command or counters.during or args.duration) then
   cli.exit(2, "--repeat needs a command or --duration")
-elseif args.cpus and not (counters.all or counters.cgroup) then
+elseif args.perf_cpu and not (counters.all or counters.cgroup) then
   cli.exit(2, "-C counts all that runs on those CPUs; for a process by CPU, give --per-cpu")
 end
 counters.events, counters.bundle = counting.events(args.event, args.bundle)
@@ -43,6 +43,6 @@ counters.optional, counters.per_cpu, counters.follow = true, args.per_cpu, not a
 local plan = { counters = counters, per = per, runs = runs, duration = args.duration }
 plan.interval = args.interval and args.interval / 1000
 plan.during, plan.delay, counters.during, counters.delay, counters.cpus =
-  counters.during, counters.delay, nil, nil, args.cpus
+  counters.during, counters.delay, nil, nil, args.perf_cpu
 local format = args.json and "json" or args.csv and "csv" or args.field_separator and "fields" or "table"
 return counting.run(plan, counting.output(format, args.output, args.field_separator))
