@@ -220,6 +220,7 @@ local function positive(value)
   return math.type(value) == "integer" and value > 0 and value or nil
 end
 
+---@alias prof.GeckoWeighing { unit: string, event: string?, weight: number, column: string? }
 ---@alias prof.GeckoCell fun(row: any, column: string): any
 
 ---@param source any a table of either form, or a list of strings, whose one column has any name
@@ -355,7 +356,8 @@ end
 ---@return fun(row: any): integer, string?
 local function stack_maker(process, owner, tables)
   local stacks, statuses = cells(owner.stackTable, "stackTable"), {}
-  local frames = names.memo((owner.funcTable and processed_frames or gecko_frames)(process, owner, true))
+  local frames =
+    names.memo(owner.funcTable and processed_frames(process, owner) or gecko_frames(process, owner, true))
   local leaves = owner.funcTable and frames or names.memo(gecko_frames(process, owner))
   local layout = owner.stackTable.schema or owner.stackTable
   if not (layout.prefix or layout.prefixOffset) then
@@ -423,7 +425,7 @@ end
 
 ---@param meta table
 ---@param thread table
----@return { unit: string, event: string?, weight: number }
+---@return prof.GeckoWeighing
 local function weighing(meta, thread)
   local own = meta.profSample
   if type(own) == "table" then
@@ -437,7 +439,7 @@ end
 ---Firefox samples a thread that sleeps too, and notes the CPU time that it has used since the sample before.
 ---@param meta table
 ---@param thread table
----@return { unit: string, event: string, weight: number, column: string }?
+---@return prof.GeckoWeighing?
 local function cpu_weighing(meta, thread)
   local each = not meta.profSample and CPU_UNITS[part(meta.sampleUnits or {}, "sampleUnits").threadCPUDelta]
   local has_column = part(thread.samples.schema or thread.samples, "samples").threadCPUDelta

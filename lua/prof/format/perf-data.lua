@@ -9,7 +9,7 @@ local reading = require "prof.reading"
 
 local CAVEATS = {
   none = "it has no call chains, so each stack is one function; `perf record --call-graph dwarf` records them",
-  fp = "its call chains follow frame pointers: code that keeps none hides its callers, even in a stack that looks whole",
+  fp = "its call chains follow frame pointers: code with none hides its callers, even in a stack that looks whole",
   lbr = "the callers that it has as branch records are left out; `perf script` prints them",
 }
 
