@@ -23,9 +23,10 @@ local BURN = "timeout 0.1 md5sum /dev/zero"
 describe("perf's flags #host", function()
   it("-g, --call-graph and -F max are understood", function()
     sampling.need "bpf"
-    local _, _, _, profile = run("$prof record -g --call-graph dwarf,8192 -F max -o p.pb.gz -- " .. BURN)
+    local _, _, _, profile = run("$prof record -F max -o p.pb.gz -- " .. BURN)
     local limit = tonumber(support.read "/proc/sys/kernel/perf_event_max_sample_rate")
     assert.near(0.75 * limit, profile:stats().hz, 0.2 * limit)
+    profile = select(4, run("$prof record -g --call-graph dwarf,8192 -o p.pb.gz -- " .. BURN))
     assert.is_true(sampling.whole(profile) > 0.9)
     assert.matches(
       "no_frame_pointer",

@@ -32,7 +32,10 @@ describe("Python #host", function()
   it("is read after the sample on the perf back end, and says so", function()
     local profile = python.record("perf", DEBIAN, "threads", 300)
     expect(profile, "%.spin;", ";%[python: read after the sample%];Thread%._bootstrap;")
-    assert.equal(0, profile:stats().runtime.named)
+    for stack in profile:stacks() do
+      local chain = python.chain(stack) -- which is empty while the interpreter starts
+      assert(chain == "" or chain:find "^%[python: ", chain)
+    end
   end)
 
   for _, backend in ipairs { "bpf", "ptrace" } do
