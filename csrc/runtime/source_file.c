@@ -4,26 +4,19 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-
-#define START_FIELD 22
+#include "process/origin.h"
 
 static bool is_older(const struct stat *file, pid_t pid)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    char *text = file_read_all(path, 4096, NULL), *at = text ? strrchr(text, ')') : NULL;
-    for (int field = 2; at && field < START_FIELD; field++)
-        at = strchr(at + 1, ' ');
-    double started = at ? (strtod(at, NULL) + 1) / (double)sysconf(_SC_CLK_TCK) : 0;
-    double booted = (double)(clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME)) / NS_PER_SECOND;
-    free(text);
-    return (double)file->st_mtim.tv_sec + (double)file->st_mtim.tv_nsec / NS_PER_SECOND <= booted + started;
+    struct origin origin = origin_of(pid);
+    double started = (double)(clock_ns(CLOCK_REALTIME) - origin.age_ns + origin.error_ns) / NS_PER_SECOND;
+    return origin.age_ns && /* one that has gone tells nothing */
+           (double)file->st_mtim.tv_sec + (double)file->st_mtim.tv_nsec / NS_PER_SECOND <= started;
 }
 
 char *source_file_read(const struct reader *reader, const char *path, bool must_be_older)
