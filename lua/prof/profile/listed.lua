@@ -42,12 +42,20 @@ local function up_to_caller(stack)
   return table.move(stack, 1, depth, 1, {})
 end
 
+---A profile of allocations with each stack cut at the allocator's caller; any other as it is.
+---@param profile prof.Profile
+---@return prof.Profile
+function listed.without_allocators(profile)
+  return listed.is_allocations(profile) and measures.copy(profile, { stack = up_to_caller, untimed = true })
+    or profile
+end
+
 ---A profile whose functions are the rows: a heap's whole paths, or the callers of allocators.
 ---@param profile prof.Profile
 ---@return prof.Profile
 function listed.functions(profile)
-  local change = listed.is_heap(profile) and whole_paths or listed.is_allocations(profile) and up_to_caller
-  return change and measures.copy(profile, { stack = change, untimed = true }) or profile
+  return listed.is_heap(profile) and measures.copy(profile, { stack = whole_paths, untimed = true })
+    or listed.without_allocators(profile)
 end
 
 return listed

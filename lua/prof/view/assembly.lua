@@ -5,7 +5,7 @@ local find = require("prof.view.report").find
 local functions = require "prof.view.functions"
 local names = require "prof.names"
 local printable = require "prof.printable"
-local source_lines = require "prof.view.source_file"
+local source_file = require "prof.view.source_file"
 local tools = require "prof.util.tools"
 local units = require "prof.units"
 
@@ -138,10 +138,7 @@ return function(profile, name, folder)
     why = why or "the profile has no address of it in a program or a library; for a script, try --source"
     return nil, printable(("cannot show the instructions of %s: %s"):format(chosen.name, why))
   end
-  local sources = names.memo(function(path)
-    return source_lines(path, folder) or {}
-  end)
-  local texts = {}
+  local texts, text_of = {}, source_file.line_reader(folder)
   for i, part in ipairs(parts) do
     local list = disassemble(part)
     if not list then
@@ -159,11 +156,7 @@ return function(profile, name, folder)
         return frame
           and frame.file
           and frame.line
-          and ("%s:%d  %s"):format(
-            names.base_name(frame.file),
-            frame.line,
-            ((sources[frame.file][frame.line] or ""):gsub("^ +", ""))
-          )
+          and ("%s:%d  %s"):format(names.base_name(frame.file), frame.line, text_of(frame))
       end)
   end
   texts[#texts + 1] = why and printable("Some of it is left out: " .. why) .. "\n"

@@ -3,7 +3,7 @@
 local columns = require "prof.view.columns"
 local listed = require "prof.profile.listed"
 local names = require "prof.names"
-local source_lines = require "prof.view.source_file"
+local source_file = require "prof.view.source_file"
 local units = require "prof.units"
 
 local LONGEST_TEXT = 70
@@ -62,7 +62,7 @@ end
 ---@param how { limit: integer, sort: string?, source_dir: string? }
 ---@return string? text, string? message
 return function(profile, by, how)
-  profile = listed.is_allocations(profile) and listed.functions(profile) or profile
+  profile = listed.without_allocators(profile)
   local rows, total, first = sum(profile, by), profile:total(), how.sort or "self"
   local has_any = false
   for _, row in ipairs(rows) do
@@ -79,9 +79,7 @@ return function(profile, by, how)
     end
     return a.total > b.total or a.total == b.total and a.place < b.place
   end)
-  local sources = names.memo(function(path)
-    return source_lines(path, how.source_dir) or {}
-  end)
+  local text_of = source_file.line_reader(how.source_dir)
   local lines = { { "self%", "self", "total%", "total", by, by == "line" and "function" or nil } }
   for i = 1, math.min(#rows, how.limit) do
     local row, frame = rows[i], by == "line" and rows[i].frame
@@ -89,7 +87,7 @@ return function(profile, by, how)
     for _, weight in ipairs { row.self, row.total } do
       table.move({ units.percent(weight, total), units.amount(weight, profile.unit) }, 1, 2, #line + 1, line)
     end
-    local text = frame and (sources[frame.file][frame.line] or ""):gsub("^ +", ""):sub(1, LONGEST_TEXT)
+    local text = frame and text_of(frame):sub(1, LONGEST_TEXT)
     line[5], line[6] = row.place, frame and (frame.short_name or frame.name) or nil
     line[7], lines[i + 1] = text ~= "" and text or nil, line
   end

@@ -2,7 +2,7 @@
 
 local json = require "prof.json"
 local printable = require "prof.printable"
-local source_lines = require "prof.view.source_file"
+local source_file = require "prof.view.source_file"
 
 local CONTEXT, LONGEST_HEAD, LONGEST_LINE, MOST_BYTES = 2, 40, 240, 2 << 20
 
@@ -43,11 +43,10 @@ return function(profile, paths, frames, folder)
     end
     wanted[frame.file] = numbers
   end
-  local ended = profile.start_time and profile.start_time + (profile.duration or 0)
   for i, path in ipairs(paths) do
     local excerpt, text, modified = { path = printable(path), text = {} }, nil, nil
     if wanted[path] and bytes < MOST_BYTES then
-      text, modified = source_lines(path, folder)
+      text, modified = source_file.read(path, folder)
       excerpt.remark = objection(path, text)
     else
       excerpt.remark = "its text was left out"
@@ -56,7 +55,9 @@ return function(profile, paths, frames, folder)
       local line = text and text[number] and printable(text[number]:sub(1, LONGEST_LINE))
       excerpt.text[tostring(number)], bytes = line, bytes + #(line or "")
     end
-    excerpt.remark = excerpt.remark or ended and modified > ended and "changed since the recording" or nil
+    excerpt.remark = excerpt.remark
+      or source_file.is_newer(modified, profile) and "changed since the recording"
+      or nil
     excerpts[i] = excerpt
   end
   return excerpts

@@ -6,7 +6,7 @@ local listed = require "prof.profile.listed"
 local names = require "prof.names"
 local options = require "prof.util.options"
 local printable = require "prof.printable"
-local source_lines = require "prof.view.source_file"
+local source_file = require "prof.view.source_file"
 local tree = require "prof.view.tree"
 local units = require "prof.units"
 
@@ -190,7 +190,7 @@ end
 ---@param folder string?
 ---@return string? text, string? message
 function report.source(profile, name, folder)
-  profile = listed.is_allocations(profile) and listed.functions(profile) or profile
+  profile = listed.without_allocators(profile)
   local rows, row_of = functions(profile)
   local chosen, message = report.find(rows, name)
   if not chosen then
@@ -203,10 +203,8 @@ function report.source(profile, name, folder)
     end
   end
   for _, path in ipairs(names.sorted_keys(paths)) do
-    local source, modified = source_lines(path, folder)
-    local has_changed = modified
-      and profile.start_time
-      and modified > profile.start_time + (profile.duration or 0)
+    local source, modified = source_file.read(path, folder)
+    local has_changed = source_file.is_newer(modified, profile)
     local heading = ("%s in %s%s"):format(
       chosen.name,
       path,

@@ -1,7 +1,10 @@
 -- The text of a file that a profile names.
 
 local files = require "prof.util.files"
+local names = require "prof.names"
 local reading = require "prof.reading"
+
+local source_file = {}
 
 local MAX_SOURCE_BYTES = 32 << 20
 
@@ -9,7 +12,7 @@ local MAX_SOURCE_BYTES = 32 << 20
 ---@param path string
 ---@param folder string? where to look for ever shorter ends of the path
 ---@return string[]? lines, integer? modified in nanoseconds since 1970
-return function(path, folder)
+function source_file.read(path, folder)
   local candidates = {}
   local rest = folder and path
   while rest do
@@ -27,3 +30,24 @@ return function(path, folder)
     end
   end
 end
+
+---Makes a function that gives the text of a frame's line, unindented, or "". It reads each file once.
+---@param folder string?
+---@return fun(frame: prof.Frame): string
+function source_file.line_reader(folder)
+  local sources = names.memo(function(path)
+    return source_file.read(path, folder) or {}
+  end)
+  return function(frame)
+    return ((sources[frame.file][frame.line] or ""):gsub("^ +", ""))
+  end
+end
+
+---@param modified integer? as `read` gives it
+---@param profile prof.Profile
+---@return boolean?
+function source_file.is_newer(modified, profile)
+  return modified and profile.start_time and modified > profile.start_time + (profile.duration or 0)
+end
+
+return source_file
