@@ -48,7 +48,7 @@ static int can_write_file(lua_State *L)
     return push_output_result(L, output_possible(check_path(L, 1)));
 }
 
-/* file_status(path) -> { kind, size, owner, mode } */
+/* file_status(path) -> { kind, size, modified, owner, mode } */
 static int file_status(lua_State *L)
 {
     const char *path = check_path(L, 1);

@@ -1,9 +1,6 @@
 /* core.playback(events, bytes, from, to, unpacked) and core.own_records: the records of perf's own file. */
 #include "sampler/saved/playback.h"
 
-#include <sys/stat.h>
-
-#include "base/clock.h"
 #include "bind/totals.h"
 #include "perf/zstd.h"
 
@@ -53,17 +50,6 @@ static int unzstd(lua_State *L)
         zstd_unpack(bytes, size, luaL_buffinitsize(L, &buffer, (size_t)total), (size_t)total, &error) < 0)
         return bind_fail(L, &error);
     luaL_pushresultsize(&buffer, (size_t)total);
-    return 1;
-}
-
-/* modified(path) -> nanoseconds since 1970, or nothing */
-static int modified(lua_State *L)
-{
-    struct stat status;
-    if (stat(luaL_checkstring(L, 1), &status) < 0)
-        return 0;
-    lua_pushinteger(
-        L, (lua_Integer)((uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec));
     return 1;
 }
 
@@ -212,11 +198,8 @@ void bind_open_playback(lua_State *L)
 {
     static const luaL_Reg methods[] = {{"files", list_files},     {"open", open_file}, {"next", next_sample},
                                        {"frame", describe_frame}, {"losses", losses},  {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"playback", new_playback},
-                                         {"own_records", own_records},
-                                         {"unzstd", unzstd},
-                                         {"modified", modified},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"playback", new_playback}, {"own_records", own_records}, {"unzstd", unzstd}, {NULL, NULL}};
     bind_lending_class(L, PLAYBACK, methods, close_playback);
     luaL_setfuncs(L, functions, 0);
 }

@@ -1,6 +1,6 @@
 -- Finds the files that a perf.data has mapped. One is taken only if it is shown to be the same.
 
-local core = require "prof.core"
+local file_status = require("prof.util.files").status
 local system = require "prof.system"
 
 local binaries = {}
@@ -53,7 +53,8 @@ end
 ---@param header prof.SavedHeader
 ---@param path string? of the recording
 function binaries.open(playback, header, path)
-  local files, recorded = playback:files(), path and core.modified(path)
+  local status = path and file_status(path)
+  local files, recorded = playback:files(), status and status.modified
   local is_ambiguous, is_local = ambiguous_paths(files), binaries.is_local(header)
   for _, file in ipairs(files) do
     local id = file.build_id or not is_ambiguous[file.path] and header.build_ids[file.path] or nil
