@@ -26,6 +26,9 @@ typedef struct {
     FIELD(task_tgid, __u32, "tgid")                                                                          \
     FIELD(task_voluntary_switches, __u64, "nvcsw")                                                           \
     FIELD(task_forced_switches, __u64, "nivcsw")                                                             \
+    FIELD(task_policy, __u32, "policy")                                                                      \
+    FIELD(task_cpu_time, __u64, "se.sum_exec_runtime")                                                       \
+    FIELD(task_earlier_cpu_time, __u64, "se.prev_sum_exec_runtime")                                          \
     FIELD(task_start_time, __u64, "start_time")                                                              \
     FIELD(task_exec_id, __u64, "self_exec_id")                                                               \
     FIELD(task_comm, char, "comm")                                                                           \

@@ -85,7 +85,7 @@ static __always_inline void send_call_end(__u64 cookie, __u64 id, __u64 result, 
                                 bpf_ktime_get_ns(),
                                 id,
                                 result,
-                                start};
+                                {start}};
     if (settings.end_values && cookie & PROBE_END_VALUES)
         send_end_with_values(&record);
     else

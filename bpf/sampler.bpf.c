@@ -7,6 +7,7 @@ char program_license[] SEC("license") = "Dual MIT/GPL";
 #define TASK_STOPPED_OR_TRACED 0xc
 #define TASK_DEAD 0x80
 #define TASK_NOLOAD 0x400
+#define FAIR_POLICIES 0x29 /* a bit each for SCHED_OTHER, SCHED_BATCH and SCHED_IDLE */
 
 /* The weight of an event's tick as a sample; 0 to drop it. */
 __noinline __u64 weigh(__u64 event, __u64 worth)
@@ -95,9 +96,10 @@ int on_tracepoint(__u64 *context)
     return 1;
 }
 
-static __always_inline void send_end(struct task_struct *task, __u64 key, enum wait_end how)
+static __always_inline void send_end(struct task_struct *task, __u64 key, enum wait_end how, __u64 ago)
 {
-    struct end_record record = {RECORD_END, SOURCE_BLOCKED, 0, tid_of(task), bpf_ktime_get_ns(), key, how, 0};
+    struct end_record record = {RECORD_END, SOURCE_BLOCKED, 0, tid_of(task), bpf_ktime_get_ns(), key,
+                                how,        {ago}};
     send_end_record(&record, sizeof record);
 }
 
@@ -129,16 +131,31 @@ static __always_inline struct scratch *begin_blocked(enum hook hook, struct task
     return work;
 }
 
+/* Some kernels leave out a switch now and then. The scheduler knows how long a fair task has run since. */
+static __always_inline void make_up_for_unseen_switch(struct task_struct *task, struct task_struct *next)
+{
+    struct cpu_counts *count = only_value(&counts);
+    if (!count)
+        return;
+    __u64 expected = count->running;
+    count->running = (__u64)next;
+    if (!expected || expected == (__u64)task || !is_wanted(task))
+        return;
+    __u64 ran = TASK_LOAD(task, task_cpu_time) - TASK_LOAD(task, task_earlier_cpu_time);
+    int is_fair = FAIR_POLICIES >> (TASK_LOAD(task, task_policy) & 7) & 1;
+    send_end(task, switches_of(task) - 1, WAIT_RUNS, is_fair ? ran : ~0ULL);
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *context)
 {
     if (take_back(context, &after_switch, BY_SWITCH))
         return 0;
-    struct task_struct *next = (void *)context[2];
+    struct task_struct *task = bpf_get_current_task_btf(), *next = (void *)context[2];
+    make_up_for_unseen_switch(task, next);
     if (is_wanted(next))
-        send_end(next, switches_of(next), WAIT_RUNS);
-    struct scratch *work =
-        begin_blocked(BY_SWITCH, bpf_get_current_task_btf(), (__u8)context[0] ? 0 : context[3]);
+        send_end(next, switches_of(next), WAIT_RUNS, 0);
+    struct scratch *work = begin_blocked(BY_SWITCH, task, (__u8)context[0] ? 0 : context[3]);
     if (work) {
         add_kernel_stack(work, context);
         walk_and_send(context, &after_switch, work);
@@ -151,7 +168,7 @@ int on_wake(__u64 *context)
 {
     struct task_struct *task = (void *)context[0];
     if (is_wanted(task))
-        send_end(task, switches_of(task), WAIT_WOKEN);
+        send_end(task, switches_of(task), WAIT_WOKEN, 0);
     return 0;
 }
 
@@ -212,7 +229,7 @@ int on_each_task(struct task_iterator_context *context)
     send_sample(work, task);
     /* If it ran meanwhile, the copy may be torn and the wait's end has gone ahead of its start. */
     if (OPTIONAL_READ(task, task_on_cpu) || switches_of(task) != work->record.weight)
-        send_end(task, work->record.weight, WAIT_CANCELLED);
+        send_end(task, work->record.weight, WAIT_CANCELLED, 0);
     work->elsewhere = 0;
     work->owner = 0;
     char progress = 0;

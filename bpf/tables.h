@@ -112,6 +112,7 @@ struct cpu_counts {
     __u64 busy;      /* no scratch space was free */
     __u64 untracked; /* children that the table of targets had no room for */
     __u64 spent;     /* nanoseconds, on the samples that were kept */
+    __u64 running;   /* the task that the last switch was to */
     struct thinning thinning[MAX_SAMPLED_EVENTS];
     struct pacing pacing[MAX_SAMPLED_EVENTS];
 };

@@ -86,7 +86,10 @@ struct end_record {
     __u64 time;
     __u64 key;
     __u64 result;
-    __u64 start; /* of a call */
+    union {
+        __u64 start; /* of a call */
+        __u64 ago;   /* how long before `time` a wait ended, if that was not seen */
+    };
 };
 
 _Static_assert(sizeof(struct sample_record) == 88, "no padding, which would leak kernel memory");

@@ -210,8 +210,8 @@ static void end_wait(struct drain *drain, uint64_t slot, const struct end_record
     if (end->result == WAIT_CANCELLED && pending->row != STORE_FAILED && pending->from == pending->start) {
         drain->skipped++;
         pending->row = STORE_FAILED;
-    } else if (pending->key == end->key && end->result != WAIT_CANCELLED) {
-        deliver_woken(drain, pending, end->time, waker);
+    } else if (pending->key == end->key && end->result != WAIT_CANCELLED && end->ago < end->time) {
+        deliver_woken(drain, pending, end->time - end->ago, waker);
     }
     discard(drain, slot);
 }

@@ -299,6 +299,15 @@ describe("the BPF back end with several rings", function()
     assert.is_true(slept >= 0.38e9 and slept <= profile.duration)
     assert.equal(0, profile:stats().lost_by.unfinished)
   end)
+
+  it(
+    "ends each wait of a thousand short processes, though the kernel may leave out a switch #host",
+    function()
+      local script = "spin() { for i in $(seq 250); do sleep 0.001; done; }; spin & spin & spin & spin; wait"
+      local profile = sampling.record("bpf", { command = { "sh", "-c", script }, wall = true, rings = 2 })
+      assert.equal(0, profile:stats().lost_by.unfinished)
+    end
+  )
 end)
 
 describe("a C host #host #unsanitized", function()

@@ -16,9 +16,10 @@ static uint64_t key_of(const struct tracee *tracee)
 
 static void tell_end(struct tracer *tracer, const struct tracee *tracee, enum wait_end how, uint64_t now)
 {
-    pending_end(&tracer->parts->drain,
-                &(struct raw_end){.head = {RECORD_END, SOURCE_BLOCKED, 0, (__u32)tracee->files.tid, now,
-                                           tracee->wait, how, 0}});
+    pending_end(
+        &tracer->parts->drain,
+        &(struct raw_end){
+            .head = {RECORD_END, SOURCE_BLOCKED, 0, (__u32)tracee->files.tid, now, tracee->wait, how, {0}}});
 }
 
 void waiting_end(struct tracer *tracer, struct tracee *tracee)
