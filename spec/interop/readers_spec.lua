@@ -88,11 +88,31 @@ describe("perf record", function()
     run(dir, "perf script -i data --no-inline --ns > text")
     local ours, theirs = assert(prof.load(dir / "data")), assert(prof.load(dir / "text"))
     assert_same_samples(theirs, ours)
-    assert.is_true(contest.whole_share(dir / "data") >= contest.whole_share(dir / "text"))
+    local own, perfs =
+      select(2, contest.whole_share(dir / "data")), select(2, contest.whole_share(dir / "text"))
+    assert(own >= perfs and own > 0.8, ("%.4f are whole, and of perf's %.4f"):format(own, perfs))
     assert.same(
       assert(profiles.by_function(theirs)["handle_mm_fault_[k]"]),
       profiles.by_function(ours)["handle_mm_fault_[k]"]
     )
+  end)
+
+  it("gives no user frame to a sample in the middle of exec", function()
+    local dir <close> = folder_with_app()
+    run(
+      dir,
+      "perf record -q -F 9999 --call-graph dwarf -o data -- sh -c 'for i in $(seq 200); do /bin/true; done'"
+    )
+    local bare = 0
+    for stack, _, labels in assert(prof.load(dir / "data")):stacks() do
+      for _, frame in ipairs(stack) do
+        if frame.name == "load_elf_binary" then
+          assert.not_equal("no_mapping", labels.status)
+          bare = bare + (stack[1].kind == "kernel" and 1 or 0)
+        end
+      end
+    end
+    assert.is_true(bare > 0)
   end)
 
   it("never takes its names from a program that has been rebuilt", function()

@@ -36,24 +36,30 @@ contest.workloads = {
   { name = "900-frames", line = "exec " .. contest.shapes .. " deep 3000 893" },
 }
 
--- The peers mark no stack as whole, so theirs count if they begin where a thread does.
+-- The peers mark no stack as whole, so theirs count if they begin where a thread does, or in the kernel. The second
+-- share leaves out the latter, which is also what perf shows of some walks that fail.
 function contest.whole_share(path)
   local profile = prof.load(path)
-  local whole = 0
-  for stack, weight in profile and profile:stacks() or next, {} do
-    -- perf ends a walk that fails with the address -1, which reads as a kernel frame.
-    local is_whole = not stack[1] or stack[1].kind == "kernel" and stack[1].address ~= -1
+  if not profile or profile:total() == 0 then
+    return 0, 0
+  end
+  local rooted, kernel = 0, 0
+  for stack, weight in profile:stacks() do
+    local is_rooted = false
     for depth = 1, math.min(#stack, 5) do
       local name = stack[depth].name
-      is_whole = is_whole
+      is_rooted = is_rooted
         or name:find "libc_start_"
         or name:find "clone3?$"
         or name:find "start_thread"
         or name:find "^_dl_start"
     end
-    whole = whole + (is_whole and weight or 0)
+    -- perf ends a walk that fails with the address -1, which reads as a kernel frame.
+    local is_kernel = not stack[1] or stack[1].kind == "kernel" and stack[1].address ~= -1
+    rooted, kernel =
+      rooted + (is_rooted and weight or 0), kernel + (is_kernel and not is_rooted and weight or 0)
   end
-  return profile and profile:total() > 0 and whole / profile:total() or 0
+  return (rooted + kernel) / profile:total(), rooted / profile:total()
 end
 
 local function prof_tool(name, flags, output)

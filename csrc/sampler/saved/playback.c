@@ -184,6 +184,10 @@ static int play_sample(struct playback *playback, const struct saved_record *rec
     if (!process)
         return error_no_memory(error);
     struct raw_sample *raw = &playback->stack.raw;
+    /* In the middle of exec the registers are of an address space that is gone. */
+    if (raw->head.status == STATUS_WALKING && raw->head.kernel_count && !raw->stack.parts[0].size &&
+        !process_mapping_at(process, raw->state.regs[UW_PC]))
+        raw->head.status = STATUS_COMPLETE;
     if (raw->head.status == STATUS_WALKING)
         unwinder_finish(&drain->unwinder, process, raw);
     struct resolved resolved = resolve_stack(drain, process, raw);
