@@ -359,6 +359,19 @@ describe("Lua frames", function()
       assert.equal(before, caught())
     end)
 
+    for _, interpreter in ipairs { "lua5.1", "lua5.3", "lua5.4", "luajit -joff" } do
+      it(
+        "never have the name of another call that their caller makes: " .. interpreter .. " #host",
+        function()
+          local code = "local function a() for _ = 1, 20 do end end local function b() for _ = 1, 50 do end end "
+            .. "local function work() for _ = 1, 1.5e6 do a() b() end end work()"
+          local profile = run(interpreter, code, {}, "perf")
+          expect(profile, ";work;", 1)
+          assert.equal(0, (sampling.weight(profile, "#%d")))
+        end
+      )
+    end
+
     it("are found for a launched program #host", function()
       expect(
         run("lua5.4", "local function work() spin(0.5) end work()", {}, "perf"),

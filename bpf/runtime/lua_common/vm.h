@@ -102,6 +102,8 @@ enum vm_entry_flag {
     VM_IN_TRACE = 1 << 7,    /* of the header: the first coroutine is running compiled code */
     VM_IN_CALLBACK = 1 << 8, /* of the header: the FFI is converting a callback's values */
     VM_READ_LATE = 1 << 9,   /* of the header: the thread had run on, so the callers may be later ones */
+    VM_UNSTEADY =
+        1 << 10, /* of the header: it may have run during the walk, so callers may be of other calls */
 };
 
 /* What LuaJIT says that it is doing: the header's pc. Its value is then the trace's number, or 0. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "runtime/lua/layouts.h"
 
 /* The first `most` items of one of the latest prototype's arrays. The count is 0 if they cannot be read. */
 static uint8_t *read_array(struct vm_memory *memory, struct vm_array array, size_t most, size_t *count)
@@ -71,4 +72,19 @@ void puc_read_details(struct prototype *prototype, struct vm_memory *memory)
     prototype->code_hash = hash_bytes(0, prototype->code, sizeof *prototype->code * prototype->size);
     read_names(prototype, memory);
     read_lines(prototype, memory);
+}
+
+bool puc_look_up(struct vm_memory *memory, const struct vm_entry *caller, struct call_name name,
+                 struct vm_entry *function)
+{
+    const struct heap_layout *at = puc_heap_layout(&memory->walk.info.layout, 0);
+    uint64_t address, index = name.index;
+    if (name.source == FROM_DEFINITION)
+        return vm_memory_prototype(memory, caller) && index < vm_memory_int(memory, at->children.count) &&
+               vm_memory_read(memory, &address, 8, vm_memory_word(memory, at->children.items) + 8 * index) &&
+               vm_memory_identify(memory, address, function);
+    return name.source == FROM_UPVALUE &&
+           vm_memory_read(memory, &address, 8, caller->value + at->closure.upvalues + 8 * index) &&
+           vm_memory_read(memory, &address, 8, address + at->upvalue.value) &&
+           vm_memory_read(memory, &address, 8, address) && vm_memory_closure(memory, address, function);
 }

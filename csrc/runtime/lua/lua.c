@@ -11,8 +11,8 @@
 
 #define SMALLEST_INTERPRETER 3000
 
-const struct dialect puc_dialect = {
-    walk_thread, vm_identify, vm_read_closure, puc_read_details, puc_table_layout, puc_bytecode, NULL};
+const struct dialect puc_dialect = {walk_thread,      vm_identify,  vm_read_closure, puc_read_details,
+                                    puc_table_layout, puc_bytecode, puc_look_up,     NULL};
 
 /* Its check of a numeric loop is in the interpreter, or in a helper that only the interpreter calls. */
 static struct code_range find_interpreter(struct file_search *search)

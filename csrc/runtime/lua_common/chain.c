@@ -44,6 +44,25 @@ static size_t sort_coroutines(const struct vm_entry *entries, size_t count, stru
     return found;
 }
 
+/* One wrong name would stick to a function for the whole profile. So the VM must bear it out. */
+static struct call_name confirmed_name(const struct naming *naming, const struct link *callee)
+{
+    struct vm_cache *cache = naming->vm->state;
+    const struct link *caller = callee + 1;
+    if (!caller->prototype)
+        return (struct call_name){0};
+    uint64_t key = hash_mix(hash_mix((uintptr_t)caller->prototype, ~(uint64_t)caller->entry->pc),
+                            callee->prototype ? (uintptr_t)callee->prototype : callee->entry->value);
+    const struct call_name *kept = cache_find_name(cache, key);
+    if (kept)
+        return *kept;
+    struct call_name name = cache_call_name(cache, caller->prototype, caller->entry->pc);
+    struct vm_entry held;
+    bool holds = naming->memory->dialect->look_up(naming->memory, caller->entry, name, &held) &&
+                 vm_is_same_function(&held, callee->entry);
+    return cache_keep_name(cache, key, holds ? name : (struct call_name){0});
+}
+
 static struct call_name name_by_caller(const struct naming *naming, const struct modules *modules,
                                        const struct link *callee)
 {
@@ -99,7 +118,8 @@ static bool is_script_name(const char *name)
 static struct call_name choose_name(const struct naming *naming, struct modules *modules,
                                     const struct link *link, const struct prototype *prototype)
 {
-    struct call_name name = name_by_caller(naming, modules, link);
+    struct call_name name =
+        naming->chain->is_unsteady ? confirmed_name(naming, link) : name_by_caller(naming, modules, link);
     /* The tracebacks of Lua 5.1 and LuaJIT know nothing of modules, so there a caller's word comes first. */
     bool asks_modules =
         name.rank <= NAME_OF_ROLE || !prototype || is_after_51(naming->memory->walk.info.layout.version);
@@ -218,12 +238,14 @@ void chain_build(struct chain *chain, struct vm_memory *memory, struct vm *vm, s
     chain->count = chain->instance = 0;
     chain->state = STATE_NONE;
     chain->script_chunk = NULL;
-    chain->is_in_callback = chain->is_read_late = chain->is_cut = chain->can_change = false;
+    chain->is_in_callback = chain->is_read_late = chain->is_unsteady = chain->is_cut = chain->can_change =
+        false;
     cache_trim(vm->state);
     if (!count || entries[0].kind != VM_HEADER)
         return;
     chain->is_in_callback = entries[0].flags & VM_IN_CALLBACK;
     chain->is_read_late = entries[0].flags & VM_READ_LATE;
+    chain->is_unsteady = entries[0].flags & VM_UNSTEADY;
     chain->state = entries[0].pc < ARRAY_LENGTH(states) ? states[entries[0].pc] : STATE_NONE;
     for (size_t i = 1; i < count; i++)
         chain->is_cut |= entries[i].kind == VM_FULL || entries[i].kind == VM_MOVED;

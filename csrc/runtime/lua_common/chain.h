@@ -30,7 +30,7 @@ struct chain {
     char script[MAX_VM_TEXT + 1 + SHA_DIGITS];
     uint32_t instance;   /* the number of the innermost global state */
     enum vm_state state; /* STATE_NONE unless the VM keeps track of it */
-    bool is_in_callback, is_read_late;
+    bool is_in_callback, is_read_late, is_unsteady;
     bool is_cut;     /* it lacks its outer frames, and says so */
     bool can_change; /* the same entries may get better names later */
 };

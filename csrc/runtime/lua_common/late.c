@@ -200,8 +200,10 @@ struct vm_section late_read(struct vm_memory *memory, struct vm *vm, const struc
         return (struct vm_section){NULL, 0};
     memory->dialect->walk(memory, sample);
     struct vm_walk *walk = &memory->walk;
-    if (is_jit && is_blocked && has_not_moved(memory, sample))
+    bool is_steady = is_blocked && has_not_moved(memory, sample);
+    if (is_jit && is_steady)
         return vm_memory_section(memory);
+    walk->entries[0].flags |= is_steady ? 0 : VM_UNSTEADY;
     if (!count)
         return (struct vm_section){NULL, 0};
     struct clues clues = {.count = 0};

@@ -32,6 +32,9 @@ struct dialect {
     /* The variants that may go with a layout, from 0; NULL past the last. */
     const struct table_layout *(*table_layout)(const struct vm_layout *layout, unsigned variant);
     const struct bytecode *(*bytecode)(const struct vm_layout *layout);
+    /* The function that a caller's upvalue holds now, or that its definition makes. False for other names. */
+    bool (*look_up)(struct vm_memory *memory, const struct vm_entry *caller, struct call_name name,
+                    struct vm_entry *function);
     /* Corrects the name that a link has from its caller, which is the next. May be NULL. */
     struct call_name (*check_name)(struct vm_cache *cache, struct vm_memory *memory,
                                    const struct modules *modules, const struct link *callee,
@@ -63,6 +66,13 @@ bool vm_memory_identify(struct vm_memory *memory, uint64_t prototype, struct vm_
 bool vm_memory_closure(struct vm_memory *memory, uint64_t closure, struct vm_entry *entry);
 /* Whether an entry's value is still that function. */
 bool vm_memory_has_function(struct vm_memory *memory, const struct vm_entry *entry);
+
+/* Closures of one prototype count as one function. */
+static inline bool vm_is_same_function(const struct vm_entry *one, const struct vm_entry *other)
+{
+    return one->kind == other->kind &&
+           (one->kind == VM_LUA ? one->body == other->body : one->value == other->value);
+}
 
 /* The entries of the latest walk. */
 struct vm_section vm_memory_section(const struct vm_memory *memory);

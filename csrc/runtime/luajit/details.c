@@ -116,3 +116,12 @@ uint64_t luajit_constant(struct vm_memory *memory, const struct vm_entry *functi
                        vm_memory_word(memory, at->items) - at->stride * (index + 1ULL));
     return address;
 }
+
+bool luajit_look_up(struct vm_memory *memory, const struct vm_entry *caller, struct call_name name,
+                    struct vm_entry *function)
+{
+    if (name.source == FROM_DEFINITION)
+        return vm_memory_identify(memory, luajit_constant(memory, caller, name.index), function);
+    return name.source == FROM_UPVALUE && caller->value &&
+           luajit_upvalue(memory, caller->value, name.index, function);
+}

@@ -37,7 +37,7 @@ static void walk_anyhow(struct vm_memory *memory, const struct thread_view *thre
 
 const struct dialect luajit_dialect = {walk_anyhow,         vm_identify,         vm_read_closure,
                                        luajit_read_details, luajit_table_layout, luajit_bytecode,
-                                       tail_calls_check};
+                                       luajit_look_up,      tail_calls_check};
 
 static struct vm_file *detect(struct file_search *search)
 {

@@ -43,13 +43,8 @@ static void add_suspects(struct inquiry *inquiry, const struct vm_entry *caller,
 {
     struct vm_memory *memory = inquiry->memory;
     struct vm_entry entry;
-    uint64_t constant = name.source == FROM_FIELD || name.source == FROM_DEFINITION
-                            ? luajit_constant(memory, caller, name.index)
-                            : 0;
-    if (name.source == FROM_UPVALUE && caller->value &&
-        luajit_upvalue(memory, caller->value, name.index, &entry))
-        add_suspect(inquiry, entry, name);
-    if (name.source == FROM_DEFINITION && vm_memory_identify(memory, constant, &entry))
+    uint64_t constant = name.source == FROM_FIELD ? luajit_constant(memory, caller, name.index) : 0;
+    if (luajit_look_up(memory, caller, name, &entry))
         add_suspect(inquiry, entry, name);
     for (size_t i = 0; name.source == FROM_FIELD && inquiry->modules && i < inquiry->modules->fields.count;
          i++) {
@@ -70,9 +65,7 @@ struct call_name tail_calls_check(struct vm_cache *cache, struct vm_memory *memo
     size_t direct = inquiry.count;
     for (size_t i = 0; i < inquiry.count; i++) {
         const struct suspect *suspect = &inquiry.suspects[i];
-        if (suspect->entry.kind == wanted->kind &&
-            (wanted->kind == VM_LUA ? suspect->entry.body == wanted->body
-                                    : suspect->entry.value == wanted->value))
+        if (vm_is_same_function(&suspect->entry, wanted))
             return suspect->name;
         const struct prototype *prototype =
             suspect->entry.kind == VM_LUA ? cache_prototype(cache, memory, &suspect->entry, &is_new) : NULL;
