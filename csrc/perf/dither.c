@@ -6,7 +6,7 @@
 #include "base/hash.h"
 
 #define SHORTEST_CLOCK_PERIOD 10000 /* the kernel's */
-#define LEAST_SHARE 0.88
+#define LEAST_SHARE 0.93
 #define MOST_SHARE 0.96
 #define MAX_TRIES 256
 #define FEWEST_TICKS 64

@@ -34,7 +34,7 @@ local function rate(text)
   if text ~= "max" then
     return cli.positive(text)
   end
-  -- An event fires up to 14% more often than it is sampled, and the kernel counts its limit by the tick.
+  -- An event fires up to 8% more often than it is sampled, and the kernel counts its limit by the tick.
   local limit = tonumber(prof.system.read "/proc/sys/kernel/perf_event_max_sample_rate" or "") or 100000
   return math.max(math.min(limit, 100000) * 3 // 4, 1)
 end
