@@ -52,7 +52,7 @@ __noinline int finish(struct scratch *work)
         return 0;
     if (work->record.status == STATUS_WALKING)
         read_code(&work->state);
-    send_sample(work, NULL);
+    send_sample(work, NULL, copy_own_block);
     struct cpu_counts *count = only_value(&counts);
     if (count)
         count->spent += bpf_ktime_get_ns() - work->record.time;

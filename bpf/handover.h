@@ -9,11 +9,18 @@
 /* A tail call stays within one type of program, so each type has its own table of walkers, by runtime. */
 struct walkers {
     __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
-    __uint(max_entries, WAY_BACK + 1);
+    __uint(max_entries, FOR_KERNEL_FRAMES + 1);
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(__u32));
 } after_event SEC(".maps"), after_tracepoint SEC(".maps"), after_switch SEC(".maps"), after_call SEC(".maps"),
     after_waking SEC(".maps"), after_kernel SEC(".maps");
+
+/* For a tail call to a constant place, the kernel would patch running code at each load and close. */
+static __always_inline __u32 unknown_to_verifier(__u32 place)
+{
+    const volatile struct shared *common = only_value(&shared);
+    return place + (common ? common->zero : 0);
+}
 
 enum hook {
     BY_EVENT = 1,

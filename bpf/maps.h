@@ -32,7 +32,6 @@ struct vm_work {
     __u8 is_at_generated_code; /* that is where the native walk has stopped */
     __u8 walks_on;             /* a walker has moved the native walk on, and wants another turn after it */
     __u8 times_walked_on;
-    __u32 way_back; /* WAY_BACK: for a constant, the kernel would patch running code at each load and close */
     struct interpreter_frame frames[MAX_INTERPRETER_FRAMES]; /* leaf first */
     __u32 stack_pointers[MAX_USER_FRAMES];                   /* the low half of each native frame's */
     __u64 words[MAX_RUNTIME_WORDS];
@@ -49,6 +48,10 @@ struct scope_search {
     __u64 place, caller, count, distance;
 };
 
+struct row_search {
+    __u64 row, left, offset;
+};
+
 /* All of a walk's state lives here, not in registers, so the verifier has few paths to tell apart. */
 struct scratch {
     __u64 owner; /* 0 while it is free */
@@ -56,9 +59,11 @@ struct scratch {
     __u32 elsewhere; /* the task is not the current one */
     __u32 is_urgent; /* the record cannot wait for the drain thread's timer */
     __u32 index;     /* in the map */
+    __u64 is_walked; /* an event's native walk has begun */
     struct process_info info;
     __u64 stack_top; /* 0 if unknown */
     __u64 window_address, window_size;
+    struct row_search search;
     struct capture_machine machine;
     struct scope_search scope;
     __u64 tested, matched, outcomes; /* of a filter's tests of values */

@@ -34,24 +34,44 @@ static __always_inline struct scratch *begin_event(__u64 event, enum hook hook, 
     return work;
 }
 
-/* Returning 0 keeps the kernel from writing a perf sample as well. */
+/*
+ * Passes each tick on, and adds the kernel's frames to a sample that comes back for them. It does no more,
+ * since Linux 7.3 verifies a program of this type several times if it asks for those. Returning 0 keeps the
+ * kernel from writing a perf sample as well.
+ */
+SEC("perf_event")
+int on_tick(void *context)
+{
+    struct scratch *work = claimed_scratch(BY_EVENT);
+    if (work)
+        add_kernel_stack(work, context);
+    bpf_tail_call(context, &after_event, unknown_to_verifier(WAY_BACK));
+    if (work)
+        work->owner = 0; /* the session is closing */
+    return 0;
+}
+
 SEC("perf_event")
 int on_event(struct perf_sample_context *context)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    if (take_back(context, &after_event, BY_EVENT) || !is_wanted(task))
-        return 0;
-    __u64 event = bpf_get_attach_cookie(context) % MAX_SAMPLED_EVENTS;
-    struct scratch *work = begin_event(event, BY_EVENT, context->period, context->regs[UW_PC] >> 63);
-    if (!work)
-        return 0;
-    if (settings.with_address && settings.with_address >> event & 1)
-        add_address(work, task, context->address);
-    if (!end_data(work, task))
-        return 0;
-    if (work->record.in_kernel)
-        add_kernel_stack(work, context);
-    walk_and_send(context, &after_event, work);
+    struct scratch *work = claimed_scratch(BY_EVENT);
+    if (!work) {
+        struct task_struct *task = bpf_get_current_task_btf();
+        __u64 event = bpf_get_attach_cookie(context) % MAX_SAMPLED_EVENTS;
+        if (!is_wanted(task) ||
+            !(work = begin_event(event, BY_EVENT, context->period, context->regs[UW_PC] >> 63)))
+            return 0;
+        if (settings.with_address && settings.with_address >> event & 1)
+            add_address(work, task, context->address);
+        if (!end_data(work, task))
+            return 0;
+        work->is_walked = 0;
+        if (work->record.in_kernel)
+            bpf_tail_call(context, &after_event, unknown_to_verifier(FOR_KERNEL_FRAMES));
+    }
+    if (work->is_walked++ ? !work->vms.walks_on || walk_on(work) : add_user_stack(work))
+        hand_over(context, &after_event, work);
+    finish(work);
     return 0;
 }
 
@@ -226,7 +246,7 @@ int on_each_task(struct task_iterator_context *context)
     if (settings.kernel_stacks)
         count_kernel_frames(work, bpf_get_task_stack(task, kernel_frames(work), MAX_KERNEL_FRAMES * 8, 0));
     prepare_walk(work, task);
-    send_sample(work, task);
+    send_sample(work, task, copy_block_of_other);
     /* If it ran meanwhile, the copy may be torn and the wait's end has gone ahead of its start. */
     if (OPTIONAL_READ(task, task_on_cpu) || switches_of(task) != work->record.weight)
         send_end(task, work->record.weight, WAIT_CANCELLED, 0);
@@ -257,7 +277,7 @@ int on_fork(__u64 *context)
     }
     /* A child may run for milliseconds before user space has heard of it. */
     struct process_key key = {.pid = settings.runtimes && id == pid_of(child) ? pid_of(parent) : 0};
-    const struct process_info *vms = key.pid ? bpf_map_lookup_elem(&processes, &key) : NULL;
+    const struct process_entry *vms = key.pid ? bpf_map_lookup_elem(&processes, &key) : NULL;
     key.pid = id;
     if (vms)
         bpf_map_update_elem(&processes, &key, vms, BPF_ANY);

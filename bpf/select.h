@@ -90,6 +90,22 @@ __noinline int in_cgroups(const struct filter_test *test, __u64 cgroup)
     return bpf_loop(MAX_CGROUP_DEPTH, climb_cgroups, &search, 0) < MAX_CGROUP_DEPTH && search.cgroup;
 }
 
+struct comm_match {
+    const struct filter_test *test;
+    const struct task_facts *facts;
+    __u64 matched;
+};
+
+static long match_comm(__u64 index, struct comm_match *match)
+{
+    OPAQUE(index);
+    __u8 letter = match->facts->comm[index & (COMM_SIZE - 1)];
+    if (!letter)
+        return 1;
+    match->matched = match_letter(match->test, match->matched, letter);
+    return 0;
+}
+
 __noinline int passes_test(const struct filter_test *test, const struct task_facts *facts)
 {
     if (!test || !facts)
@@ -102,10 +118,9 @@ __noinline int passes_test(const struct filter_test *test, const struct task_fac
         return in_ranges(test, facts->values[field]);
     if (field == FIELD_VALUE)
         return 0;
-    __u64 matched = 1;
-    for (int i = 0; i < COMM_SIZE && facts->comm[i]; i++)
-        matched = match_letter(test, matched, facts->comm[i]);
-    return (matched & test->accept) != 0;
+    struct comm_match match = {test, facts, 1};
+    bpf_loop(COMM_SIZE, match_comm, &match, 0);
+    return (match.matched & test->accept) != 0;
 }
 
 __noinline int passes_tests(const struct task_filter *filter, const struct task_facts *facts)

@@ -36,17 +36,29 @@ __noinline int send_record(struct scratch *work)
     return 0;
 }
 
+#define WORDS_AT_ONCE 8
+
+static long find_nonzero(__u64 index, struct scratch **work)
+{
+    OPAQUE(index);
+    const __u64 *words =
+        (const __u64 *)&(*work)->window[8 * WORDS_AT_ONCE * index & (BLOCK_BYTES - 8 * WORDS_AT_ONCE)];
+    __u64 bits = 0;
+#pragma unroll
+    for (int i = 0; i < WORDS_AT_ONCE; i++)
+        bits |= words[i];
+    return bits ? 1 : 0;
+}
+
 /* Code that guards against stack clashes touches each page of a large frame, and leaves it zero. */
 __noinline int is_blank(struct scratch *work, __u64 address)
 {
+    enum { ROUNDS = BLOCK_BYTES / 8 / WORDS_AT_ONCE };
+    struct scratch *context = work;
     if (!work || bpf_probe_read_user(work->window, BLOCK_BYTES, (void *)address))
         return 1;
-    const __u64 *words = (const __u64 *)work->window;
-    __u64 bits = 0;
-#pragma unroll 16
-    for (__u32 i = 0; i < BLOCK_BYTES / 8; i++)
-        bits |= words[i];
-    return !bits;
+    /* The round after the last looks at the first words again. */
+    return bpf_loop(ROUNDS + 1, find_nonzero, &context, 0) > ROUNDS;
 }
 
 /* Lists a block, unless it is an unused part of a large frame. Returns 1 if no more are wanted. */
@@ -84,8 +96,43 @@ static long list_from_root(__u32 index, struct scratch **context)
     return list_block(work, (work->stack_top & ~(BLOCK_BYTES - 1)) - index * BLOCK_BYTES, 0) ? 1 : 0;
 }
 
+struct stack_copying {
+    struct scratch *work;
+    struct task_struct *other;
+    struct bpf_dynptr *out;
+    __u64 offset;
+};
+
+typedef long block_copier(__u64 index, const struct stack_copying *copying);
+
+static __always_inline long copy_block(__u64 index, const struct stack_copying *copying, int is_of_other)
+{
+    OPAQUE(index);
+    struct stack_block *block =
+        bpf_dynptr_data(copying->out, copying->offset + index * sizeof *block, sizeof *block);
+    if (!block)
+        return 1;
+    void *from = (void *)copying->work->block_addresses[index & (MAX_COPIED_BLOCKS - 1)];
+    long failed = is_of_other ? bpf_copy_from_user_task(block->bytes, BLOCK_BYTES, from, copying->other, 0)
+                              : bpf_probe_read_user(block->bytes, BLOCK_BYTES, from);
+    block->address = failed ? 0 : (__u64)from;
+    return 0;
+}
+
+static long copy_own_block(__u64 index, const struct stack_copying *copying)
+{
+    return copy_block(index, copying, 0);
+}
+
+/* It may sleep, so no other program can even name it. */
+static long copy_block_of_other(__u64 index, const struct stack_copying *copying)
+{
+    return copy_block(index, copying, 1);
+}
+
 /* Returns 0 if the ring has no room. `other` is the task if it is not the current one. */
-static __always_inline int send_with_stack(struct scratch *work, struct task_struct *other)
+static __always_inline int send_with_stack(struct scratch *work, struct task_struct *other,
+                                           block_copier *copy)
 {
     struct shared *common = only_value(&shared);
     struct scratch *context = work;
@@ -113,31 +160,23 @@ static __always_inline int send_with_stack(struct scratch *work, struct task_str
     }
     bpf_dynptr_write(&out, 0, &work->record, record_size(work), 0);
     bpf_dynptr_write(&out, offset - sizeof work->state, &work->state, sizeof work->state, 0);
-    for (__u32 i = 0; i < MAX_COPIED_BLOCKS; i++) {
-        struct stack_block *block = bpf_dynptr_data(&out, offset + i * sizeof *block, sizeof *block);
-        if (!block)
-            break;
-        void *from = (void *)work->block_addresses[i];
-        long failed = other ? bpf_copy_from_user_task(block->bytes, BLOCK_BYTES, from, other, 0)
-                            : bpf_probe_read_user(block->bytes, BLOCK_BYTES, from);
-        failed >>= 63; /* a mask, since a branch here would double the verifier's work at each turn */
-        OPAQUE(failed);
-        block->address = (__u64)from & ~failed;
-    }
+    bpf_loop(MAX_COPIED_BLOCKS, copy, &(struct stack_copying){work, other, &out, offset}, 0);
     /* A copy that falls short loses frames until the next rules are uploaded, so it cannot wait. */
     __u64 waited = work->record.time - common->last_wake;
     int is_burst = waited > MISS_WAKE_NS / 20 && ring_waiting() > BURST_BYTES;
-    int wake = !work->record.copy_is_whole || work->is_urgent || waited > MISS_WAKE_NS || is_burst;
+    int is_stranger = waited > MISS_WAKE_NS / 20 && !work->record.space; /* its files may be gone soon */
+    int wake =
+        !work->record.copy_is_whole || work->is_urgent || waited > MISS_WAKE_NS || is_burst || is_stranger;
     if (wake)
         common->last_wake = work->record.time;
     bpf_ringbuf_submit_dynptr(&out, wake_flag(wake));
     return 1;
 }
 
-static __always_inline void send_sample(struct scratch *work, struct task_struct *other)
+static __always_inline void send_sample(struct scratch *work, struct task_struct *other, block_copier *copy)
 {
     if (work->record.status == STATUS_WALKING) {
-        if (send_with_stack(work, other))
+        if (send_with_stack(work, other, copy))
             return;
         work->record.block_count = 0;
         work->record.status = STATUS_RATE_LIMITED;

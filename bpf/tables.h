@@ -11,6 +11,7 @@
 #define MAX_FILTER_RANGES 8
 #define SCRATCH_SLOTS 4
 #define MAX_RINGS 8
+#define MAX_FILE_MAPPINGS 16
 
 /* The key of a target is its id in the profiler's PID namespace. */
 enum target_flag {
@@ -26,9 +27,21 @@ struct process_info {
     struct vm_place vms[MAX_VMS];
 };
 
+/* Code whose rules are those of its file, and so are taught once for all processes. */
+struct file_mapping {
+    __u64 start, bias;
+    __u32 size, file;
+};
+
+struct process_entry {
+    struct process_info info;
+    struct file_mapping mappings[MAX_FILE_MAPPINGS]; /* a space only ever adds to them */
+};
+
+/* An address in a file; or for any other code, in a space. One of the two is 0. */
 struct block_key {
     __u64 address;
-    __u64 space;
+    __u32 space, file;
 };
 
 /* A block of code's rows, sorted. The first has offset 0. */
@@ -90,7 +103,7 @@ struct shared {
     __u32 own_tid;               /* the drain thread */
     __u32 oldest_space;          /* the rows of earlier ones have been overwritten */
     __u32 filter;                /* 0 for none, else 1 + an index: a change fills the idle one */
-    __u32 unused;
+    __u32 zero;
     struct event_rate {
         __u64 period;   /* that was asked for; 0 for a frequency */
         __u64 tick;     /* how often a clock really fires; 0 for other events */

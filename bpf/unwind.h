@@ -1,7 +1,8 @@
 /*
  * The unwind step, compiled into both the BPF program and the C module. The file that includes it first
  * defines `unwind_memory`, and `int unwind_read(unwind_memory *, __u64 address, __u64 *word)`, which is 0 on
- * success. It may define `unwind_read_seldom` likewise, with less code, for the rules that are seldom met.
+ * success. For what is seldom met it may define, with less code, `unwind_read_seldom` likewise, and
+ * `unwind_read_signal` and UNWIND_SELDOM as below.
  */
 #pragma once
 
@@ -9,6 +10,17 @@
 
 #ifndef unwind_read_seldom
 #define unwind_read_seldom unwind_read
+#define UNWIND_SELDOM static inline
+
+/* The registers in a signal's frame, in `room` or elsewhere; NULL if they cannot be read. */
+static inline const __u64 *unwind_read_signal(unwind_memory *memory, __u64 address, __u64 *room)
+{
+    for (__u64 i = 0; i < UW_SIGNAL_COUNT; i++) {
+        if (unwind_read(memory, address + 8 * i, &room[i]))
+            return NULL;
+    }
+    return room;
+}
 #endif
 
 #define UNWIND_INLINE static inline __attribute__((always_inline))
@@ -22,16 +34,23 @@ UNWIND_INLINE int unwind_register(const struct unwind_state *state, __u64 number
     return 0;
 }
 
+/* The return address that a probe has swapped for its trampoline. */
+UNWIND_SELDOM __u64 unwind_hijacked(const struct unwind_state *state, __u64 sp)
+{
+    __u64 ra = state ? state->trampoline : 0;
+    for (int i = 0; state && i < MAX_HIJACKED_RETURNS; i++) {
+        if (state->hijacked[i].entry_sp == sp - UW_CALL_PUSH)
+            ra = state->hijacked[i].address;
+    }
+    return ra;
+}
+
 /* Makes the caller the current frame. */
 UNWIND_INLINE int unwind_return(struct unwind_state *state, __u64 sp, __u64 ra)
 {
     ra &= state->address_mask;
-    if (ra && ra == state->trampoline) {
-        for (int i = 0; i < MAX_HIJACKED_RETURNS; i++) {
-            if (state->hijacked[i].entry_sp == sp - UW_CALL_PUSH)
-                ra = state->hijacked[i].address & state->address_mask;
-        }
-    }
+    if (ra && ra == state->trampoline)
+        ra = unwind_hijacked(state, sp) & state->address_mask;
     /* Only a rule can say that a frame is the root: a wrong one finds a zero all too easily. */
     if (!ra)
         return state->guessed ? STATUS_BAD_FRAME : STATUS_ZERO_RETURN;
@@ -134,11 +153,12 @@ UNWIND_INLINE int unwind_signal(struct unwind_state *state, unwind_memory *memor
     __u64 saved = state->regs[UW_SP] + UW_SIGNAL_OFFSET;
     if (!(state->known & UW_BIT(UW_SP)))
         return STATUS_UNSUPPORTED_RULE;
+    const __u64 *words = unwind_read_signal(memory, saved, (__u64[UW_SIGNAL_COUNT]){0});
+    if (!words)
+        return STATUS_UNREADABLE_MEMORY;
 #pragma unroll
-    for (__u64 i = 0; i < UW_SIGNAL_COUNT; i++) {
-        if (unwind_read_seldom(memory, saved + 8 * i, &state->regs[UW_SIGNAL_REGISTER(i)]))
-            return STATUS_UNREADABLE_MEMORY;
-    }
+    for (__u64 i = 0; i < UW_SIGNAL_COUNT; i++)
+        state->regs[UW_SIGNAL_REGISTER(i)] = words[i];
     state->known = UW_ALL;
     state->interrupted = 1;
     state->code = 0;

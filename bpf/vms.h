@@ -5,7 +5,8 @@
 
 #define MAX_VMS 4 /* in one process */
 #define MAX_RUNTIMES 8
-#define WAY_BACK (MAX_RUNTIMES + 1) /* in a table of walkers, the program that they follow */
+#define WAY_BACK (MAX_RUNTIMES + 1)      /* in a table of walkers, the program that they follow */
+#define FOR_KERNEL_FRAMES (WAY_BACK + 1) /* and in that of events, on_tick */
 #define MAX_VM_SETTINGS 256
 #define VM_SETTINGS_WORDS 32
 

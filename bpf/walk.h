@@ -7,7 +7,7 @@
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __type(key, struct process_key);
-    __type(value, struct process_info);
+    __type(value, struct process_entry);
 } processes SEC(".maps");
 
 struct {
@@ -54,8 +54,44 @@ static __always_inline int unwind_read(struct scratch *work, __u64 address, __u6
 /* Each copy of the code above is more for the verifier to check at start-up. */
 #define unwind_read_seldom(work, address, word)                                                              \
     ((void)(work), bpf_probe_read_user(word, 8, (void *)(address)))
+#define UNWIND_SELDOM __noinline
+#define unwind_read_signal(work, address, room)                                                              \
+    ((work)->window_size = 0, bpf_probe_read_user((work)->window, 8 * UW_SIGNAL_COUNT, (void *)(address))    \
+                                  ? NULL                                                                     \
+                                  : (const __u64 *)(work)->window)
 
 #include "unwind.h"
+
+/* A step of a binary search. Its choice is a mask, since the CPU could not predict a branch. */
+static long halve_rows(__u32 index __attribute__((unused)), struct row_search **context)
+{
+    struct row_search *search = *context;
+    const struct shared *common = only_value(&shared);
+    __u64 half = search->left / 2;
+    if (!common || !half)
+        return 1;
+    __s64 is_later =
+        (__s64)(search->offset - common->rows[(search->row + half) & (MAX_ROWS - 1)].offset) >> 63;
+    OPAQUE(is_later);
+    search->row += half & ~is_later;
+    search->left -= half;
+    return 0;
+}
+
+struct mapping_search {
+    const struct process_entry *process;
+    struct block_key *key;
+};
+
+static long find_mapping(__u64 index, struct mapping_search *search)
+{
+    OPAQUE(index);
+    const struct file_mapping *mapping = &search->process->mappings[index & (MAX_FILE_MAPPINGS - 1)];
+    if (search->key->address - mapping->start >= mapping->size)
+        return 0;
+    *search->key = (struct block_key){search->key->address - mapping->bias, 0, mapping->file};
+    return 1;
+}
 
 /* Fills a cache entry from the uploaded rows. */
 __noinline int find_rule(struct scratch *work, struct cached_rule *entry, __u64 address)
@@ -63,20 +99,20 @@ __noinline int find_rule(struct scratch *work, struct cached_rule *entry, __u64 
     const struct shared *common = only_value(&shared);
     if (!work || !entry || !common)
         return 0;
-    struct block_key key = {address & ~(BLOCK_BYTES - 1), work->info.space};
-    const struct block_rows *rows = bpf_map_lookup_elem(&blocks, &key);
-    if (!rows)
+    struct process_key process_key = work->record.process;
+    const struct process_entry *process = bpf_map_lookup_elem(&processes, &process_key);
+    if (!process)
         return 0;
-    __u64 row = rows->first, left = rows->count, offset = address & (BLOCK_BYTES - 1);
-    /* A binary search whose choice is a mask: the CPU cannot predict it, and the verifier would try both. */
-    for (int i = 0; i < 12 && left > 1; i++) {
-        __u64 half = left / 2;
-        __s64 is_later = (__s64)(offset - common->rows[(row + half) & (MAX_ROWS - 1)].offset) >> 63;
-        OPAQUE(is_later);
-        row += half & ~is_later;
-        left -= half;
-    }
-    entry->rule = common->rules[common->rows[row & (MAX_ROWS - 1)].rule & (MAX_RULES - 1)];
+    struct block_key key = {address & ~(BLOCK_BYTES - 1), work->info.space, 0};
+    bpf_loop(MAX_FILE_MAPPINGS, find_mapping, &(struct mapping_search){process, &key}, 0);
+    const struct block_rows *rows = bpf_map_lookup_elem(&blocks, &key);
+    /* The table may have handed that entry's memory to another process meanwhile. */
+    if (!rows || *(volatile __u32 *)&process->info.space != work->info.space)
+        return 0;
+    struct row_search *search = &work->search;
+    work->search = (struct row_search){rows->first, rows->count, address & (BLOCK_BYTES - 1)};
+    bpf_loop(12, halve_rows, &search, 0);
+    entry->rule = common->rules[common->rows[work->search.row & (MAX_ROWS - 1)].rule & (MAX_RULES - 1)];
     entry->address = address;
     entry->space = work->info.space;
     return 1;
@@ -199,11 +235,26 @@ __noinline int begin_walk(struct scratch *work)
     work->record.space = work->info.space;
     if (settings.runtimes && work->info.vm_count) {
         bpf_probe_read_kernel(work->vms.regs, sizeof work->vms.regs, work->state.regs);
-        work->vms.way_back = WAY_BACK;
         __builtin_memset(work->vms.innermost, 0, sizeof work->vms.innermost);
         work->vms.frame_count = work->vms.next = work->vms.word_count = work->vms.times_walked_on = 0;
     }
     return 1;
+}
+
+struct return_search {
+    struct unwind_state *state;
+    __u64 pending;
+};
+
+static long note_hijacked_return(__u64 index, struct return_search *search)
+{
+    OPAQUE(index);
+    if (index >= MAX_HIJACKED_RETURNS)
+        return 1;
+    search->state->hijacked[index].entry_sp = OPTIONAL_READ(search->pending, return_stack);
+    search->state->hijacked[index].address = OPTIONAL_READ(search->pending, return_address);
+    search->pending = OPTIONAL_READ(search->pending, return_next);
+    return 0;
 }
 
 /* Undoes what user probes, ours or anyone's, do to a task's registers and stack. */
@@ -222,12 +273,8 @@ __noinline int see_past_probes(struct unwind_state *state, __u64 probed, __u64 m
     if (slot && pc - slot < 16)
         state->regs[UW_PC] = OPTIONAL_READ(probed, probed_address) + (pc - slot);
     state->trampoline = OPTIONAL_READ(OPTIONAL_READ(mm, mm_probe_area), probe_area_address);
-    __u64 pending = OPTIONAL_READ(probed, probed_returns);
-    for (int i = 0; i < MAX_HIJACKED_RETURNS; i++) {
-        state->hijacked[i].entry_sp = OPTIONAL_READ(pending, return_stack);
-        state->hijacked[i].address = OPTIONAL_READ(pending, return_address);
-        pending = OPTIONAL_READ(pending, return_next);
-    }
+    bpf_loop(MAX_HIJACKED_RETURNS, note_hijacked_return,
+             &(struct return_search){state, OPTIONAL_READ(probed, probed_returns)}, 0);
     /* In the trampoline the function has returned, and at most a few words have been pushed since. */
     __u64 sp = state->hijacked[0].entry_sp + UW_CALL_PUSH;
     if (state->trampoline && pc - state->trampoline < 32 && sp - state->regs[UW_SP] <= 32)

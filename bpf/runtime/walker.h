@@ -76,7 +76,7 @@ static __always_inline void carry_on(void *context, void *walkers, enum hook hoo
     if (!work)
         return;
     take_turn(work);
-    bpf_tail_call(context, walkers, work->vms.way_back);
+    bpf_tail_call(context, walkers, unknown_to_verifier(WAY_BACK));
     work->owner = 0; /* the session is closing */
 }
 

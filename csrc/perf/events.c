@@ -87,6 +87,13 @@ int cpu_rings_open(struct cpu_rings *rings, const int_list *cpus, pid_t owner, s
     return 0;
 }
 
+void cpu_rings_watch(const struct cpu_rings *rings, int epoll, bool is_watched)
+{
+    struct epoll_event wanted = {.events = (is_watched ? EPOLLIN : 0) | EPOLLET};
+    for (size_t i = 0; i < rings->count; i++)
+        epoll_ctl(epoll, EPOLL_CTL_MOD, rings->items[i].fd, &wanted);
+}
+
 void cpu_rings_close(struct cpu_rings *rings)
 {
     for (size_t i = 0; i < rings->count; i++) {

@@ -55,6 +55,8 @@ bool event_attach_program(int event, int program, __u64 cookie, int *link);
 /* The rings wake `epoll` when a quarter full, or if `eager` at any record. */
 int cpu_rings_open(struct cpu_rings *rings, const int_list *cpus, pid_t owner, size_t size, bool eager,
                    int epoll, struct error *error);
+/* Whether they wake those who wait on the epoll that they were opened with. */
+void cpu_rings_watch(const struct cpu_rings *rings, int epoll, bool is_watched);
 void cpu_rings_close(struct cpu_rings *rings);
 
 /* Fails with ESRCH if the task is gone. */

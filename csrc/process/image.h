@@ -28,6 +28,7 @@ struct image {
     void (*release_names)(void *names);
     const char *frame_kind; /* of a function */
     uint64_t last_mapped;
+    bool is_familiar;       /* a target has mapped it before, and it could be read */
     uint64_t root_key;      /* the same for files with the same root */
     bool lacked_descriptor; /* it is unreadable for no other reason, and `identity` finds it again */
     struct mapped identity;

@@ -16,6 +16,7 @@ void process_end_space(struct processes *processes, struct process *process)
 {
     processes->observer.space_ends(processes->observer.context, process);
     process->space = 0;
+    process->file_mappings.count = 0;
     table_clear(&process->uploaded);
     table_clear(&process->examined);
 }
@@ -48,6 +49,7 @@ static void process_free(struct processes *processes, struct process *process)
         process->release_vms(process->vms);
     regions_free(&process->regions);
     free(process->mappings.items);
+    free(process->file_mappings.items);
     free(process);
 }
 

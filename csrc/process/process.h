@@ -51,7 +51,8 @@ struct process {
     /* What the BPF back end has told the kernel. The space is 0 if nothing. */
     uint32_t space;
     struct process_key key;
-    struct table uploaded;
+    VECTOR(struct file_mapping) file_mappings;
+    struct table uploaded; /* the blocks that lie in none of those */
 };
 
 /* Layers above follow along through this. */

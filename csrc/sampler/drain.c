@@ -52,6 +52,9 @@ static void on_mapped(void *context, struct process *process, const struct mappe
                       struct image *image)
 {
     struct drain *drain = context;
+    drain->novelties += !image || !image->is_familiar;
+    if (image)
+        image->is_familiar = image->kind == IMAGE_ELF || !mapped->inode;
     if (drain->options->probes && !drain->options->wide && image && image->rules.object)
         note_file(drain, image->rules.object);
     if (drain->options->runtime && image)

@@ -14,6 +14,8 @@
 #define MAINTENANCE_NS (500 * NS_PER_MS)
 #define LAST_STOPS_MS 100
 #define SHORTEST_REST_NS (500 * 1000ULL)
+#define ROUTINE_CHANGES 64
+#define ROUTINE_INTERVAL_MS 20
 
 static void announce(struct session *session)
 {
@@ -75,6 +77,31 @@ static void look_again_at_waits(struct session *session)
         session->backend->survey(session->backend);
 }
 
+/*
+ * Processes that come and go with the same few files need no haste. On the BPF back end one that has
+ * something new still wakes us, with its first sample.
+ */
+static void notice_routine(struct session *session)
+{
+    const struct session_parts *parts = &session->parts;
+    const struct session_options *options = &parts->options;
+    __typeof__(session->routine) *routine = &session->routine;
+    uint64_t changes = parts->changes.collected;
+    if (parts->drain.novelties != routine->novelties)
+        routine->changes_at_novelty = changes;
+    bool holds = options->backend == BACKEND_BPF && !options->probes && !options->with_address &&
+                 !parts->drain.vms.files_found && changes - routine->changes_at_novelty >= ROUTINE_CHANGES;
+    if (changes != routine->changes)
+        routine->changed_at = clock_ns(CLOCK_MONOTONIC);
+    else if (clock_ns(CLOCK_MONOTONIC) - routine->changed_at > 4 * ROUTINE_INTERVAL_MS * NS_PER_MS)
+        holds = false;
+    if (holds != routine->holds)
+        cpu_rings_watch(&parts->changes.rings, parts->epoll, !holds);
+    routine->changes = changes;
+    routine->novelties = parts->drain.novelties;
+    routine->holds = holds;
+}
+
 /* True if a VM may be about to run: it starts within a millisecond of its exec. */
 static bool work(struct session *session)
 {
@@ -91,6 +118,7 @@ static bool work(struct session *session)
             look_again_at_waits(session);
         if (now >= session->next_maintenance)
             maintain(session, now);
+        notice_routine(session);
     }
     bool expects_vm = session->parts.drain.vms.files_found && !session->parts.options.wide;
     pthread_mutex_unlock(&session->lock);
@@ -117,7 +145,9 @@ static void *drain_thread(void *argument)
     for (uint64_t rested = 0, due = 0;;) {
         struct epoll_event events[64];
         bool someone_exited = false, has_tick = false;
-        int count = epoll_wait(parts->epoll, events, ARRAY_LENGTH(events), parts->options.interval_ms);
+        int interval = parts->options.interval_ms;
+        interval = session->routine.holds && interval > ROUTINE_INTERVAL_MS ? ROUTINE_INTERVAL_MS : interval;
+        int count = epoll_wait(parts->epoll, events, ARRAY_LENGTH(events), interval);
         for (int i = 0; i < count; i++) {
             if (events[i].data.u32 == WAKE_BY_THREAD)
                 eventfd_read(session->wake, &(eventfd_t){0});

@@ -14,6 +14,13 @@ struct session {
     bool enabled, has_new_vms;
     uint64_t next_maintenance, rate_set_at, samples_seen;
 
+    /* The drain thread's own. */
+    struct {
+        uint64_t changes, novelties; /* at the last look */
+        uint64_t changes_at_novelty, changed_at;
+        bool holds; /* records of mappings and tasks do not wake the thread */
+    } routine;
+
     struct watcher *watcher; /* of coroutines; may be NULL */
     pthread_t thread;
     bool has_thread;

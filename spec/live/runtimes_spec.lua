@@ -100,11 +100,11 @@ describe("a BPF walker #host", function()
     sampling.await(function()
       return session:stats().samples > 50
     end, "samples")
-    assert.equal(0, walkers())
+    assert.equal(2, walkers()) -- the two programs of a tick
     local lua <close> = sampling.running { "lua5.4", "-e", "while true do end" }
     assert(session:add { pid = lua.pid })
     sampling.await(function()
-      return walkers() == 2 -- with the way back
+      return walkers() == 3
     end, "the walker")
   end)
 end)

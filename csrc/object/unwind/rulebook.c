@@ -3,6 +3,8 @@
 #include "base/hash.h"
 #include "object/unwind/rules.h"
 
+#define RUN 8 /* bytes of code that are compared at once */
+
 bool rulebook_init(struct rulebook *book)
 {
     *book = (struct rulebook){0};
@@ -37,14 +39,19 @@ struct rule_block *rule_block_of(struct rulebook *book, struct unwind_rule rule)
 
 struct rule_block *rule_block_from(const uint16_t numbers[BLOCK_BYTES])
 {
+    struct rule_row rows[BLOCK_BYTES];
     size_t count = 1;
-    for (size_t at = 1; at < BLOCK_BYTES; at++)
-        count += numbers[at] != numbers[at - 1];
-    struct rule_block *block = calloc(1, sizeof *block + count * sizeof *block->rows);
-    for (size_t at = 0; block && at < BLOCK_BYTES; at++) {
-        if (!at || numbers[at] != numbers[at - 1])
-            block->rows[block->count++] = (struct rule_row){(uint16_t)at, numbers[at]};
+    rows[0] = (struct rule_row){0, numbers[0]};
+    for (size_t at = 1; at < BLOCK_BYTES; at++) {
+        while (at + RUN <= BLOCK_BYTES - 1 &&
+               memcmp(numbers + at - 1, numbers + at, RUN * sizeof *numbers) == 0)
+            at += RUN;
+        if (numbers[at] != numbers[at - 1])
+            rows[count++] = (struct rule_row){(uint16_t)at, numbers[at]};
     }
+    struct rule_block *block = calloc(1, sizeof *block + count * sizeof *rows);
+    if (block)
+        memcpy(block->rows, rows, (block->count = (uint32_t)count) * sizeof *rows);
     return block;
 }
 

@@ -174,7 +174,7 @@ static void paint_fiber_exits(struct canvas *canvas, const struct object *object
     }
     size_t step = UW_CALL_PUSH ? 1 : 4;
     for (size_t at = step; at <= BLOCK_BYTES; at += step) {
-        if (code_is_fiber_exit(block + at))
+        if (CODE_MAY_BE_FIBER_EXIT(block + at) && code_is_fiber_exit(block + at))
             paint(canvas, canvas->start + at - 1, canvas->start + at, planted);
     }
 }

@@ -15,6 +15,7 @@ struct rulebook {
 struct rule_block {
     uint32_t count;
     uint32_t kernel_first, kernel_epoch; /* where the kernel has these rows; the epoch is 0 until then */
+    bool is_listed;                      /* and it finds them by their file */
     struct rule_row rows[];
 };
 
@@ -24,6 +25,7 @@ struct rules {
     struct table blocks;
     struct go_table *go;
     bool looked_for_go;
+    uint32_t kernel_number, kernel_epoch; /* what the kernel calls this file, likewise */
     struct inferred inferred;
     struct table ways_out;    /* by address: 1 if a search from there found none, else 2 */
     struct table frame_sizes; /* by address: see frame_pointer.c */

@@ -157,7 +157,7 @@ static int open_event(struct bpf_backend *self, size_t index, struct event_set *
 {
     struct session_parts *parts = self->parts;
     *set = (struct event_set){parts->firing[index], &parts->cpus, &parts->changes.rings,
-                              &self->programs.fds[ON_EVENT], .cookie = index};
+                              &self->programs.fds[ON_TICK], .cookie = index};
     if (set->attr.type == PERF_TYPE_TRACEPOINT) /* whose program sees every hit */
         return 0;
     set->attr.sample_period = is_paced(&set->attr) ? 1 : dither_period(&set->attr);

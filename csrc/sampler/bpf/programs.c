@@ -26,8 +26,8 @@
 EMBED(prof_bpf_object, PROF_BPF_FOLDER "/sampler.bpf.o");
 
 const char *const bpf_program_names[PROGRAM_COUNT] = {
-    "on_event", "on_tracepoint", "on_switch",    "on_call",   "on_waking",
-    "on_wake",  "on_first_wake", "on_each_task", "on_return", "on_fork",
+    "on_event", "on_tracepoint", "on_switch",    "on_call",   "on_waking", "on_wake",
+    "on_tick",  "on_first_wake", "on_each_task", "on_return", "on_fork",
 };
 static const char *const walker_tables[WALKING_PROGRAMS] = {"after_event", "after_tracepoint", "after_switch",
                                                             "after_call", "after_waking"};
@@ -86,6 +86,7 @@ static void choose_programs(struct bpf_programs *programs, const struct session_
     for (size_t i = 0; i < options->event_count; i++)
         tracepoints += options->events[i].type == PERF_TYPE_TRACEPOINT;
     const bool needed[PROGRAM_COUNT] = {
+        [ON_TICK] = options->event_count > tracepoints,
         [ON_EVENT] = options->event_count > tracepoints,
         [ON_TRACEPOINT] = tracepoints > 0,
         [ON_SWITCH] = options->blocked,
@@ -103,7 +104,7 @@ static void choose_programs(struct bpf_programs *programs, const struct session_
                                   needed[i]);
     for (int i = 0; i < WALKING_PROGRAMS; i++)
         bpf_map__set_autocreate(bpf_object__find_map_by_name(programs->object, walker_tables[i]),
-                                needed[i] && options->runtime);
+                                needed[i] && (options->runtime || i == ON_EVENT));
 }
 
 static struct bpf_map *find_map(const struct bpf_programs *programs, const char *name)
@@ -255,6 +256,13 @@ static size_t bytes_of_maps(const struct bpf_programs *programs)
     return total;
 }
 
+static bool link_event_programs(const struct bpf_programs *programs)
+{
+    int table = map_fd(programs, walker_tables[ON_EVENT]);
+    return bpf_map_update_elem(table, &(__u32){WAY_BACK}, &programs->fds[ON_EVENT], 0) == 0 &&
+           bpf_map_update_elem(table, &(__u32){FOR_KERNEL_FRAMES}, &programs->fds[ON_TICK], 0) == 0;
+}
+
 int bpf_programs_load(struct bpf_programs *programs, const struct session_options *options,
                       struct error *error)
 {
@@ -276,6 +284,8 @@ int bpf_programs_load(struct bpf_programs *programs, const struct session_option
     for (int i = 0; i < WALKING_PROGRAMS; i++)
         programs->walkers[i] =
             programs->fds[i] >= 0 && options->runtime ? map_fd(programs, walker_tables[i]) : -1;
+    if (programs->fds[ON_EVENT] >= 0 && !link_event_programs(programs))
+        return error_errno(error, "cannot link the BPF programs");
     for (unsigned i = 0; i < programs->ring_count; i++)
         programs->rings[i] = bpf_map__fd(find_ring(programs, i));
     programs->counts = map_fd(programs, "counts");

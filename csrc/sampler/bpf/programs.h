@@ -17,6 +17,7 @@ enum program {
     ON_WAKING,
     WALKING_PROGRAMS, /* those so far walk the current task, and hand over to the runtimes */
     ON_WAKE = WALKING_PROGRAMS,
+    ON_TICK,
     ON_FIRST_WAKE,
     ON_EACH_TASK,
     ON_RETURN,

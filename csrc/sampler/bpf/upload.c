@@ -24,23 +24,27 @@ static void describe(void *context, struct process *process)
 {
     struct uploader *uploader = context;
     const struct process_vms *all = vms_of(process);
-    struct process_info info = {.space = process->space};
+    struct process_entry entry = {.info.space = process->space};
+    struct process_info *info = &entry.info;
     for (size_t i = 0; i < 2 * all->count; i++) { /* twice over, since other walkers may find more frames */
         const struct vm *vm = &all->vms[i < all->count ? i : i - all->count];
         struct vm_place place = vm->place;
         if (!(place.flags & VM_ALWAYS_WALKED) == (i < all->count) &&
             (place.settings = place_settings(uploader, &vm->settings)) < MAX_VM_SETTINGS) {
-            info.vms[info.vm_count++] = place;
-            info.vm_flags |= place.flags;
+            info->vms[info->vm_count++] = place;
+            info->vm_flags |= place.flags;
         }
     }
+    for (size_t i = 0; i < process->file_mappings.count; i++)
+        entry.mappings[i] = process->file_mappings.items[i];
     if (process->space)
-        bpf_map_update_elem(uploader->programs->processes, &process->key, &info, BPF_ANY);
+        bpf_map_update_elem(uploader->programs->processes, &process->key, &entry, BPF_ANY);
     /* Only a sample tells the whole key. Until then VMs go by the pid, and their numbers show any mistake. */
-    info.space = 0;
-    if (info.vm_count)
+    entry = (struct process_entry){.info = *info};
+    info->space = 0;
+    if (info->vm_count)
         bpf_map_update_elem(uploader->programs->processes, &(struct process_key){.pid = (__u32)process->pid},
-                            &info, BPF_ANY);
+                            &entry, BPF_ANY);
 }
 
 /* Puts a block's rows in the shared table, once for all the processes that map it. */
@@ -61,7 +65,45 @@ static void copy_rows(struct uploader *uploader, struct rule_block *block)
     memcpy(&shared->rows[uploader->rows_used], block->rows, block->count * sizeof *block->rows);
     block->kernel_first = uploader->rows_used;
     block->kernel_epoch = uploader->epoch;
+    block->is_listed = false;
     uploader->rows_used += block->count;
+}
+
+static const struct file_mapping *file_mapping_at(const struct process *process, uint64_t address)
+{
+    for (size_t i = 0; i < process->file_mappings.count; i++) {
+        if (address - process->file_mappings.items[i].start < process->file_mappings.items[i].size)
+            return &process->file_mappings.items[i];
+    }
+    return NULL;
+}
+
+/* False if its rules are not a file's, or there is no room. */
+static bool add_file_mapping(struct uploader *uploader, struct process *process,
+                             const struct mapping *mapping)
+{
+    if (!mapping || !mapping->image || mapping->image->kind != IMAGE_ELF ||
+        uploader->drain->unwinder.frame_pointers || mapping->end - mapping->start > UINT32_MAX ||
+        process->file_mappings.count == MAX_FILE_MAPPINGS)
+        return false;
+    struct rules *rules = &mapping->image->rules;
+    if (rules->kernel_epoch != uploader->epoch)
+        rules->kernel_number = ++uploader->last_file;
+    rules->kernel_epoch = uploader->epoch;
+    struct file_mapping added = {mapping->start, mapping->bias, (__u32)(mapping->end - mapping->start),
+                                 rules->kernel_number};
+    return vector_push(&process->file_mappings, added);
+}
+
+/* Other processes have run in these files, so this one is likely to. Some room is left for its own. */
+static void add_known_files(struct uploader *uploader, struct process *process)
+{
+    for (size_t i = 0; i < process->mappings.count && process->file_mappings.count < MAX_FILE_MAPPINGS / 2;
+         i++) {
+        const struct mapping *mapping = &process->mappings.items[i];
+        if (mapping->image && mapping->image->rules.kernel_epoch == uploader->epoch)
+            add_file_mapping(uploader, process, mapping);
+    }
 }
 
 static void upload(void *context, struct process *process, uint64_t address, struct rule_block *block,
@@ -77,17 +119,27 @@ static void upload(void *context, struct process *process, uint64_t address, str
         process_end_space(processes, process);
     /* The kernel's tables drop what is least used, so what a sample missed is uploaded even if it was before.
      */
-    if (!process->space || (missed && !record->space)) {
-        process->space = process->space ? process->space : ++processes->last_space;
+    bool is_news = !process->space || (missed && !record->space);
+    if (!process->space) {
+        process->space = ++processes->last_space;
         process->key = record->process;
-        describe(uploader, process);
+        add_known_files(uploader, process);
     }
-    if (table_get(&process->uploaded, address) && !(missed && record->space))
+    if (!file_mapping_at(process, address))
+        is_news |= add_file_mapping(uploader, process, process_mapping_at(process, address));
+    if (is_news)
+        describe(uploader, process);
+    const struct file_mapping *mapping = file_mapping_at(process, address);
+    if ((mapping ? block->is_listed : table_get(&process->uploaded, address)) && !(missed && record->space))
         return;
-    struct block_key key = {address, process->space};
-    struct block_rows rows = {block->kernel_first, block->count};
-    bpf_map_update_elem(programs->blocks, &key, &rows, BPF_NOEXIST);
-    table_put(&process->uploaded, address, 1);
+    struct block_key key = mapping ? (struct block_key){address - mapping->bias, .file = mapping->file}
+                                   : (struct block_key){address, .space = process->space};
+    bpf_map_update_elem(programs->blocks, &key, &(struct block_rows){block->kernel_first, block->count},
+                        BPF_NOEXIST);
+    if (mapping)
+        block->is_listed = true;
+    else
+        table_put(&process->uploaded, address, 1);
 }
 
 void uploader_init(struct uploader *uploader, struct bpf_programs *programs, struct drain *drain)

@@ -9,7 +9,7 @@ struct uploader {
     struct drain *drain;
     const struct sample_record *record; /* the sample being finished */
     uint32_t epoch;                     /* counts the times that the rows were full, from 1 */
-    uint32_t rows_used, rules_copied, settings_used;
+    uint32_t rows_used, last_file, rules_copied, settings_used;
 };
 
 /* Hooks the uploader into the drain. */
