@@ -35,6 +35,8 @@ void kernel_names_free(struct kernel_names *names)
         kernel_lookup_close(&names->lookup);
     kernel_log_unref(names->log);
     kallsyms_free(&names->table);
+    free(names->asked.items);
+    free(names->asked_names.items);
 }
 
 /* Modules and BPF programs come and go. True if the table was read anew. */
@@ -53,8 +55,27 @@ static bool is_bpf_program(const char *name)
     return strncmp(name, "bpf_prog_", 9) == 0 && strspn(name + 9, "0123456789abcdef") == 16;
 }
 
+static void remember(struct kernel_names *names, uint64_t start, uint64_t size)
+{
+    size_t at = ranges_rank(&names->asked, start), place = names->asked_names.count,
+           length = strlen(names->text) + 1;
+    if (!vector_reserve(&names->asked_names, place + length) ||
+        !ranges_add(&names->asked, start, size, (uint32_t)place))
+        return;
+    memcpy(names->asked_names.items + place, names->text, length);
+    names->asked_names.count += length;
+    struct indexed_range *all = names->asked.items, added = all[names->asked.count - 1];
+    memmove(all + at + 1, all + at, (names->asked.count - 1 - at) * sizeof *all);
+    all[at] = added;
+}
+
 static bool ask_kernel(struct kernel_names *names, uint64_t address, struct answer *answer)
 {
+    const struct indexed_range *known = ranges_find(&names->asked, address);
+    if (known) {
+        answer_name(answer, names->asked_names.items + known->value, known->start);
+        return true;
+    }
     if (!names->tried_lookup)
         kernel_lookup_open(&names->lookup);
     names->tried_lookup = true;
@@ -63,8 +84,13 @@ static bool ask_kernel(struct kernel_names *names, uint64_t address, struct answ
     char *offset = strchr(names->text, '+');
     if (offset) {
         *offset++ = '\0';
-        answer_name(answer, names->text, address - strtoull(offset, NULL, 16));
+        char *size;
+        answer_name(answer, names->text, address - strtoull(offset, &size, 16));
         answer->module = strchr(offset, '[') ? strchr(offset, '[') : KERNEL_MODULE;
+        /* Modules and generated code come and go. */
+        if (*size == '/' && !strchr(offset, '[') && !strstr(names->text, "bpf_") &&
+            !strstr(names->text, "trampoline"))
+            remember(names, answer->start, strtoull(size + 1, NULL, 16));
     }
     return true;
 }

@@ -10,6 +10,9 @@ struct kernel_names {
     struct kernel_log *log;
     struct kernel_lookup lookup;
     struct kallsyms table;
+    indexed_ranges
+        asked; /* the functions of its image that the kernel has named, sorted; each is at a place of: */
+    VECTOR(char) asked_names;
     bool tried_lookup, is_saved;
     uint64_t read_at_ns;
     char text[KERNEL_LOOKUP_SIZE];
