@@ -105,12 +105,15 @@ static int open_descriptor(struct output *output, const char *path, enum output_
 
 bool output_open(struct output *output, const char *path, enum output_access access)
 {
-    *output = (struct output){.durable = access == OUTPUT_PRIVATE};
+    output->durable = access == OUTPUT_PRIVATE;
+    output->temporary[0] = '\0';
     int fd = open_descriptor(output, path, access);
     output->file = fd < 0 ? NULL : fdopen(fd, "w");
     if (!output->file) {
         file_close(&fd);
         output_discard(output);
+    } else {
+        setvbuf(output->file, output->buffer, _IOFBF, sizeof output->buffer);
     }
     return output->file;
 }

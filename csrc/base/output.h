@@ -19,6 +19,7 @@ struct output {
     bool durable;
     char path[PATH_MAX];
     char temporary[PATH_MAX]; /* empty for a device or a pipe, which is written in place */
+    char buffer[64 << 10];
 };
 
 /* These are false on failure, with errno set and nothing left behind. */

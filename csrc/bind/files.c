@@ -10,6 +10,7 @@
 #include "bind/bind.h"
 
 #define LOCK "prof.lock"
+#define OUTPUT "prof.output"
 
 static const char *check_path(lua_State *L, int index)
 {
@@ -25,22 +26,49 @@ static int push_output_result(lua_State *L, bool ok)
     return !ok && errno == OUTPUT_FOREIGN ? bind_fail(L, &foreign) : luaL_fileresult(L, ok, NULL);
 }
 
-/* write_file(path, list of strings, private) -> true. Nothing raises while the file is open. */
-static int write_file(lua_State *L)
+/* open_output(path, private) -> a file that appears when it is committed, and not at all if it is only closed
+ */
+static int open_output(lua_State *L)
 {
     const char *path = check_path(L, 1);
+    enum output_access access = lua_toboolean(L, 2) ? OUTPUT_PRIVATE : OUTPUT_FOR_CALLER;
+    return output_open(bind_new(L, OUTPUT, sizeof(struct output), 0), path, access)
+               ? 1
+               : push_output_result(L, false);
+}
+
+static struct output *check_output(lua_State *L)
+{
+    struct output *output = luaL_checkudata(L, 1, OUTPUT);
+    luaL_argcheck(L, output->file, 1, "the file is closed");
+    return output;
+}
+
+/* output:write(list of strings) -> true */
+static int write_parts(lua_State *L)
+{
+    FILE *file = check_output(L)->file;
     luaL_checktype(L, 2, LUA_TTABLE);
-    struct output output;
-    bool ok = output_open(&output, path, lua_toboolean(L, 3) ? OUTPUT_PRIVATE : OUTPUT_FOR_CALLER);
+    bool ok = true;
     for (lua_Integer i = 1; ok && lua_rawgeti(L, 2, i) == LUA_TSTRING; i++) {
         size_t size;
         const char *part = lua_tolstring(L, -1, &size);
-        ok = fwrite(part, 1, size, output.file) == size;
+        ok = fwrite(part, 1, size, file) == size;
         lua_pop(L, 1);
     }
-    ok = ok && output_commit(&output);
-    output_discard(&output);
-    return push_output_result(L, ok);
+    /* A child that is forked meanwhile must find nothing to write again. */
+    return push_output_result(L, ok && fflush(file) == 0);
+}
+
+static int commit_output(lua_State *L)
+{
+    return push_output_result(L, output_commit(check_output(L)));
+}
+
+static int close_output(lua_State *L)
+{
+    output_discard(luaL_checkudata(L, 1, OUTPUT));
+    return 0;
 }
 
 static int can_write_file(lua_State *L)
@@ -97,9 +125,11 @@ static int unlock(lua_State *L)
 void bind_open_files(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"write_file", write_file},   {"can_write_file", can_write_file}, {"file_status", file_status},
+        {"open_output", open_output}, {"can_write_file", can_write_file}, {"file_status", file_status},
         {"make_folder", make_folder}, {"lock_folder", lock_folder},       {NULL, NULL},
     };
+    bind_class(L, OUTPUT, (const luaL_Reg[]){{"write", write_parts}, {"commit", commit_output}, {NULL, NULL}},
+               close_output);
     bind_class(L, LOCK, (const luaL_Reg[]){{NULL, NULL}}, unlock);
     luaL_setfuncs(L, functions, 0);
 }

@@ -1,8 +1,10 @@
-/* The jobs on text that Lua cannot do. */
+/* The jobs on text that Lua cannot do, or not in good time. */
+#include <ctype.h>
 #include <errno.h>
 #include <iconv.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "bind/bind.h"
 #include "symbolize/demangle.h"
@@ -39,8 +41,31 @@ static int demangle_symbol(lua_State *L)
     return 2;
 }
 
+/* counted_line(text, first) -> as reading.counted_lines: where it ends, its count, and where what is before
+ * that ends */
+static int counted_line(lua_State *L)
+{
+    enum { MOST_DIGITS = 18 };
+    size_t size, first = (size_t)luaL_checkinteger(L, 2) - 1;
+    const char *text = luaL_checklstring(L, 1, &size);
+    luaL_argcheck(L, first < size, 2, "out of range");
+    const char *line = text + first, *end = memchr(line, '\n', size - first);
+    const char *at = end = end ? end : text + size;
+    lua_Integer count = 0;
+    for (lua_Integer place = 1; at > line && end - at < MOST_DIGITS && isdigit((unsigned char)at[-1]);
+         place *= 10)
+        count += place * (*--at - '0');
+    lua_pushinteger(L, end - text);
+    if (at == end || at - line < 2 || at[-1] != ' ' || isspace((unsigned char)at[-2]))
+        return 1;
+    lua_pushinteger(L, count);
+    lua_pushinteger(L, at - 1 - text);
+    return 3;
+}
+
 void bind_open_text(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"to_utf8", to_utf8}, {"demangle", demangle_symbol}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"to_utf8", to_utf8}, {"demangle", demangle_symbol}, {"counted_line", counted_line}, {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
 }

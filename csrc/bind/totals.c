@@ -233,15 +233,44 @@ static size_t unfold_stack(lua_State *L, uint32_t frames[MAX_STACK_FRAMES])
     return count;
 }
 
-/* export(id, numbers, stacks) -> its id among a profile's stacks, where numbers[frame id] lists its frames
- * there */
+/* memo(stacks) -> what `export` needs to take the stacks there, where it makes room for them */
+static int new_memo(lua_State *L)
+{
+    struct totals *totals = check_handle(L)->totals;
+    pthread_mutex_lock(&totals->lock);
+    struct stack_table sizes = totals->store.stacks;
+    pthread_mutex_unlock(&totals->lock);
+    bind_reserve_stacks(L, 2, sizes);
+    bind_new_memo(L, sizes.count);
+    return 1;
+}
+
+/* export(id, numbers, stacks, memo) -> its id among a profile's stacks, where numbers[frame id] lists its
+ * frames there */
 static int export_stack(lua_State *L)
 {
-    uint32_t frames[MAX_STACK_FRAMES], stack = STACKS_EMPTY;
-    bind_check_stacks(L, 4);
-    for (size_t count = unfold_stack(L, frames); count-- > 0;) {
-        lua_geti(L, 3, frames[count]);
-        stack = bind_extend_stack(L, 4, stack);
+    enum { ID = 2, NUMBERS, STACKS, KNOWN };
+    struct totals *totals = check_handle(L)->totals;
+    struct stack_memo *memo = bind_check_memo(L, KNOWN);
+    lua_Integer id = luaL_checkinteger(L, ID);
+    bind_check_stacks(L, STACKS);
+    struct {
+        uint32_t id, frame;
+    } path[MAX_STACK_FRAMES];
+    size_t count = 0;
+    pthread_mutex_lock(&totals->lock);
+    uint32_t known = (size_t)id > totals->store.stacks.count ? STACKS_EMPTY : (uint32_t)id;
+    for (; known != STACKS_EMPTY && !memo_has(memo, known, STACKS_EMPTY) && count < MAX_STACK_FRAMES;
+         count++) {
+        path[count].id = known;
+        path[count].frame = stacks_top(&totals->store.stacks, known).frame;
+        known = stacks_top(&totals->store.stacks, known).parent;
+    }
+    pthread_mutex_unlock(&totals->lock);
+    uint32_t stack = memo_has(memo, known, STACKS_EMPTY) ? memo->items[known].stack : STACKS_EMPTY;
+    while (count-- > 0) {
+        lua_geti(L, NUMBERS, path[count].frame);
+        memo_keep(memo, path[count].id, STACKS_EMPTY, stack = bind_extend_stack(L, STACKS, stack));
     }
     lua_pushinteger(L, stack);
     return 1;
@@ -270,9 +299,20 @@ static int get_stack(lua_State *L)
 static int get_vm_frames(lua_State *L)
 {
     uint32_t ids[MAX_STACK_FRAMES];
-    size_t count = unfold_stack(L, ids);
+    size_t unfolded = unfold_stack(L, ids), count = 0;
     bool has_any = false;
     lua_settop(L, 2);
+    struct totals *owner = check_handle(L)->totals;
+    pthread_mutex_lock(&owner->lock);
+    for (size_t i = 0; i < unfolded; i++) {
+        const struct store_frame *frame = &owner->store.frames.items[ids[i]];
+        const struct image *image = frame->origin;
+        bool is_plain = image && image->kind == IMAGE_FUNCTION && image->path[0];
+        has_any |= is_plain;
+        if (!is_plain && totals_may_be_of_vm(frame))
+            ids[count++] = ids[i];
+    }
+    pthread_mutex_unlock(&owner->lock);
     for (size_t i = 0; i < count; i++) {
         struct totals *totals = check_handle(L)->totals;
         struct store_frame frame = {0};
@@ -289,6 +329,22 @@ static int get_vm_frames(lua_State *L)
     lua_pushboolean(L, has_any);
     lua_replace(L, 2);
     return lua_gettop(L) - 1;
+}
+
+/* next_vm_row(id) -> the first row from there on whose stack may have a VM's frames, and that stack; or if
+ * there is none, the number of rows and 0 */
+static int next_vm_row(lua_State *L)
+{
+    struct totals *totals = check_handle(L)->totals;
+    size_t id = (size_t)luaL_checkinteger(L, 2);
+    pthread_mutex_lock(&totals->lock);
+    while (id < totals->rows.count && !totals_is_in_vm(totals, totals->rows.items[id].stack))
+        id++;
+    uint32_t stack = id < totals->rows.count ? totals->rows.items[id].stack : STACKS_EMPTY;
+    pthread_mutex_unlock(&totals->lock);
+    lua_pushinteger(L, (lua_Integer)id);
+    lua_pushinteger(L, stack);
+    return 2;
 }
 
 static void set_call(lua_State *L, struct call call)
@@ -413,6 +469,7 @@ void bind_open_totals(lua_State *L)
         {"stack", get_stack},   {"take", take},
         {"skip", skip},         {"export", export_stack},
         {"count", count_rows},  {"vm_frames", get_vm_frames},
+        {"memo", new_memo},     {"next_vm_row", next_vm_row},
         {NULL, NULL},
     };
     bind_lending_class(L, TOTALS, methods, close_totals);

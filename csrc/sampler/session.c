@@ -11,6 +11,8 @@
 #include "sampler/loop.h"
 #include "sampler/pending.h"
 
+#define MANY_STACKS                                                                                          \
+    10000 /* past which their hashes are not kept through a stop, for the profile to have the memory */
 #define LONGEST_DETECTION_NS (10 * NS_PER_SECOND) /* it takes milliseconds, but on a starved machine */
 
 static int check_proc(struct error *error)
@@ -196,6 +198,8 @@ int session_enable(struct session *session, bool enabled, struct error *error)
         loop_catch_up(session);
         flush_waits(session, now);
         pending_drop(&session->parts.drain);
+        if (drain->seen.count > MANY_STACKS)
+            table_clear(&drain->seen);
     }
     pthread_mutex_unlock(&session->lock);
     return result;

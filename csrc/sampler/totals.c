@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "runtime/frames.h"
 
 #define MAX_LABEL_WORDS (1 << 25)
 
@@ -32,6 +33,7 @@ void totals_unref(struct totals *totals)
     table_clear(&totals->label_ids);
     table_clear(&totals->row_ids);
     table_clear(&totals->value_ids);
+    free(totals->in_vm.items);
     free(totals->values.items);
     free(totals->queue.values.items);
     free(totals->labels.items);
@@ -43,13 +45,26 @@ void totals_unref(struct totals *totals)
     free(totals);
 }
 
+bool totals_may_be_of_vm(const struct store_frame *frame)
+{
+    const struct image *image = frame->origin;
+    return image &&
+           (image->kind == IMAGE_FUNCTION || (image->kind == IMAGE_ELF && frame->detail == FRAME_UNSEARCHED));
+}
+
 uint32_t totals_push(struct totals *totals, uint32_t stack, struct store_frame frame)
 {
     size_t known = totals->store.frames.count;
+    if (!vector_reserve(&totals->in_vm, totals->in_vm.count + 1))
+        return STORE_FAILED;
     uint32_t id = store_frame(&totals->store, frame);
     if (totals->store.frames.count > known)
         image_ref(frame.origin);
-    return store_push(&totals->store, stack, id);
+    uint32_t pushed = store_push(&totals->store, stack, id);
+    if (totals->store.stacks.count > totals->in_vm.count)
+        totals->in_vm.items[totals->in_vm.count++] =
+            totals_is_in_vm(totals, stack) || totals_may_be_of_vm(&frame);
+    return pushed;
 }
 
 uint32_t totals_add_value(struct totals *totals, uint32_t chain, const struct value *value)

@@ -63,6 +63,7 @@ struct totals {
     atomic_int references;
     pthread_mutex_t lock;
     struct store store;
+    VECTOR(bool) in_vm; /* by stack, from 1 */
     VECTOR(struct labels) labels;
     VECTOR(struct row) rows;
     VECTOR(__u64)
@@ -76,6 +77,15 @@ struct totals {
 struct totals *totals_new(void);
 struct totals *totals_ref(struct totals *totals);
 void totals_unref(struct totals *totals);
+
+/* A VM's function, or code that was sampled before it was searched for a VM. */
+bool totals_may_be_of_vm(const struct store_frame *frame);
+
+/* With the lock held: whether a stack has such a frame. */
+static inline bool totals_is_in_vm(const struct totals *totals, uint32_t stack)
+{
+    return stack != STORE_EMPTY_STACK && totals->in_vm.items[stack - 1];
+}
 
 /* With the lock held. These return STORE_FAILED when memory runs out. */
 uint32_t totals_push(struct totals *totals, uint32_t stack, struct store_frame frame);

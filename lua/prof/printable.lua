@@ -12,7 +12,7 @@ end
 ---@param text string
 ---@return string
 return function(text)
-  if not text:find "[^ -~]" then
+  if text:match "^[ -~]*()" > #text then
     return text
   end
   local parts, from = {}, 1

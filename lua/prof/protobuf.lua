@@ -54,15 +54,26 @@ local function encode_value(number, kind, value)
   return sized(number, kind == "string" and not utf8.len(value) and printable(value) or value)
 end
 
+-- Growing a list for each stack would take longer than to encode it.
+local scratch = { ("x"):rep(256):byte(1, -1) } ---@type any[]
+
 ---@param field prof.ProtobufField
 ---@param list any[]
 ---@return string
 local function encode_list(field, list)
-  local number, kind, parts = field[1], field[3], {}
-  for i = 1, #list do
-    parts[i] = kind and encode_value(number, kind, list[i]) or varints[list[i]]
+  local number, kind, count = field[1], field[3], #list
+  if not kind and count > 0 then
+    local parts = count <= #scratch and scratch or {}
+    for i = 1, count do
+      parts[i] = varints[list[i]]
+    end
+    return sized(number, table.concat(parts, "", 1, count))
   end
-  return (kind or #list == 0) and table.concat(parts) or sized(number, table.concat(parts))
+  local parts = {}
+  for i = 1, count do
+    parts[i] = encode_value(number, kind, list[i])
+  end
+  return table.concat(parts)
 end
 
 ---A message as bytes. A string in the place of a nested message is taken as its encoding.

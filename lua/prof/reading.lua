@@ -48,6 +48,22 @@ function reading.lines(text)
   end
 end
 
+---Yields each line's number, and where it starts and ends, and makes no string of it. For one that ends in a word,
+---a space and a whole number, it also yields that number and where the word ends.
+---@param text string
+---@return fun(): integer?, integer, integer, integer?, integer
+function reading.counted_lines(text)
+  local from, number, size, counted_line = 1, 0, #text, require("prof.core").counted_line
+  return function()
+    if from > size then
+      return nil, 0, 0, nil, 0
+    end
+    local first, last, count, before_count = from, counted_line(text, from)
+    from, number = last + 2, number + 1
+    return number, first, last, count, before_count
+  end
+end
+
 ---Without white space at either end.
 ---@param text string
 ---@return string

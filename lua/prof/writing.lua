@@ -26,19 +26,27 @@ end
 ---@return fun(stack: prof.Stack): integer[]
 function writing.locations(number)
   local known = {} -- a trie by frame, innermost first; [1] is the number of the location that ends there
+  local alone = {} -- the same for a frame that was not inlined, which most locations are
   return function(stack)
     local numbers, count, last = {}, 0, #stack
     local node = known
     for depth = #stack, 1, -1 do
-      local frame, caller = stack[depth], stack[depth - 1]
-      local parent = node
-      node = parent[frame] or {}
-      parent[frame] = node
-      local is_inside = frame.inlined and caller and caller.address == frame.address
-      if not (is_inside and core.same_content(caller.mapping, frame.mapping)) then
-        node[1] = node[1] or number(table.move(stack, depth, last, 1, {}))
+      local frame = stack[depth]
+      local location = depth == last and alone[frame]
+      if not location then
+        local parent, caller = node, stack[depth - 1]
+        node = parent[frame] or {}
+        parent[frame] = node
+        local is_inside = frame.inlined and caller and caller.address == frame.address
+        if not (is_inside and core.same_content(caller.mapping, frame.mapping)) then
+          location = node[1] or number(table.move(stack, depth, last, 1, {}))
+          node[1], node = location, known
+          alone[frame] = depth == last and not frame.inlined and location or alone[frame]
+        end
+      end
+      if location then
         count = count + 1
-        numbers[count], node, last = node[1], known, depth - 1
+        numbers[count], last = location, depth - 1
       end
     end
     return numbers

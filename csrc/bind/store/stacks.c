@@ -1,9 +1,11 @@
 #include "bind/store/stacks.h"
 
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define STACKS "prof.stacks"
+#define MEMO "prof.stack_memo"
 #define MAX_STACKS (1U << 31)
 #define SHORT_PATH 256
 
@@ -87,13 +89,19 @@ static void unfold(lua_State *L, int handle_index, int stack_index, struct path 
     }
 }
 
+void bind_reserve_stacks(lua_State *L, int index, struct stack_table like)
+{
+    if (like.count && !bind_check_stacks(L, index)->stacks.count)
+        resize(L, index, (struct stacks_size){like.count + like.count / 16 + 1, like.room.slots});
+}
+
 /* core.stacks(like) -> none yet, with room for as many as `like` has if that is given */
 static int new_stacks(lua_State *L)
 {
-    const struct stacks_handle *like = lua_isnoneornil(L, 1) ? NULL : bind_check_stacks(L, 1);
+    struct stack_table like =
+        lua_isnoneornil(L, 1) ? (struct stack_table){0} : bind_check_stacks(L, 1)->stacks;
     bind_new(L, STACKS, sizeof(struct stacks_handle), 1);
-    if (like && like->stacks.count)
-        resize(L, lua_gettop(L), like->stacks.room);
+    bind_reserve_stacks(L, lua_gettop(L), like);
     return 1;
 }
 
@@ -127,65 +135,56 @@ static int push_list(lua_State *L)
     return 3;
 }
 
-/* Where the pieces end that two texts both start with. */
-static size_t shared_pieces(const char *a, const char *b, size_t size, char separator)
+void bind_new_memo(lua_State *L, size_t count)
 {
-    size_t same = 0;
-    while (same + sizeof(uint64_t) <= size && memcmp(a + same, b + same, sizeof(uint64_t)) == 0)
-        same += sizeof(uint64_t);
-    const char *last = memrchr(a, separator, same);
-    return last ? (size_t)(last - a) + 1 : 0;
+    struct stack_memo *memo = bind_new(L, MEMO, sizeof *memo, 0);
+    memo->items = calloc(count + 1, sizeof *memo->items);
+    memo->count = memo->items ? count + 1 : 0; /* without it, all is merely slower */
 }
 
-static size_t piece_length(const char *text, size_t size, char separator)
+static int close_memo(lua_State *L)
 {
-    const char *stop = memchr(text, separator, size);
-    return stop ? (size_t)(stop - text) : size;
+    struct stack_memo *memo = bind_check_memo(L, 1);
+    free(memo->items);
+    *memo = (struct stack_memo){0};
+    return 0;
 }
 
-/*
- * split(below, text, separator, numbers, last_text, last_stack) -> the same, with the frame numbers[piece]
- * for each piece that is not empty. It goes on from where the text parts from an earlier one on top of the
- * same stack.
- */
-static int split(lua_State *L)
+struct stack_memo *bind_check_memo(lua_State *L, int index)
 {
-    enum { SELF = 1, BELOW, TEXT, SEPARATOR, NUMBERS, LAST_TEXT, LAST_STACK };
-    const struct stacks_handle *handle = bind_check_stacks(L, SELF);
-    size_t size, last_size;
-    const char *text = luaL_checklstring(L, TEXT, &size), *last = luaL_checklstring(L, LAST_TEXT, &last_size);
-    char separator = *luaL_checkstring(L, SEPARATOR);
-    luaL_checktype(L, NUMBERS, LUA_TTABLE);
-    size_t from = shared_pieces(text, last, size < last_size ? size : last_size, separator);
-    uint32_t stack = bind_check_stack(L, handle, from ? LAST_STACK : BELOW);
-    for (size_t at = from, length; from && at < last_size && stack != STACKS_EMPTY; at += length + 1) {
-        length = piece_length(last + at, last_size - at, separator);
-        stack = length ? stacks_top(&handle->stacks, stack).parent : stack;
-    }
-    for (size_t at = from, length; at < size; at += length + 1) {
-        length = piece_length(text + at, size - at, separator);
-        if (length) {
-            lua_pushlstring(L, text + at, length);
-            lua_gettable(L, NUMBERS);
-            stack = push_frame(L, SELF, stack);
-        }
-    }
-    lua_pushinteger(L, stack);
+    return luaL_checkudata(L, index, MEMO);
+}
+
+/* memo() -> what `import` needs to take these stacks, by one map of frames, to one place */
+static int new_memo(lua_State *L)
+{
+    bind_new_memo(L, bind_check_stacks(L, 1)->stacks.count);
     return 1;
 }
 
-/* import(below, other, stack, numbers) -> the same, with numbers[frame] for each frame of the other's stack
+/* import(below, other, stack, numbers, memo) -> the same, with numbers[frame] for each frame of the other's
+ * stack
  */
 static int import(lua_State *L)
 {
-    enum { SELF = 1, BELOW, OTHER, STACK, NUMBERS };
-    uint32_t stack = bind_check_stack(L, bind_check_stacks(L, SELF), BELOW);
+    enum { SELF = 1, BELOW, OTHER, STACK, NUMBERS, KNOWN };
+    uint32_t below = bind_check_stack(L, bind_check_stacks(L, SELF), BELOW), room[SHORT_PATH], *path = room;
+    const struct stacks_handle *other = bind_check_stacks(L, OTHER);
+    struct stack_memo *memo = bind_check_memo(L, KNOWN);
+    uint32_t leaf = bind_check_stack(L, other, STACK), known = leaf;
     luaL_checktype(L, NUMBERS, LUA_TTABLE);
-    struct path path;
-    unfold(L, OTHER, STACK, &path);
-    while (path.depth-- > 0) {
-        lua_geti(L, NUMBERS, path.frames[path.depth]);
-        stack = bind_extend_stack(L, SELF, stack);
+    size_t depth = 0;
+    for (; known != STACKS_EMPTY && !memo_has(memo, known, below);
+         known = stacks_top(&other->stacks, known).parent)
+        depth++;
+    uint32_t stack = known == STACKS_EMPTY ? below : memo->items[known].stack;
+    if (depth > SHORT_PATH)
+        path = lua_newuserdatauv(L, depth * sizeof *path, 0);
+    for (size_t at = depth; at-- > 0; leaf = stacks_top(&other->stacks, leaf).parent)
+        path[at] = leaf;
+    for (size_t at = 0; at < depth; at++) {
+        lua_geti(L, NUMBERS, stacks_top(&other->stacks, path[at]).frame);
+        memo_keep(memo, path[at], below, stack = bind_extend_stack(L, SELF, stack));
     }
     lua_pushinteger(L, stack);
     return 1;
@@ -203,10 +202,17 @@ static int top(lua_State *L)
     return 2;
 }
 
-static int depth(lua_State *L)
+/* deepest() -> how many frames the longest stack has */
+static int deepest(lua_State *L)
 {
-    const struct stacks_handle *handle = bind_check_stacks(L, 1);
-    lua_pushinteger(L, (lua_Integer)stacks_depth(&handle->stacks, bind_check_stack(L, handle, 2)));
+    const struct stack_table *stacks = &bind_check_stacks(L, 1)->stacks;
+    size_t count = stacks->count;
+    uint32_t *depths = lua_newuserdatauv(L, (count + 1) * sizeof *depths, 0), most = depths[0] = 0;
+    for (uint32_t id = 1; id <= count; id++) {
+        depths[id] = depths[stacks_top(stacks, id).parent] + 1;
+        most = depths[id] > most ? depths[id] : most;
+    }
+    lua_pushinteger(L, most);
     return 1;
 }
 
@@ -256,10 +262,12 @@ void bind_open_stacks(lua_State *L)
 {
     static const luaL_Reg methods[] = {
         {"push", push_list},
-        {"split", split},
+        {"split", bind_split_stack},
+        {"memo", new_memo},
+        {"lines", bind_lines_of_stacks},
         {"import", import},
         {"top", top},
-        {"depth", depth},
+        {"deepest", deepest},
         {"list", list},
         {"join", join},
         {"prune", bind_prune_stacks},
@@ -268,6 +276,7 @@ void bind_open_stacks(lua_State *L)
         {"used", bind_used_frames},
         {NULL, NULL},
     };
+    bind_class(L, MEMO, (const luaL_Reg[]){{NULL, NULL}}, close_memo);
     luaL_newmetatable(L, STACKS);
     luaL_newlib(L, methods);
     lua_setfield(L, -2, "__index");

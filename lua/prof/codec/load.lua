@@ -44,11 +44,11 @@ end
 ---@param profile prof.Profile
 ---@return string? why
 local function past_limits(profile)
+  reading.check_depth(profile._store.stacks:deepest())
   for _, measure in ipairs(measures.of(profile)) do
     local total = 0.0
-    for stack, weight in measure:tables():rows() do
-      total = total + math.abs(weight + 0.0)
-      reading.check_depth(profile._store.stacks:depth(stack))
+    for _, weight in ipairs(measure._rows.weight) do
+      total = total + (weight < 0 and -(weight + 0.0) or weight)
     end
     if total >= 2 ^ 63 then
       return "the weights add up to more than the limit of 2^63"

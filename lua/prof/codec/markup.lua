@@ -8,6 +8,9 @@ local ENTITIES = { ["&"] = "&amp;", ["<"] = "&lt;", [">"] = "&gt;", ['"'] = "&qu
 ---@param text string
 ---@return string
 return function(text)
+  if text:match "^[ !#$%%(-;=?-~]*()" > #text then -- nearly always, and much faster to find out
+    return text
+  end
   -- XML also forbids U+FFFE and U+FFFF.
   return (printable(text):gsub("[&<>\"']", ENTITIES):gsub("\xef\xbf[\xbe\xbf]", "\u{fffd}"))
 end

@@ -2,11 +2,15 @@
 
 local names = require "prof.names"
 local prof = require "prof"
-local reading = require "prof.reading"
 local units = require "prof.units"
 
 -- Only the end of a line is searched for its weight, which is much faster.
 local LONGEST_ENDING = 200
+local LONG_LINE = 65536
+
+local IS_PLAIN_START = names.memo(function(byte)
+  return not string.char(byte):find "[%s#]"
+end)
 
 ---@param line string
 ---@return string? stack, number|string weight or else what is wrong
@@ -44,23 +48,20 @@ end
 ---@param profile prof.Profile
 ---@param out prof.Output
 local function write(profile, out)
-  local tables, escaped, weights = profile:tables(), names.memo(names.folded), {}
-  local fields = names.memo(function(frame)
+  local escaped = names.memo(names.folded)
+  local endings = names.memo(function(weight)
+    return " " .. units.exact(weight) .. "\n"
+  end)
+  local function field(frame)
     return escaped[names.marked(frame)]
-  end)
-  local starts = names.memo(function(labels)
-    local thread = names.thread_frame(labels)
-    return thread and fields[thread] or false
-  end)
-  for stack, weight, labels in tables:rows() do
-    local start, path = starts[labels], tables:join(tables:with_warning(stack, labels), fields, ";")
-    local line = path == "" and (start or names.NO_STACK.name) or start and start .. ";" .. path or path
-    weights[line] = (weights[line] or 0) + weight
   end
-  for _, line in ipairs(names.sorted_keys(weights)) do
-    local ending = " " .. units.exact(weights[line]) .. "\n" -- apart, so the line is not copied
-    local is_hidden = line:find "^%s*#" and is_comment(line .. ending)
-    out:write(is_hidden and (line:gsub("#", "\\x23", 1)) or line):write(ending)
+  local function start(labels, is_empty)
+    local thread = names.thread_frame(labels)
+    return thread and field(thread) or is_empty and names.NO_STACK.name or nil
+  end
+  for line, weight in profile:tables():lines(field, ";", start) do
+    local is_hidden = line:find "^%s*#" and is_comment(line .. endings[weight])
+    out:write(is_hidden and (line:gsub("#", "\\x23", 1)) or line):write(endings[weight])
   end
 end
 
@@ -68,7 +69,7 @@ end
 ---@param how prof.ReadOptions
 ---@return prof.Profile? profile, string? why, integer? line
 local function read(text, how)
-  local two_columns, doubtful = true, nil
+  local reading, two_columns, doubtful = require "prof.reading", true, nil
   local profile, labels_of = prof.profile(), reading.labeller(how.thread_first)
   local tables = profile:tables()
   local frames = names.memo(names.parse)
@@ -81,21 +82,47 @@ local function read(text, how)
       head[#head + 1] = frames[field]
     end
     local depth, labels = #head, labels_of(head)
-    return { depth = depth, labels = labels, left = #head < depth and tables:number(head) }
+    return {
+      size = #text_of_head,
+      depth = depth,
+      labels = labels,
+      left = #head < depth and tables:number(head),
+    }
   end)
-  for number, line in reading.lines(text) do
-    if not is_comment(line) then
+  local head, head_text ---@type table, string?
+  -- Takes part of a text, so that a long line is never copied.
+  local function add(source, first, last, weight)
+    if
+      not head_text
+      or last - first < #head_text
+      or source:sub(first, first + #head_text - 1) ~= head_text
+    then
+      local stop = math.min(source:match("^;*[^;\n]*;*[^;\n]*()", first), last + 1)
+      head, head_text = heads[source:sub(first, stop - 1)], stop <= last and source:sub(first, stop) or nil
+    end
+    if last - first > LONG_LINE then
+      reading.check_text_depth(source:sub(first, last), ";")
+    end
+    two_columns = two_columns
+      and head.depth > 1
+      and source:sub(math.max(first, last - LONGEST_ENDING), last):find "%s%d+;*$" ~= nil
+    tables:add(
+      stack_of(source, head.left or 0, head.left and first + head.size or first, last),
+      weight,
+      head.labels
+    )
+  end
+  for number, first, last, count, before_count in reading.counted_lines(text) do
+    local line = not (count and IS_PLAIN_START[text:byte(first)]) and text:sub(first, last)
+    if not line then
+      add(text, first, before_count, count)
+    elseif not is_comment(line) then
       local path, weight = split(line)
       if not path then
         return nil, tostring(weight), number
       end
-      reading.check_text_depth(path, ";")
-      local stop = path:match "^;*[^;]*;*[^;]*()"
-      local head = heads[path:sub(1, stop - 1)]
+      add(path, 1, #path, weight)
       doubtful = doubtful or head.depth == 1 and line:find "^%s*#+[^#<]" and number
-      two_columns = two_columns and head.depth > 1 and path:sub(-LONGEST_ENDING):find "%s%d+;*$" ~= nil
-      local stack = head.left and stack_of(path:sub(stop), head.left) or stack_of(path)
-      tables:add(stack, weight --[[@as number]], head.labels)
     end
   end
   if doubtful then
@@ -111,7 +138,7 @@ end
 ---@param start string
 ---@return boolean
 local function detect(start)
-  if reading.other_file(start) or start:find '^%s*{%s*"' or start:find '^%s*%[%s*{%s*"' then
+  if require("prof.reading").other_file(start) or start:find '^%s*{%s*"' or start:find '^%s*%[%s*{%s*"' then
     return false
   end
   local empty = true

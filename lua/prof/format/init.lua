@@ -59,6 +59,8 @@ local registered = {}
 ---@type table<string, string|true> for each script that has been run, its error if it had one
 local attempted = {}
 
+local HELD_BYTES = 256 << 10
+
 ---Adds a format, or replaces one.
 ---@param definition prof.Format
 ---@return prof.Format
@@ -216,16 +218,22 @@ end
 ---@param definition prof.Format
 ---@param profile prof.Profile
 ---@param how prof.WriteOptions
----@return string[]
-local function render(definition, profile, how)
-  local parts, count, out = {}, 0, {}
+---@param put fun(parts: string[])
+---@param most number how many bytes it is to hold back
+local function render(definition, profile, how, put, most)
+  local parts, count, size, out = {}, 0, 0, {}
   function out.write(_, first, ...)
-    count = count + 1
-    parts[count] = type(first) == "string" and not ... and first or table.concat { first, ... }
+    local part = type(first) == "string" and not ... and first or table.concat { first, ... }
+    count, size = count + 1, size + #part
+    parts[count] = part
+    if size > most then
+      put(parts)
+      parts, count, size = {}, 0, 0
+    end
     return out
   end
   definition.write(profile, out, how)
-  return parts
+  put(parts)
 end
 
 ---The same as `profile:write`. A name that ends in .gz is compressed.
@@ -247,9 +255,13 @@ function format.write(profile, path, how)
     end
     profile = measures.alone(profile, chosen)
   end
-  local parts = render(definition, profile, how)
-  local is_packed = path:lower():find "%.gz$" and not (parts[1] or ""):find "^\x1f\x8b"
-  local ok, why, code = files.write(path, is_packed and files.gzip(table.concat(parts)) or parts)
+  local is_packed = path:lower():find "%.gz$"
+  local ok, why, code = files.write_in_turns(path, function(put)
+    local function pack(parts)
+      put((parts[1] or ""):find "^\x1f\x8b" and parts or { files.gzip(table.concat(parts)) })
+    end
+    render(definition, profile, how, is_packed and pack or put, is_packed and math.huge or HELD_BYTES)
+  end)
   local left_out = ok and how.notice and not definition.measures and measures.left_out(profile)
   if left_out then
     how.notice(

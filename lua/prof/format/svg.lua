@@ -12,14 +12,14 @@ local function write(profile, out, how)
     seen[names.drawn_kind(frame)] = true
     return drawing.colour(frame)
   end)
+  local remarks = names.memo(function(total)
+    return ("%s, %.2f%%"):format(units.amount(total, profile.unit), 100 * total / root.total)
+  end)
   out:write(drawing.flame_graph(root, {
     title = how.title or summary.title,
     subtitle = summary.line,
     paint = function(node)
-      local remark = ("%s, %.2f%%"):format(
-        units.amount(node.total, profile.unit),
-        100 * node.total / root.total
-      )
+      local remark = remarks[node.total]
       return colours[node.frame], node.frame.module and remark .. ", in " .. node.frame.module or remark
     end,
     legend = function()

@@ -147,8 +147,9 @@ function Store:importing(other, change)
     end
     return frame and self.frame_numbers[frame]
   end)
+  local memo = (other ~= self or change) and other.stacks:memo()
   return names.memo(function(stack)
-    return other == self and not change and stack or self.stacks:import(0, other.stacks, stack, frames)
+    return memo and self.stacks:import(0, other.stacks, stack, frames, memo) or stack
   end)
 end
 

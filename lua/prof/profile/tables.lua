@@ -51,6 +51,19 @@ function Tables:join(stack, texts, separator)
   return self.store.stacks:join(stack, self.store:settled().frames, texts, separator)
 end
 
+---Yields each distinct line that the rows make, in order, and their weight. A line joins the texts of a stack's
+---frames and its warning, root first, after the one that `start` gives for its labels, if any.
+---@param text_of fun(frame: prof.Frame): string which has no separator in it
+---@param separator string
+---@param start fun(labels: prof.Labels, is_empty: boolean): string?
+---@return fun(): string?, number
+function Tables:lines(text_of, separator, start)
+  options.argument("tables:lines", "text_of", text_of, "callable")
+  options.argument("tables:lines", "separator", separator, "string")
+  options.argument("tables:lines", "start", start, "callable")
+  return require "prof.profile.lines"(self, self.store, self.own, text_of, separator, start)
+end
+
 ---The stack as it is to be shown: one that is not whole has `[incomplete: reason]` where its callers are missing.
 ---@param stack integer
 ---@param labels prof.Labels
@@ -75,10 +88,10 @@ function Tables:number(frames, callers)
   return (self.store:push(callers or 0, frames, "tables:number"))
 end
 
----Makes a function that does the same for a text, whose empty pieces it leaves out.
+---Makes a function that does the same for a text, or for the part from `first` to `last`. It leaves out empty pieces.
 ---@param separator string one byte
 ---@param parse fun(piece: string): prof.Frame is called once for each distinct piece
----@return fun(text: string, callers: integer?): integer
+---@return fun(text: string, callers: integer?, first: integer?, last: integer?): integer
 function Tables:splitter(separator, parse)
   options.argument("tables:splitter", "separator", separator, function(value)
     return (type(value) ~= "string" or #value ~= 1) and "one byte" or nil
@@ -89,13 +102,15 @@ function Tables:splitter(separator, parse)
     return store.frame_numbers[parse(piece)]
       or options.misuse "tables:splitter: 'parse' must return a string, or a table with a name"
   end)
-  local last_text, last_callers, last_stack = "", 0, 0 -- in a sorted file, most of a line is the one before
-  return function(text, callers)
-    callers = callers or 0
-    local before = callers == last_callers and last_text or ""
-    last_stack = store.stacks:split(callers, text, separator, numbers, before, last_stack)
-    last_text, last_callers = text, callers
-    return last_stack
+  local stacks, split = store.stacks, store.stacks.split
+  local earlier, from, to, below, stack = "", nil, nil, 0, 0
+  return function(text, callers, first, last)
+    if (callers or 0) ~= below then
+      earlier, from, to, below = "", nil, nil, callers or 0
+    end
+    stack = split(stacks, separator, numbers, below, text, first, last, stack, earlier, from, to)
+    earlier, from, to = text, first, last
+    return stack
   end
 end
 
@@ -119,7 +134,12 @@ end
 ---@param duration integer?
 local function add(where, store, rows, stack, weight, labels, count, time, cpu, duration)
   labels, count = labels or NO_LABELS, not time and count or 0
-  if type(labels) ~= "table" or finite(weight) or type(count) ~= "number" then
+  if
+    type(labels) ~= "table"
+    or type(weight) ~= "number"
+    or weight - weight ~= 0
+    or type(count) ~= "number"
+  then
     options.argument(where, "weight", weight, finite)
     options.argument(where, "labels", labels, "table")
     options.argument(where, "count", count, "integer")

@@ -261,8 +261,9 @@ end
 ---Makes a function from a row's stack and context to a measure's rows and their numbers there, if it is wanted.
 ---@private
 ---@param into table<string, prof.Profile>
+---@param memos table<prof.Store, any>
 ---@return fun(stack_id: integer, context: prof.Context): prof.Rows?, integer, integer
-function Reader:placer(into)
+function Reader:placer(into, memos)
   local frames_in = lazy(function(store)
     local number_of = store.frame_numbers
     return lazy(function(id)
@@ -280,7 +281,7 @@ function Reader:placer(into)
       return nil, 0, 0
     end
     local store = profile._store
-    local stack = self.totals:export(stack_id, frames_in[store], store.stacks)
+    local stack = self.totals:export(stack_id, frames_in[store], store.stacks, memos[store])
     stack = context.by_hook and without_hook_frames(store, stack) or stack
     stack = context.waker and store:push(stack, context.waker.frames) or stack
     return profile._rows, stack, store.label_numbers[context.labels]
@@ -293,7 +294,10 @@ function Reader:add_to(into)
   for id in pairs(self.unsure) do
     self.frames[id], self.shown[id], self.stacks = nil, nil, {}
   end
-  local place_of = self:placer(into)
+  local memos = lazy(function(store)
+    return self.totals:memo(store.stacks)
+  end)
+  local place_of = self:placer(into, memos)
   local timed = lazy(function(id)
     local stack_id, context_id = self.totals:row(id)
     local context = self.contexts[context_id]
@@ -324,6 +328,9 @@ function Reader:add_to(into)
         rows:add(stack, weight - added.weight, labels, count - added.count)
       end
     end
+  end
+  for _, memo in pairs(memos) do
+    memo:close()
   end
 end
 

@@ -35,9 +35,10 @@ end
 
 ---@return prof.RuntimeStats
 function VmTally:count()
-  for id = self.seen, math.maxinteger do
-    local stack = self.totals:row(id)
-    if not stack then
+  while true do
+    local id, stack = self.totals:next_vm_row(self.seen)
+    if stack == 0 then
+      self.seen = id
       break
     end
     local verdict = self.verdicts[stack]

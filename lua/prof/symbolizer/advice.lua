@@ -80,19 +80,28 @@ end
 ---@param profile prof.Profile
 ---@return table<string[], table<string, number>> weights, table<string, prof.Frame> examples by module
 local function weigh(profile)
-  local weights, examples, tables, has_compiler = {}, {}, profile:tables(), compiler_test(profile)
-  for stack, weight, labels in tables:rows() do
-    local seen, leaf, callers = nil, tables:top(stack)
-    while leaf and callers ~= 0 and leaf.kind == "kernel" and not leaf.unknown do
-      leaf, callers = tables:top(callers)
+  local weights, examples, has_compiler = {}, {}, compiler_test(profile)
+  local frames, stacks = profile._store:settled().frames, profile._store.stacks
+  local is_passed, is_lacking, top = {}, {}, stacks.top
+  for number, frame in ipairs(frames) do
+    is_passed[number] = frame.kind == "kernel" and not frame.unknown
+    is_lacking[number] = remedies[frame.unknown] and frame.module and frame.module ~= "[vdso]" or nil
+  end
+  local function add(frame, weight, labels)
+    local remedy, module = remedies[frame.unknown], frame.module
+    remedy = frame.unknown == "no JIT map" and has_compiler(labels) and OF_A_VM or remedy
+    weights[remedy], examples[module] = weights[remedy] or {}, frame
+    weights[remedy][module] = (weights[remedy][module] or 0) + weight
+    return module
+  end
+  for stack, weight, labels in next(is_lacking) and profile:tables():rows() or next, {} do
+    local leaf, callers = top(stacks, stack)
+    while is_passed[leaf] and callers ~= 0 do
+      leaf, callers = top(stacks, callers)
     end
-    for _, frame in ipairs { leaf, leaf and (tables:top(callers)) } do
-      local remedy, module = remedies[frame.unknown], frame.module
-      remedy = frame.unknown == "no JIT map" and has_compiler(labels) and OF_A_VM or remedy
-      if remedy and module and module ~= seen and module ~= "[vdso]" then
-        weights[remedy], seen, examples[module] = weights[remedy] or {}, module, frame
-        weights[remedy][module] = (weights[remedy][module] or 0) + weight
-      end
+    local seen, caller = is_lacking[leaf] and add(frames[leaf], weight, labels), leaf and top(stacks, callers)
+    if is_lacking[caller] and frames[caller].module ~= seen then
+      add(frames[caller], weight, labels)
     end
   end
   return weights, examples

@@ -39,11 +39,40 @@ end
 ---@param how? { private: boolean? }
 ---@return true? ok, string? message, integer? errno
 function files.write(path, content, how)
-  local parts = type(content) == "table" and content or { content }
-  if path == "-" then
-    return written(path, print_all(parts))
+  return files.write_in_turns(path, function(put)
+    put(type(content) == "table" and content or { content })
+  end, how)
+end
+
+---The same for content that need not be in memory all at once.
+---@private
+---@param path string
+---@param produce fun(put: fun(parts: string[])) calls `put` once or more
+---@param how? { private: boolean? }
+---@return true? ok, string? message, integer? errno
+function files.write_in_turns(path, produce, how)
+  local output, ok, why, errno = nil, true, nil, nil
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      return output and output:close()
+    end,
+  })
+  produce(function(parts)
+    if ok and path == "-" then
+      ok, why, errno = print_all(parts)
+      return
+    elseif ok and not output then
+      output, why, errno = core.open_output(path, how and how.private)
+      ok = output
+    end
+    if ok then
+      ok, why, errno = output:write(parts)
+    end
+  end)
+  if ok and output then
+    ok, why, errno = output:commit()
   end
-  return written(path, core.write_file(path, parts, how and how.private))
+  return written(path, ok, why, errno)
 end
 
 ---Whether files.write would be allowed. It changes nothing.

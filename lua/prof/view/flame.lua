@@ -76,31 +76,51 @@ local function draw(root, rows, style)
   local elements, listed, strokes, scale = {}, {}, {}, (WIDTH - 2 * MARGIN) / root.total
   local texts, number_of = writing.numbered(0)
   local escaped, last_start, last_depth = names.memo(markup), 0, 0
+  local fulls = names.memo(names.full)
+  -- Most frames are narrow, and those have few widths among them.
+  local widths = names.memo(function(width)
+    return ("%.1f"):format(width > 2 and width - 0.6 or width)
+  end)
+  local shares = names.memo(function(total)
+    return ("%.6g\t"):format(total / root.total)
+  end)
   local function paint(colour, x, y, width)
-    strokes[colour] = strokes[colour] or {}
-    table.insert(strokes[colour], ("M%.1f %dh%.1f"):format(x, y, width > 2 and width - 0.6 or width))
+    local list, tenths = strokes[colour] or {}, math.floor(10 * x + 0.5)
+    strokes[colour], list[#list + 1] =
+      list, ("M%d.%d %dh%s"):format(tenths // 10, tenths % 10, y, widths[width])
   end
   for node, offset, recurs in placed(root) do
     local depth, frame, colour, remark = node.depth, node.frame, style.paint(node)
     local x, y, width = MARGIN + offset * scale, HEADER + (rows - depth - 1) * ROW, node.total * scale
-    local full, start, share = names.full(frame), offset / root.total, node.total / root.total
-    local label = (recurs and "↻" or "") .. (frame.short_name or full)
+    local full, start = fulls[frame], offset / root.total
+    local label = recurs and "↻" .. (frame.short_name or full) or frame.short_name or full
     remark = escaped[recurs and remark .. ", recursive" or remark]
     if width >= NARROWEST_ELEMENT and depth < rows then
       local shown, short =
         fit(printable(label), width), label ~= full and (' data-short="%s"'):format(escaped[label]) or ""
       shown = shown ~= "" and ('<text x="%.1f" y="%d">%s</text>'):format(x + 3, y + 12, markup(shown)) or ""
-      elements[#elements + 1] =
-        BOX:format(start, share, depth, short, escaped[full], remark, x, y, width - 0.6, colour, shown)
+      elements[#elements + 1] = BOX:format(
+        start,
+        node.total / root.total,
+        depth,
+        short,
+        escaped[full],
+        remark,
+        x,
+        y,
+        width - 0.6,
+        colour,
+        shown
+      )
     else
       local at = math.floor(start * PLACES + 0.5)
       local look =
-        number_of[("%s\t%s\t%s"):format(colour, escaped[full], label ~= full and escaped[label] or "")]
+        number_of[colour .. "\t" .. escaped[full] .. "\t" .. (label ~= full and escaped[label] or "")]
       listed[#listed + 1] = ("%d %d %d %d"):format(
         at - last_start,
         depth - last_depth,
         look,
-        number_of[("%.6g\t%s"):format(share, remark)]
+        number_of[shares[node.total] .. remark]
       )
       last_start, last_depth = at, depth
       local _ = depth < rows and width >= NARROWEST_PAINTED and paint(colour, x, y + 8, width)

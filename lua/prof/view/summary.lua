@@ -20,8 +20,9 @@ local units = require "prof.units"
 
 ---@param profile prof.Profile
 ---@param sums prof.Summary
+---@param detached integer
 ---@return string
-local function line_of(profile, sums)
+local function line_of(profile, sums, detached)
   local reason = sums.total == 0 and require "prof.view.emptiness"(profile)
   local parts = {
     sums.total == 0 and "The profile is empty" .. (reason and ": " .. reason or "")
@@ -33,7 +34,6 @@ local function line_of(profile, sums)
   if sums.lost > 0 then
     parts[#parts + 1] = units.grouped(sums.lost) .. " lost"
   end
-  local detached = profile:stats().detached or 0
   if detached > 0 then
     parts[#parts + 1] = (detached == 1 and "1 process" or units.grouped(detached) .. " processes")
       .. " missing"
@@ -56,29 +56,33 @@ end
 ---@param profile prof.Profile
 ---@return prof.Summary
 return function(profile)
-  local sums = { total = 0, samples = 0, incomplete = 0, unnamed = 0, lost = profile:stats().lost or 0 }
-  local tables, threads, counted = profile:tables(), {}, true
-  for stack, weight, labels, count in tables:rows() do
+  local stats = profile._stats or { runtime = runtime_stats.of(profile) }
+  local sums = { total = 0, samples = 0, incomplete = 0, unnamed = 0, lost = stats.lost or 0 }
+  local frames, stacks, by_labels, threads, counted =
+    profile._store:settled().frames, profile._store.stacks, {}, {}, true
+  for stack, weight, labels, count in profile:tables():rows() do
     sums.total, sums.samples = sums.total + weight, sums.samples + count
     counted = counted and (count > 0 or weight == 0)
-    sums.has_status = sums.has_status or labels.status ~= nil
-    if labels.status and labels.status ~= "complete" then
-      sums.incomplete = sums.incomplete + weight
-    end
-    local leaf, thread = tables:top(stack), names.thread(labels)
-    if leaf and leaf.unknown then
+    by_labels[labels] = (by_labels[labels] or 0) + weight
+    if stack ~= 0 and frames[stacks:top(stack)].unknown then
       sums.unnamed = sums.unnamed + weight
     end
-    if thread then
+  end
+  for _, labels in ipairs(profile._store.labels) do
+    local weight, thread = by_labels[labels], names.thread(labels)
+    sums.has_status = sums.has_status or weight and labels.status ~= nil
+    if weight and labels.status and labels.status ~= "complete" then
+      sums.incomplete = sums.incomplete + weight
+    end
+    if weight and thread then
       threads[thread] = (threads[thread] or 0) + weight
     end
   end
   sums.samples = counted and sums.samples or 0
-  local runtime = counted and profile:stats().runtime
-    or runtime_stats.of(profile, counted and "count" or "weight")
+  local runtime = counted and stats.runtime or runtime_stats.of(profile, counted and "count" or "weight")
   local words = runtime_stats.describe(runtime, not counted and sums.total or nil)
   sums.runtime, sums.has_missing_frames =
     words and printable(words), runtime and next(runtime.missing_by) ~= nil
-  sums.line, sums.title = line_of(profile, sums), title_of(threads)
+  sums.line, sums.title = line_of(profile, sums, stats.detached or 0), title_of(threads)
   return sums
 end

@@ -49,6 +49,7 @@ end
 local function merge(profile, shape)
   local store, tables, count = profile._store:settled(), profile:tables(), 0
   local merged, ends = core.stacks(store.stacks), {}
+  local memo = store.stacks:memo()
   local name_numbers = names.memo(function()
     count = count + 1
     return count
@@ -61,8 +62,10 @@ local function merge(profile, shape)
     return (merged:push(0, { thread and shape.name_of(thread) }, name_numbers, {}))
   end)
   for stack, _, labels in tables:rows() do
-    ends[#ends + 1] = merged:import(roots[labels], store.stacks, tables:with_warning(stack, labels), numbers)
+    stack = labels.status and tables:with_warning(stack, labels) or stack
+    ends[#ends + 1] = merged:import(roots[labels], store.stacks, stack, numbers, memo)
   end
+  memo:close()
   return merged:prune(ends, profile._rows.weight, shape.least)
 end
 

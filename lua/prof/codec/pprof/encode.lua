@@ -9,6 +9,8 @@ local schema = require "prof.codec.pprof.schema"
 local units = require "prof.units"
 local writing = require "prof.writing"
 
+local BATCH = 1000
+
 ---A table of messages that have an id, and a function that gives equal messages the same one.
 ---@param fields prof.ProtobufField[]
 ---@return string[] encoded, fun(message: table): integer
@@ -203,13 +205,15 @@ return function(profile)
   end
   text ""
   local all, tables, label_sets = measures.of(profile), profile:tables(), profile._store.labels
-  local samples, message = union_of(all), { string_table = strings, sample = {}, version = 2 }
+  local samples, message = union_of(all), { string_table = strings, version = 2 }
   message.time_nanos, message.duration_nanos =
     profile.start_time, profile.duration and units.round(profile.duration)
   local is_counted, locate = describe(message, profile, samples, text), locator(message, text)
   local encoded_labels = names.memo(function(labels)
     return encode_labels(labels, text)
   end)
+  -- A message may come in parts, and so its samples need not all be strings of their own at once.
+  local parts, batch = { protobuf.encode(schema.Profile, { sample_type = message.sample_type }) }, {}
   for row, stack in ipairs(samples.stack) do
     local labels, weight = label_sets[samples.labels[row]], samples.weight[row]
     local sample
@@ -228,7 +232,12 @@ return function(profile)
         exact_weight = whole ~= weight and weight,
       }
     end
-    message.sample[row] = protobuf.encode(schema.Sample, sample)
+    batch[#batch + 1] = protobuf.encode(schema.Sample, sample)
+    if #batch == BATCH or row == #samples.stack then
+      parts[#parts + 1], batch = protobuf.encode(schema.Profile, { sample = batch }), {}
+    end
   end
-  return protobuf.encode(schema.Profile, message)
+  message.sample_type = nil
+  parts[#parts + 1] = protobuf.encode(schema.Profile, message)
+  return table.concat(parts)
 end
