@@ -17,11 +17,12 @@ VM_FUNCTION int vm_open(struct vm_walk *walk, __u64 state, __u64 place)
     walk->call = vm_word(walk->object, layout->state.call);
     walk->pc = layout->state.pc ? vm_word(walk->object, layout->state.pc) : 0;
     walk->base = layout->state.base ? vm_word(walk->object, layout->state.base) : ~0ULL;
-    walk->top_slot = walk->is_second = 0;
+    walk->stack = vm_word(walk->object, layout->state.stack);
+    walk->top_slot = walk->slots_size = walk->is_second = 0;
     walk->is_hooked = layout->state.allows_hook && !walk->object[layout->state.allows_hook];
     if (layout->call.previous) {
         walk->first_call = state + layout->state.first_call;
-        if (vm_word(walk->object, layout->state.first_call) != vm_word(walk->object, layout->state.stack))
+        if (vm_word(walk->object, layout->state.first_call) != walk->stack)
             return 0;
     } else {
         walk->first_call = vm_word(walk->object, layout->state.first_call);
@@ -61,11 +62,30 @@ VM_FUNCTION int vm_puc_running_pc(struct vm_walk *walk)
     return vm_take_pc(walk, walk->pc);
 }
 
+/* Reads a slot of the Lua stack with those below it, where its callers' functions are. */
+VM_FUNCTION int vm_puc_load_slots(struct vm_walk *walk, __u64 slot)
+{
+    if (!walk)
+        return 0;
+    __u64 end = slot + PUC_VALUE_SIZE, size = end - walk->stack;
+    VM_OPAQUE(size);
+    if (size > VM_SLOT_BYTES)
+        size = VM_SLOT_BYTES;
+    walk->slots_address = end - size;
+    walk->slots_size = vm_read(walk, walk->slots, size, end - size) ? 0 : size;
+    return walk->slots_size >= PUC_VALUE_SIZE;
+}
+
 VM_INLINE int vm_puc_read_function(struct vm_walk *walk, __u64 slot)
 {
-    __u64 value[PUC_VALUE_SIZE / 8];
-    if (vm_read(walk, value, sizeof value, slot) ||
-        (value[PUC_VALUE_TAG / 8] & PUC_TYPE_BITS) != PUC_FUNCTION)
+    int is_loaded =
+        slot >= walk->slots_address && slot + PUC_VALUE_SIZE - walk->slots_address <= walk->slots_size;
+    if (slot & 7 || (!is_loaded && !vm_puc_load_slots(walk, slot)))
+        return 0;
+    __u64 index = (slot - walk->slots_address) / 8;
+    VM_OPAQUE(index);
+    const __u64 *value = &walk->slots[index & (VM_SLOT_BYTES / 8 - 1)];
+    if ((value[PUC_VALUE_TAG / 8] & PUC_TYPE_BITS) != PUC_FUNCTION)
         return 0;
     if ((__u8)value[PUC_VALUE_TAG / 8] != PUC_LIGHT_C_FUNCTION)
         return vm_read_closure(walk, value[0]);

@@ -239,6 +239,7 @@ VM_INLINE int vm_is_main(const struct vm_walk *walk, __u64 state)
 
 VM_INLINE void vm_emit_coroutine(struct vm_walk *walk, __u64 place)
 {
+    walk->places = vm_mix(walk->places, place);
     walk->entry = (struct vm_entry){.value = walk->global,
                                     .body = place,
                                     .state = walk->info.layout.tells_coroutines ? walk->state : 0,

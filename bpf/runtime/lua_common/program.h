@@ -28,6 +28,7 @@ static __always_inline struct vm_walk *start_walk(struct scratch *work, __u32 vm
     walk->info.interpreter = work->info.vms[vm].interpreter;
     walk->info.interpreter_size = work->info.vms[vm].interpreter_size;
     bpf_probe_read_kernel(&walk->info.layout, sizeof walk->info.layout, settings);
+    walk->shape = (__u64)work->record.tid << 32 | work->info.vms[vm].number;
     vm_begin(walk, work->vms.regs, work->stack_top);
     return walk;
 }
@@ -53,6 +54,7 @@ static long add_frame(__u64 index, struct frame_search *search)
         walk->regs[UW_AUX] = frame->aux;
     }
     vm_add_frame(walk, frame->sp, frame->caller_sp);
+    walk->shape = vm_mix(walk->shape, frame->sp);
     return 0;
 }
 
@@ -61,20 +63,25 @@ static long step(__u32 index __attribute__((unused)), struct vm_walk **walk)
     return vm_step(*walk) ? 1 : 0;
 }
 
-__noinline int finish_walk(struct scratch *work, __u32 vm, struct vm_walk *walk)
+/* Lists the places to search for states. Returns 0 if there are none. */
+__noinline int add_windows(struct scratch *work, __u32 vm, struct vm_walk *walk)
 {
     if (!work || !walk)
         return 0;
-    struct frame_search search = {work, walk, vm};
-    struct vm_walk *context = walk;
-    bpf_loop(work->vms.frame_count, add_frame, &search, 0);
+    bpf_loop(work->vms.frame_count, add_frame, &(struct frame_search){work, walk, vm}, 0);
     if (work->record.status != STATUS_COMPLETE)
         vm_add_rest(walk, work->state.regs[UW_SP]);
-    if (!walk->window_count)
-        return 0;
-    bpf_loop(VM_MAX_STEPS, step, &context, 0);
+    return walk->window_count != 0;
+}
+
+static __always_inline void search_and_walk(struct vm_walk *walk)
+{
+    bpf_loop(VM_MAX_STEPS, step, &walk, 0);
+}
+
+static __always_inline void end_walk(struct scratch *work, __u32 vm, struct vm_walk *walk)
+{
     add_section(work, vm % MAX_VMS, walk->entries, walk->count * (sizeof(struct vm_entry) / 8));
     /* A new function must be read before it is collected, or its process ends. */
     work->is_urgent |= walk->has_news;
-    return 0;
 }

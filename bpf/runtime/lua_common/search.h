@@ -32,7 +32,7 @@ VM_INLINE void vm_begin(struct vm_walk *walk, const __u64 *regs, __u64 stack_top
     walk->blind_window = VM_MAX_WINDOWS;
     walk->window = (struct vm_window){regs[UW_SP] & ~7ULL, 0}; /* the search only goes up from here */
     walk->enough = walk->shortcut = ~0ULL;
-    walk->chunk_address = walk->state = walk->prototype = walk->source = walk->source_hash = 0;
+    walk->chunk_address = walk->places = walk->state = walk->prototype = walk->source = walk->source_hash = 0;
     walk->is_thorough = 0;
     walk->names_left = VM_NAMED_PROTOTYPES;
     walk->entries[0] = (struct vm_entry){.kind = VM_HEADER};
@@ -100,8 +100,8 @@ VM_FUNCTION int vm_try_state(struct vm_walk *walk, __u64 state, __u64 place)
     if (*tried == state)
         return 0;
     *tried = state;
-    if (vm_read(walk, walk->object, 1, state + layout->tag) || walk->object[0] != layout->state.tag ||
-        vm_read(walk, walk->object, layout->state.size, state))
+    if (vm_read(walk, walk->object, layout->state.size, state) ||
+        walk->object[layout->tag] != layout->state.tag)
         return 0;
     if (VM_IS_JIT) /* it counts in one place only, which may be yet to come */
         *tried = 0;

@@ -134,6 +134,9 @@ struct vm_entry {
 #define VM_CHUNK 256ULL
 #define VM_TRIED 64
 #define VM_KNOWN 1024
+#define VM_FINDINGS 64
+#define VM_RECALLED_STATES 5
+#define VM_SLOT_BYTES 512
 
 /* All of a walk's state. */
 struct vm_walk {
@@ -155,6 +158,8 @@ struct vm_walk {
     /* The coroutine being walked; `state` is 0 between two. */
     __u64 state, global, call, first_call, pc, base, top_slot, c_frame, stack_end;
     __u32 is_top, is_second, is_hooked, opens_c_frame, needs_base, skips_top, is_empty;
+    __u64 stack, slots_address, slots_size; /* its Lua stack, and the part of that which is in `slots` */
+    __u64 places;                           /* a hash of where the coroutines so far lie in the C stack */
     struct vm_frame {
         __u64 continuation, pc, function, link;
     } frame; /* LuaJIT's latest */
@@ -168,7 +173,15 @@ struct vm_walk {
     __u32 has_news;    /* a function was met for the first time */
     __u32 count;
     __u8 object[256 + 8], fields[256 + 8];
-    __u64 text[16], items[8];
+    __u64 text[16], items[8], slots[VM_SLOT_BYTES / 8 + 1];
+    /* In the kernel: a hash of the thread and where its interpreter's frames are, or 0; and what searches
+     * found there. */
+    __u64 shape;
+    __u32 recalled;
+    struct vm_finding {
+        __u64 shape, places, states[VM_RECALLED_STATES];
+        __u32 count, streak;
+    } findings[VM_FINDINGS], finding;
     /* The functions met before, by a hash. */
     struct vm_known {
         __u32 key;

@@ -89,5 +89,8 @@ static __always_inline void walk_vm(struct scratch *work, __u32 vm, const struct
         return;
     }
     check_outermost_frame(work, vm);
-    finish_walk(work, vm, walk);
+    if (walk && add_windows(work, vm, walk)) {
+        search_and_walk(walk);
+        end_walk(work, vm, walk);
+    }
 }
