@@ -15,38 +15,56 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/hash.h"
 
 #define MAX_HEADERS 4096
 #define MAX_NOTES_SIZE 65536
 #define MAX_SPARSE_SIZE (256 << 20)
 #define MAX_SPARSENESS 64
+#define HASHED_AT_EACH_END 4096
 #define SPARE_DESCRIPTORS 128
 
-static struct file_identity identity_from(const struct stat *status)
+static uint64_t hash_ends(const struct object *file, uint64_t file_size)
+{
+    uint8_t page[HASHED_AT_EACH_END];
+    uint64_t size = file_size < sizeof page ? file_size : sizeof page, hash = 0;
+    for (uint64_t is_last = 0; is_last < 2; is_last++)
+        hash = object_read_at(file, page, size, is_last * (file_size - size)) ? hash_bytes(hash, page, size)
+                                                                              : hash;
+    return hash;
+}
+
+static struct file_identity identity_from(const struct stat *status, const struct object *file)
 {
     uint64_t modified = (uint64_t)status->st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status->st_mtim.tv_nsec;
-    return (struct file_identity){status->st_dev, status->st_ino, (uint64_t)status->st_size, modified};
+    bool is_untouched =
+        file->identity.ends && memcmp(&status->st_ctim, &file->status_changed, sizeof status->st_ctim) == 0;
+    return (struct file_identity){status->st_dev, status->st_ino, (uint64_t)status->st_size, modified,
+                                  is_untouched ? file->identity.ends
+                                               : hash_ends(file, (uint64_t)status->st_size)};
 }
 
 bool file_identity_of(int fd, struct file_identity *identity)
 {
-    struct stat status;
-    if (fstat(fd, &status) < 0)
-        return false;
-    *identity = identity_from(&status);
-    return true;
+    return object_identity_now(&(struct object){.fd = fd}, identity);
+}
+
+static bool read_status(const struct object *object, struct stat *status)
+{
+    if (!object->mapping)
+        return fstat(object->fd, status) == 0;
+    bool has_root = object->root >= 0 && object->path[0] == '/';
+    return fstatat(has_root ? object->root : AT_FDCWD, object->path + has_root, status, AT_NO_AUTOMOUNT) ==
+               0 &&
+           status->st_dev == object->identity.device && status->st_ino == object->identity.inode;
 }
 
 bool object_identity_now(const struct object *object, struct file_identity *identity)
 {
-    if (!object->mapping)
-        return file_identity_of(object->fd, identity);
     struct stat status;
-    bool has_root = object->root >= 0 && object->path[0] == '/';
-    if (fstatat(has_root ? object->root : AT_FDCWD, object->path + has_root, &status, AT_NO_AUTOMOUNT) < 0 ||
-        status.st_dev != object->identity.device || status.st_ino != object->identity.inode)
+    if (!read_status(object, &status))
         return false;
-    *identity = identity_from(&status);
+    *identity = identity_from(&status, object);
     return true;
 }
 
@@ -174,8 +192,11 @@ static bool is_mostly_holes(int fd)
 
 static int read_headers(struct object *object, struct error *error)
 {
-    if (!object_identity_now(object, &object->identity))
+    struct stat status;
+    if (!read_status(object, &status))
         return error_errno(error, "cannot read %s", object->path);
+    object->identity = identity_from(&status, object);
+    object->status_changed = status.st_ctim;
     if (is_mostly_holes(object->fd) && starts_as_elf(object->fd))
         return error_set(error, EFBIG, "%s is larger than %d MiB, and nearly all holes", object->path,
                          MAX_SPARSE_SIZE >> 20);

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 #include "base/error.h"
 #include "base/vector.h"
@@ -26,6 +27,7 @@ struct section {
 /* Tells apart two files that had the same path or, one after the other, the same inode. */
 struct file_identity {
     uint64_t device, inode, size, modified;
+    uint64_t ends; /* a hash of its first and last page, since `cp -p` can leave all the rest as it was */
 };
 
 bool file_identity_of(int fd, struct file_identity *identity);
@@ -40,6 +42,7 @@ struct object {
     char *path;             /* as that process saw it */
     const char *name;       /* the last part of the path */
     struct file_identity identity;
+    struct timespec status_changed;
     char build_id[BUILD_ID_TEXT_SIZE]; /* hexadecimal; empty if there is none */
     uint16_t machine;                  /* EM_... */
     bool is_64_bit, is_dynamic, is_vdso;
