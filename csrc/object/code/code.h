@@ -39,14 +39,10 @@ bool code_is_entry(const uint8_t *code);
  * MAX_INSTRUCTION_SIZE bytes before it, and twice that from it on.
  */
 bool code_is_fiber_exit(const uint8_t *code);
-/* Rules out nearly all places, at no cost. On x86-64 those that are left start with endbr64, or a mov or xor.
- */
-#if defined(__x86_64__)
-#define CODE_MAY_BE_FIBER_EXIT(code)                                                                         \
-    (((code)[2] == 0x1e) | ((code)[2] == 0xdc) | ((code)[2] == 0xff && (code)[1] == 0x31))
-#else
-#define CODE_MAY_BE_FIBER_EXIT(code) true
-#endif
+/* Such code has one of these rare bytes at that offset, which is the quick way to find it. */
+extern const struct code_mark {
+    uint8_t byte, offset;
+} code_fiber_exit_marks[4];
 /* Whether some function in these bytes sets up a frame pointer. */
 bool code_has_frame_pointers(const uint8_t *code, size_t size);
 /* Whether that is the rule in these bytes, as far as can be told without decoding them. */

@@ -81,6 +81,8 @@ bool code_is_entry(const uint8_t *code)
     return word_at(code) == 0xd280001d || word_at(code + 4) == 0xd280001d;
 }
 
+const struct code_mark code_fiber_exit_marks[] = {{0x13, 2}, {0x13, 6}, {0xd2, 3}, {0xd2, 7}};
+
 bool code_is_fiber_exit(const uint8_t *code)
 {
     const uint8_t *at = code + ((word_at(code) & 0xfffff01f) == 0xd503201f ? 4 : 0); /* a landing pad */

@@ -134,6 +134,8 @@ bool code_is_entry(const uint8_t *code)
     return memcmp(code, "\x48\x89\xe7", 3) == 0 || memcmp(code + (code[0] == 0x48), "\x31\xed", 2) == 0;
 }
 
+const struct code_mark code_fiber_exit_marks[] = {{0xdc, 2}, {0xdc, 6}, {0xf4, 8}, {0xf4, 12}};
+
 bool code_is_fiber_exit(const uint8_t *code)
 {
     const uint8_t *at = code + (memcmp(code, endbr64, sizeof endbr64) == 0 ? sizeof endbr64 : 0);

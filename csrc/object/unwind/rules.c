@@ -172,10 +172,14 @@ static void paint_fiber_exits(struct canvas *canvas, const struct object *object
         if (text->executable && from < to && from - text->address < text->size)
             object_read(object, from, block + (int64_t)(from - canvas->start), to - from);
     }
-    size_t step = UW_CALL_PUSH ? 1 : 4;
-    for (size_t at = step; at <= BLOCK_BYTES; at += step) {
-        if (CODE_MAY_BE_FIBER_EXIT(block + at) && code_is_fiber_exit(block + at))
-            paint(canvas, canvas->start + at - 1, canvas->start + at, planted);
+    for (size_t i = 0; i < ARRAY_LENGTH(code_fiber_exit_marks); i++) {
+        struct code_mark mark = code_fiber_exit_marks[i];
+        const uint8_t *first = block + mark.offset, *last = first + BLOCK_BYTES;
+        for (const uint8_t *found = first; (found = memchr(found + 1, mark.byte, (size_t)(last - found)));) {
+            size_t at = (size_t)(found - first);
+            if ((UW_CALL_PUSH || at % 4 == 0) && code_is_fiber_exit(block + at))
+                paint(canvas, canvas->start + at - 1, canvas->start + at, planted);
+        }
     }
 }
 
