@@ -164,7 +164,7 @@ static __always_inline int send_with_stack(struct scratch *work, struct task_str
     /* A copy that falls short loses frames until the next rules are uploaded, so it cannot wait. */
     __u64 waited = work->record.time - common->last_wake;
     int is_burst = waited > MISS_WAKE_NS / 20 && ring_waiting() > BURST_BYTES;
-    int is_stranger = waited > MISS_WAKE_NS / 20 && !work->record.space; /* its files may be gone soon */
+    int is_stranger = common->is_routine && waited > MISS_WAKE_NS / 20 && !work->record.space;
     int wake =
         !work->record.copy_is_whole || work->is_urgent || waited > MISS_WAKE_NS || is_burst || is_stranger;
     if (wake)

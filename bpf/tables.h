@@ -112,6 +112,7 @@ struct shared {
     struct filter_test target_cgroups;
     struct task_filter filters[2];
     __u64 last_wake;
+    __u64 is_routine;    /* mappings do not wake the drain thread, so a new process's first sample is to */
     __u64 last_lost_end; /* when the end of a wait or call last found the ring full */
     struct vm_settings vm_settings[MAX_VM_SETTINGS];
     struct unwind_rule rules[MAX_RULES];

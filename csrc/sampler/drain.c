@@ -52,6 +52,8 @@ static void on_mapped(void *context, struct process *process, const struct mappe
                       struct image *image)
 {
     struct drain *drain = context;
+    const struct mapping *mapping = process_mapping_at(process, mapped->start);
+    drain->has_replaced_code |= mapping && mapping->since;
     drain->novelties += !image || !image->is_familiar;
     if (image)
         image->is_familiar = image->kind == IMAGE_ELF || !mapped->inode;

@@ -35,9 +35,10 @@ struct drain {
     struct table label_values, label_counts; /* since the last cut: a set of hashes, and how many by name */
     VECTOR(struct object *) new_files; /* mapped by targets, and yet to be searched for probed functions */
     struct table files_told;
-    uint64_t novelties; /* mappings that had to be looked at while their process was there */
-    pid_t own_pid;      /* if the script profiles itself */
-    uint64_t skipped;   /* samples that were never the target's: of a command before its exec */
+    uint64_t novelties;     /* mappings that had to be looked at while their process was there */
+    bool has_replaced_code; /* some target has, and its samples were stale until we heard of that */
+    pid_t own_pid;          /* if the script profiles itself */
+    uint64_t skipped;       /* samples that were never the target's: of a command before its exec */
     /* Lets a back end take back what it told the kernel of a process. May be NULL. */
     void (*forget)(void *context, struct process *process);
     void *context;

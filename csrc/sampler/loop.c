@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -15,7 +16,7 @@
 #define LAST_STOPS_MS 100
 #define SHORTEST_REST_NS (500 * 1000ULL)
 #define ROUTINE_CHANGES 64
-#define ROUTINE_INTERVAL_MS 20
+#define ROUTINE_INTERVAL_MS 15
 
 static void announce(struct session *session)
 {
@@ -90,13 +91,16 @@ static void notice_routine(struct session *session)
     if (parts->drain.novelties != routine->novelties)
         routine->changes_at_novelty = changes;
     bool holds = options->backend == BACKEND_BPF && !options->probes && !options->with_address &&
-                 !parts->drain.vms.files_found && changes - routine->changes_at_novelty >= ROUTINE_CHANGES;
+                 !parts->drain.vms.files_found && !parts->drain.has_replaced_code &&
+                 changes - routine->changes_at_novelty >= ROUTINE_CHANGES;
     if (changes != routine->changes)
         routine->changed_at = clock_ns(CLOCK_MONOTONIC);
     else if (clock_ns(CLOCK_MONOTONIC) - routine->changed_at > 4 * ROUTINE_INTERVAL_MS * NS_PER_MS)
         holds = false;
-    if (holds != routine->holds)
+    if (holds != routine->holds) {
+        bpf_backend_shared(session->backend)->is_routine = holds;
         cpu_rings_watch(&parts->changes.rings, parts->epoll, !holds);
+    }
     routine->changes = changes;
     routine->novelties = parts->drain.novelties;
     routine->holds = holds;
@@ -135,12 +139,25 @@ static bool tick(struct session *session, bool is_last)
     return holds;
 }
 
+/*
+ * Among a thousand busy threads a fair share is too little to keep the rings from filling. It needs a
+ * privilege, and a user who has made prof nice has chosen otherwise. A tracer is not to displace its targets
+ * more than it does.
+ */
+static void take_precedence(const struct session_options *options)
+{
+    enum { FOREMOST = -20 };
+    if (options->backend != BACKEND_PTRACE && !options->may_stop && getpriority(PRIO_PROCESS, 0) <= 0)
+        setpriority(PRIO_PROCESS, 0, FOREMOST);
+}
+
 static void *drain_thread(void *argument)
 {
     struct session *session = argument;
     struct session_parts *parts = &session->parts;
     pthread_setname_np(pthread_self(), OWN_THREAD_NAME);
     parts->drain_tid = gettid();
+    take_precedence(&parts->options);
     sem_post(&session->started);
     for (uint64_t rested = 0, due = 0;;) {
         struct epoll_event events[64];

@@ -310,6 +310,30 @@ describe("the BPF back end with several rings", function()
   )
 end)
 
+describe("the drain thread #host", function()
+  local SCRIPT = [[
+    local prof = require "prof"
+    local session <close> = assert(prof.sampler { command = { "true" }, backend = arg[1] })
+    local least = 19
+    for _, tid in ipairs(prof.system.list "/proc/self/task") do
+      local stat = prof.system.read(("/proc/self/task/%s/stat"):format(tid))
+      least = math.min(least, stat:match("%)" .. (" %S+"):rep(16) .. " (%S+)") + 0)
+    end
+    print(least)]]
+
+  it("goes before a crowd of busy threads, unless it traces them or prof was made nice", function()
+    sampling.need "bpf"
+    if support.must { "nice", "-n", "-1", "nice" } ~= "-1\n" then
+      support.skip "needs the right to raise a priority, and none lowered"
+    end
+    local folder <close> = support.folder()
+    local script = support.write(folder / "s.lua", SCRIPT)
+    assert.equal("-20\n", (support.must { support.prof, script, "bpf" }))
+    assert.equal("0\n", (support.must { support.prof, script, "ptrace" }))
+    assert.equal("5\n", (support.must { "nice", "-n", "5", support.prof, script, "bpf" }))
+  end)
+end)
+
 describe("a C host #host #unsanitized", function()
   for _, backend in ipairs { "bpf", "perf", "ptrace" } do
     it("forks, closes a state with a live sampler, and runs two in two threads: " .. backend, function()

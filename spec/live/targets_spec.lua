@@ -138,6 +138,32 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
       assert.is_true(named > stale and named + stale >= 0.95 * select(2, weight(profile, ";spin;")))
     end)
 
+    it("a program that keeps swapping libraries has few stale samples #unsanitized #host", function()
+      local function plugin(name)
+        return support.fixture("stacks/plugin.c", "gcc -O2 -shared -fPIC -DSIZE=200 -DNAME=" .. name)
+      end
+      local stats = launch("plugins", "10", "100", plugin "small", plugin "other"):stats()
+      assert.is_true(stats.status.complete > 0.75 * stats.samples, stats.status.stale_mapping)
+    end)
+
+    it("a program that is overwritten, with its size and time kept, lends no names #host", function()
+      local folder <close> = support.folder()
+      local source =
+        '#include "burn.h"\nFRAME void NAME(void) { burn(100); KEEP_FRAME; }\nint main(void) { NAME(); return 0; }'
+      support.write(folder / "p.c", source)
+      local build = "gcc -O2 -Wl,--build-id=none -I%s/spec/fixtures/stacks -DNAME=of_$x p.c -o $x"
+      local script = "for x in a b; do %s; touch -r p.c $x; ln -s p run_$x; done"
+      assert.equal(0, select(3, support.run_in(folder, script:format(build:format(support.root)))))
+      local command =
+        { "env", "-C", folder.path, "sh", "-c", "for x in a b; do cp -p $x p; ./run_$x; sleep 0.3; done" }
+      local profile = sampling.record(backend, { command = command })
+      assert.is_true(weight(profile, ";of_b;", { comm = "run_b" }) > 0)
+      assert.equal(
+        0,
+        weight(profile, ";of_a;", { comm = "run_b" }) + weight(profile, ";of_b;", { comm = "run_a" })
+      )
+    end)
+
     it("a binary that is deleted while it runs keeps its names", function()
       local folder <close> = support.folder()
       support.must { "cp", sampling.lives(), folder / "doomed" }

@@ -122,10 +122,11 @@ static int map_fd(const struct bpf_programs *programs, const char *name)
     return bpf_map__fd(find_map(programs, name));
 }
 
-/* Room for each CPU to copy a few deep stacks before the drain thread comes; more where samples flood. */
+/* Room for each CPU to copy a few deep stacks before the drain thread comes; more where samples flood, or
+ * where a thousand processes may be new at once. */
 static size_t ring_size_for(const struct session_options *options)
 {
-    size_t size = options->blocked || options->calls ? 32 << 20 : 2 << 20;
+    size_t size = options->blocked || options->calls ? 32 << 20 : options->wide ? 8 << 20 : 2 << 20;
     for (size_t i = 0; i < options->event_count; i++) {
         const struct perf_event_attr *event = &options->events[i];
         if (!event_is_clock(event) && !event->freq)
