@@ -2,7 +2,7 @@
  * The unwind step, compiled into both the BPF program and the C module. The file that includes it first
  * defines `unwind_memory`, and `int unwind_read(unwind_memory *, __u64 address, __u64 *word)`, which is 0 on
  * success. For what is seldom met it may define, with less code, `unwind_read_seldom` likewise, and
- * `unwind_read_signal` and UNWIND_SELDOM as below.
+ * the other three that go with it below.
  */
 #pragma once
 
@@ -12,14 +12,16 @@
 #define unwind_read_seldom unwind_read
 #define UNWIND_SELDOM static inline
 
-/* The registers in a signal's frame, in `room` or elsewhere; NULL if they cannot be read. */
-static inline const __u64 *unwind_read_signal(unwind_memory *memory, __u64 address, __u64 *room)
+#define unwind_room(memory) ((__u64[UW_SIGNAL_COUNT]){0})
+
+/* Reads the registers in a signal's frame into what unwind_room gave. */
+static inline int unwind_read_signal(unwind_memory *memory, __u64 address, __u64 *room)
 {
     for (__u64 i = 0; i < UW_SIGNAL_COUNT; i++) {
         if (unwind_read(memory, address + 8 * i, &room[i]))
-            return NULL;
+            return -1;
     }
-    return room;
+    return 0;
 }
 #endif
 
@@ -153,8 +155,8 @@ UNWIND_INLINE int unwind_signal(struct unwind_state *state, unwind_memory *memor
     __u64 saved = state->regs[UW_SP] + UW_SIGNAL_OFFSET;
     if (!(state->known & UW_BIT(UW_SP)))
         return STATUS_UNSUPPORTED_RULE;
-    const __u64 *words = unwind_read_signal(memory, saved, (__u64[UW_SIGNAL_COUNT]){0});
-    if (!words)
+    __u64 *words = unwind_room(memory);
+    if (unwind_read_signal(memory, saved, words))
         return STATUS_UNREADABLE_MEMORY;
 #pragma unroll
     for (__u64 i = 0; i < UW_SIGNAL_COUNT; i++)

@@ -55,10 +55,9 @@ static __always_inline int unwind_read(struct scratch *work, __u64 address, __u6
 #define unwind_read_seldom(work, address, word)                                                              \
     ((void)(work), bpf_probe_read_user(word, 8, (void *)(address)))
 #define UNWIND_SELDOM __noinline
+#define unwind_room(work) ((work)->window_size = 0, (__u64 *)(work)->window)
 #define unwind_read_signal(work, address, room)                                                              \
-    ((work)->window_size = 0, bpf_probe_read_user((work)->window, 8 * UW_SIGNAL_COUNT, (void *)(address))    \
-                                  ? NULL                                                                     \
-                                  : (const __u64 *)(work)->window)
+    bpf_probe_read_user(room, 8 * UW_SIGNAL_COUNT, (void *)(address))
 
 #include "unwind.h"
 

@@ -61,6 +61,16 @@ VM_INLINE int vm_jit_try_base(struct vm_walk *walk, __u64 base, __u64 pc)
     return vm_jit_try_returning(walk, base, pc) || vm_jit_try_running(walk, base, pc);
 }
 
+/* Negative if that is a frame, but not the one. */
+VM_INLINE int vm_jit_try_frame_at(struct vm_walk *walk, __u64 frame, __u64 distance)
+{
+    if (!vm_jit_is_slot(walk, frame) || !vm_jit_read_frame(walk, frame))
+        return 0;
+    if (walk->frame.link - distance - 1 < JIT_LINK_KIND)
+        return vm_jit_try_returning(walk, frame, walk->frame.link) != 0;
+    return vm_jit_try_running(walk, frame - distance, walk->frame.pc) ? 1 : -1; /* a continuation's */
+}
+
 /*
  * A caller that is not Lua leaves a distance in place of a pc. On the way back the interpreter changes that
  * link's kind, and then moves the base by it. Results may have overwritten the frame's own copy.
@@ -68,16 +78,8 @@ VM_INLINE int vm_jit_try_base(struct vm_walk *walk, __u64 base, __u64 pc)
 VM_INLINE int vm_jit_try_distance(struct vm_walk *walk, __u64 base, __u64 link)
 {
     __u64 distance = link & ~(__u64)JIT_LINK_KIND;
-    for (__u64 has_moved = 0; distance && has_moved < 2; has_moved++) {
-        __u64 frame = base + has_moved * distance;
-        if (!vm_jit_is_slot(walk, frame) || !vm_jit_read_frame(walk, frame))
-            return 0;
-        if (walk->frame.link - distance - 1 < JIT_LINK_KIND)
-            return vm_jit_try_returning(walk, frame, walk->frame.link);
-        if (vm_jit_try_running(walk, frame - distance, walk->frame.pc)) /* a continuation's */
-            return 1;
-    }
-    return 0;
+    int verdict = distance ? vm_jit_try_frame_at(walk, base, distance) : 0;
+    return (verdict < 0 ? vm_jit_try_frame_at(walk, base + distance, distance) : verdict) > 0;
 }
 
 /* Just after C has called the interpreter, and before that returns, its C frame has no Lua frames. */
