@@ -32,7 +32,7 @@ function writing.locations(number)
     local node = known
     for depth = #stack, 1, -1 do
       local frame = stack[depth]
-      local location = depth == last and alone[frame]
+      local location = depth == last and alone[frame] or nil ---@type integer?
       if not location then
         local parent, caller = node, stack[depth - 1]
         node = parent[frame] or {}

@@ -163,7 +163,69 @@ describe("a profile's store", function()
       for piece in text:gmatch "[^;]+" do
         pieces[#pieces + 1] = piece:upper()
       end
-      assert.equal(stack_of(text, root), tables:number(pieces, root), repeats)
+      local within = math.random(2) == 1 and stack_of("x;" .. text .. "y", root, 3, #text + 2)
+      assert.equal(within or stack_of(text, root), tables:number(pieces, root), repeats)
+    end
+    assert.error_matches(function()
+      stack_of("a;b", 0, 2, 4)
+    end, "2 to 4 is no part of the text")
+  end)
+
+  it("gives the lines that joining, adding up and sorting would", function()
+    for _, kinds in ipairs { 0, 0, 0, 0, 40000 } do
+      local profile, expected, found = prof.profile(), {}, {}
+      for number = 1, kinds do -- more pieces than two bytes can number
+        profile:add({ "f" .. number }, 1)
+        expected["f" .. number] = 1
+      end
+      for _ = 1, 400 do
+        local stack, comm, weight = {}, pick("a", "a b", nil), pick(0, 1, 2, 0.5)
+        for depth = 1, math.random(0, 4) do
+          stack[depth] = { name = pick("a", "a b", "a:", "a<", "ab", "\xff"), line = math.random(2) }
+        end
+        local labels, pieces = { comm = comm, status = pick("complete", "truncated", nil) }, { comm }
+        profile:add(stack, weight, labels)
+        for _, frame in ipairs(require("prof.names").with_warning(stack, labels)) do
+          pieces[#pieces + 1] = frame.name
+        end
+        local line = table.concat(pieces, ";")
+        expected[line] = (expected[line] or 0) + weight
+      end
+      local function name_of(frame)
+        return frame.name
+      end
+      local function comm_of(labels)
+        return labels.comm
+      end
+      local last
+      for line, weight in profile:tables():lines(name_of, ";", comm_of) do
+        assert(not last or last < line, repeats)
+        last, found[line] = line, weight
+      end
+      assert.same(expected, found, repeats)
+    end
+  end)
+
+  it("finds a line's count as a pattern would", function()
+    local reading = require "prof.reading"
+    for _ = 1, 500 do
+      local text = ""
+      for _ = 1, math.random(0, 12) do
+        text = text .. pick("a", " ", " ", "\t", "\n", "7", "1234567890", "\0")
+      end
+      local next_line = reading.counted_lines(text)
+      for number, line in reading.lines(text) do
+        local own, first, last, count, before = next_line()
+        local words, digits = line:match "^(.*%S) (%d+)$"
+        local is_counted = digits and #digits <= 18
+        assert.same({ number, line }, { own, text:sub(first, last) }, repeats)
+        assert.same(
+          { is_counted and tonumber(digits) or nil, is_counted and words or nil },
+          { count, count and text:sub(first, before) },
+          repeats
+        )
+      end
+      assert.is_nil((next_line()))
     end
   end)
 

@@ -268,7 +268,12 @@ function Delivery:idle()
   if self.kept then
     return nil, self:gather_some(self.reader)
   end
-  self.reader:name_ahead()
+  self.reader:name_ahead(self.keep)
+end
+
+---@return prof.Store
+function Delivery:take_store()
+  return self.reader:take_store()
 end
 
 ---The next batch of samples that pass the filter; empty if there is none now.

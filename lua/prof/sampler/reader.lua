@@ -2,6 +2,7 @@
 -- only for a sample that a script is given.
 
 local Naming = require "prof.profile.naming"
+local Store = require "prof.profile.store"
 local VmTally = require "prof.sampler.vm_tally"
 local lazy = require("prof.names").memo
 
@@ -50,6 +51,7 @@ local lazy = require("prof.names").memo
 ---@field package wakers table<integer, prof.WakerFrames> by row
 ---@field private value_names table<integer, string>?
 ---@field private named integer how far name_ahead has come
+---@field private store prof.Store? has the frames that were named ahead, for the next profile
 ---@field private used_scopes table<integer, true>
 ---@field private labels_seen integer
 local Reader = {}
@@ -241,14 +243,29 @@ end
 
 ---Names the frames that have come so far, while there is nothing else to do. Generated code waits: its names
 ---may be written last.
-function Reader:name_ahead()
+---@param is_for_profile boolean
+function Reader:name_ahead(is_for_profile)
   for id = self.named, self.named + 2000 do
     local frames = rawget(self.frames, id) or self.totals:name(id, self.symbolizer, true)
     if frames == nil then
       return
     end
     self.frames[id], self.named = frames or nil, id + 1
+    if is_for_profile and frames and not frames[1].fingerprint then
+      self.store = self.store or Store.new()
+      for _, frame in ipairs(frames) do
+        local _ = self.store.frame_numbers[frame]
+      end
+    end
   end
+end
+
+---A store for a profile of these totals, which no other has.
+---@return prof.Store
+function Reader:take_store()
+  local store = self.store or Store.new()
+  self.store = nil
+  return store
 end
 
 ---Whether the totals have at least that many distinct stacks and labels.

@@ -56,7 +56,7 @@ local function prepare(self, contents)
     description.name = result and parts[1].probe and parts[1].name
     description.period = not self.has_mixed_rates and description.period or nil
     local measure = profile.new(description)
-    measure = result and measures.append(result, measure) or measure
+    measure = result and measures.append(result, measure) or measure:_blank(self.delivery:take_store())
     result = result or measure
     for _, part in ipairs(parts) do
       into[part.name] = measure

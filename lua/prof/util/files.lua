@@ -51,7 +51,7 @@ end
 ---@param how? { private: boolean? }
 ---@return true? ok, string? message, integer? errno
 function files.write_in_turns(path, produce, how)
-  local output, ok, why, errno = nil, true, nil, nil
+  local output, ok, why, errno = nil, true, nil, nil ---@type any, any, string?, integer?
   local _ <close> = setmetatable({}, {
     __close = function()
       return output and output:close()
