@@ -59,7 +59,7 @@ $(BUILD)/%.o: %.c
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)
-	$(BUILDING)$(CLANG) $(BPF_CFLAGS) -c $< -o $@
+	$(BUILDING)$(CLANG) $(BPF_CFLAGS) $(BPF_FLAGS) -c $< -o $@
 
 # The kernel's tracepoints have the names of system calls, and only its headers the numbers.
 $(BUILD)/system_calls.h:

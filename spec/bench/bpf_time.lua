@@ -27,7 +27,7 @@ local function measure_tool(tool)
   local dir <close> = support.folder()
   local target = measure.start(("exec %s deep 1000000 23"):format(contest.shapes))
   prof.system.wait(1)
-  local line = "PID=%d HZ=%d; exec 2>out.err; exec %s %s"
+  local line = 'PID=%d HZ=%d; TARGET="-p $PID"; exec 2>out.err; exec %s %s'
   local recorder = contest.start(dir, line:format(target:pid(), HZ, tool.program, tool.record))
   local costs, run = {}, {}
   prof.system.wait(WARM_UP)

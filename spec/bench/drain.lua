@@ -42,10 +42,19 @@ for i = 1, measure.runs do
     left = left - 1
     return left >= 0 and one or nil
   end)
-  runs[i] = { ours = ours, ratio = ours / bare }
+  local shared = { __index = one }
+  left = count
+  local least = iterate(function()
+    left = left - 1
+    return left >= 0 and setmetatable({ time = left, weight = 1, cpu = 0, sequence = left }, shared) or nil
+  end)
+  runs[i] = { ours = ours, ratio = ours / bare, floor = least / bare }
 end
-local line = "s:samples() reading one field: %.0f ns a sample, %.1f times a bare iterator (target 10)"
-print(line:format(measure.median(runs, "ours"), (measure.median(runs, "ratio"))))
+local line = "s:samples() reading one field: %.0f ns a sample, %.1f times a bare iterator (target 6); "
+  .. "one that makes such a table, %.1f"
+print(
+  line:format(measure.median(runs, "ours"), measure.median(runs, "ratio"), (measure.median(runs, "floor")))
+)
 
 -- A program with that many call paths, each as hot as the others, and as many cold functions as asked.
 local function generated(paths, cold)
@@ -63,20 +72,26 @@ local function generated(paths, cold)
 end
 
 -- The profiler's own CPU time and peak memory, which a script of its own reports.
-local function cost(hz, command)
+local function cost(hz, command, output)
   local script = [[
     local prof = require "prof"
     local p = assert(prof.record { command = { "sh", "-c", arg[2] }, hz = tonumber(arg[1]), lines = false })
     assert(p:write(arg[3]))
     local peak = prof.system.read("/proc/self/status"):match "VmHWM:%s*(%d+)"
-    print(prof.system.now "process" + p:stats().kernel_time, peak)]]
+    print(prof.system.now "process" + p:stats().kernel_time, p:size(), peak)]]
   local results = {}
   for i = 1, measure.runs do
-    local out =
-      support.must { support.prof, support.write(dir / "cost.lua", script), hz, command, dir / "p.folded" }
-    results[i] = { cpu = out:match "^%d+" / 1e6, rss = out:match "(%d+)\n" / 1e3 }
+    local out = support.must {
+      support.prof,
+      support.write(dir / "cost.lua", script),
+      hz,
+      command,
+      dir / (output or "p.folded"),
+    }
+    results[i] =
+      { cpu = out:match "^%d+" / 1e6, rss = out:match "(%d+)\n" / 1e3, stacks = out:match "\t(%d+)" + 0 }
   end
-  return measure.median(results, "cpu"), (measure.median(results, "rss"))
+  return measure.median(results, "cpu"), measure.median(results, "rss"), (measure.median(results, "stacks"))
 end
 
 print "ten times the...   CPU ms, kernel part included      RSS MB"
@@ -100,4 +115,12 @@ for _, case in ipairs {
       more_rss
     )
   )
+end
+
+local paths = support.fixture "bench/paths.c"
+for _, output in ipairs { "p.folded", "p.pb.gz" } do
+  local cpu, rss, stacks = cost(25000, paths .. " 2050", output)
+  local more_cpu, more_rss, more = cost(25000, paths .. " 20500", output)
+  local text = "%d -> %d stacks to %s: %.0f -> %.0f ms, %.1f times (target 10); %.0f -> %.0f MB (300)"
+  print(text:format(stacks, more, output, cpu, more_cpu, more_cpu / cpu, rss, more_rss))
 end

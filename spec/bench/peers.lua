@@ -1,4 +1,5 @@
--- prof beside perf, bpftrace and lightswitch. WORKLOADS="xz node" picks some, and RUNS sets the repeats.
+-- prof beside perf, bpftrace and lightswitch.
+-- WORKLOADS="xz node" and TOOLS="prof|perf" pick some, and RUNS sets the repeats.
 
 local cjson = require "cjson"
 local contest = require "spec.support.contest"
@@ -13,7 +14,7 @@ end
 
 -- An agent watches every process that it can see, so it runs in a PID namespace with only the workload.
 local function run_once(tool, workload)
-  if not tool.is_agent then
+  if not (tool.is_agent or workload.is_wide) then
     return contest.run(tool, workload)
   end
   local inside = contest.MOUNT_TRACEFS .. ' && "$@"'
@@ -35,10 +36,10 @@ local function print_ratios(found)
   end
   if found.perf then
     local function to_perf(field, name)
-      return of(name or "prof", field) / of("perf", field)
+      return of(found[name] and name or "prof", field) / of("perf", field)
     end
     local line =
-      "  prof / perf: CPU %.3f (target 0.2), wait %.3f (0.1), bytes %.4f as pprof, %.4f folded (0.01)"
+      "  prof / perf: CPU %.3f (target 0.15), wait %.3f (0.05), bytes %.4f as pprof, %.4f folded (0.01)"
     print(line:format(to_perf "cpu", to_perf "wait", to_perf("bytes", "prof, pprof"), to_perf "bytes"))
     line = "  prof / best peer: CPU %.2f (target 1), memory with maps %.2f (0.5)"
     print(line:format(to_best "cpu", to_best "memory"))
@@ -62,7 +63,9 @@ local function print_interruptions(found)
 end
 
 local function why_not(tool, workload)
-  return not support.has(tool.program) and "it is not installed"
+  return not ("|%s|"):format(os.getenv "TOOLS" or tool.name):find("|" .. tool.name .. "|", 1, true)
+      and "it was not picked"
+    or not support.has(tool.program) and "it is not installed"
     or tool.one_process and workload.forks and "it does not follow children"
 end
 
@@ -120,6 +123,7 @@ local function start_up()
       line = "perf record -q -F 999 -e cpu-clock --call-graph dwarf --no-bpf-event -B -N -o perf.data -- true; "
         .. "perf script -i perf.data --no-inline",
     },
+    { name = "--no-lines", line = support.prof .. " record --no-lines -o out.folded -- true" },
     {
       name = "bpftrace",
       line = "bpftrace -e 'profile:hz:999 /pid == cpid/ { @[ustack] = count(); }' -c /bin/true",
@@ -136,8 +140,14 @@ local function start_up()
   for _, way in ipairs(ways) do
     print(("record -- true, %-10s %4.0f ms (%.0f to %.0f)"):format(way.name, measure.median(way)))
   end
+  local function to_perf(way)
+    return measure.median(way) / measure.median(ways[2])
+  end
   print(
-    ("  prof / perf: start-up %.2f (target 0.33)"):format(measure.median(ways[1]) / measure.median(ways[2]))
+    ("  prof / perf: start-up %.2f (target 0.15), or with no lines, as perf, %.2f"):format(
+      to_perf(ways[1]),
+      to_perf(ways[3])
+    )
   )
 end
 

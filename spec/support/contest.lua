@@ -12,6 +12,9 @@ local FIXTURES = support.root .. "/spec/fixtures/bench/"
 local LOAD = "until redis-cli -s socket ping; do sleep .05; done; "
   .. "timeout 3 redis-benchmark -s socket -l -P 16 -r 9999 -t set,get,zadd; redis-cli -s socket shutdown nosave"
 
+local CROWD = "mkfifo hold; exec 3<>hold 4<hold; for i in $(seq 1000); do "
+  .. "awk 'BEGIN { getline; while (i < 100000) sum += i++ }' <&4 3>&- & done; sleep 1"
+
 -- Where lightswitch looks for it. Only for a guest, or a mount namespace of the benchmark's own.
 contest.MOUNT_TRACEFS = "mount -t tmpfs none /sys/kernel/debug && mkdir /sys/kernel/debug/tracing && "
   .. "mount -t tracefs tracefs /sys/kernel/debug/tracing"
@@ -24,6 +27,7 @@ contest.workloads = {
   { name = "xz", line = "exec xz -9kf big", prepare = "cat /usr/bin/* 2>/dev/null | head -c 8000000 > big" },
   { name = "python3", line = "exec /usr/bin/python3 " .. FIXTURES .. "load.py" },
   { name = "lua5.4", line = "exec lua5.4 " .. FIXTURES .. "load.lua" },
+  { name = "luajit", line = "exec luajit " .. FIXTURES .. "load.lua" },
   {
     name = "redis",
     line = "exec redis-server --port 0 --unixsocket socket --save '' >/dev/null",
@@ -32,6 +36,15 @@ contest.workloads = {
   { name = "g++", line = ("g++ -xc++ -c %stemplates.txt -o o"):format(FIXTURES), forks = true },
   { name = "node", line = "exec node " .. FIXTURES .. "load.js" },
   { name = "200-short", line = "for i in $(seq 200); do ls -l /usr/bin >/dev/null; done", forks = true },
+  {
+    name = "make-j",
+    line = ("exec make -s -j4 -C %s CC=gcc CFLAGS=-O1 BUILD=$PWD $PWD/libprof.a 2>/dev/null"):format(
+      support.root
+    ),
+    forks = true,
+  },
+  -- These are all running when the tool comes, and it takes the whole of their PID namespace.
+  { name = "1000-wide", before = CROWD, line = "exec 3>&-; wait", forks = true, is_wide = true },
   { name = "30-frames", line = ("exec %s > lost"):format(contest.interrupted) },
   { name = "900-frames", line = "exec " .. contest.shapes .. " deep 3000 893" },
 }
@@ -62,11 +75,12 @@ function contest.whole_share(path)
   return (rooted + kernel) / profile:total(), rooted / profile:total()
 end
 
-local function prof_tool(name, flags, output)
+local function prof_tool(name, flags, output, wide)
   return {
     name = name,
     program = support.prof,
-    record = ("record -F $HZ %s --stats stats -o %s -p $PID"):format(flags, output),
+    record = ("record -F $HZ %s --stats stats -o %s $TARGET"):format(flags, output),
+    wide = wide or "-a",
     ends_itself = true,
     ready = 0.5,
     inspect = function(dir, run)
@@ -81,10 +95,13 @@ end
 contest.tools = {
   prof_tool("prof", "--no-lines", "out.folded"), -- as perf script is run: no lines, no inlined calls
   prof_tool("prof, pprof", "", "out.pb.gz"), -- with them, to the format that is for keeping
+  prof_tool("prof, perf", "--no-lines --backend perf", "out.folded", "-p $PID --children"),
+  prof_tool("prof, ptrace", "--no-lines --backend ptrace", "out.folded", "-p $PID --children"),
   {
     name = "perf",
     program = "perf",
-    record = "record -q -F $HZ -e cpu-clock --call-graph dwarf --no-bpf-event -B -N -o perf.data -p $PID",
+    record = "record -q -F $HZ -e cpu-clock --call-graph dwarf --no-bpf-event -B -N -o perf.data $TARGET",
+    wide = "-p $PID,$(pgrep -d, -P $PID)", -- its -a would copy the stacks of those outside the namespace too
     report = "perf script -i perf.data --no-inline > out.txt 2>/dev/null",
     ready = 1,
     inspect = function(dir, run)
@@ -147,11 +164,16 @@ function contest.run(tool, workload)
   end
   measure.finish(contest.start(dir, "mkfifo gate; " .. (workload.prepare or "")))
   -- The workload waits inside a shell of its own, as a peer cannot follow an exec from a copy of this script.
-  local target = contest.start(dir, "read go < gate; " .. workload.line)
-  local line = "PID=%d HZ=%d; exec 2>out.err; %s%s %s"
+  local target =
+    contest.start(dir, ("%s; : > ready; read go < gate; %s"):format(workload.before or ":", workload.line))
+  while not files.status(dir / "ready") do
+    prof.system.wait(0.01)
+  end
+  local line = 'PID=%d HZ=%d; TARGET="%s"; exec 2>out.err; %s%s %s'
+  local aim = workload.is_wide and tool.wide or "-p $PID"
   local recorder =
-    contest.start(dir, line:format(target:pid(), tool.hz or 999, TIMED, tool.program, tool.record))
-  prof.system.wait(tool.ready)
+    contest.start(dir, line:format(target:pid(), tool.hz or 999, aim, TIMED, tool.program, tool.record))
+  prof.system.wait(tool.ready * (workload.is_wide and 4 or 1))
   local pid, run = tonumber((support.run { "pgrep", "-P", recorder:pid() })), {}
   assert(pid, tool.name .. " ended early: " .. support.read(dir / "out.err"))
   support.write(dir / "gate", "go\n")
@@ -163,7 +185,7 @@ function contest.run(tool, workload)
   until prof.system.wait(0.25, target:fd())
   local ended = measure.seconds()
   run.target = measure.finish(target)
-  if not tool.ends_itself then
+  if not tool.ends_itself or aim == "-a" then
     os.execute(("kill -INT %d 2>/dev/null"):format(pid))
   end
   run.cpu, run.rss = measure.finish(recorder), peak()
