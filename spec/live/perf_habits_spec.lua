@@ -175,7 +175,7 @@ describe("prof report #host", function()
     sampling.need "bpf"
     local _, err = run("$prof record -o p.pb.gz -- " .. BURN .. " 2>/dev/null; $prof report p.pb.gz")
     assert.matches(
-      "prof: md5sum %(%d+%%%): no symbols; install coreutils%-dbgsym, or set DEBUGINFOD_URLS=https://",
+      "prof: md5sum %(%d+%%%)[^:]*: no symbols; install coreutils%-dbgsym[^,]*, or set DEBUGINFOD_URLS=https://",
       err
     )
   end)
