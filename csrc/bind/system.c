@@ -5,10 +5,8 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <time.h>
@@ -221,34 +219,9 @@ static void push_error_numbers(lua_State *L)
     }
 }
 
-static void *allocate_in_huge_pages(void *unused, void *old, size_t old_size, size_t size)
-{
-    enum { LARGE = 4 << 20 };
-    (void)unused, (void)old_size;
-    if (!size) {
-        free(old);
-        return NULL;
-    }
-    char *block = realloc(old, size);
-    if (block && size >= LARGE) {
-        size_t before = (uintptr_t)block % (size_t)sysconf(_SC_PAGESIZE);
-        madvise(block - before, before + size, MADV_HUGEPAGE);
-    }
-    return block;
-}
-
-/* For the stock interpreter alone, whose blocks are realloc's too. Page faults take a third of a large file's
- * time. */
-static int use_huge_pages(lua_State *L)
-{
-    lua_setallocf(L, allocate_in_huge_pages, NULL);
-    return 0;
-}
-
 void bind_open_system(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"use_huge_pages", use_huge_pages},
         {"catch_signals", catch_signals},
         {"signal", get_signal},
         {"now", now},
