@@ -85,9 +85,11 @@ local function prof_tool(name, flags, output, wide)
     ready = 0.5,
     inspect = function(dir, run)
       local stats = cjson.decode(support.read(dir / "stats"))
-      run.whole, run.samples = stats.status.complete / stats.samples, stats.samples
-      run.bytes = files.status(dir / output).size / stats.samples
-      run.own_clock = stats.kernel_time / stats.samples
+      local samples = math.max(stats.samples, 1)
+      run.whole, run.samples = (stats.status.complete or 0) / samples, stats.samples
+      run.bytes, run.own_clock = files.status(dir / output).size / samples, stats.kernel_time / samples
+      run.remark = stats.coverage and stats.coverage < 0.9 and ("covers %.0f%%"):format(100 * stats.coverage)
+        or nil
     end,
   }
 end

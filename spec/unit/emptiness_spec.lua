@@ -18,6 +18,11 @@ describe("an empty profile's reason", function()
     assert.matches("none that passes the filter", summary(waits():filter(prof.filter.comm "other")))
   end)
 
+  it("is not an idle target, if that was seen to have run", function()
+    local stats = { backend = "ptrace", samples = 0, lost = 0, status = {}, period = 1000, counted = 1000000 }
+    assert.matches("never while prof looked", summary(prof.profile { event = "cpu-clock", stats = stats }))
+  end)
+
   it("advises wall on any back end", function()
     local stats = { backend = "perf", samples = 0, lost = 0, lost_by = {}, status = {} }
     assert.matches("'prof wall' shows", summary(prof.profile { event = "cpu-clock", stats = stats }))

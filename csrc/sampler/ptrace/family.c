@@ -187,7 +187,9 @@ void family_begin(struct tracer *tracer)
 {
     if (tracer->last_id_file < 0)
         tracer->last_id_file = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
-    family_discover(tracer, true);
+    /* To list them all for each of a thousand targets would take seconds. */
+    if (!tracer->last_id_listed || read_last_id(tracer) != tracer->last_id_listed)
+        family_discover(tracer, true);
 }
 
 static void examine_new(struct tracer *tracer, pid_t id)
@@ -215,6 +217,7 @@ bool family_discover(struct tracer *tracer, bool is_thorough)
     examine_missed(tracer);
     if (is_thorough || last < seen || last - seen > MAX_NEW_IDS) {
         examine_all(tracer);
+        tracer->last_id_listed = last;
         table_clear(&tracer->strangers);
         /* The last may be in the middle of its fork, or have an id that was listed before. */
         if (last != seen && seen)

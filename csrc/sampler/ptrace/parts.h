@@ -115,7 +115,7 @@ struct tracer {
     uint64_t launched_sum; /* that at each disabling, less that at each enabling */
     /* For finding new tasks. */
     int last_id_file;
-    pid_t last_id;
+    pid_t last_id, last_id_listed;
     int_list missed, listed;
     uint64_t missed_until; /* when no more of those are expected to appear */
     struct ancestor ancestors[MOST_ANCESTORS];

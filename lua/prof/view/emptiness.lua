@@ -45,6 +45,9 @@ return function(profile)
     return ("%s did not happen%s in the target"):format(event, stats.period == 1 and "" or " often enough")
   elseif stats.elapsed and stats.period and stats.elapsed < 20 * stats.period then
     return "the recording was too short for this rate: raise the rate, or give the target more to do"
+  elseif stats.backend == "ptrace" and stats.period and (stats.counted or 0) >= 20 * stats.period then
+    return "the target ran, but never while prof looked: its tasks are short, or crowd prof off the CPUs;"
+      .. " record as root, with BPF"
   end
   return ("the target used next to no CPU time%s; 'prof wall' shows what it waits for"):format(
     stats.sees_kernel and "" or " outside the kernel, which needs privileges to sample"
