@@ -17,13 +17,17 @@
 #define DECLARE(name) __typeof__(curl_##name) *(name);
 #define RESOLVE(name) found = found && (*(void **)&http->name = dlsym(library, "curl_" #name));
 
-struct http {
-    CURL_FUNCTIONS(DECLARE)
-    CURLM *multi; /* keeps the connection between requests */
+struct transfer {
     CURL *easy;
     struct curl_slist *headers;
     struct http_response response;
     char failure[CURL_ERROR_SIZE], body[4096];
+};
+
+struct http {
+    CURL_FUNCTIONS(DECLARE)
+    CURLM *multi; /* keeps the connections between requests */
+    struct transfer transfers[HTTP_SLOTS];
 };
 
 struct http *http_open(struct error *error)
@@ -45,24 +49,24 @@ struct http *http_open(struct error *error)
     return NULL;
 }
 
-static void end_request(struct http *http)
+static void end_request(const struct http *http, struct transfer *transfer)
 {
-    if (http->easy) {
-        http->multi_remove_handle(http->multi, http->easy);
-        http->easy_cleanup(http->easy);
+    if (transfer->easy) {
+        http->multi_remove_handle(http->multi, transfer->easy);
+        http->easy_cleanup(transfer->easy);
     }
-    http->slist_free_all(http->headers);
-    http->easy = NULL;
-    http->headers = NULL;
+    http->slist_free_all(transfer->headers);
+    transfer->easy = NULL;
+    transfer->headers = NULL;
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): libcurl sets the type */
 static size_t keep_body(char *bytes, size_t one, size_t size, void *context)
 {
-    struct http *http = context;
-    size_t room = sizeof http->body - http->response.body_size, kept = size < room ? size : room;
-    memcpy(http->body + http->response.body_size, bytes, kept);
-    http->response.body_size += kept;
+    struct transfer *transfer = context;
+    size_t room = sizeof transfer->body - transfer->response.body_size, kept = size < room ? size : room;
+    memcpy(transfer->body + transfer->response.body_size, bytes, kept);
+    transfer->response.body_size += kept;
     return one * size;
 }
 
@@ -74,73 +78,85 @@ static int close_on_exec(void *context, curl_socket_t fd, curlsocktype purpose)
 }
 
 /* Certificates are verified and redirections are not followed, both by default. */
-static bool configure(struct http *http, const struct http_request *request)
+static bool configure(const struct http *http, struct transfer *transfer, const struct http_request *request)
 {
     for (const char *const *header = request->headers; *header; header++) {
-        struct curl_slist *longer = http->slist_append(http->headers, *header);
+        struct curl_slist *longer = http->slist_append(transfer->headers, *header);
         if (!longer)
             return false;
-        http->headers = longer;
+        transfer->headers = longer;
     }
-    CURL *easy = http->easy;
+    CURL *easy = transfer->easy;
     return !http->easy_setopt(easy, CURLOPT_URL, request->url) &&
-           !http->easy_setopt(easy, CURLOPT_HTTPHEADER, http->headers) &&
+           !http->easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers) &&
            !http->easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size) &&
            !http->easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, request->body) &&
            !http->easy_setopt(easy, CURLOPT_TIMEOUT_MS, request->timeout_ms) &&
            !http->easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) &&
-           !http->easy_setopt(easy, CURLOPT_ERRORBUFFER, http->failure) &&
+           !http->easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->failure) &&
            !http->easy_setopt(easy, CURLOPT_WRITEFUNCTION, keep_body) &&
-           !http->easy_setopt(easy, CURLOPT_WRITEDATA, http) &&
+           !http->easy_setopt(easy, CURLOPT_WRITEDATA, transfer) &&
            !http->easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, close_on_exec) &&
            (!request->ca_file || (!http->easy_setopt(easy, CURLOPT_CAINFO, request->ca_file) &&
                                   !http->easy_setopt(easy, CURLOPT_CAPATH, NULL)));
 }
 
-int http_post(struct http *http, const struct http_request *request, struct error *error)
+int http_post(struct http *http, size_t slot, const struct http_request *request, struct error *error)
 {
-    end_request(http);
-    http->response = (struct http_response){.body = http->body};
-    http->failure[0] = '\0';
-    http->easy = http->easy_init();
-    if (http->easy && configure(http, request) && http->multi_add_handle(http->multi, http->easy) == CURLM_OK)
+    struct transfer *transfer = &http->transfers[slot];
+    end_request(http, transfer);
+    transfer->response = (struct http_response){.slot = slot, .body = transfer->body};
+    transfer->failure[0] = '\0';
+    transfer->easy = http->easy_init();
+    if (transfer->easy && configure(http, transfer, request) &&
+        http->multi_add_handle(http->multi, transfer->easy) == CURLM_OK)
         return 0;
-    end_request(http);
+    end_request(http, transfer);
     return error_set(error, EINVAL, "libcurl cannot make this request");
 }
 
-static bool advance(struct http *http)
+static const struct http_response *conclude(const struct http *http, struct transfer *transfer, CURLcode result)
 {
-    int running, queued;
-    if (http->multi_perform(http->multi, &running) == CURLM_OK && running)
-        return false;
-    const CURLMsg *message = http->multi_info_read(http->multi, &queued);
-    CURLcode result = message ? message->data.result : CURLE_OUT_OF_MEMORY;
+    struct http_response *response = &transfer->response;
     if (result == CURLE_OK) {
         curl_off_t seconds = 0;
-        http->easy_getinfo(http->easy, CURLINFO_RESPONSE_CODE, &http->response.status);
-        http->easy_getinfo(http->easy, CURLINFO_RETRY_AFTER, &seconds);
-        http->response.retry_after = (long)seconds;
+        http->easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &response->status);
+        http->easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &seconds);
+        response->retry_after = (long)seconds;
     } else {
-        http->response.failure = http->failure[0] ? http->failure : http->easy_strerror(result);
+        response->failure = transfer->failure[0] ? transfer->failure : http->easy_strerror(result);
     }
-    end_request(http);
-    return true;
+    end_request(http, transfer);
+    return response;
+}
+
+static const struct http_response *advance(struct http *http)
+{
+    int running, queued;
+    bool is_broken = http->multi_perform(http->multi, &running) != CURLM_OK;
+    const CURLMsg *message = http->multi_info_read(http->multi, &queued);
+    for (struct transfer *each = http->transfers; each < http->transfers + HTTP_SLOTS; each++) {
+        if (message ? each->easy == message->easy_handle : is_broken && each->easy)
+            return conclude(http, each, message ? message->data.result : CURLE_OUT_OF_MEMORY);
+    }
+    return NULL;
 }
 
 const struct http_response *http_wait(struct http *http, int milliseconds)
 {
-    if (!http->easy || advance(http))
-        return &http->response;
+    const struct http_response *response = advance(http);
+    if (response)
+        return response;
     http->multi_poll(http->multi, NULL, 0, milliseconds, NULL);
-    return advance(http) ? &http->response : NULL;
+    return advance(http);
 }
 
 void http_close(struct http *http)
 {
     if (!http)
         return;
-    end_request(http);
+    for (size_t slot = 0; slot < HTTP_SLOTS; slot++)
+        end_request(http, &http->transfers[slot]);
     http->multi_cleanup(http->multi);
     free(http);
 }

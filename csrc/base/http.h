@@ -1,9 +1,11 @@
-/* One HTTP POST at a time, without blocking, through libcurl: it is loaded only when this is opened. */
+/* Several HTTP POSTs at once, without blocking, through libcurl: it is loaded only when this is opened. */
 #pragma once
 
 #include <stddef.h>
 
 #include "base/error.h"
+
+#define HTTP_SLOTS 16
 
 struct http;
 
@@ -18,6 +20,7 @@ struct http_request {
 
 /* Valid until the next call. */
 struct http_response {
+    size_t slot;
     long status;      /* 0 if the server did not answer */
     long retry_after; /* seconds, or 0 */
     const char *failure;
@@ -26,8 +29,8 @@ struct http_response {
 };
 
 struct http *http_open(struct error *error);
-/* Abandons any request under way. */
-int http_post(struct http *http, const struct http_request *request, struct error *error);
-/* Works for at most this long. Returns NULL while the request is under way. */
+/* Abandons any request under way in that slot. */
+int http_post(struct http *http, size_t slot, const struct http_request *request, struct error *error);
+/* Works for at most this long. Returns NULL if no request has ended. */
 const struct http_response *http_wait(struct http *http, int milliseconds);
 void http_close(struct http *http);

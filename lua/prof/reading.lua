@@ -72,6 +72,14 @@ function reading.trim(text)
   return from and text:match(".*%S", from) or ""
 end
 
+---Undoes `writing.gzip`. It raises if the bytes are damaged, as `reject` does.
+---@param bytes string
+---@return string
+function reading.gunzip(bytes)
+  local unpacked, why = require("prof.util.files").gunzip(bytes)
+  return unpacked or reading.reject("%s", why)
+end
+
 ---Ends the reading of a damaged file from any depth; `prof.load` adds the file's name.
 ---@param message string a format
 ---@param ... any

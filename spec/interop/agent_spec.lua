@@ -7,9 +7,7 @@ local support = require "spec.support"
 
 -- Starts a receiver, which writes a line for each sample to the file "received".
 local function receive(dir)
-  local free_port =
-    "import socket; s = socket.socket(); s.bind(('127.0.0.1', 0)); print(s.getsockname()[1], end='')"
-  local address = "127.0.0.1:" .. support.must { "python3", "-c", free_port }
+  local address = "127.0.0.1:" .. agent.free_ports(1)
   local receiver = { support.build .. "/interop/collector", address }
   local running = agent.background(receiver, support.write(dir / "received", ""))
   agent.await("the receiver", function()
@@ -35,7 +33,7 @@ describe("the OpenTelemetry Collector's receiver", function()
     local total, by_caller = 0, {}
     for line in support.read(dir / "received"):gmatch "\n({[^\n]*)" do
       local sample = cjson.decode(line)
-      assert.same({ "cpu", "nanoseconds", "a" }, { sample.type, sample.unit, sample.resource.zone })
+      assert.same({ "samples", "count", "a" }, { sample.type, sample.unit, sample.resource.zone })
       assert.near(os.time(), sample.time, 120)
       local name = table.concat(sample.stack, ";"):match "^_start;.*;main;(%a+)"
       if name then
@@ -45,10 +43,10 @@ describe("the OpenTelemetry Collector's receiver", function()
       total = total + sample.values[1]
     end
     local health = agent.metrics(dir / "health")
-    assert.equal(health.samples_total * 1e6, total)
+    assert.equal(health.samples_total, total)
     assert.equal(health.intervals_total, health.delivered_intervals_total)
-    assert.near(0.5e9, by_caller.light, 0.1e9)
-    assert.near(1.5e9, by_caller.heavy, 0.2e9)
+    assert.near(500, by_caller.light, 100)
+    assert.near(1500, by_caller.heavy, 200)
   end)
 
   it("gets each measure of an interval", function()

@@ -47,6 +47,16 @@ function agent.background(words, log)
   })
 end
 
+function agent.free_ports(count)
+  local script = "import socket, sys; held = [socket.create_server(('127.0.0.1', 0)) for _ in range(int(sys.argv[1]))]; "
+    .. "print([s.getsockname()[1] for s in held])"
+  local ports = {}
+  for port in support.must({ "python3", "-c", script, count }):gmatch "%d+" do
+    ports[#ports + 1] = port
+  end
+  return table.unpack(ports)
+end
+
 -- See spec/fixtures/agent/server.py.
 function agent.server(dir, answers, certificate)
   local folder = dir / "server"
@@ -84,6 +94,19 @@ function agent.pyroscope_series(body)
     end
   end
   return list
+end
+
+function agent.settings_with(given)
+  given.pid, given.push, given.url = 1, given.push or "pyroscope", given.url or "http://127.0.0.1:1"
+  return require("prof.agent.settings").read(nil, given)
+end
+
+-- Labels for profiles.example(). Its pids are made up, so they must not be looked up on this machine.
+function agent.by_comm()
+  local sets, number_of = require "prof.profile.interned"()
+  return require("prof.names").memo(function(sampled)
+    return sets[number_of[{ service_name = sampled.pid == 10 and "app" or sampled.comm }]]
+  end)
 end
 
 -- A Prometheus text file as a table, without the prefix of its names.

@@ -1,7 +1,6 @@
 local agent = require "spec.support.agent"
 local cjson = require "cjson"
 local labels = require "prof.agent.labels"
-local open_push = require "prof.agent.push"
 local open_spool = require "prof.agent.spool"
 local prof = require "prof"
 local profiles = require "spec.support.profiles"
@@ -9,18 +8,7 @@ local read_settings = require("prof.agent.settings").read
 local series = require "prof.agent.series"
 local support = require "spec.support"
 
-local function settings_with(given)
-  given.pid, given.push, given.url = 1, given.push or "pyroscope", given.url or "http://127.0.0.1:1"
-  return read_settings(nil, given)
-end
-
--- The example's pids are made up, so they must not be looked up on this machine.
-local function by_comm()
-  local sets, number_of = require "prof.profile.interned"()
-  return require("prof.names").memo(function(sampled)
-    return sets[number_of[{ service_name = sampled.pid == 10 and "app" or sampled.comm }]]
-  end)
-end
+local by_comm, settings_with = agent.by_comm, agent.settings_with
 
 describe("the agent's labels", function()
   local ID, POD = ("0123456789abcdef"):rep(4), "5f1c2d3e-aaaa-4bbb-8ccc-0123456789ab"
@@ -42,6 +30,26 @@ describe("the agent's labels", function()
       expected.cgroup = path
       assert.same(expected, labels.of_cgroup(path))
     end
+  end)
+
+  it("names a pod's container by the kubelet's links, and keeps within 30 labels", function()
+    local dir <close>, usual, many = support.folder(), labels.container_logs, {}
+    support.write(dir / ("shop-7d9f-x2_prod_web-proxy-" .. ID .. ".log"), "")
+    labels.container_logs = dir.path
+    finally(function()
+      labels.container_logs = usual
+    end)
+    local sampled = { comm = "nginx", cgroup = ("/kubepods/pod%s/cri-containerd-%s.scope"):format(POD, ID) }
+    local set = labels.for_interval({ labels = {} }, error)[sampled]
+    assert.same(
+      { "shop-7d9f-x2", "prod", "web-proxy", "prod/web-proxy", "nginx", ID },
+      { set.pod, set.namespace, set.container, set.service_name, set.process, set.container_id }
+    )
+    for i = 1, 20 do
+      many["label" .. i] = i
+    end
+    set = labels.for_interval({ labels = many }, error)[sampled]
+    assert.same({ 29, "prod" }, { #require("prof.names").sorted_keys(set), set.namespace })
   end)
 
   it("lets a function add, drop and refuse, and survives its errors", function()
@@ -95,7 +103,8 @@ end)
 describe("the exporters", function()
   it("give Pyroscope a series for each set of labels, with incomplete stacks marked", function()
     local bodies = series.requests(profiles.example(), by_comm(), settings_with({}).exporter)
-    local app, java = table.unpack(agent.pyroscope_series(bodies[1]))
+    local app, java = agent.pyroscope_series(bodies[1])[1], agent.pyroscope_series(bodies[2])[1]
+    assert.same({ 2, 1 }, { #bodies, #agent.pyroscope_series(bodies[1]) })
     assert.same({ __name__ = "process_cpu", service_name = "app" }, app.labels)
     assert.same(
       { 90000000, "cpu", 1700000000123456789 },
@@ -114,20 +123,37 @@ describe("the exporters", function()
 
   it("split an interval to a server's limits, and lose nothing", function()
     local profile, exporter = profiles.large(300), settings_with({}).exporter
+    profile.start_time, profile.duration = 1700000000000000000, 15000000000
     for limit, value in pairs { max_stacks = 100, max_bytes = 100000 } do
       local bodies =
         series.requests(profile, by_comm(), setmetatable({ [limit] = value }, { __index = exporter }))
-      local total = 0
+      local total, time = 0, profile.start_time
       for _, body in ipairs(bodies) do
         local part = agent.pyroscope_series(body)[1].profile
+        assert.equal(time, part.start_time)
+        time = time + part.duration
         total = total + part:total()
         assert.is_true(
           (limit == "max_stacks" and part:size() or #require "prof.codec.pprof.encode"(part)) <= value
         )
       end
       assert.is_true(#bodies > 1)
-      assert.equal(profile:total(), total)
+      assert.same({ profile:total(), profile.start_time + profile.duration }, { total, time })
     end
+  end)
+
+  it("keep both ends of a stack that is deeper than Pyroscope takes", function()
+    local profile, stack = prof.profile(), {}
+    for depth = 1, 1500 do
+      stack[depth] = "f" .. depth
+    end
+    profile:add(stack, 1, { comm = "deep" })
+    local body = series.requests(profile, by_comm(), settings_with({}).exporter)[1]
+    local sent = agent.pyroscope_series(body)[1].profile:stacks()()
+    assert.same(
+      { 1000, "f1", "[frames left out]", "f1500" },
+      { #sent, sent[1].name, sent[501].name, sent[1000].name }
+    )
   end)
 end)
 
@@ -150,6 +176,24 @@ describe("the spool", function()
     local spool <close> = assert(open_spool(folder))
     assert.same({ 1, { sent = 1 } }, { #spool.queue, spool.ledger.outcomes })
     assert.same({ "second\n", "" }, spool:read(spool.queue[1]))
+  end)
+
+  it("remembers the requests that are done with, and an interval that left before its turn", function()
+    local dir <close> = support.folder()
+    do
+      local spool <close> = assert(open_spool(dir / "spool"))
+      spool:add("otlp", { "a", "b", "c" })
+      spool:add("otlp", { "d" })
+      spool:mark(spool.queue[1], 3, false)
+      spool:mark(spool.queue[1], 1, true)
+      local path = spool:path(spool.queue[2])
+      local content = support.read(path)
+      spool:settle("sent", spool.queue[2])
+      support.write(path, content)
+    end
+    local spool <close> = assert(open_spool(dir / "spool"))
+    assert.same({ false, "b", false }, spool:read(spool.queue[1]))
+    assert.same({ 1, true, 2 }, { #spool.queue, spool.queue[1].spoiled, spool.last })
   end)
 
   it("drops the oldest to stay within its bounds, and counts them", function()
@@ -187,79 +231,5 @@ describe("the spool", function()
     local dir <close> = support.folder()
     support.must { "chmod", "777", dir.path }
     assert.matches("no one else may write", (select(2, open_spool(dir.path))))
-  end)
-end)
-
-describe("pushing #host", function()
-  -- Sends some intervals until nothing waits or `enough` says so. Returns the outcomes and the messages.
-  local function push(dir, given, intervals, enough)
-    local said = {}
-    given.spool = dir / "spool"
-    local sink = assert(open_push(settings_with(given), function(message)
-      said[#said + 1] = message
-    end))
-    for _ = 1, intervals do
-      sink:put(profiles.example(), by_comm())
-    end
-    agent.await("the sending", function()
-      return sink:work(0.05) == math.huge or enough and enough(said)
-    end)
-    local outcomes = sink:health().outcomes
-    sink:close()
-    return outcomes, table.concat(said, "\n")
-  end
-
-  it("retries a slow server and 429, as late as it is asked to, but not 400", function()
-    local dir <close> = support.folder()
-    local server <close> = agent.server(dir, { "429 retry=1", "400", "200 slow=30", "200" })
-    local outcomes, said = push(dir, { url = server.url .. "/", timeout = 1 }, 2)
-    assert.same({ rejected = 1, sent = 1 }, outcomes)
-    assert.matches("HTTP 429.*refused an interval.*HTTP 400.*timed out", said)
-    local requests = server.requests()
-    assert.is_true(requests[2].time - requests[1].time >= 1)
-    assert.equal("/push.v1.PusherService/Push", requests[1].path)
-  end)
-
-  it("retries 500, except where OTLP forbids it", function()
-    for kind, expected in pairs { parca = { sent = 1 }, otlp = { rejected = 1 } } do
-      local dir <close> = support.folder()
-      local server <close> = agent.server(dir, { "500", "200" })
-      assert.same(expected, (push(dir, { push = kind, url = server.url }, 1)))
-    end
-  end)
-
-  it("sends the tenant and the secret, and repeats the secret to no one", function()
-    for user, header in pairs { [false] = "Bearer s3cr%t", me = "Basic bWU6czNjciV0" } do
-      local dir <close> = support.folder()
-      local server <close> = agent.server(dir, { "401" })
-      local token_file = support.write(dir / "token", "s3cr%t\r\n")
-      local _, said =
-        push(dir, { url = server.url, tenant = "ops", user = user or nil, token_file = token_file }, 1)
-      local headers = server.requests()[1].headers
-      assert.same({ header, "ops" }, { headers.Authorization, headers["X-Scope-OrgID"] })
-      assert.matches("HTTP 401 no: %a+ %[secret%]\\x1b", said)
-    end
-  end)
-
-  it("verifies the server's certificate", function()
-    local dir <close> = support.folder()
-    local pem = dir / "self.pem"
-    local subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    support.must(
-      ("openssl req -x509 -newkey ed25519 -nodes %s -keyout %s -out - >>%s"):format(subject, pem, pem)
-    )
-    local server <close> = agent.server(dir, { "200" }, pem)
-    local outcomes, said = push(dir, { url = server.url }, 1, next)
-    assert.same({ {}, {} }, { outcomes, server.requests() })
-    assert.matches("certificate", said)
-    assert.same({ sent = 1 }, (push(dir, { url = server.url, ca_file = pem }, 0)))
-  end)
-
-  it("counts an interval with no samples, and sends nothing", function()
-    local dir <close> = support.folder()
-    local sink = assert(open_push(settings_with { spool = dir / "spool" }, error))
-    sink:put(prof.profile(), {})
-    assert.same({ outcomes = { empty = 1 }, waiting = 0, bytes = 0 }, sink:health())
-    sink:close()
   end)
 end)

@@ -144,19 +144,33 @@ describe("a file that the release wrote", function()
   it("is sent from the spool, whose counts carry over #host", function()
     local dir <close> = support.folder()
     local server <close> = agent.server(dir, { "200" })
+    local protobuf, REQUEST = require "prof.protobuf", { { 1, "series", "bytes", repeated = true } }
     support.must { "cp", "-r", FILES .. "spool", dir / "spool" }
     support.must { "chmod", "700", dir / "spool" }
     local given = { push = "pyroscope", url = server.url, spool = dir / "spool", max_age = "36500d" }
     given.command = { "true" }
     local sink = assert(require "prof.agent.push"(require("prof.agent.settings").read(nil, given), error))
+    local found, spooled, sent = {}, {}, {}
+    for _, item in ipairs(sink.spool.queue) do
+      for _, body in ipairs(sink.spool:read(item)) do
+        found[#found + 1] = ("request %d %08x"):format(#body, (require("zlib").crc32()(body)))
+        -- Each series now goes in a request of its own.
+        for _, series in ipairs(protobuf.decode(REQUEST, body).series) do
+          spooled[#spooled + 1] = protobuf.encode(REQUEST, { series = { series } })
+        end
+      end
+    end
     agent.await("the sending", function()
       return sink:work(0.05) == math.huge
     end)
-    local outcomes, found = sink:health().outcomes, {}
+    local outcomes = sink:health().outcomes
     sink:close()
     for i, request in ipairs(server.requests()) do
-      found[i] = ("request %d %08x"):format(#request.body, (require("zlib").crc32()(request.body)))
+      sent[i] = request.body
     end
+    table.sort(spooled)
+    table.sort(sent)
+    assert.same(spooled, sent)
     assert.equal(#found, outcomes.sent)
     found[#found + 1] = "outcome spool_full " .. outcomes.spool_full
     assert.same(read_by_release "spool", found)

@@ -126,6 +126,7 @@ function Agent:reload()
     "children",
     "event",
     "backend",
+    "runtime",
     "scopes",
     "max_labels",
   } do

@@ -7,9 +7,12 @@ local names = require "prof.names"
 local printable = require "prof.printable"
 local system = require "prof.system"
 
-local labels = {}
+local labels = { container_logs = "/var/log/containers" }
 
 local LONGEST_VALUE = 2048
+
+---Pyroscope takes 30 labels, one of which is the profile's name. Past that, those that say least are left out.
+local MOST_LABELS, SAID_BY_OTHERS = 29, { "cgroup", "systemd_unit", "pod_id", "container_id" }
 local HEX, UUID = ("%x"):rep(64), ("%x"):rep(8) .. ("[_-]" .. ("%x"):rep(4)):rep(4) .. ("%x"):rep(8)
 
 ---What the sampler tells of a task, and of what its VM is doing. As labels of series, these would make too many.
@@ -29,6 +32,21 @@ function labels.of_cgroup(path)
     found.container_id = not part:find "conmon" and part:match("%f[%x](" .. HEX .. ")%f[%X]")
       or found.container_id
     found.systemd_unit = (part:find "%.service$" or part:find "%.scope$") and part or found.systemd_unit
+  end
+  return found
+end
+
+---The names of a node's containers, by their ids. The kubelet has a link to the log of each, named
+---POD_NAMESPACE_CONTAINER-ID.log, so that no right to its API is needed.
+---@return table<string, table<string, string>>
+local function containers_of_node()
+  local found = {}
+  for _, name in ipairs(system.list(labels.container_logs) or {}) do
+    local pod, namespace, container, id = name:match("^([^_]+)_([^_]+)_(.+)%-(" .. HEX .. ")%.log$")
+    if id then
+      found[id] = { pod = pod, namespace = namespace, container = container }
+      found[id].service_name = namespace .. "/" .. container
+    end
   end
   return found
 end
@@ -53,6 +71,9 @@ local function tidy(set)
     end
   end
   result.service_name = result.service_name or "unknown"
+  for _, name in ipairs(SAID_BY_OTHERS) do
+    result[name] = #names.sorted_keys(result) <= MOST_LABELS and result[name] or nil
+  end
   return result
 end
 
@@ -62,10 +83,15 @@ end
 ---@return table
 function labels.for_interval(settings, complain)
   local host, sets, number_of = system.identity().host, interned()
+  local containers
   return names.memo(function(sampled)
     local set = sampled.cgroup and labels.of_cgroup(tostring(sampled.cgroup)) or {}
     set.host, set.process = host, process_name(sampled)
     set.service_name = (set.systemd_unit or ""):match "^([^@]+).*%.service$" or set.process
+    containers = containers or set.pod_id and containers_of_node()
+    for name, value in pairs(set.pod_id and containers[set.container_id] or {}) do
+      set[name] = value
+    end
     for name, value in pairs(sampled) do
       set[name] = not OF_THE_TASK[name] and value or set[name]
     end

@@ -1,7 +1,8 @@
--- Where intervals go with --push: through the spool to a server, one request at a time and never waiting long.
+-- Where intervals go with --push: through the spool to a server, an interval at a time and never waiting long.
 
 local core = require "prof.core"
 local credentials = require "prof.agent.credentials"
+local new_pass = require "prof.agent.pass"
 local open_spool = require "prof.agent.spool"
 local overflow = require "prof.agent.overflow"
 local printable = require "prof.printable"
@@ -11,17 +12,16 @@ local system = require "prof.system"
 
 local FIRST_PAUSE, LONGEST_PAUSE, LONGEST_RETRY_AFTER = 0.5, 60, 3600
 
----A request that makes the server fail every time must not hold up those behind it for ever.
-local MOST_INTERNAL_ERRORS = 10
-
 ---@class prof.PushSink: prof.AgentSink
 ---@field settings prof.AgentSettings
----@field say fun(message: string)
+---@field say fun(message: string, gist: string?)
 ---@field http table
 ---@field spool prof.Spool
----@field flight { item: prof.Spooled, bodies: string[], credentials: prof.Credentials }?
----@field failures integer in a row
----@field internal_errors integer of the request at the head of the queue
+---@field pass prof.Pass?
+---@field flights table<integer, { place: integer, credentials: prof.Credentials }> by slot
+---@field window integer how many requests may be under way: one after a failure, and one more with each success
+---@field largest integer the size of the largest request that the server has taken
+---@field failures integer passes in a row
 ---@field next_try number monotonic seconds
 ---@field not_before number the same, when it was the server that asked
 local Push = {}
@@ -55,74 +55,74 @@ end
 ---@param problem string
 ---@param retry_after number
 function Push:back_off(problem, retry_after)
-  self.say(("cannot send to %s, and will try again: %s"):format(self.settings.url, problem))
+  local complaint = ("cannot send to %s, and will try again: %s"):format(self.settings.url, problem)
+  self.say(complaint, (complaint:gsub("[%d.]+ %a*", ""))) -- sizes and times differ from try to try
   local pause = math.min(FIRST_PAUSE * 2.0 ^ self.failures, LONGEST_PAUSE)
   self.failures = self.failures + 1
   self.not_before = now() + math.min(retry_after, LONGEST_RETRY_AFTER)
   self.next_try = math.max(now() + pause * (0.5 + math.random() / 2), self.not_before) -- so a fleet spreads out
 end
 
+---Takes up the oldest of the intervals that the server has put off least.
 function Push:begin()
-  local settings, item = self.settings, self.spool.queue[1]
-  local bodies = item.exporter == settings.push and self.spool:read(item)
-  if not bodies then
-    self.say(("dropped %s: it is damaged, or for another kind of server"):format(self.spool:path(item)))
-    return self.spool:settle "unreadable"
+  local item = self.spool.queue[1]
+  for _, other in ipairs(self.spool.queue) do
+    item = (other.passes or 0) < (item.passes or 0) and other or item
   end
+  self.pass = item.exporter == self.settings.push and new_pass(self.spool, item, self.settings.exporter) or nil
+  if not self.pass then
+    self.say(("dropped %s: it is damaged, or for another kind of server"):format(self.spool:path(item)))
+    self.spool:settle("unreadable", item)
+  end
+end
+
+---@param pass prof.Pass
+---@param slot integer
+---@param place integer
+function Push:send(pass, slot, place)
+  local settings = self.settings
   local secret, problem = credentials.read(settings)
   if secret then
-    local headers =
-      { "User-Agent: prof/" .. prof.version, "Expect:", table.unpack(settings.exporter.headers) }
+    local headers = { "User-Agent: prof/" .. prof.version, "Expect:", table.unpack(pass.exporter.headers) }
     headers[#headers + 1] = secret.header
     headers[#headers + 1] = settings.tenant and "X-Scope-OrgID: " .. settings.tenant
     local started
     started, problem =
-      self.http:post(settings.url, bodies[1], settings.timeout, settings.ca_file, table.unpack(headers))
-    self.flight = started and { item = item, bodies = bodies, credentials = secret } or nil
+      self.http:post(slot, settings.url, pass.bodies[place], settings.timeout, settings.ca_file, table.unpack(headers))
+    self.flights[slot] = started and { place = place, credentials = secret } or nil
   end
-  if not self.flight then
-    self:back_off(tostring(problem), 0)
+  if not self.flights[slot] then
+    pass:conclude(place, { status = 0, retry_after = 0 }, tostring(problem), self.largest)
   end
 end
 
----@param status integer
----@return boolean
-function Push:may_retry(status)
-  self.internal_errors = status == 500 and self.internal_errors + 1 or 0
-  local retried = self.settings.exporter.retried
-  if retried then
-    return status == 0 or retried[status] or false
-  end
-  return status == 0
-    or status == 408
-    or status == 429
-    or (status >= 500 and self.internal_errors < MOST_INTERNAL_ERRORS)
-end
-
----@param flight table
----@param response { status: integer, retry_after: integer, body: string, failure: string? }
-function Push:conclude(flight, response)
-  local status, exporter, item = response.status, self.settings.exporter, flight.item
-  local function quoted(text)
-    return printable(credentials.hide(text, flight.credentials):sub(1, 300):gsub("%s+", " "))
-  end
+---@param pass prof.Pass
+---@param response { slot: integer, status: integer, retry_after: integer, body: string, failure: string? }
+function Push:receive(pass, response)
+  local flight, status, exporter = self.flights[response.slot], response.status, pass.exporter
+  self.flights[response.slot] = nil
   local accepted = status >= 200 and status < 300
   local objection = not accepted and response.body or exporter.objection and exporter.objection(response.body)
-  local problem = objection and quoted(response.failure or ("HTTP %d %s"):format(status, objection))
-  if not accepted and self:may_retry(status) then
-    return self:back_off(problem or "", response.retry_after)
-  elseif problem then
-    self.say(("%s refused an interval, which is dropped: %s"):format(self.settings.url, problem))
-  elseif self.failures > 0 then
+  local problem = objection and (response.failure or ("HTTP %d %s"):format(status, objection))
+  problem = problem and printable(credentials.hide(problem, flight.credentials):sub(1, 300):gsub("%s+", " "))
+  self.window = accepted and math.min(self.window + 1, core.http_slots) or 1
+  self.largest = math.max(self.largest, accepted and #pass.bodies[flight.place] or 0)
+  if pass:conclude(flight.place, response, problem, self.largest) then
+    self.say(("%s refused a request, which is dropped: %s"):format(self.settings.url, problem))
+  end
+end
+
+---@param pass prof.Pass
+function Push:finish(pass)
+  self.pass = nil
+  pass:finish()
+  if pass.problem then
+    self.failures = pass.accepted > 0 and 0 or self.failures
+    return self:back_off(pass.problem, pass.retry_after)
+  elseif self.failures > 0 and pass.accepted > 0 then
     self.say("sending to " .. self.settings.url .. " again")
   end
-  self.failures, self.internal_errors, item.spoiled = 0, 0, item.spoiled or problem and true
-  table.remove(flight.bodies, 1)
-  if flight.bodies[1] then
-    self.spool:save(item, flight.bodies)
-  else
-    self.spool:settle(item.spoiled and "rejected" or "sent")
-  end
+  self.failures = 0
 end
 
 ---Sends for at most about this long, and returns the seconds until there is more to do.
@@ -130,19 +130,29 @@ end
 ---@return number
 function Push:work(seconds)
   local queue = self.spool.queue
-  if self.flight and self.flight.item ~= queue[1] then -- it was pushed out of the spool
-    self.flight = nil
+  if self.pass and self.pass.item.is_settled then -- it was pushed out of the spool
+    self.pass, self.flights = nil, {}
   end
-  if not self.flight and queue[1] and now() >= self.next_try then
+  if not self.pass and queue[1] and now() >= self.next_try then
     self:begin()
   end
-  local flight = self.flight
-  local response = flight and self.http:wait(math.ceil(math.max(seconds, 0) * 1000))
-  if flight and response then
-    self.flight = nil
-    self:conclude(flight, response)
+  local pass = self.pass
+  if pass then
+    for slot = 1, self.window do
+      local place = not self.flights[slot] and pass:next()
+      if place then
+        self:send(pass, slot, place)
+      end
+    end
+    local response = next(self.flights) and self.http:wait(math.ceil(math.max(seconds, 0) * 1000))
+    if response and self.flights[response.slot] then
+      self:receive(pass, response)
+    end
+    if not next(self.flights) and pass:is_over() then
+      self:finish(pass)
+    end
   end
-  return not queue[1] and math.huge or self.flight and 0 or math.max(self.next_try - now(), 0)
+  return not queue[1] and math.huge or self.pass and 0 or math.max(self.next_try - now(), 0)
 end
 
 ---A last try, for as long as one request may take. What is left stays in the spool for the next run.
@@ -200,6 +210,7 @@ return function(settings, say)
   end
   spool:trim(settings.max_size, settings.max_age)
   local sink = { settings = settings, say = say, http = http, spool = spool }
-  sink.failures, sink.internal_errors, sink.next_try, sink.not_before = 0, 0, 0, 0
+  sink.flights, sink.window, sink.largest = {}, 1, 0
+  sink.failures, sink.next_try, sink.not_before = 0, 0, 0
   return (setmetatable(sink, Push))
 end

@@ -6,6 +6,8 @@ local prof = require "prof"
 
 local series = {}
 
+local LEFT_OUT = "[frames left out]"
+
 ---One measure of one interval, for one set of labels.
 ---@class prof.Series
 ---@field labels table<string, string>
@@ -20,6 +22,11 @@ local series = {}
 ---@field encode fun(batch: prof.Series[]): string, integer a request's body, and the size that `max_bytes` limits
 ---@field max_bytes integer a batch that is larger is split
 ---@field max_stacks integer? and so is one with more stacks
+---@field max_depth integer? a stack of more frames loses its middle, and not the end that the server would cut
+---Each series has a request of its own, for a server that may take some series of a request and refuse the others.
+---@field alone boolean? The parts of a series then follow each other in time, so that none is taken for a repeat.
+---Makes smaller requests of one that the server finds too large: one for each series, or else, unless `by_series`,
+---@field split (fun(body: string, by_series: boolean?): string[]?)? two halves. It returns nothing if it cannot.
 ---@field retried table<integer, boolean>? the statuses that are worth another try, if not the usual ones
 ---@field objection (fun(body: string): string?)? what the server refused, although it answered with success
 
@@ -38,15 +45,30 @@ local function label_pairs(event, labels)
   return list
 end
 
----@alias prof.SeriesGroup { labels: table<string, string>, description: prof.ProfileOptions }
+---@alias prof.SeriesGroup { labels: table<string, string>, description: prof.ProfileOptions, first: integer }
 ---@alias prof.SeriesEntry { group: prof.SeriesGroup, stack: integer, weight: number, count: integer }
+
+---@param tables prof.Tables
+---@param stack integer
+---@param most integer?
+---@return integer
+local function within_depth(tables, stack, most)
+  local frames = most and tables:frames(stack)
+  if not (most and frames and #frames > most) then
+    return stack
+  end
+  local kept = table.move(frames, 1, most // 2, 1, {})
+  kept[#kept + 1] = LEFT_OUT
+  return tables:number(table.move(frames, #frames - (most - #kept) + 1, #frames, #kept + 1, kept))
+end
 
 ---Adds a measure's entries to a list, with those of one series together. An incomplete stack says so in its root.
 ---@param entries prof.SeriesEntry[]
 ---@param measure prof.Profile
 ---@param description prof.ProfileOptions
 ---@param labels_of table<prof.Labels, table<string, string>|false>
-local function list_entries(entries, measure, description, labels_of)
+---@param max_depth integer?
+local function list_entries(entries, measure, description, labels_of, max_depth)
   local tables, groups = measure:tables(), {}
   local group_of = names.memo(function(labels)
     groups[#groups + 1] = { labels = labels, description = description }
@@ -56,11 +78,12 @@ local function list_entries(entries, measure, description, labels_of)
     local group, warning = labels_of[sampled] and group_of[labels_of[sampled]], names.warning(sampled)
     if group then
       stack = warning and tables:number(tables:frames(stack), tables:number { warning.name }) or stack
-      stack = stack == 0 and tables:number { names.NO_STACK } or stack
+      stack = stack == 0 and tables:number { names.NO_STACK } or within_depth(tables, stack, max_depth)
       group[#group + 1] = { group = group, stack = stack, weight = weight, count = count }
     end
   end
   for _, group in ipairs(groups) do
+    group.first = #entries + 1
     table.move(group, 1, #group, #entries + 1, entries)
   end
 end
@@ -75,7 +98,7 @@ function series.requests(profile, labels_of, exporter)
   for i, measure in ipairs(measures.of(profile)) do
     local description = { unit = measure.unit, event = events[i]:gsub("%W", "_"), period = measure.period }
     description.start_time, description.duration = profile.start_time, profile.duration
-    list_entries(entries, measure, description, labels_of)
+    list_entries(entries, measure, description, labels_of, exporter.max_depth)
   end
   local no_labels = store.label_numbers[{}]
 
@@ -85,6 +108,11 @@ function series.requests(profile, labels_of, exporter)
       local entry, group = entries[i], entries[i].group
       if i == first or group ~= entries[i - 1].group then
         local part = prof.profile(group.description):_blank(store)
+        if exporter.alone and part.start_time and part.duration then
+          local from, to = (first - group.first) / #group, (last + 1 - group.first) / #group
+          part.start_time = part.start_time + math.floor(from * part.duration)
+          part.duration = math.floor(to * part.duration) - math.floor(from * part.duration)
+        end
         batch[#batch + 1] = { labels = group.labels, profile = part }
         batch[#batch].label_pairs = label_pairs(part.event or "", group.labels)
       end
@@ -104,8 +132,11 @@ function series.requests(profile, labels_of, exporter)
     split(first, (first + last) // 2)
     split((first + last) // 2 + 1, last)
   end
-  if entries[1] then
-    split(1, #entries)
+  local first = 1
+  while entries[first] do
+    local last = exporter.alone and first + #entries[first].group - 1 or #entries
+    split(first, last)
+    first = last + 1
   end
   return bodies
 end

@@ -37,6 +37,7 @@ local SAMPLING = {
   "policy",
   "backend",
   "children",
+  "runtime",
   "scopes",
   "max_labels",
   table.unpack(TARGETS),

@@ -1,5 +1,8 @@
 -- The intervals that wait to be sent, on disk, and the ledger of those that no longer do. An interval is written
 -- before it is sent and entered in the ledger before it is removed, so a kill at any point loses none uncounted.
+--
+-- A file holds the number of its requests, each with its length, and then a mark for each request that is done with:
+-- its place, negated if the server refused it.
 
 local files = require "prof.util.files"
 local json = require "prof.json"
@@ -16,12 +19,22 @@ local PRIVATE = { private = true }
 ---@field size integer
 ---@field unsaved string? its contents, if the disk would not take them
 ---@field spoiled boolean? the server has refused a part of it
+---@field is_settled boolean?
+---@field inherited boolean? it is of an earlier run, and perhaps of an earlier release
+---@field passes integer? how often the server has put off some of it
+---@field internal_errors integer? how many of those in a row had a 500
+---@field resume_at integer? the place of the request that has waited longest for its turn
+
+---@class prof.Ledger
+---@field settled integer all intervals up to this number have left
+---@field early integer? the last to leave before an older one
+---@field outcomes table<string, integer> how they left
 
 ---@class prof.Spool
 ---@field folder string
 ---@field lock { close: function }
 ---@field queue prof.Spooled[] the oldest first
----@field ledger { settled: integer, outcomes: table<string, integer> } the last number to leave, and how all left
+---@field ledger prof.Ledger
 ---@field last integer the highest number given out
 ---@field given_up integer intervals, in this run, for want of a disk
 ---@field ledger_is_stale boolean?
@@ -42,15 +55,23 @@ function Spool:save(item, bodies)
   for i, body in ipairs(bodies) do
     parts[i + 1] = ("<s4"):pack(body)
   end
-  local content = table.concat(parts)
+  parts[#parts + 1] = item.spoiled and ("<i4"):pack(-#bodies - 1) or nil
+  return self:write(item, table.concat(parts))
+end
+
+---@private
+---@param item prof.Spooled
+---@param content string
+---@return true? ok, string? message
+function Spool:write(item, content)
   local ok, message = files.write(self:path(item), content, PRIVATE)
   item.size, item.unsaved = #content, not ok and content or nil
   return ok, message
 end
 
----The requests of an interval that are still to be sent; nothing if its file is damaged.
+---An interval's requests, with false for those that are done with; nothing if its file is damaged.
 ---@param item prof.Spooled
----@return string[]?
+---@return (string|false)[]?
 function Spool:read(item)
   local ok, bodies = pcall(function()
     local content = item.unsaved or assert(files.read(self:path(item)))
@@ -58,9 +79,30 @@ function Spool:read(item)
     for i = 1, count do
       list[i], at = ("<s4"):unpack(content, at)
     end
-    return list
+    while at + 3 <= #content do
+      local mark = ("<i4"):unpack(content, at)
+      item.spoiled, at = item.spoiled or mark < 0, at + 4
+      list[math.abs(mark)] = false
+    end
+    item.size = at - 1
+    return table.move(list, 1, count, 1, {})
   end)
-  return ok and bodies[1] and bodies or nil
+  return ok and bodies[1] ~= nil and bodies or nil
+end
+
+---Notes that a request is never to be sent again.
+---@param item prof.Spooled
+---@param place integer
+---@param is_refused boolean
+function Spool:mark(item, place, is_refused)
+  local mark = ("<i4"):pack(is_refused and -place or place)
+  item.spoiled = item.spoiled or is_refused
+  local file <close> = not item.unsaved and io.open(self:path(item), "r+b") or nil
+  if file and file:seek("set", item.size) and file:write(mark) and file:flush() then
+    item.size = item.size + #mark
+  else
+    self:write(item, (item.unsaved or files.read(self:path(item)) or ""):sub(1, item.size) .. mark)
+  end
 end
 
 function Spool:save_ledger()
@@ -75,11 +117,18 @@ function Spool:count(outcome)
   self:save_ledger()
 end
 
----Removes the oldest interval.
+---Removes an interval.
 ---@param outcome string
-function Spool:settle(outcome)
-  local item = table.remove(self.queue, 1)
-  self.ledger.settled = item.number
+---@param item prof.Spooled? by default the oldest
+function Spool:settle(outcome, item)
+  item = item or self.queue[1]
+  local at = 1
+  while self.queue[at] ~= item do
+    at = at + 1
+  end
+  table.remove(self.queue, at)
+  item.is_settled = true
+  self.ledger[at == 1 and "settled" or "early"] = item.number
   self:count(outcome)
   os.remove(self:path(item))
 end
@@ -172,7 +221,7 @@ end
 Spool.__close = Spool.close
 
 ---@param folder string
----@return { settled: integer, outcomes: table<string, integer> }
+---@return prof.Ledger
 local function read_ledger(folder)
   local ledger = json.decode(system.read(folder .. "/ledger.json") or "")
   local sound = type(ledger) == "table" and math.type(ledger.settled) and type(ledger.outcomes) == "table"
@@ -201,15 +250,16 @@ return function(folder)
   for _, name in ipairs(system.list(folder) or {}) do
     local number, time, exporter = name:match("^(" .. ("%d"):rep(12) .. ")%-(%d+)%.([%w_-]+)$")
     local file = number and files.status(folder .. "/" .. name)
-    if file and tonumber(number) <= ledger.settled then
+    if file and (tonumber(number) <= ledger.settled or tonumber(number) == ledger.early) then
       os.remove(folder .. "/" .. name)
     elseif file then
       spool.last = math.tointeger(tonumber(number)) or 0
       table.insert(
         spool.queue,
-        { number = spool.last, time = tonumber(time), exporter = exporter, size = file.size }
+        { number = spool.last, time = tonumber(time), exporter = exporter, size = file.size, inherited = true }
       )
     end
   end
+  spool.last = math.max(spool.last, math.tointeger(ledger.early) or 0)
   return spool
 end

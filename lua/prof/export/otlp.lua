@@ -3,6 +3,7 @@
 local names = require "prof.names"
 local prof = require "prof"
 local protobuf = require "prof.protobuf"
+local reading = require "prof.reading"
 local units = require "prof.units"
 local writing = require "prof.writing"
 
@@ -47,6 +48,8 @@ local Request =
 local Response =
   { { 1, "partial_success", { { 1, "rejected_profiles" }, { 2, "error_message", "string" } } } }
 
+local FEWEST_TO_HALVE = 200
+
 ---The labels that OpenTelemetry has its own names for.
 local CONVENTIONS = {
   service_name = "service.name",
@@ -54,6 +57,9 @@ local CONVENTIONS = {
   process = "process.executable.name",
   container_id = "container.id",
   pod_id = "k8s.pod.uid",
+  pod = "k8s.pod.name",
+  namespace = "k8s.namespace.name",
+  container = "k8s.container.name",
 }
 
 ---A request's dictionary, and for each of its tables a function that gives an entry's index.
@@ -112,6 +118,21 @@ local function locator(index)
   end)
 end
 
+---The longest period of which each weight is a whole number, if the rate has changed or was not kept exactly.
+---@param period integer?
+---@param samples { values: integer[] }[]
+---@return integer
+local function common_period(period, samples)
+  local common = period or 0
+  for _, sample in ipairs(samples) do
+    local rest = sample.values[1]
+    while rest ~= 0 do
+      common, rest = rest, common % rest
+    end
+  end
+  return math.max(common, 1)
+end
+
 ---@param batch prof.Series[]
 ---@return string body, integer size
 local function encode(batch)
@@ -135,6 +156,15 @@ local function encode(batch)
     local message = { sample_type = kind, period_type = kind, samples = samples }
     message.time_unix_nano, message.duration_nano = profile.start_time, profile.duration
     message.period = profile.period and units.round(profile.period)
+    -- Stores know CPU time only as a count of samples.
+    if profile.event == "cpu" and profile.unit == "nanoseconds" then
+      message.sample_type = { type = index.strings "samples", unit = index.strings "count" }
+      message.period = common_period(message.period, samples)
+      for _, sample in ipairs(samples) do
+        sample.values[1] = sample.values[1] // message.period
+      end
+    end
+    message.period = message.period or 1 -- without one, Pyroscope names a profile ""
     local scope = { scope = { name = "prof", version = prof.version }, profiles = { message } }
     resources[i] = { resource = { attributes = attributes }, scope_profiles = { scope } }
   end
@@ -142,11 +172,45 @@ local function encode(batch)
   return writing.gzip(request), #request
 end
 
+---Each piece has the whole dictionary, of which a store counts only what is used.
+---@param body string
+---@param by_series boolean?
+---@return string[]?
+local function split(body, by_series)
+  local Parts = { Request[1], { 2, "dictionary", "bytes" } }
+  local request, bodies = protobuf.decode(Parts, reading.gunzip(body)), {}
+  local function add(resource)
+    local piece = { resource_profiles = { resource }, dictionary = request.dictionary }
+    bodies[#bodies + 1] = writing.gzip(protobuf.encode(Parts, piece))
+  end
+  local resources = request.resource_profiles
+  local profile = resources[1].scope_profiles[1].profiles[1]
+  local samples = profile.samples
+  if resources[2] then
+    for _, resource in ipairs(resources) do
+      add(resource)
+    end
+  elseif not by_series and #samples >= FEWEST_TO_HALVE then
+    profile.duration_nano = (profile.duration_nano or 0) // 2
+    profile.samples = table.move(samples, 1, #samples // 2, 1, {})
+    add(resources[1])
+    profile.time_unix_nano = profile.time_unix_nano + profile.duration_nano
+    profile.samples = table.move(samples, #samples // 2 + 1, #samples, 1, {})
+    add(resources[1])
+  end
+  return bodies[1] and bodies
+end
+
 ---@type prof.Exporter
 return {
   path = "/v1development/profiles",
   headers = { "Content-Type: application/x-protobuf", "Content-Encoding: gzip" },
-  max_bytes = 4 << 20,
+  -- These suit Pyroscope, whether it is the server or lies behind it.
+  max_stacks = 16000,
+  max_depth = 1000,
+  max_bytes = 1000000,
+  alone = true,
+  split = split,
   retried = { [429] = true, [502] = true, [503] = true, [504] = true },
   encode = encode,
   objection = function(body)

@@ -8,7 +8,7 @@ local writing = require "prof.writing"
 return {
   path = "/api/profiles/writeraw",
   headers = { "Content-Type: application/json" },
-  max_bytes = 4 << 20, -- what a gRPC server takes by default
+  max_bytes = 1000000, -- what nginx, in front of it, takes by default
   encode = function(batch)
     local list = {}
     for i, one in ipairs(batch) do

@@ -170,6 +170,8 @@ local function gunzip(bytes)
   return size and table.concat(parts), why, errno
 end
 
+files.gunzip = gunzip
+
 ---@param file file*
 ---@return string? bytes, string? why, integer? errno
 local function read_bounded(file)

@@ -1,0 +1,157 @@
+-- The agent against real Pyroscope and Parca servers, where those are on PATH: what is read back is what was recorded.
+
+local agent = require "spec.support.agent"
+local names = require "prof.names"
+local prof = require "prof"
+local profiles = require "spec.support.profiles"
+local stores = require "spec.support.stores"
+local support = require "spec.support"
+
+local CPU = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
+
+local function start(dir, name, ...)
+  if not support.has(name) then
+    support.skip(name .. " is not on PATH")
+  end
+  return stores[name](dir, ...)
+end
+
+local function open_sink(dir, store, push, said)
+  local given = { pid = 1, push = push, url = store.url, spool = dir / "spool" }
+  local sink = assert(require "prof.agent.push"(require("prof.agent.settings").read(nil, given), function(message)
+    said[#said + 1] = message
+  end))
+  return setmetatable({
+    put = function(profile, labels_of)
+      sink:put(profile, names.memo(labels_of))
+    end,
+    work = function(enough)
+      agent.await("the sending: " .. tostring(said[#said]), function()
+        for _ = 1, 100 do
+          if sink:work(0.01) == math.huge or enough and enough() then
+            return true
+          end
+        end
+      end)
+      return sink:health().outcomes
+    end,
+  }, {
+    __close = function()
+      sink:close()
+    end,
+  })
+end
+
+-- A profile's weights by stack, as a store should have them.
+local function stacks_of(profile, comm)
+  local weights = {}
+  for stack, weight, labels in profile:stacks() do
+    local list = { names.warning(labels) and names.warning(labels).name }
+    for _, frame in ipairs(stack) do
+      list[#list + 1] = names.full(frame)
+    end
+    local key = list[1] and table.concat(list, ";") or names.NO_STACK
+    weights[key] = (not comm or labels.comm == comm) and (weights[key] or 0) + weight or weights[key]
+  end
+  return weights
+end
+
+-- Says the first difference, and not all of two large tables.
+local function assert_same_stacks(expected, found)
+  assert(next(expected))
+  for _, both in ipairs { expected, found } do
+    for stack in pairs(both) do
+      assert.equal(expected[stack], found[stack], stack)
+    end
+  end
+end
+
+local function large(count)
+  local profile = profiles.large(count)
+  profile.start_time, profile.duration = (os.time() - 30) * 1000000000, 15000000000
+  return profile
+end
+
+local function named(name)
+  local set = { service_name = name }
+  return function()
+    return set
+  end
+end
+
+local PROGRAMS = [[
+lua5.4 -e 'local function fill() return ("x"):rep(1 << 20) end while os.clock() < 0.3 do fill() end'
+/usr/bin/python3 -c 'import json; [json.loads(json.dumps(list(range(9999)))) for _ in range(200)]'
+echo '#include <map>' | g++ -fsyntax-only -x c++ -
+]]
+
+for _, case in ipairs {
+  { "pyroscope", "pyroscope" },
+  { "pyroscope", "otlp" },
+  { "pyroscope", "pyroscope", "-architecture.storage=v1" },
+  { "parca", "parca" },
+} do
+  local name, push, flag = table.unpack(case)
+  local flags = { flag }
+
+  describe(("%s %s, sent to as %s,"):format(name, flag or "", push), function()
+    it("has the stacks, measures and labels of real programs, through a restart", function()
+      local dir <close> = support.folder()
+      local store <close>, said = start(dir, name, table.unpack(flags)), {}
+      local sink <close> = open_sink(dir, store, push, said)
+      local recorded = {}
+      for round = 1, 2 do
+        local sets = names.memo(function(comm)
+          return { service_name = comm, round = tostring(round), request = 'GET /é "x"' }
+        end)
+        recorded[round] = assert(prof.record { command = { "sh", "-c", PROGRAMS }, event = { "cpu-clock", "page-faults" } })
+        sink.put(recorded[round], function(sampled)
+          return sets[sampled.comm]
+        end)
+        if round == 1 then
+          assert.same({ sent = 1 }, sink.work(), said[1])
+          store.stop()
+        end
+      end
+      sink.work(function()
+        return said[1]
+      end)
+      store.start()
+      assert.same({ sent = 2 }, sink.work(), said[#said])
+
+      for round, profile in ipairs(recorded) do
+        for comm, frame in pairs { ["lua5.4"] = "fill (", python3 = "JSONDecoder.raw_decode (", cc1plus = "main" } do
+          local selector = ([[{service_name="%s",round="%d",request="GET /é \"x\""}]]):format(comm, round)
+          local found = store.stacks(CPU, selector)
+          assert_same_stacks(stacks_of(profile:select "cpu-clock", comm), found)
+          assert.matches(frame, table.concat(names.sorted_keys(found)), 1, true)
+          assert_same_stacks(
+            stacks_of(profile:select "page-faults", comm),
+            store.stacks("page_faults:page_faults:count:page_faults:count", selector)
+          )
+        end
+      end
+    end)
+
+    it("has the whole of a profile that is over its limits, once", function()
+      local dir <close> = support.folder()
+      local store <close>, said = start(dir, name, table.unpack(flags)), {}
+      local sink <close>, profile = open_sink(dir, store, push, said), large(100000)
+      sink.put(profile, named "large")
+      assert.same({ sent = 1 }, sink.work(), said[#said])
+      assert_same_stacks(stacks_of(profile), store.stacks(CPU, '{service_name="large"}'))
+    end)
+  end)
+end
+
+describe("Pyroscope with a small burst", function()
+  it("gets a profile in smaller pieces", function()
+    local dir <close> = support.folder()
+    local store <close>, said = start(dir, "pyroscope", "-distributor.ingestion-burst-size-mb=0.3"), {}
+    local sink <close>, profile = open_sink(dir, store, "pyroscope", said), large(10000)
+    sink.put(profile, named "large")
+    assert.same({ sent = 1 }, sink.work(), said[#said])
+    assert.matches("HTTP 429", said[1])
+    assert_same_stacks(stacks_of(profile), store.stacks(CPU, '{service_name="large"}'))
+  end)
+end)
