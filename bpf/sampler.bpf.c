@@ -66,8 +66,12 @@ int on_event(struct perf_sample_context *context)
         if (!end_data(work, task))
             return 0;
         work->is_walked = 0;
-        if (work->record.in_kernel)
+        if (work->record.in_kernel) {
             bpf_tail_call(context, &after_event, unknown_to_verifier(FOR_KERNEL_FRAMES));
+        } else if (settings.precise) {
+            *kernel_frames(work) = context->regs[UW_PC];
+            count_kernel_frames(work, 8);
+        }
     }
     if (work->is_walked++ ? !work->vms.walks_on || walk_on(work) : add_user_stack(work))
         hand_over(context, &after_event, work);

@@ -92,6 +92,7 @@ struct settings {
     struct kernel_offsets offsets;
     __u8 kernel_stacks, user_stacks, follow, preempted, runtimes;
     __u8 calls, values, end_values, scopes;
+    __u8 precise;                     /* some event is */
     __u8 with_address;                /* a bit for each event */
     __u32 kernel_cookie, kernel_slot; /* of the programs of one kernel function */
 };

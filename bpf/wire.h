@@ -38,7 +38,8 @@ struct process_key {
 /*
  * Followed by words: data (a probe's arguments, then values), kernel frames and user frames (both leaf
  * first), and a section from each VM that was running. If the status is STATUS_WALKING, a struct unwind_state
- * and stack blocks follow, for user space to finish the walk from.
+ * and stack blocks follow, for user space to finish the walk from. In place of kernel frames, a precise
+ * event in user mode has its own address, which may lie a little before the interrupt's.
  */
 struct sample_record {
     __u8 kind, source, status;

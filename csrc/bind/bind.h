@@ -33,6 +33,7 @@ void bind_open_text(lua_State *L);
 void bind_open_stacks(lua_State *L);
 void bind_open_content(lua_State *L);
 void bind_open_http(lua_State *L);
+void bind_open_known_work(lua_State *L);
 void bind_open_counters(lua_State *L);
 void bind_open_events(lua_State *L);
 void bind_open_usage(lua_State *L);

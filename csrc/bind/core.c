@@ -22,5 +22,6 @@ int luaopen_prof_core(lua_State *L)
     bind_open_map_ring(L);
     bind_open_system_calls(L);
     bind_open_playback(L);
+    bind_open_known_work(L);
     return 1;
 }

@@ -25,6 +25,24 @@ void bind_check_event(lua_State *L, int index, struct perf_event_attr *attr)
     attr->exclude_guest = bind_get_boolean(L, index, "exclude_guest");
 }
 
+void bind_check_encodings(lua_State *L, int index, struct encodings *encodings)
+{
+    int top = lua_gettop(L), list = top + 1, instance = top + 2, cpus = top + 3;
+    size_t count = lua_getfield(L, index, "instances") == LUA_TTABLE ? lua_rawlen(L, list) : 0;
+    luaL_argcheck(L, count <= MAX_CORE_TYPES, 1, "an event is of too many PMUs");
+    for (encodings->count = 0; encodings->count < count; lua_settop(L, list)) {
+        struct encoding *encoding = &encodings->items[encodings->count++];
+        struct perf_event_attr attr;
+        lua_rawgeti(L, list, (lua_Integer)encodings->count);
+        bind_check_event(L, instance, &attr);
+        *encoding = (struct encoding){attr.type, attr.config, attr.config1, attr.config2, {{0}}};
+        bool has_cpus = lua_getfield(L, instance, "cpus") == LUA_TTABLE;
+        for (lua_Integer at = 1; has_cpus && lua_rawgeti(L, cpus, at) == LUA_TNUMBER; at++, lua_pop(L, 1))
+            CPU_SET((size_t)lua_tointeger(L, -1), &encoding->cpus);
+    }
+    lua_settop(L, top);
+}
+
 /* vendor_event(name) -> event; nothing if the name is not libpfm's */
 static int encode_vendor_event(lua_State *L)
 {

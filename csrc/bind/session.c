@@ -83,6 +83,7 @@ static void read_options(lua_State *L, struct session_options *options)
         lua_rawgeti(L, list, (lua_Integer)options->event_count);
         lua_getfield(L, list + 1, "event");
         bind_check_event(L, list + 2, event);
+        bind_check_encodings(L, list + 2, &options->encodings[options->event_count - 1]);
         event->sample_period = (__u64)bind_get_integer(L, list + 1, "rate", 0);
         event->freq = bind_get_boolean(L, list + 1, "is_frequency");
     }

@@ -39,11 +39,12 @@ int event_error(struct error *error, const struct perf_event_attr *attr, pid_t t
     if (code == ESRCH)
         return error_set(error, code, "there is no process or thread %d", task);
     if ((code == EACCES || code == EPERM) && paranoid > (task < 0 ? 0 : 2))
-        return error_set(
-            error, code,
-            "perf events need CAP_PERFMON here, as kernel.perf_event_paranoid is %ld: run as root, or "
-            "allow them with 'sudo sysctl kernel.perf_event_paranoid=%d'",
-            paranoid, task < 0 ? 0 : 2);
+        return error_set(error, code,
+                         "perf events need %s here, as kernel.perf_event_paranoid is %ld: run as root, or "
+                         "allow them with 'sudo sysctl kernel.perf_event_paranoid=%d'",
+                         paranoid > 2 ? "CAP_SYS_ADMIN"
+                                      : "CAP_PERFMON", /* Debian's own levels heed no other */
+                         paranoid, task < 0 && paranoid <= 2 ? 0 : 2);
     if (code == EACCES || code == EPERM || code == ENOSYS)
         return error_set(
             error, code,
@@ -123,9 +124,9 @@ static int open_one(struct event_set *set, const struct attachment *where, size_
     struct perf_event_attr attr = set->attr;
     attr.disabled = 1; /* until it has somewhere to write */
     attr.inherit = attr.inherit && where->task >= 0;
-    int fd = where->cgroup < 0
-                 ? perf_open(&attr, where->task, set->cpus->items[index], -1, 0)
-                 : perf_open(&attr, where->cgroup, set->cpus->items[index], -1, PERF_FLAG_PID_CGROUP);
+    bool is_cgroup = where->cgroup >= 0;
+    int fd = encodings_open(&set->encodings, attr, is_cgroup ? where->cgroup : where->task,
+                            set->cpus->items[index], is_cgroup ? PERF_FLAG_PID_CGROUP : 0);
     if (fd >= 0 &&
         ((set->rings && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, set->rings->items[index].fd) < 0) ||
          (set->program && !event_attach_program(fd, *set->program, set->cookie, &where->links[index])) ||

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/table.h"
+#include "perf/encodings.h"
 #include "perf/ring.h"
 
 /* One ring for each CPU. They belong to the drain thread, so they outlive any target, and a CPU's absence. */
@@ -35,6 +36,7 @@ struct event_set {
     __u64 cookie;                  /* for that program */
     struct table *keys; /* by the id of each event that is opened, its attachment's key; may be NULL */
     uint64_t key;       /* of the next attachment */
+    struct encodings encodings;
     VECTOR(struct attachment) attachments;
 };
 

@@ -20,9 +20,11 @@ int stream_open(struct perf_stream *stream, size_t size, struct error *error)
     return cpu_rings_open(&stream->rings, &stream->cpus, gettid(), size, true, stream->epoll, error);
 }
 
-bool stream_add_event(struct perf_stream *stream, const struct perf_event_attr *attr)
+bool stream_add_event(struct perf_stream *stream, const struct perf_event_attr *attr,
+                      const struct encodings *encodings)
 {
-    struct event_set set = {*attr, &stream->cpus, &stream->rings, .keys = &stream->keys};
+    struct event_set set = {*attr, &stream->cpus, &stream->rings, .keys = &stream->keys,
+                            .encodings = *encodings};
     struct perf_event_attr trial = event_dummy();
     trial.read_format = PERF_FORMAT_LOST; /* from Linux 6.0 */
     int fd = perf_open(&trial, 0, -1, -1, 0);

@@ -29,7 +29,8 @@ struct perf_stream {
 /* On a zeroed one, which is to be closed whatever the result. `size` is of each CPU's ring. */
 int stream_open(struct perf_stream *stream, size_t size, struct error *error);
 /* Before anything is attached. */
-bool stream_add_event(struct perf_stream *stream, const struct perf_event_attr *attr);
+bool stream_add_event(struct perf_stream *stream, const struct perf_event_attr *attr,
+                      const struct encodings *encodings);
 /* A task, a cgroup's folder, or with -1 for both the machine. */
 int stream_attach(struct perf_stream *stream, pid_t task, int cgroup, struct error *error);
 bool stream_enable(struct perf_stream *stream, bool enabled);

@@ -66,7 +66,7 @@ static uint32_t find_row(struct drain *drain, struct process *process, struct ra
     uint64_t hash = hash_bytes(process->version << 32 ^ head->space, &labels, sizeof labels);
     for (size_t i = 0; i < scope_count; i++)
         hash = hash_mix(hash, scopes[i]);
-    hash = hash_words(hash + sample->walked, sample->user, head->user_count);
+    hash = hash_words(hash + sample->walked + (sample->precise << 12), sample->user, head->user_count);
     if (head->kernel_count)
         hash = hash_words(hash, sample->kernel, head->kernel_count);
     if (head->runtime_count)

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "object/elf/object.h"
+#include "perf/encodings.h"
 #include "wire.h"
 
 #define MAX_PROBES 240 /* with the other sources, they fit a byte */
@@ -15,6 +16,7 @@ struct session_options {
     enum backend_kind { BACKEND_BPF, BACKEND_PERF, BACKEND_PTRACE } backend;
     bool may_stop; /* the perf back end: threads that run a VM are left to ptrace */
     struct perf_event_attr events[MAX_SAMPLED_EVENTS]; /* each with its period or frequency */
+    struct encodings encodings[MAX_SAMPLED_EVENTS];
     size_t event_count;
     bool blocked, preempted, wakers, coroutines;
     bool probes, calls;      /* the latter: some make samples, and are not only scopes' */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "object/elf/fde.h"
 #include "object/unwind/roots.h"
 #include "symbolize/jit.h"
 
@@ -63,6 +64,19 @@ static size_t locate(const struct drain *drain, struct process *process, const s
     return head->user_count;
 }
 
+/* Moves the leaf to a precise event's own instruction. If that is in another function, the callers are not
+ * its. */
+static void move_leaf(struct store_frame *leaf, uint64_t distance)
+{
+    const struct image *image = leaf->origin;
+    struct fde fde;
+    if (!image || image->kind != IMAGE_ELF || !fde_find(image->rules.object, leaf->address, &fde))
+        return;
+    if (leaf->address + distance - fde.start < fde.end - fde.start)
+        leaf->address += distance;
+    fde_free(&fde);
+}
+
 /* Marks the frames of files that may yet turn out to hold a VM. */
 static void mark_unsearched(struct store_frame *frames, size_t count, struct resolved *result)
 {
@@ -112,6 +126,8 @@ struct resolved resolve_stack(struct drain *drain, struct process *process, cons
     struct store_frame frames[MAX_USER_FRAMES];
     struct native_stack native = {sample->user, frames, locate(drain, process, sample, frames, &result),
                                   .first_pointer = sample->walked};
+    if (sample->precise && native.count)
+        move_leaf(&frames[0], sample->precise - sample->user[0]);
     if (sample->user == drain->unwinder.frames)
         native.stack_pointers = drain->unwinder.stack_pointers;
     if (result.status == STATUS_ZERO_RETURN)

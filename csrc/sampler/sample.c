@@ -50,6 +50,18 @@ static bool is_consistent(const struct sample_record *head)
            (head->source != SOURCE_EVENT || head->event < MAX_SAMPLED_EVENTS);
 }
 
+static void decode_precise(struct raw_sample *sample)
+{
+    struct sample_record *head = &sample->head;
+    bool has_words = head->kernel_count && head->source == SOURCE_EVENT;
+    sample->precise = has_words && !head->in_kernel ? sample->kernel[0] : 0;
+    /* The kernel's own call chain begins with a mark. */
+    if (sample->precise || (has_words && sample->kernel[0] == PERF_CONTEXT_KERNEL)) {
+        sample->kernel++;
+        head->kernel_count--;
+    }
+}
+
 enum decoded sample_decode_bpf(const void *data, size_t size, struct raw_sample *sample, struct raw_end *end)
 {
     uint8_t kind = size ? *(const uint8_t *)data : 0;
@@ -91,7 +103,10 @@ enum decoded sample_decode_bpf(const void *data, size_t size, struct raw_sample 
                     (struct stack_part){blocks[i].address, BLOCK_BYTES, blocks[i].bytes};
         }
     }
-    return in.failed || in.at != in.end || !are_sound(sample->values) ? DECODED_MALFORMED : DECODED_SAMPLE;
+    if (in.failed || in.at != in.end || !are_sound(sample->values))
+        return DECODED_MALFORMED;
+    decode_precise(sample);
+    return DECODED_SAMPLE;
 }
 
 __u64 user_address_mask(void)

@@ -15,6 +15,7 @@ struct raw_sample {
     const __u64 *arguments; /* of a probe; or the one word of a waker */
     const __u64 *kernel, *user, *runtime;
     struct values values;
+    __u64 precise;            /* where a precise event was, if in user code and the stack is from later */
     __u64 address;            /* these two are the perf back end's, if it has asked for them */
     struct cursor tracepoint; /* its record */
     bool is_read_late;        /* its sections are from after the sample */

@@ -35,6 +35,7 @@ local parts = {
   callgrind = { "prof.callgrind" },
   agent = { "prof.agent" },
   doctor = { "prof.doctor" },
+  self_test = { "prof.doctor.self_test" },
   files = { "prof.files" },
   system = { "prof.system" },
 }

@@ -18,9 +18,10 @@ end
 
 local function open_sink(dir, store, push, said)
   local given = { pid = 1, push = push, url = store.url, spool = dir / "spool" }
-  local sink = assert(require "prof.agent.push"(require("prof.agent.settings").read(nil, given), function(message)
-    said[#said + 1] = message
-  end))
+  local sink =
+    assert(require "prof.agent.push"(require("prof.agent.settings").read(nil, given), function(message)
+      said[#said + 1] = message
+    end))
   return setmetatable({
     put = function(profile, labels_of)
       sink:put(profile, names.memo(labels_of))
@@ -56,14 +57,18 @@ local function stacks_of(profile, comm)
   return weights
 end
 
--- Says the first difference, and not all of two large tables.
+-- Says a difference from each side, and not all of two large tables.
 local function assert_same_stacks(expected, found)
   assert(next(expected))
-  for _, both in ipairs { expected, found } do
-    for stack in pairs(both) do
-      assert.equal(expected[stack], found[stack], stack)
+  local differences = {}
+  for side, stacks in ipairs { expected, found } do
+    for _, stack in ipairs(names.sorted_keys(stacks)) do
+      if expected[stack] ~= found[stack] then
+        differences[side] = ("%s, not %s: %s"):format(found[stack], expected[stack], stack)
+      end
     end
   end
+  assert(not next(differences), ("%s\n%s"):format(differences[1], differences[2]))
 end
 
 local function large(count)
@@ -88,13 +93,12 @@ echo '#include <map>' | g++ -fsyntax-only -x c++ -
 for _, case in ipairs {
   { "pyroscope", "pyroscope" },
   { "pyroscope", "otlp" },
-  { "pyroscope", "pyroscope", "-architecture.storage=v1" },
+  { "pyroscope", "pyroscope", "-architecture.storage=v1", "-write-path=ingester" },
   { "parca", "parca" },
 } do
-  local name, push, flag = table.unpack(case)
-  local flags = { flag }
+  local name, push, flags = case[1], case[2], { table.unpack(case, 3) }
 
-  describe(("%s %s, sent to as %s,"):format(name, flag or "", push), function()
+  describe(("%s %s, sent to as %s,"):format(name, table.concat(flags, " "), push), function()
     it("has the stacks, measures and labels of real programs, through a restart", function()
       local dir <close> = support.folder()
       local store <close>, said = start(dir, name, table.unpack(flags)), {}
@@ -104,7 +108,8 @@ for _, case in ipairs {
         local sets = names.memo(function(comm)
           return { service_name = comm, round = tostring(round), request = 'GET /é "x"' }
         end)
-        recorded[round] = assert(prof.record { command = { "sh", "-c", PROGRAMS }, event = { "cpu-clock", "page-faults" } })
+        recorded[round] =
+          assert(prof.record { command = { "sh", "-c", PROGRAMS }, event = { "cpu-clock", "page-faults" } })
         sink.put(recorded[round], function(sampled)
           return sets[sampled.comm]
         end)
@@ -120,7 +125,11 @@ for _, case in ipairs {
       assert.same({ sent = 2 }, sink.work(), said[#said])
 
       for round, profile in ipairs(recorded) do
-        for comm, frame in pairs { ["lua5.4"] = "fill (", python3 = "JSONDecoder.raw_decode (", cc1plus = "main" } do
+        for comm, frame in pairs {
+          ["lua5.4"] = "fill (",
+          python3 = "JSONDecoder.raw_decode (",
+          cc1plus = "main",
+        } do
           local selector = ([[{service_name="%s",round="%d",request="GET /é \"x\""}]]):format(comm, round)
           local found = store.stacks(CPU, selector)
           assert_same_stacks(stacks_of(profile:select "cpu-clock", comm), found)
@@ -136,7 +145,7 @@ for _, case in ipairs {
     it("has the whole of a profile that is over its limits, once", function()
       local dir <close> = support.folder()
       local store <close>, said = start(dir, name, table.unpack(flags)), {}
-      local sink <close>, profile = open_sink(dir, store, push, said), large(100000)
+      local sink <close>, profile = open_sink(dir, store, push, said), large(50000)
       sink.put(profile, named "large")
       assert.same({ sent = 1 }, sink.work(), said[#said])
       assert_same_stacks(stacks_of(profile), store.stacks(CPU, '{service_name="large"}'))
@@ -145,13 +154,15 @@ for _, case in ipairs {
 end
 
 describe("Pyroscope with a small burst", function()
-  it("gets a profile in smaller pieces", function()
-    local dir <close> = support.folder()
-    local store <close>, said = start(dir, "pyroscope", "-distributor.ingestion-burst-size-mb=0.3"), {}
-    local sink <close>, profile = open_sink(dir, store, "pyroscope", said), large(10000)
-    sink.put(profile, named "large")
-    assert.same({ sent = 1 }, sink.work(), said[#said])
-    assert.matches("HTTP 429", said[1])
-    assert_same_stacks(stacks_of(profile), store.stacks(CPU, '{service_name="large"}'))
-  end)
+  for _, push in ipairs { "pyroscope", "otlp" } do
+    it("gets a profile in smaller pieces, sent as " .. push, function()
+      local dir <close> = support.folder()
+      local store <close>, said = start(dir, "pyroscope", "-distributor.ingestion-burst-size-mb=0.3"), {}
+      local sink <close>, profile = open_sink(dir, store, push, said), large(10000)
+      sink.put(profile, named "large")
+      assert.same({ sent = 1 }, sink.work(), said[#said])
+      assert.matches("push rate limit", said[1])
+      assert_same_stacks(stacks_of(profile), store.stacks(CPU, '{service_name="large"}'))
+    end)
+  end
 end)

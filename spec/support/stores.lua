@@ -15,8 +15,18 @@ end
 -- A pprof message's last column by stack, with each function as the store names it.
 local function stacks_of(bytes)
   local message = protobuf.decode({
-    { 2, "samples", { { 1, "locations", repeated = true }, { 2, "values", repeated = true } }, repeated = true },
-    { 4, "locations", { { 1, "id" }, { 4, "lines", { { 1, "function" } }, repeated = true } }, repeated = true },
+    {
+      2,
+      "samples",
+      { { 1, "locations", repeated = true }, { 2, "values", repeated = true } },
+      repeated = true,
+    },
+    {
+      4,
+      "locations",
+      { { 1, "id" }, { 4, "lines", { { 1, "function" } }, repeated = true } },
+      repeated = true,
+    },
     { 5, "functions", { { 1, "id" }, { 2, "name" } }, repeated = true },
     { 6, "strings", "string", repeated = true },
   }, bytes)
@@ -47,9 +57,13 @@ local function new_store(dir, port, words, ready)
   local store, process = { url = "http://127.0.0.1:" .. port }, nil
   function store.start()
     process = agent.background({ "env", "-C", dir.path, table.unpack(words) }, dir / "store.log")
-    agent.await("the store", function()
+    local is_ready = pcall(agent.await, "the store", function()
       return pcall(curl, dir, store.url .. ready)
     end)
+    if not is_ready then
+      process.finish "KILL"
+      error("the store did not start: " .. support.read(dir / "store.log"):sub(-1500))
+    end
   end
   function store.stop()
     process.finish "TERM"
@@ -64,10 +78,10 @@ end
 
 function stores.pyroscope(dir, ...)
   local port, grpc, gossip, raft = agent.free_ports(4)
-  local words = { "pyroscope", ... }
+  local words = { "pyroscope", "-architecture.storage=v2", ... }
   for word in
     ([[
-    -usage-stats.enabled=false -self-profiling.disable-push -symbolizer.debuginfod-url=http://127.0.0.1:1
+    -usage-stats.enabled=false -self-profiling.disable-push -symbolizer.debuginfod-url=http://127.0.0.1:PORT
     -server.http-listen-address=127.0.0.1 -server.http-listen-port=PORT
     -server.grpc-listen-address=127.0.0.1 -server.grpc-listen-port=GRPC
     -memberlist.bind-addr=127.0.0.1 -memberlist.advertise-addr=127.0.0.1 -memberlist.bind-port=GOSSIP
@@ -87,11 +101,19 @@ function stores.pyroscope(dir, ...)
   local function ask(method, type, body)
     local url = store.url .. "/querier.v1.QuerierService/" .. method
     support.write(dir / "question", body)
-    return curl(dir, url, "-H", "Content-Type: application/" .. type, "--data-binary", "@" .. dir / "question")
+    return curl(
+      dir,
+      url,
+      "-H",
+      "Content-Type: application/" .. type,
+      "--data-binary",
+      "@" .. dir / "question"
+    )
   end
   function store.stacks(type, selector)
     local fields = { { 1, "type", "string" }, { 2, "selector", "string" }, { 3, "from" }, { 4, "to" } }
-    local question = { type = type, selector = selector, from = (os.time() - 900) * 1000, to = (os.time() + 60) * 1000 }
+    local question =
+      { type = type, selector = selector, from = (os.time() - 900) * 1000, to = (os.time() + 60) * 1000 }
     return stacks_of(ask("SelectMergeProfile", "proto", protobuf.encode(fields, question)))
   end
   return store
@@ -99,7 +121,10 @@ end
 
 function stores.parca(dir)
   local port = agent.free_ports(1)
-  support.write(dir / "parca.yaml", "object_storage: { bucket: { type: FILESYSTEM, config: { directory: bucket } } }")
+  support.write(
+    dir / "parca.yaml",
+    "object_storage: { bucket: { type: FILESYSTEM, config: { directory: bucket } } }"
+  )
   local store = new_store(dir, port, {
     "parca",
     "--http-address=127.0.0.1:" .. port,
@@ -107,7 +132,7 @@ function stores.parca(dir)
     "--storage-enable-wal",
     "--debuginfod-upstream-servers=",
     "--debuginfo-cache-dir=cache",
-    "--profile-share-server=127.0.0.1:1",
+    "--profile-share-server=127.0.0.1:" .. port,
   }, "/api/profiles/types")
   function store.stacks(type, selector)
     local words = { "-G" }
@@ -121,7 +146,9 @@ function stores.parca(dir)
       table.move({ "--data-urlencode", name .. "=" .. value }, 1, 2, #words + 1, words)
     end
     local answer = cjson.decode(curl(dir, store.url .. "/api/profiles/query", table.unpack(words)))
-    return stacks_of((support.must("base64 -d " .. support.write(dir / "pprof", answer.pprof) .. " | gzip -d")))
+    return stacks_of(
+      (support.must("base64 -d " .. support.write(dir / "pprof", answer.pprof) .. " | gzip -d"))
+    )
   end
   return store
 end

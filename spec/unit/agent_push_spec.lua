@@ -56,7 +56,11 @@ describe("pushing #host", function()
   it("retries a slow server and 429, as late as it is asked to, but not 400", function()
     local dir <close> = support.folder()
     local server <close> = agent.server(dir, { "429 retry=1", "400", "200 slow=30", "200" })
-    local outcomes, said = push(dir, { url = server.url .. "/", timeout = 1 }, { interval { "a" }, interval { "a" } })
+    local outcomes, said = push(
+      dir,
+      { url = server.url .. "/", timeout = 1 },
+      { interval { "a" }, interval { "a" } }
+    )
     assert.same({ rejected = 1, sent = 1 }, outcomes)
     assert.matches("HTTP 429.*refused a request.*HTTP 400.*timed out", said)
     local requests = server.requests()
@@ -135,6 +139,13 @@ describe("pushing #host", function()
     assert.same({ { rejected = 1 }, 10 }, { outcomes, #server.requests() })
   end)
 
+  it("takes Pyroscope's 500 for a rate limit over OTLP as 429", function()
+    local status = settings_with({ push = "otlp" }).exporter.status
+    local limit =
+      "push series with index 0 and id 1 failed: resource_exhausted: push rate limit (4.0 MiB) exceeded"
+    assert.same({ 429, 500, 400 }, { status(500, limit), status(500, "panic"), status(400, limit) })
+  end)
+
   it("retries 500, except where OTLP forbids it", function()
     for kind, expected in pairs { parca = { sent = 1 }, otlp = { rejected = 1 } } do
       local dir <close> = support.folder()
@@ -148,8 +159,11 @@ describe("pushing #host", function()
       local dir <close> = support.folder()
       local server <close> = agent.server(dir, { "401" })
       local token_file = support.write(dir / "token", "s3cr%t\r\n")
-      local _, said =
-        push(dir, { url = server.url, tenant = "ops", user = user or nil, token_file = token_file }, { interval { "a" } })
+      local _, said = push(
+        dir,
+        { url = server.url, tenant = "ops", user = user or nil, token_file = token_file },
+        { interval { "a" } }
+      )
       local headers = server.requests()[1].headers
       assert.same({ header, "ops" }, { headers.Authorization, headers["X-Scope-OrgID"] })
       assert.matches("HTTP 401 no: %a+ %[secret%]\\x1b", said)

@@ -63,6 +63,38 @@ describe("the emulated PMU #exact", function()
     end
   end)
 
+  it("counts and samples generic events as on a processor with two types of core", function()
+    local real = prof.events.resolve "inst_retired"
+    local files = { ["armv8_absent/type"] = "9999", ["armv8_absent/cpus"] = "1" }
+    files["armv8_present/type"], files["armv8_present/cpus"] = tostring(real.type), "0"
+    for _, name in ipairs { "armv8_absent", "armv8_present" } do
+      files[name .. "/format/event"] = "config:0-15"
+      files[name .. "/events/inst_retired"], files[name .. "/events/cpu_cycles"] =
+        "event=0x0008", "event=0x0011"
+    end
+    local _ <close> = sysfs(files)
+    local command = work.command "work.loop(50000000)"
+    local profile =
+      assert(prof.record { event = "cycles:p", period = 1000000, command = command, backend = "bpf" })
+    assert.near(2e8, require("spec.support.sampling").weight(profile, "loop$"), 2e7)
+    local c <close> = assert(prof.counters { "instructions:u", all = true, cpus = { 0 } }):start()
+    work.loop(10000000)
+    assert.near(2e7, c:stop():read()["instructions:u"], 1e6)
+  end)
+
+  it("passes the self-test", function()
+    local _ <close> = with_user_access "1"
+    local out = support.run { support.prof, "doctor", "--self-test" }
+    for _, name in ipairs {
+      "instructions",
+      "instructions, read directly",
+      "cycles",
+      "stacks by cycles, armv8_%w+",
+    } do
+      assert.matches("\nok +" .. name .. " ", out)
+    end
+  end)
+
   it("never calls a group that does not fit zero", function()
     local names = { group = true }
     for index = 1, 7 do

@@ -1,6 +1,6 @@
 # `make test-vm` runs spec/vm and spec/live in each of GUESTS; spec/vm/run runs any one command.
 
-GUESTS ?= x86_64 arm64 arm64-exact arm64-16k
+GUESTS ?= x86_64 x86_64-lockdown arm64 arm64-exact arm64-16k
 GUEST_SPECS = $(if $(filter command line,$(origin SPECS)),$(SPECS),spec/vm spec/live)
 
 # What the guests' root holds. It is also the sysroot of the cross build.
@@ -19,10 +19,11 @@ IN_USER_SPACE = 'stacks on the perf' 'stacks on the BPF back end, launched' 'inf
 	'the search for a probe' 'a symbolizer for a process'
 IN_OTHER_GUEST = 'stacks on the BPF back end, attached'
 leave_out = $(subst ' ',' --filter-out=',--filter-out=$(strip $(1)))
-TAGS_x86_64 = --exclude-tags=host,arm64,pauth,exact $(call leave_out,$(SEEN_ON_HOST) $(IN_USER_SPACE))
-TAGS_arm64 = --exclude-tags=host,x86_64,pauth,exact $(call leave_out,$(SEEN_ON_HOST) $(IN_OTHER_GUEST))
-TAGS_arm64-pauth = --exclude-tags=host,x86_64,exact
-TAGS_arm64-16k = --exclude-tags=host,x86_64,exact --tags=pages,pauth
+TAGS_x86_64 = --exclude-tags=host,lockdown,arm64,pauth,exact $(call leave_out,$(SEEN_ON_HOST) $(IN_USER_SPACE))
+TAGS_arm64 = --exclude-tags=host,lockdown,x86_64,pauth,exact $(call leave_out,$(SEEN_ON_HOST) $(IN_OTHER_GUEST))
+TAGS_arm64-pauth = --exclude-tags=host,lockdown,x86_64,exact
+TAGS_arm64-16k = --exclude-tags=host,lockdown,x86_64,exact --tags=pages,pauth
+TAGS_x86_64-lockdown = --tags=lockdown
 TAGS_arm64-exact = --tags=exact
 
 .PHONY: deps-vm guest-packages test-vm

@@ -65,14 +65,16 @@ static int add_event(lua_State *L)
 {
     struct perf_event_attr attr;
     struct capture_plan plan;
+    struct encodings encodings = {0};
     bind_check_event(L, 2, &attr);
+    bind_check_encodings(L, 2, &encodings);
     attr.sample_period = (__u64)bind_get_integer(L, 3, "rate", 1);
     attr.freq = bind_get_boolean(L, 3, "is_frequency");
     attr.inherit = bind_get_boolean(L, 3, "follow");
     attr.enable_on_exec = bind_get_boolean(L, 3, "on_exec");
     bind_check_plan(L, 4, &plan);
     struct event_ring *ring = check_ring(L);
-    if (!vector_push(&ring->plans, plan) || !stream_add_event(&ring->stream, &attr))
+    if (!vector_push(&ring->plans, plan) || !stream_add_event(&ring->stream, &attr, &encodings))
         return luaL_error(L, "not enough memory");
     return 0;
 }

@@ -156,14 +156,18 @@ static bool is_paced(const struct perf_event_attr *attr)
 static int open_event(struct bpf_backend *self, size_t index, struct event_set *set, struct error *error)
 {
     struct session_parts *parts = self->parts;
-    *set = (struct event_set){parts->firing[index], &parts->cpus, &parts->changes.rings,
-                              &self->programs.fds[ON_TICK], .cookie = index};
+    *set = (struct event_set){parts->firing[index],  &parts->cpus,
+                              &parts->changes.rings, &self->programs.fds[ON_TICK],
+                              .cookie = index,       .encodings = parts->options.encodings[index]};
     if (set->attr.type == PERF_TYPE_TRACEPOINT) /* whose program sees every hit */
         return 0;
     set->attr.sample_period = is_paced(&set->attr) ? 1 : dither_period(&set->attr);
     set->attr.freq &= !is_paced(&set->attr);
     changes_share_rings(&set->attr); /* for its throttle records */
     set->attr.sample_type |= parts->options.with_address >> index & 1 ? PERF_SAMPLE_ADDR : 0;
+    /* A precise event's registers may not suit the stack, so the kernel walks it first, or refuses the
+     * program. That also keeps Intel's PMU from saving up samples, which would come with a later stack. */
+    set->attr.sample_type |= set->attr.precise_ip ? PERF_SAMPLE_CALLCHAIN : 0;
     set->attr.disabled = 1;
     set->attr.exclude_idle = set->attr.type == PERF_TYPE_SOFTWARE;
     return event_set_attach(set, -1, -1, error);

@@ -74,6 +74,23 @@ static int check_machine(struct error *error)
     return 0;
 }
 
+/* Lockdown takes away the helper that reads the kernel, so that programs fail as if they were invalid. */
+static bool is_locked_down(void)
+{
+    const struct bpf_insn code[] = {
+        {BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_1, BPF_REG_10, 0, 0},
+        {BPF_ALU64 | BPF_ADD | BPF_K, BPF_REG_1, 0, 0, -8}, /* NOLINT(misc-redundant-expression) */
+        {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_2, 0, 0, 8},
+        {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_3, 0, 0, 0},
+        {BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_probe_read_kernel},
+        {BPF_JMP | BPF_EXIT, 0, 0, 0, 0},
+    };
+    int fd = bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, NULL, "Dual MIT/GPL", code, ARRAY_LENGTH(code), NULL);
+    if (fd >= 0)
+        close(fd);
+    return fd == -EINVAL;
+}
+
 static void load_no_programs(struct bpf_object *object)
 {
     for (struct bpf_program *each = NULL; (each = bpf_object__next_program(object, each));)
@@ -180,6 +197,8 @@ static int configure(struct bpf_programs *programs, const struct session_options
         .scopes = (__u8)options->scopes_of_probes,
         .with_address = (__u8)options->with_address,
     };
+    for (size_t i = 0; i < options->event_count; i++)
+        programs->settings.precise |= options->events[i].precise_ip != 0;
     for (unsigned i = 0; i < MAX_RINGS; i++) {
         bpf_map__set_autocreate(find_ring(programs, i), i < programs->ring_count);
         bpf_map__set_max_entries(find_ring(programs, i),
@@ -273,10 +292,12 @@ int bpf_programs_load(struct bpf_programs *programs, const struct session_option
     libbpf_print_fn_t printer = bpf_hush();
     int result = load(programs, options, &offsets);
     bpf_unhush(printer);
+    if (result == -EINVAL && is_locked_down())
+        return error_set(error, EPERM,
+                         "the kernel is in lockdown (confidentiality), where BPF may not read it");
     errno = -result;
     if (result == -EPERM)
-        return error_set(error, EPERM,
-                         "BPF is not allowed here, as in a user namespace, under seccomp or in lockdown");
+        return error_set(error, EPERM, "BPF is not allowed here, as in a user namespace or under seccomp");
     if (result)
         return error_errno(error, "cannot load the BPF programs (PROF_DEBUG=1 shows the kernel's reason)");
     for (int i = 0; i < PROGRAM_COUNT; i++)

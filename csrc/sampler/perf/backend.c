@@ -151,7 +151,7 @@ static int set_rate(struct backend *backend, bool must_reopen, struct error *err
         return 0;
     for (size_t i = 0; i < self->parts->options.event_count; i++) {
         next[i] = (struct event_set){backend->events[i].attr, &self->parts->cpus, &self->rings,
-                                     .keys = &self->keys};
+                                     .keys = &self->keys, .encodings = backend->events[i].encodings};
         weights[i] = attributes_set_rate(&next[i].attr, &self->parts->firing[i]);
         next[i].attr.wakeup_events = self->must_hurry;
         next[i].attr.disabled = 1;
@@ -408,7 +408,8 @@ int perf_backend_open(struct backend **backend, struct session_parts *parts, str
         return -1;
     for (size_t i = 0; i < options->event_count; i++) {
         struct event_set *set = &self->backend.events[i];
-        *set = (struct event_set){options->events[i], &parts->cpus, &self->rings, .keys = &self->keys};
+        *set = (struct event_set){options->events[i], &parts->cpus, &self->rings, .keys = &self->keys,
+                                  .encodings = options->encodings[i]};
         set->attr.sample_type = options->with_address >> i & 1 ? PERF_SAMPLE_ADDR : 0;
         set->attr.sample_type |=
             options->values && set->attr.type == PERF_TYPE_TRACEPOINT ? PERF_SAMPLE_RAW : 0;

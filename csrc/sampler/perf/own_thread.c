@@ -5,7 +5,8 @@
 static bool open_events(struct own_thread *own, const struct event_set *usual)
 {
     struct error ignored;
-    own->events = (struct event_set){.attr = usual->attr, .cpus = usual->cpus, .rings = usual->rings};
+    own->events = (struct event_set){
+        .attr = usual->attr, .cpus = usual->cpus, .rings = usual->rings, .encodings = usual->encodings};
     struct perf_event_attr *attr = &own->events.attr;
     attr->inherit = 0;
     attr->disabled = attr->exclude_kernel = attr->exclude_hv = attr->exclude_callchain_kernel = 1;

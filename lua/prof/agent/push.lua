@@ -69,7 +69,8 @@ function Push:begin()
   for _, other in ipairs(self.spool.queue) do
     item = (other.passes or 0) < (item.passes or 0) and other or item
   end
-  self.pass = item.exporter == self.settings.push and new_pass(self.spool, item, self.settings.exporter) or nil
+  self.pass = item.exporter == self.settings.push and new_pass(self.spool, item, self.settings.exporter)
+    or nil
   if not self.pass then
     self.say(("dropped %s: it is damaged, or for another kind of server"):format(self.spool:path(item)))
     self.spool:settle("unreadable", item)
@@ -87,8 +88,14 @@ function Push:send(pass, slot, place)
     headers[#headers + 1] = secret.header
     headers[#headers + 1] = settings.tenant and "X-Scope-OrgID: " .. settings.tenant
     local started
-    started, problem =
-      self.http:post(slot, settings.url, pass.bodies[place], settings.timeout, settings.ca_file, table.unpack(headers))
+    started, problem = self.http:post(
+      slot,
+      settings.url,
+      pass.bodies[place],
+      settings.timeout,
+      settings.ca_file,
+      table.unpack(headers)
+    )
     self.flights[slot] = started and { place = place, credentials = secret } or nil
   end
   if not self.flights[slot] then
@@ -105,6 +112,7 @@ function Push:receive(pass, response)
   local objection = not accepted and response.body or exporter.objection and exporter.objection(response.body)
   local problem = objection and (response.failure or ("HTTP %d %s"):format(status, objection))
   problem = problem and printable(credentials.hide(problem, flight.credentials):sub(1, 300):gsub("%s+", " "))
+  response.status = exporter.status and exporter.status(status, response.body) or status
   self.window = accepted and math.min(self.window + 1, core.http_slots) or 1
   self.largest = math.max(self.largest, accepted and #pass.bodies[flight.place] or 0)
   if pass:conclude(flight.place, response, problem, self.largest) then

@@ -28,6 +28,7 @@ local LEFT_OUT = "[frames left out]"
 ---Makes smaller requests of one that the server finds too large: one for each series, or else, unless `by_series`,
 ---@field split (fun(body: string, by_series: boolean?): string[]?)? two halves. It returns nothing if it cannot.
 ---@field retried table<integer, boolean>? the statuses that are worth another try, if not the usual ones
+---@field status (fun(status: integer, body: string): integer)? the status that the server should have answered with
 ---@field objection (fun(body: string): string?)? what the server refused, although it answered with success
 
 ---@param event string

@@ -14,17 +14,20 @@ local function shares(slots)
   return metrics
 end
 
+local KINDS = { "topdown-retiring", "topdown-bad-spec", "topdown-fe-bound", "topdown-be-bound" }
+local counted = shares(function(c)
+  return c[KINDS[1]], c[KINDS[2]], c[KINDS[3]], c[KINDS[4]]
+end)
+
 bundle.register {
   name = "topdown",
   description = "Top-down level 1: what became of the pipeline's slots (Intel).",
   source = "core",
   variants = {
-    { -- Ice Lake and later, where "slots" must lead the group
-      events = { { "slots", "topdown-retiring", "topdown-bad-spec", "topdown-fe-bound", "topdown-be-bound" } },
-      metrics = shares(function(c)
-        return c["topdown-retiring"], c["topdown-bad-spec"], c["topdown-fe-bound"], c["topdown-be-bound"]
-      end),
-    },
+    -- Ice Lake and later, where "slots" must lead the group
+    { events = { { "slots", table.unpack(KINDS) } }, metrics = counted },
+    -- Small cores alone, from Tremont on
+    { events = { KINDS }, metrics = counted },
     { -- Sandy Bridge to Cascade Lake
       events = {
         {

@@ -164,6 +164,8 @@ local function explain(event, place, words, errno, position)
     return "the processor's breakpoint registers are all taken"
   elseif event.core and #pmu.cores() == 0 then
     return "this machine has no hardware counters, as is usual in a virtual one"
+  elseif errno == ERRNO.EINVAL and position == 1 and event.name:find "topdown" then
+    return "it counts only in a group that slots leads, as in {slots," .. event.name .. "}"
   elseif position > 1 and (errno == ERRNO.EINVAL or errno == ERRNO.ENOSPC) and not never_waits(event) then
     return "the PMU refuses it, or has no room for it in this group"
   elseif errno == ERRNO.ENOENT and place.cgroup and never_waits(event) then
@@ -253,7 +255,7 @@ local function why_none()
   local _, _, errno = trial:add({ dummy }, { tid = 0 })
   local level = tonumber((system.read "/proc/sys/kernel/perf_event_paranoid"))
   if errno == ERRNO.EACCES and level and level > 2 then
-    return ("needs root, CAP_PERFMON or kernel.perf_event_paranoid <= 2 (it is %d)"):format(level), errno
+    return ("needs root, CAP_SYS_ADMIN or kernel.perf_event_paranoid <= 2 (it is %d)"):format(level), errno
   elseif errno == ERRNO.EACCES or errno == ERRNO.EPERM or errno == ERRNO.ENOSYS then
     return level and "needs perf events: a container's seccomp profile must allow perf_event_open"
       or "needs perf events, which this kernel lacks",
@@ -301,6 +303,7 @@ return function(requests, opening)
         about.machine_wide = event.uncore
         about.has_idle = event.unit == "nanoseconds" and self.target.kind == "all"
         about.note = event.uncore and self.target.kind ~= "all" and "for the whole machine"
+          or event.whole_core and not Target.has_whole_cores(self.settings) and "with the core's other thread"
           or about.has_idle and "idle time too"
           or nil
         for _, instance in ipairs(event.instances or { event }) do

@@ -317,6 +317,19 @@ local function check_settings(given)
   return settings, requests
 end
 
+---The first of some events that counts the other hardware thread of a core too.
+---@param names (string|string[])[]
+---@return string?
+local function of_whole_cores(names)
+  for _, name in ipairs(names) do
+    local found = type(name) == "table" and of_whole_cores(name)
+      or type(name) == "string" and (events.resolve(name) or {}).whole_core and name
+    if found then
+      return found --[[@as string]]
+    end
+  end
+end
+
 ---@param given prof.CounterOptions
 ---@param choose function? finds a bundle's variant, which it does by opening counters that have no bundle
 ---@return prof.Counters? counters, string? message, integer? errno
@@ -327,6 +340,12 @@ function counters.new(given, choose)
     local variant, message, errno = assert(choose)(name)
     if not variant then
       return nil, message, errno
+    end
+    local mixed = not Target.has_whole_cores(settings) and of_whole_cores(variant.events)
+    if mixed then
+      local why =
+        "the bundle %s needs the whole machine (-a) while SMT is on, since %s counts both threads of a core"
+      return nil, why:format(name, mixed), require("prof.system").errno.EINVAL
     end
     add_requests(variant.events, nil, false, requests)
     add_requests(variant.optional or {}, nil, true, requests)

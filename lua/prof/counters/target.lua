@@ -25,6 +25,13 @@ function Target.online_cpus()
   return pmu.numbers(system.read "/sys/devices/system/cpu/online" or "0")
 end
 
+---Whether each count is of all the hardware threads of its cores.
+---@param settings table
+---@return boolean
+function Target.has_whole_cores(settings)
+  return settings.all and not settings.cpus and not settings.per_cpu or false
+end
+
 ---@param ids integer|integer[]
 ---@return prof.CounterTarget? self, string? message, integer? errno
 function Target:add_tasks(ids)

@@ -213,6 +213,10 @@ return {
   split = split,
   retried = { [429] = true, [502] = true, [503] = true, [504] = true },
   encode = encode,
+  status = function(status, body) -- Pyroscope 2.0 has 500 for all of its own refusals
+    return status == 500 and (body:find " resource_exhausted: " and 429 or body:find " unavailable: " and 503)
+      or status
+  end,
   objection = function(body)
     local readable, response = pcall(protobuf.decode, Response, body)
     local partial = readable and response.partial_success or {}

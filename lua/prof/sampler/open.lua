@@ -74,7 +74,7 @@ function open.session(native, given, symbolizer)
     elseif backend == "ptrace" then
       message = open.unfit(backend, native)
     end
-    reasons[#reasons + 1] = message
+    reasons[#reasons + 1] = message ~= reasons[#reasons] and message or nil
   end
   return nil, table.concat(reasons, "; and "), errno
 end

@@ -73,4 +73,34 @@ for cache, name in ipairs(caches) do
   end
 end
 
+---Arm's own names for these events, by type << 32 | config, as the kernel's driver pairs them. Before Linux 6.6 that
+---driver does not let a generic event say which type of core it is for.
+---@type table<integer, string>
+generic.architected = {}
+for name, alias in pairs {
+  cycles = "cpu_cycles",
+  instructions = "inst_retired",
+  ["cache-references"] = "l1d_cache",
+  ["cache-misses"] = "l1d_cache_refill",
+  branches = "br_retired",
+  ["branch-misses"] = "br_mis_pred",
+  ["bus-cycles"] = "bus_cycles",
+  ["stalled-cycles-frontend"] = "stall_frontend",
+  ["stalled-cycles-backend"] = "stall_backend",
+  ["L1-dcache-loads"] = "l1d_cache",
+  ["L1-dcache-load-misses"] = "l1d_cache_refill",
+  ["L1-icache-loads"] = "l1i_cache",
+  ["L1-icache-load-misses"] = "l1i_cache_refill",
+  ["dTLB-loads"] = "l1d_tlb",
+  ["dTLB-load-misses"] = "l1d_tlb_refill",
+  ["iTLB-loads"] = "l1i_tlb",
+  ["iTLB-load-misses"] = "l1i_tlb_refill",
+  ["LLC-loads"] = "ll_cache_rd",
+  ["LLC-load-misses"] = "ll_cache_miss_rd",
+  ["branch-loads"] = "br_pred",
+  ["branch-load-misses"] = "br_mis_pred",
+} do
+  generic.architected[generic.events[name].type << 32 | generic.events[name].config] = alias
+end
+
 return generic

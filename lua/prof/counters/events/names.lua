@@ -31,6 +31,7 @@ local RAW, BREAKPOINT, MAX_NAME = 4, 5, 1024
 ---@field cpus? integer[] where it can be opened, if not on every CPU
 ---@field core? boolean takes a counter of the processor's cores
 ---@field uncore? boolean counts for a whole package, never for a task
+---@field whole_core? boolean the kernel defines it to count both hardware threads of a core
 ---@field in_kernel? boolean happens only in the kernel, so `:u` would count nothing
 ---@field tracepoint? string the name of one, without modifiers
 ---@field members? string[] the tracepoints that a glob stands for
@@ -55,8 +56,10 @@ local function on_each_core(event)
     return { assign({}, event) }
   end
   for _, instance in ipairs(cores) do
-    instance.config = event.config
-    if event.type ~= RAW then
+    local alias = generic.architected[event.type << 32 | event.config]
+    local own = alias and instance.pmu:find "^armv%d" and pmu.event(instance.pmu, alias)
+    instance.config = own and own.config or event.config
+    if event.type ~= RAW and not own then
       instance.type, instance.config = event.type, event.config | instance.type << 32
     end
   end

@@ -138,6 +138,7 @@ function pmu.event(name, terms)
       if alias then
         event.scale = tonumber(read(name, "events/" .. key .. ".scale") or "")
         event.unit = read(name, "events/" .. key .. ".unit")
+        event.whole_core = alias:find "%f[%w]any=1" and true
         add(alias, false)
       elseif key ~= "name" and (expand or key ~= "period") then
         if term:find "^r%x+$" then

@@ -80,7 +80,6 @@ return function()
   )
 
   local has, missing = capabilities(status)
-  local may_monitor = has.CAP_PERFMON or has.CAP_SYS_ADMIN
   find(
     "capabilities",
     missing == "" and "all that prof uses" or "lacks " .. missing,
@@ -89,6 +88,7 @@ return function()
   )
 
   local paranoid = sysctl "perf_event_paranoid"
+  local may_monitor = has.CAP_PERFMON and (paranoid or 0) <= 2 or has.CAP_SYS_ADMIN
   local perf, perf_remedy = try_backend "perf"
   local is_denied = perf == "no" and (paranoid or 0) <= 2 -- whatever the setting
   local advice = not paranoid and "this kernel has no perf events"
