@@ -30,8 +30,9 @@ BUILD_PACKAGES = make clang libc6-dev lua5.4 liblua5.4-dev libbpf-dev libelf-dev
 	liblzma-dev zlib1g-dev libzydis-dev libpfm4-dev libdebuginfod-dev libcurl4-openssl-dev lua-argparse \
 	lua-cjson lua-zlib
 TEST_PACKAGES = lua-busted lua-check xz-utils gcc g++ binutils
-# Debian's programs are stripped. These have the names of the C library's and the interpreters' own functions.
-DEMO_PACKAGES = lua-check libc6-dbg liblua5.1-0-dbg liblua5.4-0-dbg
+# Debian's programs are stripped. These have the names of the C library's and the interpreters' own functions;
+# after Debian 12 the latter are in another archive.
+DEMO_PACKAGES = lua-check libc6-dbg $(if $(filter 12.%,$(file </etc/debian_version)),liblua5.1-0-dbg liblua5.4-0-dbg)
 
 # $(Q) hides a command. $(BUILDING) does too, and announces the first of them, unless make is to be silent.
 VERBOSE = $(filter-out 0,$(V))

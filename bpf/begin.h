@@ -135,7 +135,7 @@ static __always_inline int prepare_walk(struct scratch *work, struct task_struct
 }
 
 /* Adds the current task's native user frames. Returns 1 if its process has VMs. */
-__noinline int add_user_stack(struct scratch *work)
+GLOBAL int add_user_stack(struct scratch *work)
 {
     return work && prepare_walk(work, bpf_get_current_task_btf()) && begin_walk(work) && walk_on(work);
 }

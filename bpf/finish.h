@@ -6,7 +6,7 @@
 #include "walk.h"
 
 /* Moves on to the next VM, and returns its runtime; MAX_RUNTIMES if there is none, or it is not running. */
-__noinline __u32 next_runtime(struct scratch *work)
+GLOBAL __u32 next_runtime(struct scratch *work)
 {
     if (!work)
         return MAX_RUNTIMES;
@@ -20,14 +20,16 @@ __noinline __u32 next_runtime(struct scratch *work)
     return MAX_RUNTIMES;
 }
 
-__noinline int append_sections(struct scratch *work)
+GLOBAL int append_sections(struct scratch *work)
 {
     if (!work)
         return 0;
     __u64 at = work->word_count, words = work->vms.word_count;
+    if (!words)
+        return 0;
     OPAQUE(at);
     OPAQUE(words);
-    if (words && at <= MAX_RECORD_WORDS - MAX_RUNTIME_WORDS && words <= MAX_RUNTIME_WORDS) {
+    if (at <= MAX_RECORD_WORDS - MAX_RUNTIME_WORDS && words <= MAX_RUNTIME_WORDS) {
         bpf_probe_read_kernel(&work->words[at], 8 * words, work->vms.words);
         work->word_count += words;
         work->record.runtime_count = words;
@@ -46,7 +48,7 @@ static __always_inline void hand_over(void *context, void *walkers, struct scrat
 }
 
 /* Sends the record of the current task, and frees the scratch space. */
-__noinline int finish(struct scratch *work)
+GLOBAL int finish(struct scratch *work)
 {
     if (!work)
         return 0;

@@ -7,6 +7,12 @@
 
 #include "tables.h"
 
+/*
+ * A function that the verifier checks once, and of which its callers then know nothing. As a weak one the
+ * compiler knows no more, and keeps the tests of its result that the verifier needs.
+ */
+#define GLOBAL __noinline __weak
+
 #define PF_KTHREAD 0x00200000
 
 const volatile struct settings settings SEC(".rodata.settings") = {};
@@ -44,5 +50,9 @@ struct task_iterator_context {
     struct task_struct *task;
 };
 
-/* Keeps the compiler from checking one copy of a value and using another, which the verifier would refuse. */
+/*
+ * Keeps the compiler from checking one copy of a value and using another, which the verifier would refuse.
+ * Only one bound may be checked after it: two become a check of a difference, which Linux 6.1 does not trace
+ * back.
+ */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))

@@ -61,7 +61,7 @@ static long run_step(__u32 index, const struct plan_run *run)
     return 0;
 }
 
-__noinline int run_plan(struct scratch *work, __u32 key)
+GLOBAL int run_plan(struct scratch *work, __u32 key)
 {
     OPAQUE(key); /* or the compiler keeps it in the caller's frame */
     __u32 own_key = key;

@@ -27,7 +27,7 @@ static __always_inline struct scratch *begin_call(enum hook hook, struct task_st
 }
 
 /* With the arguments among the machine's inputs, where a plan may put others. */
-__noinline int capture_call(struct scratch *work, __u64 cookie)
+GLOBAL int capture_call(struct scratch *work, __u64 cookie)
 {
     OPAQUE(cookie);
     if (!work)
@@ -53,7 +53,7 @@ static __always_inline void send_call(void *context, void *walkers, struct scrat
 }
 
 /* If it cannot be sent with its values, the call counts as unfinished. */
-__noinline int send_end_with_values(const struct end_record *record)
+GLOBAL int send_end_with_values(const struct end_record *record)
 {
     if (!record || !settings.end_values)
         return 0;

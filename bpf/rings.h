@@ -17,7 +17,7 @@ static __always_inline void *own_ring(void)
     return which & 2 ? (which & 1 ? &ring3 : &ring2) : (which & 1 ? &ring1 : &ring0);
 }
 
-__noinline __u64 ring_waiting(void)
+GLOBAL __u64 ring_waiting(void)
 {
     return bpf_ringbuf_query(own_ring(), BPF_RB_AVAIL_DATA);
 }

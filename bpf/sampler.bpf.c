@@ -10,7 +10,7 @@ char program_license[] SEC("license") = "Dual MIT/GPL";
 #define FAIR_POLICIES 0x29 /* a bit each for SCHED_OTHER, SCHED_BATCH and SCHED_IDLE */
 
 /* The weight of an event's tick as a sample; 0 to drop it. */
-__noinline __u64 weigh(__u64 event, __u64 worth)
+GLOBAL __u64 weigh(__u64 event, __u64 worth)
 {
     const struct shared *common = only_value(&shared);
     struct cpu_counts *count = only_value(&counts);

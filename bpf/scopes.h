@@ -56,7 +56,7 @@ static long close_level(__u32 turn, const struct level_walk *walk)
 
 /* Ends the level at the search's place, and with `enters` begins another, whose value is the first word on.
  */
-__noinline int change_scope(struct scratch *work, int enters)
+GLOBAL int change_scope(struct scratch *work, int enters)
 {
     OPAQUE(enters);
     if (!settings.scopes || !(work = found_anew(work)))
@@ -131,7 +131,7 @@ static long find_level(__u32 index, const struct level_walk *walk)
 
 /* Adds the value of the nearest level above the search's place, and moves past it. Returns 0 if there is
  * none. */
-__noinline int add_scope(struct scratch *work)
+GLOBAL int add_scope(struct scratch *work)
 {
     if (!settings.scopes || !(work = found_anew(work)))
         return 0;

@@ -22,7 +22,7 @@ struct task_facts {
 };
 
 /* The id in the profiler's PID namespace of a struct pid; 0 if it is not visible there. */
-__noinline __u32 local_id(__u64 ids)
+GLOBAL __u32 local_id(__u64 ids)
 {
     __u32 level = KERNEL_READ(ids, ids_level);
     for (__u32 i = 1; i <= level && i <= MAX_NESTING; i++) {
@@ -84,7 +84,7 @@ static long climb_cgroups(__u32 index __attribute__((unused)), struct cgroup_sea
 }
 
 /* Whether the test names this cgroup or one above it. */
-__noinline int in_cgroups(const struct filter_test *test, __u64 cgroup)
+GLOBAL int in_cgroups(const struct filter_test *test, __u64 cgroup)
 {
     struct cgroup_search search = {test, cgroup};
     return bpf_loop(MAX_CGROUP_DEPTH, climb_cgroups, &search, 0) < MAX_CGROUP_DEPTH && search.cgroup;
@@ -106,7 +106,7 @@ static long match_comm(__u64 index, struct comm_match *match)
     return 0;
 }
 
-__noinline int passes_test(const struct filter_test *test, const struct task_facts *facts)
+GLOBAL int passes_test(const struct filter_test *test, const struct task_facts *facts)
 {
     if (!test || !facts)
         return 0;
@@ -123,7 +123,7 @@ __noinline int passes_test(const struct filter_test *test, const struct task_fac
     return (match.matched & test->accept) != 0;
 }
 
-__noinline int passes_tests(const struct task_filter *filter, const struct task_facts *facts)
+GLOBAL int passes_tests(const struct task_filter *filter, const struct task_facts *facts)
 {
     if (!filter || !facts)
         return 0;

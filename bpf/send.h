@@ -26,7 +26,7 @@ static __always_inline __u64 record_size(const struct scratch *work)
     return sizeof work->record + 8 * words;
 }
 
-__noinline int send_record(struct scratch *work)
+GLOBAL int send_record(struct scratch *work)
 {
     struct cpu_counts *count = only_value(&counts);
     __u64 wake = wake_flag(work && work->is_urgent);
@@ -51,7 +51,7 @@ static long find_nonzero(__u64 index, struct scratch **work)
 }
 
 /* Code that guards against stack clashes touches each page of a large frame, and leaves it zero. */
-__noinline int is_blank(struct scratch *work, __u64 address)
+GLOBAL int is_blank(struct scratch *work, __u64 address)
 {
     enum { ROUNDS = BLOCK_BYTES / 8 / WORDS_AT_ONCE };
     struct scratch *context = work;

@@ -5,7 +5,7 @@
 
 enum outcome { FAILS, PASSES, UNDECIDED };
 
-__noinline int in_ranges(const struct filter_test *test, __u64 value)
+GLOBAL int in_ranges(const struct filter_test *test, __u64 value)
 {
     for (int i = 0; test && i < MAX_FILTER_RANGES; i++) {
         if (value - test->ranges[i].low < test->ranges[i].count)
@@ -50,7 +50,7 @@ static long match_text(__u32 index, const struct value_test *run)
     return work->matched ? 0 : 1;
 }
 
-__noinline int test_value(struct scratch *work, const struct filter_test *test)
+GLOBAL int test_value(struct scratch *work, const struct filter_test *test)
 {
     if (!work || !test || !settings.values || test->field != FIELD_VALUE)
         return FAILS;

@@ -22,7 +22,7 @@ typedef struct scratch unwind_memory;
  * One copy serves many frames: of the live part of the address's block, from the stack pointer to the stack's
  * top. It stays within the block, since the next one may not be mapped.
  */
-__noinline int load_window(struct scratch *work, __u64 address)
+GLOBAL int load_window(struct scratch *work, __u64 address)
 {
     if (!work)
         return -1;
@@ -54,7 +54,7 @@ static __always_inline int unwind_read(struct scratch *work, __u64 address, __u6
 /* Each copy of the code above is more for the verifier to check at start-up. */
 #define unwind_read_seldom(work, address, word)                                                              \
     ((void)(work), bpf_probe_read_user(word, 8, (void *)(address)))
-#define UNWIND_SELDOM __noinline
+#define UNWIND_SELDOM GLOBAL
 #define unwind_room(work) ((work)->window_size = 0, (__u64 *)(work)->window)
 #define unwind_read_signal(work, address, room)                                                              \
     bpf_probe_read_user(room, 8 * UW_SIGNAL_COUNT, (void *)(address))
@@ -93,7 +93,7 @@ static long find_mapping(__u64 index, struct mapping_search *search)
 }
 
 /* Fills a cache entry from the uploaded rows. */
-__noinline int find_rule(struct scratch *work, struct cached_rule *entry, __u64 address)
+GLOBAL int find_rule(struct scratch *work, struct cached_rule *entry, __u64 address)
 {
     const struct shared *common = only_value(&shared);
     if (!work || !entry || !common)
@@ -127,7 +127,7 @@ static __always_inline void leave_interpreter(struct scratch *work)
 }
 
 /* Notes the current frame if it is an interpreter's. */
-__noinline int watch_for_interpreter(struct scratch *work, __u64 address)
+GLOBAL int watch_for_interpreter(struct scratch *work, __u64 address)
 {
     if (!work)
         return 0;
@@ -159,7 +159,7 @@ __noinline int watch_for_interpreter(struct scratch *work, __u64 address)
 }
 
 /* Adds one frame. Returns 1 when the walk has ended, or must go on in user space. */
-__noinline int walk_frame(struct scratch *work)
+GLOBAL int walk_frame(struct scratch *work)
 {
     if (!work)
         return 1;
@@ -194,7 +194,7 @@ static long walk_callback(__u32 index __attribute__((unused)), struct scratch **
 }
 
 /* Returns 1 if the process has VMs, whose frames are then still to be added. */
-__noinline int walk_on(struct scratch *work)
+GLOBAL int walk_on(struct scratch *work)
 {
     const struct shared *common = only_value(&shared);
     if (!work || !common)
@@ -218,7 +218,7 @@ __noinline int walk_on(struct scratch *work)
 }
 
 /* Returns 0 if nothing is known of the process. */
-__noinline int begin_walk(struct scratch *work)
+GLOBAL int begin_walk(struct scratch *work)
 {
     const struct shared *common = only_value(&shared);
     if (!work || !common)
@@ -257,7 +257,7 @@ static long note_hijacked_return(__u64 index, struct return_search *search)
 }
 
 /* Undoes what user probes, ours or anyone's, do to a task's registers and stack. */
-__noinline int see_past_probes(struct unwind_state *state, __u64 probed, __u64 mm, int in_kernel)
+GLOBAL int see_past_probes(struct unwind_state *state, __u64 probed, __u64 mm, int in_kernel)
 {
     if (!state)
         return 0;

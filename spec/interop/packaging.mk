@@ -13,3 +13,15 @@ rock:
 	mkdir -p $(BUILD)/rock
 	sed 's|^source = .*|source = { url = "$(ROCK_URL)" }|' rockspec/prof-dev-1.rockspec > $(BUILD)/rock/prof-dev-1.rockspec
 	cd $(BUILD)/rock && luarocks --lua-version 5.4 pack prof-dev-1.rockspec
+
+# `make test-clang` builds the BPF programs with each of Debian's later compilers, and loads them here and on Linux 6.1.
+CLANGS ?= clang-19 clang-22
+
+.PHONY: test-clang
+test-clang: $(addprefix test-with-,$(CLANGS))
+test-with-%: all drivers
+	@$(call apt_install,$(TEST_PACKAGES) $*)
+	$(Q)mkdir -p $(BUILD)/$* && cp -a -u $(BUILD)/csrc $(BUILD)/system_calls.h $(BUILD)/$*
+	$(MAKE) --no-print-directory BUILD=$(BUILD)/$* CC='$(CC)' CLANG=$* all
+	$(MAKE) --no-print-directory BUILD=$(BUILD)/$* CC='$(CC)' CLANG=$* test SPECS=spec/interop/loading_spec.lua
+	spec/vm/run x86_64 env PROF_BUILD=$(abspath $(BUILD))/$* lua5.4 /usr/bin/busted spec/interop/loading_spec.lua

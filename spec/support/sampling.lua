@@ -39,7 +39,7 @@ function sampling.need(backend)
     local session <close>, message, errno =
       prof.sampler { self = is_own, command = not is_own and { "true" } or nil, backend = backend }
     local is_lack = errno == ERRNO.EPERM or errno == ERRNO.EACCES or errno == ERRNO.ENOSYS
-    assert(session or is_lack, message)
+    assert(session or is_lack and not message:find "PROF_DEBUG", message) -- a verifier's refusal is a fault
     reasons[backend] = not session and message
   end
   if reasons[backend] then

@@ -142,6 +142,33 @@ describe("the exporters", function()
     end
   end)
 
+  it("halve an OTLP request into what each half of its stacks would make", function()
+    local exporter = settings_with({ push = "otlp" }).exporter
+    local profile = profiles.large(300)
+    for stack, weight, sampled in profiles.example():stacks() do
+      profile:add(stack, weight, { comm = "server", status = sampled.status })
+    end
+    profile.start_time, profile.duration, profile.period = 1700000000000000000, 15000000000, 1000000
+    local halves = exporter.split(series.requests(profile, by_comm(), exporter)[1])
+    local direct =
+      series.requests(profile, by_comm(), setmetatable({ max_stacks = 153 }, { __index = exporter }))
+    -- The order of a dictionary is free, so the strings and the number of each other kind of entry are compared.
+    local function contents(body)
+      local tables, counts = {}, {}
+      for number = 1, 7 do
+        tables[number] = { number, tostring(number), "bytes", repeated = true }
+      end
+      local found =
+        require("prof.protobuf").decode({ { 2, "it", tables } }, require("prof.reading").gunzip(body)).it
+      for number, entries in pairs(found) do
+        counts[number] = #entries
+      end
+      table.sort(found["5"])
+      return { counts, found["5"] }
+    end
+    assert.same({ contents(direct[1]), contents(direct[2]) }, { contents(halves[1]), contents(halves[2]) })
+  end)
+
   it("keep both ends of a stack that is deeper than Pyroscope takes", function()
     local profile, stack = prof.profile(), {}
     for depth = 1, 1500 do

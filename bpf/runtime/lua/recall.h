@@ -34,7 +34,7 @@ static long step_by_recall(__u32 index __attribute__((unused)), struct vm_walk *
 }
 
 /* Returns 1 if that has made the whole walk. */
-__noinline int walk_by_recall(struct vm_walk *walk)
+GLOBAL int walk_by_recall(struct vm_walk *walk)
 {
     if (!walk || !walk->shape)
         return 0;
@@ -57,7 +57,7 @@ __noinline int walk_by_recall(struct vm_walk *walk)
     return 0;
 }
 
-__noinline int note_finding(struct vm_walk *walk)
+GLOBAL int note_finding(struct vm_walk *walk)
 {
     if (!walk || !walk->shape)
         return 0;

@@ -52,8 +52,10 @@ VM_INLINE void vm_hash_name(struct vm_walk *walk, __u64 address)
 VM_FUNCTION int vm_hash_names(struct vm_walk *walk, __u64 address, __u64 count, __u64 stride, int are_values)
 {
     __u64 size = (count < VM_HASHED_NAMES ? count : VM_HASHED_NAMES) * stride;
+    if (!size)
+        return 0;
     VM_OPAQUE(size);
-    if (!walk || !size || size > sizeof walk->items)
+    if (!walk || size > sizeof walk->items)
         return 0;
     __builtin_memset(walk->items, 0, sizeof walk->items);
     walk->has_gap |= (__u32)vm_read(walk, walk->items, size, address);

@@ -7,7 +7,7 @@
 #include "bpf/runtime/lua_common/vm.h"
 #include "bpf/runtime/walker.h"
 
-#define VM_FUNCTION __noinline
+#define VM_FUNCTION GLOBAL
 #define vm_read(walk, into, size, address) bpf_probe_read_user(into, size, (void *)(address))
 #define vm_read_stack vm_read
 #include "bpf/runtime/lua_common/search.h"
@@ -64,7 +64,7 @@ static long step(__u32 index __attribute__((unused)), struct vm_walk **walk)
 }
 
 /* Lists the places to search for states. Returns 0 if there are none. */
-__noinline int add_windows(struct scratch *work, __u32 vm, struct vm_walk *walk)
+GLOBAL int add_windows(struct scratch *work, __u32 vm, struct vm_walk *walk)
 {
     if (!work || !walk)
         return 0;

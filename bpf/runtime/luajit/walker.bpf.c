@@ -8,7 +8,7 @@
 
 /* The interpreter's one rule is wrong in its subroutines, and on leaving a trace: no C frame is where it
  * says. */
-__noinline int check_innermost_frame(struct scratch *work, __u32 vm, struct vm_walk *walk)
+GLOBAL int check_innermost_frame(struct scratch *work, __u32 vm, struct vm_walk *walk)
 {
     if (!work || !walk)
         return 0;
@@ -22,7 +22,7 @@ __noinline int check_innermost_frame(struct scratch *work, __u32 vm, struct vm_w
 }
 
 /* Further out only its results show that, when the VM has gone on from leaving a trace to another C frame. */
-__noinline int check_outermost_frame(struct scratch *work, __u32 vm)
+GLOBAL int check_outermost_frame(struct scratch *work, __u32 vm)
 {
     if (!work || (work->record.status != STATUS_BAD_FRAME && work->record.status != STATUS_ZERO_RETURN &&
                   work->record.status != STATUS_NO_MAPPING))
@@ -45,7 +45,7 @@ static long try_c_frame(__u32 index __attribute__((unused)), struct vm_walk **co
 }
 
 /* These two do what `mend` would in user space, which spares the sample a copy of its stack. */
-__noinline int leave_subroutine(struct scratch *work, struct vm_walk *walk)
+GLOBAL int leave_subroutine(struct scratch *work, struct vm_walk *walk)
 {
     __u64 caller = work && walk && !work->record.user_count ? vm_jit_subroutine_caller(walk) : 0;
     if (caller)
@@ -55,7 +55,7 @@ __noinline int leave_subroutine(struct scratch *work, struct vm_walk *walk)
 }
 
 /* A trace runs on top of the nearest C frame. */
-__noinline int leave_trace(struct scratch *work, struct vm_walk *walk)
+GLOBAL int leave_trace(struct scratch *work, struct vm_walk *walk)
 {
     if (!work || !walk)
         return 0;

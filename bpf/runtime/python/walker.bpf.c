@@ -1,7 +1,7 @@
 /* The walker of CPython. */
 #include "bpf/runtime/walker.h"
 
-#define PY_FUNCTION __noinline
+#define PY_FUNCTION GLOBAL
 #define py_copy bpf_probe_read_kernel
 #define py_read(walk, into, size, address) bpf_probe_read_user(into, size, (void *)(address))
 
@@ -40,7 +40,7 @@ static long step(__u32 index __attribute__((unused)), struct turn *turn)
     return py_step(turn->walk, turn->work) ? 1 : 0;
 }
 
-__noinline int walk_thread(struct scratch *work, __u32 vm, struct py_walk *walk)
+GLOBAL int walk_thread(struct scratch *work, __u32 vm, struct py_walk *walk)
 {
     if (!work || !walk)
         return 0;

@@ -17,7 +17,7 @@ enum fit { FIT_NONE, FIT_LOOSE, FIT_EXACT };
 /* Whether bytecode of that role can make a step. The role 0 asks if any can; a builtin always can. */
 static bool can_make(char role, const struct ir_step *step)
 {
-#define ROLES(...) (strchr((const char[]){__VA_ARGS__, '\0'}, role) != NULL)
+#define ROLES(...) (strchr(((const char[]){__VA_ARGS__, '\0'}), role) != NULL)
     switch (step->role) {
     case IR_ROLE_ORDER:
         return ROLES(CODE_COMPARES, CODE_ENTERS_LOOP, CODE_REPEATS, CODE_HAS_INDEX);

@@ -158,10 +158,10 @@ static bool has_code(char role, struct ir ir)
         return false;
     /* What only computes a value has none if that got no place, or became another instruction's operand. */
     return ir.type & JIT_IR_GUARD || !(ir.reg & JIT_IR_NO_REGISTER) || ir.spill ||
-           strchr((const char[]){IR_ROLE_STORE, IR_ROLE_NEW_KEY, IR_ROLE_KEY, IR_ROLE_BARRIER,
-                                 IR_ROLE_C_STORE, IR_ROLE_C_CALL, IR_ROLE_TEXT, IR_ROLE_CALL, IR_ROLE_COLLECT,
-                                 '\0'},
-                  role);
+           strchr(
+               ((const char[]){IR_ROLE_STORE, IR_ROLE_NEW_KEY, IR_ROLE_KEY, IR_ROLE_BARRIER, IR_ROLE_C_STORE,
+                               IR_ROLE_C_CALL, IR_ROLE_TEXT, IR_ROLE_CALL, IR_ROLE_COLLECT, '\0'}),
+               role);
 }
 
 /* Such arithmetic stands for no operator: it finds a field or an element of C data. */

@@ -172,16 +172,57 @@ local function encode(batch)
   return writing.gzip(request), #request
 end
 
----Each piece has the whole dictionary, of which a store counts only what is used.
+---For each table of a dictionary, the table that each of its fields is an index into.
+local REFERENCES = {
+  strings = {},
+  attributes = { key = "strings" },
+  functions = { name = "strings", filename = "strings" },
+  mappings = { filename = "strings", attributes = "attributes" },
+  lines = { function_index = "functions" },
+  locations = { mapping = "mappings", lines = "lines", attributes = "attributes" },
+  stacks = { locations = "locations" },
+  samples = { stack_index = "stacks" },
+  types = { type = "strings", unit = "strings" },
+  profiles = { sample_type = "types", period_type = "types", samples = "samples" },
+}
+
+---A request for one resource of another, with only what that needs of its dictionary.
+---@param resource table
+---@param old table the dictionary
+---@return string
+local function extract(resource, old)
+  local dictionary, index = new_dictionary()
+  local numbers = names.memo(function()
+    return { [0] = 0 }
+  end)
+  ---@param value any an index into that table, an entry of it, or a list of either
+  local function copy(name, value)
+    if math.type(value) then
+      numbers[name][value] = numbers[name][value] or index[name](copy(name, old[name][value + 1]))
+      return numbers[name][value]
+    elseif type(value) ~= "table" then
+      return value
+    end
+    local result = {}
+    for key, item in pairs(value) do
+      local target = math.type(key) and name or REFERENCES[name][key]
+      result[key] = target and copy(target, item) or item
+    end
+    return result
+  end
+  local scope = resource.scope_profiles[1]
+  scope = { scope = scope.scope, profiles = copy("profiles", scope.profiles) }
+  local resources = { { resource = resource.resource, scope_profiles = { scope } } }
+  return writing.gzip(protobuf.encode(Request, { resource_profiles = resources, dictionary = dictionary }))
+end
+
 ---@param body string
 ---@param by_series boolean?
 ---@return string[]?
 local function split(body, by_series)
-  local Parts = { Request[1], { 2, "dictionary", "bytes" } }
-  local request, bodies = protobuf.decode(Parts, reading.gunzip(body)), {}
+  local request, bodies = protobuf.decode(Request, reading.gunzip(body)), {}
   local function add(resource)
-    local piece = { resource_profiles = { resource }, dictionary = request.dictionary }
-    bodies[#bodies + 1] = writing.gzip(protobuf.encode(Parts, piece))
+    bodies[#bodies + 1] = extract(resource, request.dictionary)
   end
   local resources = request.resource_profiles
   local profile = resources[1].scope_profiles[1].profiles[1]
