@@ -158,7 +158,9 @@ UNWIND_INLINE int unwind_signal(struct unwind_state *state, unwind_memory *memor
     __u64 *words = unwind_room(memory);
     if (unwind_read_signal(memory, saved, words))
         return STATUS_UNREADABLE_MEMORY;
+#ifdef __bpf__
 #pragma unroll
+#endif
     for (__u64 i = 0; i < UW_SIGNAL_COUNT; i++)
         state->regs[UW_SIGNAL_REGISTER(i)] = words[i];
     state->known = UW_ALL;

@@ -19,14 +19,13 @@ supported_platforms = { "linux" }
 
 dependencies = { "lua ~> 5.4", "argparse", "lua-cjson", "lua-zlib" }
 
--- Also needed: clang for the BPF programs, and libcurl's headers, which Debian keeps where LuaRocks does not
--- look. There, `make deps` installs all of it.
+-- Also needed: clang for the BPF programs, and the headers of libcurl and libiberty, which each distribution keeps
+-- elsewhere. The README lists the packages.
 external_dependencies = {
   BPF = { header = "bpf/libbpf.h" },
   DEBUGINFOD = { header = "elfutils/debuginfod.h" },
   DWARF = { header = "dwarf.h" },
   ELF = { header = "libelf.h" },
-  IBERTY = { header = "libiberty/demangle.h" },
   LZMA = { header = "lzma.h" },
   PFM = { header = "perfmon/pfmlib.h" },
   ZLIB = { header = "zlib.h" },

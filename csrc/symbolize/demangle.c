@@ -9,7 +9,11 @@
 #include <string.h>
 
 #define HAVE_DECL_BASENAME 1
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h> /* Fedora */
+#endif
 
 #define HASH_LENGTH 13
 /* libiberty's own limit of 1,024 leaves real names mangled. It takes 80 bytes of stack for each character. */

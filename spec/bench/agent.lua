@@ -60,12 +60,16 @@ local function cost(first, last)
 end
 
 local function traffic(requests)
-  local sizes, series = {}, 0
-  for i, request in ipairs(requests) do
-    sizes[i], series = #request.body, math.max(series, #agent.pyroscope_series(request.body))
+  local intervals, sizes, series = {}, {}, 0
+  for _, request in ipairs(requests) do
+    local start = agent.pyroscope_series(request.body)[1].profile.start_time
+    local interval = intervals[start] or { number = #sizes + 1, series = 0 }
+    intervals[start], interval.series = interval, interval.series + 1
+    sizes[interval.number], series =
+      (sizes[interval.number] or 0) + #request.body, math.max(series, interval.series)
   end
   table.sort(sizes)
-  return ("median request %d bytes, with up to %d series"):format(sizes[#sizes // 2 + 1], series)
+  return ("median interval %d bytes, with up to %d series"):format(sizes[#sizes // 2 + 1], series)
 end
 
 do
