@@ -115,7 +115,8 @@ int http_post(struct http *http, size_t slot, const struct http_request *request
     return error_set(error, EINVAL, "libcurl cannot make this request");
 }
 
-static const struct http_response *conclude(const struct http *http, struct transfer *transfer, CURLcode result)
+static const struct http_response *conclude(const struct http *http, struct transfer *transfer,
+                                            CURLcode result)
 {
     struct http_response *response = &transfer->response;
     if (result == CURLE_OK) {

@@ -48,7 +48,8 @@ function agent.background(words, log)
 end
 
 function agent.free_ports(count)
-  local script = "import socket, sys; held = [socket.create_server(('127.0.0.1', 0)) for _ in range(int(sys.argv[1]))]; "
+  local script = "import socket, sys; "
+    .. "held = [socket.create_server(('127.0.0.1', 0)) for _ in range(int(sys.argv[1]))]; "
     .. "print([s.getsockname()[1] for s in held])"
   local ports = {}
   for port in support.must({ "python3", "-c", script, count }):gmatch "%d+" do

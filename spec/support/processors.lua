@@ -1,4 +1,4 @@
--- What sysfs says of the PMUs of some real processors, as Linux's drivers for them define it: files for spec.support.sysfs.
+-- For spec.support.sysfs: the PMUs of some real processors, as Linux's drivers define them.
 
 local INTEL = {
   event = "config:0-7",

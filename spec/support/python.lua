@@ -122,7 +122,8 @@ end
 -- Declares what holds of every version, on a back end that reads it at the sample.
 function python.specs(backend, program)
   it("has the chains that sys._getframe shows, with C in between", function()
-    local profile = python.record(backend, program, "mixed", backend == "ptrace" and 1200 or 600) -- it looks less when CPUs are busy
+    -- ptrace looks less often when the CPUs are busy.
+    local profile = python.record(backend, program, "mixed", backend == "ptrace" and 1200 or 600)
     confirms(profile, program, "mixed")
     expect(profile, ";key;", ";mixed;[^%u]*sort[^;]*;key;")
     expect(profile, ";compare;", ";mixed;.*ffi.*;qsort.*ffi.*;compare;")

@@ -30,7 +30,7 @@ describe("the agent in its DaemonSet #x86_64", function()
     support.must { "mkdir", "-p", POD, OWN, "/var/log/containers" }
     support.must { "ln", "-sf", "/var/log/pods/absent", "/var/log/containers/shop-1_prod_web-" .. ID .. ".log" }
     local _ <close> = agent.background({ "sh", "-c", WORKLOAD:format(POD) }, dir / "workload.log")
-    local granted = os.getenv "CAPS" or support.read("docs/prof-agent.yaml"):match "add: %[(.-)%]"
+    local granted = support.read("docs/prof-agent.yaml"):match "add: %[(.-)%]"
     support.must(AGENT:format(OWN, granted:lower():gsub("%s*([%w_]+)", "+%1"), dir / "kept"))
 
     local profile = assert(prof.load(require("prof.agent.archive").list(dir / "kept")[1].path))

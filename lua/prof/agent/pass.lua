@@ -36,7 +36,6 @@ local function split(exporter, body, by_series)
 end
 
 ---Writes the interval anew, with the pieces in place of their requests.
----@private
 function Pass:rewrite()
   local bodies = {}
   for place, body in ipairs(self.bodies) do
@@ -80,7 +79,9 @@ end
 function Pass:conclude(place, response, problem, largest)
   local status, body = response.status, self.bodies[place] --[[@as string]]
   local is_accepted = status >= 200 and status < 300
-  if status == 413 or status == 429 and #body > largest and (self.item.passes or 0) >= PASSES_BEFORE_SPLIT then
+  if
+    status == 413 or status == 429 and #body > largest and (self.item.passes or 0) >= PASSES_BEFORE_SPLIT
+  then
     self.pieces[place] = split(self.exporter, body)
   end
   if not is_accepted and (self.pieces[place] or self:may_retry(status)) then

@@ -256,7 +256,13 @@ return function(folder)
       spool.last = math.tointeger(tonumber(number)) or 0
       table.insert(
         spool.queue,
-        { number = spool.last, time = tonumber(time), exporter = exporter, size = file.size, inherited = true }
+        {
+          number = spool.last,
+          time = tonumber(time),
+          exporter = exporter,
+          size = file.size,
+          inherited = true,
+        }
       )
     end
   end
