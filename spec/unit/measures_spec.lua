@@ -288,7 +288,10 @@ describe("the agent keeps every measure", function()
   })
   local function request(exporter)
     local series = require "prof.agent.series"
-    return series.requests(profiles.measured(), labels_of, dofile("lua/prof/export/" .. exporter .. ".lua"))[1]
+    -- Two protocol buffers in a row read as one.
+    return table.concat(
+      series.requests(profiles.measured(), labels_of, dofile("lua/prof/export/" .. exporter .. ".lua"))
+    )
   end
 
   it("in its folder, and in a share of an interval", function()

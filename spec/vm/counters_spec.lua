@@ -76,7 +76,7 @@ describe("the emulated PMU #exact", function()
     local command = work.command "work.loop(50000000)"
     local profile =
       assert(prof.record { event = "cycles:p", period = 1000000, command = command, backend = "bpf" })
-    assert.near(2e8, require("spec.support.sampling").weight(profile, "loop$"), 2e7)
+    assert.near(2e8, require("spec.support.sampling").weight(profile, ";loop;"), 2e7)
     local c <close> = assert(prof.counters { "instructions:u", all = true, cpus = { 0 } }):start()
     work.loop(10000000)
     assert.near(2e7, c:stop():read()["instructions:u"], 1e6)
