@@ -33,18 +33,19 @@ static __always_inline struct scratch *begin_record(enum hook hook, struct task_
     work->word_count = 0;
     work->is_urgent = 0;
     work->window_size = 0;
-    work->record = (struct sample_record){
-        .kind = RECORD_SAMPLE,
-        .source = source,
-        .tid = tid_of(task),
-        .time = bpf_ktime_get_ns(),
-        .process = process_key_of(task),
-        .cgroup = cgroup_id(cgroup_of(task)),
-        .uid = uid_of(task),
-        .lost = hook == BY_OTHER ? 0 : count->ring_full + count->busy, /* which are this CPU's */
-        .cpu = cpu_of(hook, task),
-        .in_kernel = in_kernel,
-    };
+    /* Field by field, since a copy on the stack would bring the deepest chain of calls near its limit. */
+    struct sample_record *record = &work->record;
+    __builtin_memset(record, 0, sizeof *record);
+    record->kind = RECORD_SAMPLE;
+    record->source = source;
+    record->tid = tid_of(task);
+    record->time = bpf_ktime_get_ns();
+    record->process = process_key_of(task);
+    record->cgroup = cgroup_id(cgroup_of(task));
+    record->uid = uid_of(task);
+    record->lost = hook == BY_OTHER ? 0 : count->ring_full + count->busy; /* which are this CPU's */
+    record->cpu = cpu_of(hook, task);
+    record->in_kernel = in_kernel;
     read_comm(work->record.comm, task);
     return work;
 }

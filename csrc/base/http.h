@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-#define HTTP_SLOTS 16
+#define HTTP_SLOTS 64
 
 struct http;
 

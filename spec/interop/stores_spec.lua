@@ -26,6 +26,10 @@ local function open_sink(dir, store, push, said)
     put = function(profile, labels_of)
       sink:put(profile, names.memo(labels_of))
     end,
+    hurry = function()
+      sink:reconfigure(sink.settings)
+      sink:work(0.01)
+    end,
     work = function(enough)
       agent.await("the sending: " .. tostring(said[#said]), function()
         for _ = 1, 100 do
@@ -121,7 +125,9 @@ for _, case in ipairs {
       sink.work(function()
         return said[1]
       end)
-      store.start()
+      store.start(function() -- it answers before it is ready
+        sink.hurry()
+      end)
       assert.same({ sent = 2 }, sink.work(), said[#said])
 
       for round, profile in ipairs(recorded) do
@@ -153,15 +159,21 @@ for _, case in ipairs {
   end)
 end
 
-describe("Pyroscope with a small burst", function()
-  for _, push in ipairs { "pyroscope", "otlp" } do
-    it("gets a profile in smaller pieces, sent as " .. push, function()
+describe("Pyroscope with a low limit", function()
+  for _, case in ipairs {
+    { "pyroscope", "-distributor.ingestion-burst-size-mb=0.3" },
+    { "otlp", "-distributor.ingestion-burst-size-mb=0.3" },
+    { "pyroscope", "-validation.max-profile-size-bytes=300000" },
+    { "otlp", "-validation.max-profile-stacktrace-samples=3000" },
+  } do
+    local push, limit = table.unpack(case)
+    it(("gets a profile in smaller pieces, sent as %s, with %s"):format(push, limit), function()
       local dir <close> = support.folder()
-      local store <close>, said = start(dir, "pyroscope", "-distributor.ingestion-burst-size-mb=0.3"), {}
+      local store <close>, said = start(dir, "pyroscope", limit), {}
       local sink <close>, profile = open_sink(dir, store, push, said), large(10000)
       sink.put(profile, named "large")
       assert.same({ sent = 1 }, sink.work(), said[#said])
-      assert.matches("push rate limit", said[1])
+      assert.matches("exceed", said[1])
       assert_same_stacks(stacks_of(profile), store.stacks(CPU, '{service_name="large"}'))
     end)
   end

@@ -89,6 +89,37 @@ describe("prof agent #host", function()
     assert.is_true(health.intervals_total > before.intervals_total)
   end)
 
+  it("says when its samples miss much of the time", function()
+    require("spec.support.sampling").need "perf"
+    local dir <close> = support.folder()
+    local options = ("--backend perf -F 99 -o %s --metrics %s"):format(dir / "kept", dir / "health.prom")
+    local short = ("for i in $(seq 200); do %s 1 1000 1000; done"):format(burn)
+    local _, said = support.must(("%s agent %s -- sh -c '%s'"):format(support.prof, options, short))
+    assert.is_true(agent.metrics(dir / "health.prom").coverage_ratio < 0.8)
+    assert.matches("the samples stand for only", said)
+  end)
+
+  it("sends what it has before SIGHUP changes the kind of server", function()
+    local dir <close> = support.folder()
+    local server <close> = agent.server(dir, { "200" })
+    local target <close> = agent.background({ burn, 0, 1000, 1000 }, dir / "burn.log")
+    local function configure(push)
+      local text = "return { push = %q, url = %q, spool = %q, hz = 999, interval = 0.2 }"
+      return support.write(dir / "agent.lua", text:format(push, server.url, dir / "spool"))
+    end
+    local running <close> = start_agent(dir, target, "--config", configure "pyroscope")
+    await_health(dir, "delivered_intervals_total", 1)
+    configure "otlp"
+    running.signal "HUP"
+    agent.await("OTLP", function()
+      local requests = server.requests()
+      return requests[1] and requests[#requests].path == "/v1development/profiles"
+    end)
+    assert.equal(0, running.finish "TERM")
+    local health = agent.metrics(dir / "health.prom")
+    assert.equal(health.intervals_total, health.delivered_intervals_total)
+  end)
+
   it("keeps what a dead server did not take, within the spool's bound", function()
     local dir <close> = support.folder()
     local server <close> = agent.server(dir, { "refuse" })

@@ -55,9 +55,10 @@ end
 -- `words` start it, and `ready` is a path that answers once it can take profiles.
 local function new_store(dir, port, words, ready)
   local store, process = { url = "http://127.0.0.1:" .. port }, nil
-  function store.start()
+  function store.start(meanwhile)
     process = agent.background({ "env", "-C", dir.path, table.unpack(words) }, dir / "store.log")
     local is_ready = pcall(agent.await, "the store", function()
+      local _ = meanwhile and meanwhile()
       return pcall(curl, dir, store.url .. ready)
     end)
     if not is_ready then

@@ -139,11 +139,46 @@ describe("pushing #host", function()
     assert.same({ { rejected = 1 }, 10 }, { outcomes, #server.requests() })
   end)
 
-  it("takes Pyroscope's 500 for a rate limit over OTLP as 429", function()
-    local status = settings_with({ push = "otlp" }).exporter.status
-    local limit =
-      "push series with index 0 and id 1 failed: resource_exhausted: push rate limit (4.0 MiB) exceeded"
-    assert.same({ 429, 500, 400 }, { status(500, limit), status(500, "panic"), status(400, limit) })
+  it("knows what Pyroscope means by its 400 and 500", function()
+    local failed = "failed to make a GRPC request: push series with index 0 and id 1 failed: "
+    for _, case in ipairs {
+      { "otlp", 500, failed .. "resource_exhausted: push rate limit (4.0 MiB) exceeded", 429 },
+      { "otlp", 500, failed .. "rpc error: code = Unavailable desc = service is unavailable", 503 },
+      { "otlp", 500, failed .. "unknown: empty ring", 503 },
+      { "otlp", 500, failed .. "invalid_argument: invalid label name", 500 },
+      {
+        "otlp",
+        400,
+        failed .. "the profile with labels '{}' exceeds the size limit (max_profile_size_byte",
+        413,
+      },
+      { "otlp", 500, "panic", 500 },
+      { "pyroscope", 400, "uncompressed profile payload size exceeds limit of 100 kB", 413 },
+      { "pyroscope", 400, "invalid label name", 400 },
+    } do
+      assert.equal(case[4], settings_with({ push = case[1] }).exporter.status(case[2], case[3]), case[3])
+    end
+  end)
+
+  it("leaves what is for another kind of server in the spool, and gets past it", function()
+    local dir <close> = support.folder()
+    local server <close> = agent.server(dir, { "503" })
+    push(dir, { url = server.url }, { interval { "a" } }, complained)
+    server.answer { "200" }
+    local outcomes, said = push(dir, { url = server.url, push = "otlp" }, { interval { "b" } })
+    assert.same({ sent = 1 }, outcomes)
+    assert.matches("wait for a run with --push pyroscope", said, 1, true)
+    assert.same({ sent = 2 }, (push(dir, { url = server.url }, {})))
+  end)
+
+  it("says when intervals come faster than the server takes them", function()
+    local dir <close> = support.folder()
+    local server <close> = agent.server(dir, { "200 slow=60" })
+    local _, said = push(dir, { url = server.url, timeout = 600 }, { interval { "a" } }, function(said, sink)
+      sink:put(interval { "a" }, by_comm())
+      return said[1]
+    end)
+    assert.matches("takes series more slowly than they are made", said)
   end)
 
   it("retries 500, except where OTLP forbids it", function()

@@ -14,6 +14,8 @@ local units = require "prof.units"
 ---@field samples integer
 ---@field lost table<string, integer>
 ---@field complete_share number of the last interval that had samples
+---@field coverage number the share of the event's count that samples stand for, as last judged
+---@field unjudged { weight: number, counted: number } since then
 ---@field kernel_time integer nanoseconds
 ---@field failed_reloads integer
 local Health = {}
@@ -21,7 +23,26 @@ Health.__index = Health
 
 local KEPT = { sent = true, saved = true, empty = true }
 
+---Over fewer periods than this, chance alone could make the coverage look poor.
+local PERIODS_TO_JUDGE = 30
+
+---@private
+---@param profile prof.Profile
+---@return number? coverage
+function Health:judge_coverage(profile)
+  local stats, sums = profile:stats(), self.unjudged
+  if not stats.counted or stats.filtered > 0 or stats.lost > 0 then
+    return nil
+  end
+  sums.weight, sums.counted = sums.weight + profile:total(), sums.counted + stats.counted
+  if sums.counted >= PERIODS_TO_JUDGE * (profile.period or stats.period or 1) then
+    self.coverage, self.unjudged = math.min(sums.weight / sums.counted, 1), { weight = 0, counted = 0 }
+    return self.coverage
+  end
+end
+
 ---@param profile prof.Profile one interval
+---@return number? coverage if there is enough to judge that anew
 function Health:count(profile)
   local stats, samples, complete = profile:stats(), 0, 0
   for _, measure in ipairs(measures.of(profile)) do -- which each repeat the session's losses and cost
@@ -36,6 +57,7 @@ function Health:count(profile)
   if samples > 0 then
     self.complete_share = complete / samples
   end
+  return self:judge_coverage(profile)
 end
 
 ---@param counts table<string, integer>
@@ -61,6 +83,7 @@ function Health:render(sink)
     { "lost_samples_total", "Samples lost.", sum(self.lost) },
     { "lost_samples_by_cause_total", "Samples lost, by cause.", self.lost },
     { "complete_ratio", "The share of whole stacks in the last interval.", self.complete_share },
+    { "coverage_ratio", "The share of the time or events that recent samples stand for.", self.coverage },
     { "intervals_total", "Intervals finished.", sum(sink.outcomes) + sink.waiting },
     { "delivered_intervals_total", "Intervals sent, saved or empty.", sum(sink.outcomes) - sum(dropped) },
     { "dropped_intervals_total", "Intervals given up, wholly or in part.", sum(dropped) },
@@ -94,8 +117,7 @@ end
 
 ---@return prof.Health
 return function()
-  return setmetatable(
-    { samples = 0, lost = {}, complete_share = 1, kernel_time = 0, failed_reloads = 0 },
-    Health
-  )
+  local health = { samples = 0, lost = {}, complete_share = 1, kernel_time = 0, failed_reloads = 0 }
+  health.coverage, health.unjudged = 1, { weight = 0, counted = 0 }
+  return setmetatable(health, Health)
 end

@@ -7,6 +7,7 @@ local options = require "prof.util.options"
 local prof = require "prof"
 local read_settings = require("prof.agent.settings").read
 local system = require "prof.system"
+local units = require "prof.units"
 
 local ERRNO = system.errno
 local SIGHUP = 1
@@ -16,6 +17,8 @@ local TURN = 0.1
 
 ---The same complaint is not repeated for this long, in seconds.
 local QUIET_FOR = 300
+
+local LEAST_COVERAGE = 0.8
 
 ---@class prof.AgentSink
 ---@field put fun(self, profile: prof.Profile, labels_of: table)
@@ -85,7 +88,13 @@ function Agent:cut()
   for _, warning in ipairs(require "prof.view.stop_warnings"(profile:stats())) do
     self.complain(warning, (warning:gsub("[%d,.]", "")))
   end
-  self.health:count(profile)
+  local coverage = self.health:count(profile)
+  if coverage and coverage < LEAST_COVERAGE then
+    local text = "the samples stand for only %s of the target's time or events, since the %s back end misses tasks "
+      .. "that are shorter than a period%s: give the agent BPF, or raise the rate"
+    local kernel = profile:stats().sees_kernel and "" or " and, without privileges, time in the kernel"
+    self.complain(text:format(units.percent(coverage, 1), self.session.backend, kernel), "coverage")
+  end
   self.sink:put(profile, labels.for_interval(self.settings, self.complain))
   self.health_is_due = true
 end
@@ -147,6 +156,9 @@ function Agent:reload()
   local changed = ran and ok
   if changed then
     self:cut() -- all that was sampled under the old settings goes out under them
+    if sink ~= self.sink or new.push ~= old.push then
+      self.sink:flush()
+    end
   end
   if sink ~= self.sink then
     self.refused = self.refused + (changed and self.sink:rescue() or 0);

@@ -12,6 +12,9 @@ local system = require "prof.system"
 
 local FIRST_PAUSE, LONGEST_PAUSE, LONGEST_RETRY_AFTER = 0.5, 60, 3600
 
+---A spool that grows past so many intervals, with no failure, means a slow server.
+local BACKLOG = 3
+
 ---@class prof.PushSink: prof.AgentSink
 ---@field settings prof.AgentSettings
 ---@field say fun(message: string, gist: string?)
@@ -21,6 +24,7 @@ local FIRST_PAUSE, LONGEST_PAUSE, LONGEST_RETRY_AFTER = 0.5, 60, 3600
 ---@field flights table<integer, { place: integer, credentials: prof.Credentials }> by slot
 ---@field window integer how many requests may be under way: one after a failure, and one more with each success
 ---@field largest integer the size of the largest request that the server has taken
+---@field backlog integer the intervals that waited when the last one came
 ---@field failures integer passes in a row
 ---@field next_try number monotonic seconds
 ---@field not_before number the same, when it was the server that asked
@@ -30,6 +34,24 @@ Push.__index = Push
 ---@return number
 local function now()
   return system.now() / 1e9
+end
+
+---Ids, sizes and times differ from one request to the next.
+---@param complaint string
+function Push:complain(complaint)
+  self.say(complaint, (complaint:gsub("%S*%d%S*", "")):sub(1, 150))
+end
+
+---The oldest of the intervals that the server has put off least. Those for another kind of server are left alone.
+---@return prof.Spooled?
+function Push:due()
+  local due
+  for _, item in ipairs(self.spool.queue) do
+    if item.exporter == self.settings.push and not (due and (due.passes or 0) <= (item.passes or 0)) then
+      due = item
+    end
+  end
+  return due
 end
 
 ---@param profile prof.Profile
@@ -47,6 +69,15 @@ function Push:put(profile, labels_of)
   if not saved then
     self.say(tostring(message))
   end
+  if self.pass and self.failures == 0 and #spool.queue > math.max(self.backlog, BACKLOG) then
+    self:complain(
+      ("%s takes series more slowly than they are made, %d in an interval: have fewer labels, or a longer interval"):format(
+        settings.url,
+        #bodies
+      )
+    )
+  end
+  self.backlog = #spool.queue
   if spool:trim(settings.max_size, settings.max_age) > 0 then
     self.say "dropping the oldest intervals, to keep the spool within its bounds"
   end
@@ -55,24 +86,18 @@ end
 ---@param problem string
 ---@param retry_after number
 function Push:back_off(problem, retry_after)
-  local complaint = ("cannot send to %s, and will try again: %s"):format(self.settings.url, problem)
-  self.say(complaint, (complaint:gsub("[%d.]+ %a*", ""))) -- sizes and times differ from try to try
+  self:complain(("cannot send to %s, and will try again: %s"):format(self.settings.url, problem))
   local pause = math.min(FIRST_PAUSE * 2.0 ^ self.failures, LONGEST_PAUSE)
   self.failures = self.failures + 1
   self.not_before = now() + math.min(retry_after, LONGEST_RETRY_AFTER)
   self.next_try = math.max(now() + pause * (0.5 + math.random() / 2), self.not_before) -- so a fleet spreads out
 end
 
----Takes up the oldest of the intervals that the server has put off least.
-function Push:begin()
-  local item = self.spool.queue[1]
-  for _, other in ipairs(self.spool.queue) do
-    item = (other.passes or 0) < (item.passes or 0) and other or item
-  end
-  self.pass = item.exporter == self.settings.push and new_pass(self.spool, item, self.settings.exporter)
-    or nil
+---@param item prof.Spooled
+function Push:begin(item)
+  self.pass = new_pass(self.spool, item, self.settings.exporter)
   if not self.pass then
-    self.say(("dropped %s: it is damaged, or for another kind of server"):format(self.spool:path(item)))
+    self.say(("dropped %s: it is damaged"):format(self.spool:path(item)))
     self.spool:settle("unreadable", item)
   end
 end
@@ -116,7 +141,7 @@ function Push:receive(pass, response)
   self.window = accepted and math.min(self.window + 1, core.http_slots) or 1
   self.largest = math.max(self.largest, accepted and #pass.bodies[flight.place] or 0)
   if pass:conclude(flight.place, response, problem, self.largest) then
-    self.say(("%s refused a request, which is dropped: %s"):format(self.settings.url, problem))
+    self:complain(("%s refused a request, which is dropped: %s"):format(self.settings.url, problem))
   end
 end
 
@@ -137,12 +162,12 @@ end
 ---@param seconds number
 ---@return number
 function Push:work(seconds)
-  local queue = self.spool.queue
   if self.pass and self.pass.item.is_settled then -- it was pushed out of the spool
     self.pass, self.flights = nil, {}
   end
-  if not self.pass and queue[1] and now() >= self.next_try then
-    self:begin()
+  local due = not self.pass and now() >= self.next_try and self:due()
+  if due then
+    self:begin(due)
   end
   local pass = self.pass
   if pass then
@@ -160,7 +185,7 @@ function Push:work(seconds)
       self:finish(pass)
     end
   end
-  return not queue[1] and math.huge or self.pass and 0 or math.max(self.next_try - now(), 0)
+  return self.pass and 0 or self:due() and math.max(self.next_try - now(), 0) or math.huge
 end
 
 ---A last try, for as long as one request may take. What is left stays in the spool for the next run.
@@ -195,7 +220,20 @@ end
 
 ---@param settings prof.AgentSettings
 function Push:reconfigure(settings)
+  if settings.push ~= self.settings.push then
+    self.pass, self.flights = nil, {}
+  end
   self.settings, self.next_try = settings, self.not_before
+  self:tell_of_others()
+end
+
+function Push:tell_of_others()
+  for _, item in ipairs(self.spool.queue) do
+    if item.exporter ~= self.settings.push then
+      local text = "some intervals in %s are for another kind of server, and wait for a run with --push %s"
+      return self.say(text:format(self.spool.folder, item.exporter))
+    end
+  end
 end
 
 function Push:close()
@@ -218,7 +256,8 @@ return function(settings, say)
   end
   spool:trim(settings.max_size, settings.max_age)
   local sink = { settings = settings, say = say, http = http, spool = spool }
-  sink.flights, sink.window, sink.largest = {}, 1, 0
+  sink.flights, sink.window, sink.largest, sink.backlog = {}, 1, 0, #spool.queue + 1
   sink.failures, sink.next_try, sink.not_before = 0, 0, 0
-  return (setmetatable(sink, Push))
+  setmetatable(sink, Push):tell_of_others()
+  return sink
 end

@@ -242,6 +242,21 @@ local function split(body, by_series)
   return bodies[1] and bodies
 end
 
+---Pyroscope 2.0 has 500 for all that goes wrong behind its door, and no 413.
+---@param given integer
+---@param body string
+---@return integer
+local function status(given, body)
+  if given ~= 400 and given ~= 500 then
+    return given
+  elseif body:find "exceeds the size limit" or body:find "exceeds the samples count limit" then
+    return 413
+  elseif given == 400 or not body:find "push series with index" or body:find " invalid_argument: " then
+    return given
+  end
+  return (body:find "[Uu]navailable" or body:find "empty ring") and 503 or 429
+end
+
 ---@type prof.Exporter
 return {
   path = "/v1development/profiles",
@@ -254,10 +269,7 @@ return {
   split = split,
   retried = { [429] = true, [502] = true, [503] = true, [504] = true },
   encode = encode,
-  status = function(status, body) -- Pyroscope 2.0 has 500 for all of its own refusals
-    return status == 500 and (body:find " resource_exhausted: " and 429 or body:find " unavailable: " and 503)
-      or status
-  end,
+  status = status,
   objection = function(body)
     local readable, response = pcall(protobuf.decode, Response, body)
     local partial = readable and response.partial_success or {}

@@ -68,6 +68,11 @@ return {
   max_bytes = 1000000, -- half of the default burst, which all of a tenant's agents share
   alone = true,
   encode = encode,
+  status = function(status, body)
+    local is_too_large = body:find "payload size exceeds limit"
+      or body:find "exceeds the [%a ]+ limit %(max_profile_"
+    return status == 400 and is_too_large and 413 or status
+  end,
   split = function(body, by_series)
     local list, bodies = protobuf.decode(PushRequest, body).series, {}
     if #list == 1 then
