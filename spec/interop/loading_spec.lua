@@ -3,9 +3,9 @@
 local prof = require "prof"
 local sampling = require "spec.support.sampling"
 
-local LUA = "local stop = os.clock() + 0.25 while os.clock() < stop do io.open('/dev/null'):close() end"
+local LUA = "local stop = os.clock() + 0.4 while os.clock() < stop do io.open('/dev/null'):close() end"
 local PYTHON =
-  "import time\nstop = time.process_time() + 0.25\nwhile time.process_time() < stop: open('/dev/null').close()"
+  "import time\nstop = time.process_time() + 0.4\nwhile time.process_time() < stop: open('/dev/null').close()"
 
 local SESSIONS = {
   ticks = { event = { "cpu-clock:p", "page-faults" }, where = prof.filter.comm "*" },

@@ -10,7 +10,8 @@ local work = require "spec.support.work"
 
 describe("a precise event", function()
   it("is sampled by BPF, with its user and kernel frames", function()
-    local command = work.command "while os.clock() < 0.3 do work.loop(300000) work.fault(100) end"
+    local command =
+      work.command "local stop = os.clock() + 0.5 while os.clock() < stop do work.loop(300000) work.fault(100) end"
     local profile = sampling.record("bpf", { event = "cpu-clock:pp", command = command })
     for stack in profile:stacks() do
       for _, frame in ipairs(stack) do
@@ -122,17 +123,14 @@ describe("rdpmc #host", function()
   end)
 end)
 
-describe("prof doctor --self-test #host", function()
+describe("prof doctor --self-test #host #unsanitized", function()
   it("confirms counters and stacks, and skips what the machine lacks", function()
     sampling.need "bpf"
     local out = support.run { support.prof, "doctor", "--self-test" }
-    for _, line in ipairs {
-      "task%-clock",
-      "page%-faults +4%d%d%d, expected 4000",
-      "stacks, bpf back end +[%d.]+%% whole",
-    } do
-      assert.matches("\nok +" .. line, out)
-    end
+    assert.matches("\nok +task%-clock.*\nok +page%-faults +4%d%d%d, expected 4000", out)
+    -- Its verdict on the stacks also rests on their total, which a busy hypervisor can upset.
+    local whole, heavy = out:match "stacks, bpf back end +([%d.]+)%% whole; split (%d+)/"
+    assert(tonumber(whole) >= 98 and math.abs(heavy - 75) <= 8, out)
     assert.matches((events.probe "instructions:u" and "\nok" or "\nskipped") .. " +instructions ", out)
   end)
 

@@ -29,7 +29,10 @@ describe("the agent in its DaemonSet #x86_64", function()
     local dir <close> = support.folder()
     support.must { "mkdir", "-p", POD, OWN, "/var/log/containers" }
     support.must { "ln", "-sf", "/var/log/pods/absent", "/var/log/containers/shop-1_prod_web-" .. ID .. ".log" }
-    local _ <close> = agent.background({ "sh", "-c", WORKLOAD:format(POD) }, dir / "workload.log")
+    local workload <close> = agent.background({ "sh", "-c", WORKLOAD:format(POD) }, dir / "workload.log")
+    agent.await("the workload", function()
+      return (prof.system.read(("/proc/%d/io"):format(workload.pid)) or ""):find "rchar: %d%d%d%d%d%d%d%d"
+    end)
     local granted = support.read("docs/prof-agent.yaml"):match "add: %[(.-)%]"
     support.must(AGENT:format(OWN, granted:lower():gsub("%s*([%w_]+)", "+%1"), dir / "kept"))
 
