@@ -42,10 +42,10 @@ spec:
             seLinuxOptions: { type: spc_t } # likewise
             capabilities:
               drop: [ALL]
-              # BPF and PERFMON sample. SYS_PTRACE reaches other processes' mappings and files, DAC_READ_SEARCH
-              # reads those of other users, and SYSLOG gives the kernel's symbols. Where kernel.perf_event_paranoid is
-              # above 2, as on Debian, set it to 2 or add SYS_ADMIN.
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG]
+              # BPF and PERFMON sample. SYS_PTRACE reaches other processes' mappings and files, and DAC_READ_SEARCH
+              # reads those that only their users may. Where kernel.perf_event_paranoid is above 2, as on Debian,
+              # set it to 2 or add SYS_ADMIN.
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH]
           volumeMounts:
             - { name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true }
             - { name: containers, mountPath: /var/log/containers, readOnly: true }

@@ -70,7 +70,8 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
 
     it("yields each sample once, and ends when the target does", function()
       local began, kept, total = prof.system.now(), {}, 0
-      local session <close> = start(100)
+      -- On crowded CPUs a tracer can wait out all of a short program.
+      local session <close> = start(backend == "ptrace" and not support.guest and 600 or 100)
       for sample in session:samples() do
         kept[#kept + 1], total = sample, total + sample.weight
       end
