@@ -15,7 +15,7 @@
 /* A group cannot be read while a child holds only a part of it, as one does in the middle of fork and exit.
  */
 #define READ_ATTEMPTS 1000
-#define OPEN_ATTEMPTS 10
+#define OPEN_ATTEMPTS 30
 
 static size_t page_size(void)
 {
@@ -121,6 +121,15 @@ static bool open_members(struct counters *set, const struct counter_place *place
     return read_by_call(leader, count, set->baseline.items + set->baseline.count);
 }
 
+/*
+ * Whether the target forked or exited when only some members were open. After a fork the kernel may swap its
+ * events with the child's, and then refuses a member, since its leader is another task's.
+ */
+static bool is_race(const struct counter_place *place, size_t failed)
+{
+    return errno == ECHILD || (failed && (errno == ENODEV || (errno == EINVAL && place->follow)));
+}
+
 bool counters_add(struct counters *set, const struct counter_place *place,
                   const struct perf_event_attr *events, const unsigned *slots, size_t count, size_t *failed)
 {
@@ -137,11 +146,11 @@ bool counters_add(struct counters *set, const struct counter_place *place,
     struct counter_group group = {.first = set->members.count, .size = count, .awaits_exec = place->on_exec};
     bool opened;
     int attempts = 0;
-    do { /* again if the target forked when only some members were open */
+    do {
         opened = open_members(set, place, place->cgroup ? cgroup : place->tid, events, slots, count, failed);
         if (!opened)
             drop_members(set, group.first);
-    } while (!opened && errno == ECHILD && ++attempts < OPEN_ATTEMPTS);
+    } while (!opened && is_race(place, *failed) && ++attempts < OPEN_ATTEMPTS);
     file_close(&cgroup);
     if (!opened)
         return false;

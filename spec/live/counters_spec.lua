@@ -28,6 +28,20 @@ describe("prof.counters", function()
     assert.matches("s  task%-clock\n *2,%d%d%d  page%-faults:u$", tostring(used))
   end)
 
+  it("opens a group on a process that is starting threads #host", function()
+    sampling.need "perf"
+    local target <close> = sampling.running {
+      "taskset",
+      "-c",
+      "0",
+      table.unpack(work.command "while true do work.fault_in_thread(1) end"),
+    }
+    for _ = 1, 300 do
+      local _ <close> =
+        assert(prof.counters { "task-clock", "minor-faults", "major-faults", "faults", pid = target.pid })
+    end
+  end)
+
   it("starts, stops and resets its events together", function()
     local c <close> = assert(prof.counters { "page-faults", "minor-faults", "duration_time" })
     work.fault(100)

@@ -12,7 +12,8 @@ local OWN = "/sys/fs/cgroup/kubepods/agent"
 -- Only its own mounts have its program, which only its user may read.
 local WORKLOAD = [[
 echo $$ >%s/cgroup.procs
-exec unshare --mount sh -c 'mount -t tmpfs -o mode=700,uid=1000 image /root && install -m 700 -o 1000 /usr/bin/lua5.4 /root/shop &&
+exec unshare --mount sh -c 'mount -t tmpfs -o mode=700,uid=1000 image /root &&
+  install -m 700 -o 1000 /usr/bin/lua5.4 /root/shop &&
   exec setpriv --reuid=1000 --regid=1000 --clear-groups /root/shop -e "
     local function serve() io.open([=[/dev/zero]=]):read(1 << 20) for _ = 1, 100000 do end end
     while true do serve() end"'

@@ -70,12 +70,9 @@ function Push:put(profile, labels_of)
     self.say(tostring(message))
   end
   if self.pass and self.failures == 0 and #spool.queue > math.max(self.backlog, BACKLOG) then
-    self:complain(
-      ("%s takes series more slowly than they are made, %d in an interval: have fewer labels, or a longer interval"):format(
-        settings.url,
-        #bodies
-      )
-    )
+    local text = "%s takes series more slowly than they are made, %d in an interval: "
+      .. "have fewer labels, or a longer interval"
+    self:complain(text:format(settings.url, #bodies))
   end
   self.backlog = #spool.queue
   if spool:trim(settings.max_size, settings.max_age) > 0 then

@@ -254,16 +254,13 @@ return function(folder)
       os.remove(folder .. "/" .. name)
     elseif file then
       spool.last = math.tointeger(tonumber(number)) or 0
-      table.insert(
-        spool.queue,
-        {
-          number = spool.last,
-          time = tonumber(time),
-          exporter = exporter,
-          size = file.size,
-          inherited = true,
-        }
-      )
+      table.insert(spool.queue, {
+        number = spool.last,
+        time = tonumber(time),
+        exporter = exporter,
+        size = file.size,
+        inherited = true,
+      })
     end
   end
   spool.last = math.max(spool.last, math.tointeger(ledger.early) or 0)
