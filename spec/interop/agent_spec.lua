@@ -70,6 +70,6 @@ describe("the OpenTelemetry Collector's receiver", function()
       local type = sample.type .. " " .. sample.unit
       totals[type] = (totals[type] or 0) + sample.values[1]
     end
-    assert.same({ ["cpu nanoseconds"] = 1e8, ["page_faults count"] = 70 }, totals)
+    assert.same({ ["samples count"] = 100, ["page_faults count"] = 70 }, totals)
   end)
 end)
