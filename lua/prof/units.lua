@@ -27,6 +27,17 @@ function units.round(value)
   return math.tointeger(value) or math.floor(value + 0.5)
 end
 
+---The greatest number of which both weights are whole multiples. 0 stands for no weight.
+---@param one integer
+---@param other integer
+---@return integer
+function units.common_divisor(one, other)
+  while other > 0 do
+    one, other = other, one % other
+  end
+  return one
+end
+
 ---A number with all its digits and no exponent.
 ---@param value number
 ---@return string

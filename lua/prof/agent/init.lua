@@ -60,7 +60,7 @@ local function without_repeats(say)
     if now() - since > QUIET_FOR then
       said, since = {}, now()
     end
-    gist = gist or message:gsub("after %d+ %a+", "") -- libcurl says how long each try took
+    gist = gist or message
     if not said[gist] then
       said[gist] = true
       say(message)

@@ -72,7 +72,10 @@ local function tidy(set)
   end
   result.service_name = result.service_name or "unknown"
   for _, name in ipairs(SAID_BY_OTHERS) do
-    result[name] = #names.sorted_keys(result) <= MOST_LABELS and result[name] or nil
+    if #names.sorted_keys(result) <= MOST_LABELS then
+      break
+    end
+    result[name] = nil
   end
   return result
 end

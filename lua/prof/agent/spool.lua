@@ -2,7 +2,8 @@
 -- before it is sent and entered in the ledger before it is removed, so a kill at any point loses none uncounted.
 --
 -- A file holds the number of its requests, each with its length, and then a mark for each request that is done with:
--- its place, negated if the server refused it.
+-- its place, negated if the server refused it. A mark past the last place stands for a refusal before the file was
+-- written anew.
 
 local files = require "prof.util.files"
 local json = require "prof.json"

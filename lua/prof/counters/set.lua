@@ -321,11 +321,11 @@ end
 ---@param names (string|string[])[]
 ---@return string?
 local function of_whole_cores(names)
-  for _, name in ipairs(names) do
-    local found = type(name) == "table" and of_whole_cores(name)
-      or type(name) == "string" and (events.resolve(name) or {}).whole_core and name
-    if found then
-      return found --[[@as string]]
+  local requests = {}
+  add_requests(names, nil, false, requests)
+  for _, request in ipairs(requests) do
+    if (events.resolve(request.name) or {}).whole_core then
+      return request.name
     end
   end
 end
@@ -345,7 +345,7 @@ function counters.new(given, choose)
     if mixed then
       local why =
         "the bundle %s needs the whole machine (-a) while SMT is on, since %s counts both threads of a core"
-      return nil, why:format(name, mixed), require("prof.system").errno.EINVAL
+      return nil, why:format(name, mixed), system.errno.EINVAL
     end
     add_requests(variant.events, nil, false, requests)
     add_requests(variant.optional or {}, nil, true, requests)

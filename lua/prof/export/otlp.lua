@@ -125,10 +125,7 @@ end
 local function common_period(period, samples)
   local common = period or 0
   for _, sample in ipairs(samples) do
-    local rest = sample.values[1]
-    while rest ~= 0 do
-      common, rest = rest, common % rest
-    end
+    common = units.common_divisor(common, sample.values[1])
   end
   return math.max(common, 1)
 end

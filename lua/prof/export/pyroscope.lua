@@ -32,8 +32,8 @@ end
 ---@return string[]?
 local function halve(series)
   local raw = reading.gunzip(series.samples[1].raw_profile)
-  local whole, halves, at = pprof.decode(raw), {}, 0
-  if #raw < NOT_WORTH_HALVING or whole:size() < 2 then
+  local whole, halves, at = #raw >= NOT_WORTH_HALVING and pprof.decode(raw), {}, 0
+  if not whole or whole:size() < 2 then
     return nil
   end
   for i = 1, 2 do

@@ -5,6 +5,7 @@ local json = require "prof.json"
 local names = require "prof.names"
 local prof = require "prof"
 local reading = require "prof.reading"
+local units = require "prof.units"
 local writing = require "prof.writing"
 
 local VERSION = 27
@@ -43,10 +44,7 @@ local function quantum_of(threads, has_durations)
     total, count = total + thread.total, count + #thread
     for _, sample in ipairs(thread) do
       local weight = math.tointeger(sample.weight)
-      while divisor and weight and weight > 0 do
-        divisor, weight = weight, divisor % weight
-      end
-      divisor = weight and divisor
+      divisor = divisor and weight and units.common_divisor(divisor, weight)
     end
   end
   local fine = total / math.max(MOST_REPEATED // 10, 2 * count)
