@@ -62,7 +62,8 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
     for shape, callers in pairs { touched = "megabyte;", probed = "probed_frame;probed_frame;" } do
       if backend == "bpf" then
         it("are whole across large frames, from the first sample on: " .. shape, function()
-          local profile = record(shape)
+          -- Each sample may bring a copy of 256 KiB, and on a busy machine all may come before the first is read.
+          local profile = record(shape, nil, { buffer = 1 << 26 })
           expect(profile, ";burn;", MAIN .. shape .. ";" .. callers .. "burn;", 0)
           assert.is_nil(profile:stats().status.short_copy)
         end)
