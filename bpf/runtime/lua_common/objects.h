@@ -10,6 +10,7 @@
 
 #define VM_OPAQUE(value) __asm__ volatile("" : "+r"(value))
 #define VM_HASHED_NAMES 4
+#define VM_NAME_BYTES 40
 #define VM_SETTLED 16
 
 _Static_assert(sizeof((struct vm_walk *)0)->items / VM_HASHED_NAMES == VM_LARGEST_ITEM,
@@ -38,14 +39,25 @@ VM_FUNCTION int vm_hash_text(struct vm_walk *walk, __u64 address, __u64 size)
     return 0;
 }
 
+/* Lua's own hash is often the same for two names that end in numbers, so their ends are added. */
 VM_INLINE void vm_hash_name(struct vm_walk *walk, __u64 address)
 {
     if (!address)
         return;
-    if (vm_read(walk, walk->object, walk->info.layout.string.text, address))
+    const struct vm_layout *layout = &walk->info.layout;
+    __u64 text = layout->string.text, room = BLOCK_BYTES - address % BLOCK_BYTES;
+    __u64 size = room < text ? 0 : room - text < VM_NAME_BYTES ? room - text : VM_NAME_BYTES;
+    __u64 whole = text + size;
+    VM_OPAQUE(whole);
+    if (vm_read(walk, walk->object, (__u8)whole, address)) {
         walk->has_gap = 1;
-    else if (walk->object[walk->info.layout.tag] == VM_STRING_TAG)
-        walk->hash = vm_mix(walk->hash, vm_int(walk->object, walk->info.layout.string.hash));
+    } else if (walk->object[layout->tag] == VM_STRING_TAG) {
+        __u64 length = vm_string_length(layout, walk->object), end = length < size ? length : size;
+        __u64 last = text + (end < 8 ? 0 : end - 8), mask = end < 8 ? (1ULL << 8 * end) - 1 : ~0ULL;
+        VM_OPAQUE(last);
+        walk->hash = vm_mix(vm_mix(walk->hash, vm_int(walk->object, layout->string.hash)),
+                            vm_word(walk->object, (__u8)last) & mask);
+    }
 }
 
 /* Adds the first strings of an array to the hash. In an array of values, a tag follows each. */
