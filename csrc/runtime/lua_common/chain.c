@@ -147,7 +147,8 @@ static struct store_frame name_function(const struct naming *naming, const struc
         name.text = "script";
     }
     /* Without lines, all of a chunk's functions start at 0. */
-    snprintf(stripped, sizeof stripped, "function %04x", prototype->fingerprint & 0xffff);
+    if (!prototype->first_line)
+        snprintf(stripped, sizeof stripped, "function %04x", prototype->fingerprint & 0xffff);
     const char *text = name.text               ? name.text
                        : prototype->is_main    ? "main chunk"
                        : prototype->first_line ? "function"
