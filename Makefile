@@ -78,10 +78,10 @@ $(MODULE): $(OBJECTS)
 	$(BUILDING)$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,nodelete,--as-needed,--exclude-libs,ALL $^ $(LIBS) -o $@
 
 # It runs in other people's programs, so it takes no sanitizer or other flag of the build's.
-$(PRELOAD): csrc/preload/preload.c
+$(PRELOAD): $(wildcard csrc/preload/* bpf/*.h bpf/runtime/*/*.h bpf/runtime/*/*/*.h) csrc/base/hash.h
 	@mkdir -p $(@D)
-	$(BUILDING)$(CC) -std=c11 -D_GNU_SOURCE -O2 -fno-builtin -fno-stack-protector -fPIC -fvisibility=hidden -shared \
-		$(WARNINGS) -Wl,-z,now,-Bsymbolic-functions $< -o $@
+	$(BUILDING)$(CC) -std=c11 -D_GNU_SOURCE -Icsrc -Ibpf -iquote . -O2 -fno-builtin -fno-stack-protector -U_FORTIFY_SOURCE \
+		-fPIC -fvisibility=hidden -shared $(WARNINGS) -Wl,-z,now,-z,noexecstack,-Bsymbolic-functions $(filter %.c,$^) -o $@
 
 # $(call launcher,LUA_FOLDER,C_FOLDER) prints the command with its own modules first on the path.
 launcher = { echo '\#!/usr/bin/env $(LUA)'; \

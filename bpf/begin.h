@@ -5,10 +5,16 @@
 #include "scopes.h"
 #include "walk.h"
 
-static __always_inline int is_wanted(struct task_struct *task)
+static __always_inline int is_wanted_if(struct task_struct *task, int even_if_paused)
 {
     const struct shared *common = only_value(&shared);
-    return common && common->enabled && is_target(common, task) && tid_of(task) != common->own_tid;
+    return common && (common->enabled | even_if_paused) && is_target(common, task) &&
+           tid_of(task) != common->own_tid;
+}
+
+static __always_inline int is_wanted(struct task_struct *task)
+{
+    return is_wanted_if(task, 0);
 }
 
 /* Where a task runs; or, if it is looked at from elsewhere, where it last ran or is to start. */

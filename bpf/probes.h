@@ -20,6 +20,7 @@ static __always_inline struct scratch *begin_call(enum hook hook, struct task_st
         work->word_count = PROBE_WORDS;
         work->words[PROBE_ARGUMENTS] = 0;
         work->record.time = time;
+        work->is_urgent = PROBE_ROLE_OF(cookie) == ROLE_BELL;
         work->record.kind = cookie & PROBE_RETURNS ? RECORD_START : RECORD_SAMPLE;
         work->record.weight = cookie & PROBE_RETURNS ? id : 1;
     }
@@ -106,7 +107,7 @@ int on_call(__u64 *regs)
         cross_scope(task, regs, cookie);
         return 0;
     }
-    if (!is_wanted(task))
+    if (!is_wanted_if(task, PROBE_ROLE_OF(cookie) == ROLE_BELL))
         return 0;
     __u64 time = bpf_ktime_get_ns(), id = 0;
     /* Even a call that is filtered out or lost is noted, so that its end is not taken for another's. */

@@ -157,6 +157,11 @@ enum probe_flag {
     PROBE_BY_THREAD = 1 << 18,    /* it ends at another probe, in whichever frame */
     PROBE_SCOPE = 1 << 19,        /* it makes no samples, but labels others */
 };
+/* What a probe is to csrc/sampler/allocations. The bell is heard at once, and even while sampling is paused.
+ */
+enum probe_role { ROLE_OF_SAMPLES, ROLE_BELL, ROLE_STACK, ROLE_CLOSE, ROLE_COLLECT };
+#define PROBE_ROLE_SHIFT 20
+#define PROBE_ROLE_OF(cookie) ((cookie) >> PROBE_ROLE_SHIFT & 7)
 #define PROBE_SCOPE_SHIFT 24
 #define PROBE_SCOPE_OF(cookie) ((cookie) >> PROBE_SCOPE_SHIFT & 0xff)
 

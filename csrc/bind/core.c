@@ -19,6 +19,7 @@ int luaopen_prof_core(lua_State *L)
     bind_open_symbolizer(L);
     bind_open_memory(L);
     bind_open_event_ring(L);
+    bind_open_ledger(L);
     bind_open_map_ring(L);
     bind_open_system_calls(L);
     bind_open_playback(L);

@@ -18,6 +18,7 @@ struct session_handle {
     struct session *session;
     struct scopes *scopes;
     pid_t owner;
+    bool counts_blocks;
 };
 
 static struct session *check_session(lua_State *L)
@@ -41,8 +42,16 @@ static void read_options(lua_State *L, struct session_options *options)
 {
     static const char *const backends[] = {
         [BACKEND_BPF] = "bpf", [BACKEND_PERF] = "perf", [BACKEND_PTRACE] = "ptrace", NULL};
+    static const char *const blocks[] = {[BLOCKS_NONE] = "none",
+                                         [BLOCKS_ALL] = "all",
+                                         [BLOCKS_AT_PEAK] = "peak",
+                                         [BLOCKS_UNFREED] = "unfreed",
+                                         NULL};
+    lua_getfield(L, 1, "blocks");
+    enum counted_blocks counted = luaL_checkoption(L, -1, "none", blocks);
     lua_getfield(L, 1, "backend");
     *options = (struct session_options){
+        .blocks = counted,
         .backend = luaL_checkoption(L, -1, NULL, backends),
         .may_stop = bind_get_boolean(L, 1, "may_stop"),
         .blocked = bind_get_boolean(L, 1, "blocked"),
@@ -99,6 +108,7 @@ static int open_session(lua_State *L)
     options.kernel_log = symbolizer_kernel_log(bind_check_symbolizer(L, 2));
     struct session_handle *handle = bind_new(L, SESSION, sizeof *handle, 0);
     handle->owner = getpid();
+    handle->counts_blocks = options.blocks;
     options.scopes = &handle->scopes;
     handle->session = session_open(&options, &error);
     return handle->session ? 1 : bind_fail(L, &error);
@@ -145,6 +155,11 @@ static int add_probe(lua_State *L)
     probe.site_count = lua_istable(L, 4) ? lua_rawlen(L, 4) : 0;
     luaL_argcheck(L, probe.kernel_function || probe.site_count, 4, "no sites");
     probe.flags = (unsigned)(bind_get_integer(L, 3, "scope", 1) - 1) % MAX_SCOPES << PROBE_SCOPE_SHIFT;
+    static const char *const roles[] = {
+        [ROLE_OF_SAMPLES] = "none", [ROLE_BELL] = "bell",       [ROLE_STACK] = "stack",
+        [ROLE_CLOSE] = "close",     [ROLE_COLLECT] = "collect", NULL};
+    lua_getfield(L, 3, "role");
+    probe.flags |= (unsigned)luaL_checkoption(L, -1, "none", roles) << PROBE_ROLE_SHIFT;
     for (size_t i = 0; i < ARRAY_LENGTH(flags); i++)
         probe.flags |= bind_get_boolean(L, 3, flags[i].name) ? flags[i].bit : 0;
     struct site *sites = lua_newuserdatauv(L, probe.site_count * sizeof *sites, 0);
@@ -352,10 +367,23 @@ static int get_totals(lua_State *L)
 static int cut(lua_State *L)
 {
     struct session_counts counts;
-    if (!session_cut(check_session(L), &counts))
+    struct session *session = check_session(L);
+    if (((struct session_handle *)lua_touserdata(L, 1))->counts_blocks)
+        return luaL_error(
+            L, "a session that counts blocks can be neither cut nor filtered, and must keep its totals");
+    if (!session_cut(session, &counts))
         return luaL_error(L, "not enough memory");
     push_counts(L, &counts);
     return 1;
+}
+
+/* settle_blocks() -> the bytes that may be garbage, and how many processes are missing */
+static int settle_blocks(lua_State *L)
+{
+    struct allocations_outcome outcome = session_settle_blocks(check_session(L));
+    lua_pushinteger(L, (lua_Integer)outcome.unjudged);
+    lua_pushinteger(L, (lua_Integer)outcome.unreached);
+    return 2;
 }
 
 /* A forked child has no drain thread and shares the parent's events, so it touches nothing. */
@@ -385,6 +413,7 @@ void bind_open_session(lua_State *L)
         {"counts", get_counts},
         {"totals", get_totals},
         {"cut", cut},
+        {"settle_blocks", settle_blocks},
         {"next_file", next_file},
         {"plan", add_plan},
         {"scope_body", add_scope_body},

@@ -124,3 +124,11 @@ void detector_wait(struct detector *detector, uint64_t longest_ns)
     }
     pthread_mutex_unlock(&detector->lock);
 }
+
+bool detector_is_busy(struct detector *detector)
+{
+    pthread_mutex_lock(&detector->lock);
+    bool is_busy = detector->queue.count;
+    pthread_mutex_unlock(&detector->lock);
+    return is_busy;
+}

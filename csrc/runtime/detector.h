@@ -33,3 +33,4 @@ void detector_add(struct detector *detector, struct image *image);
 void detector_retry(struct detector *detector);
 /* Returns when all that was added is searched and prepared, or the time is up. */
 void detector_wait(struct detector *detector, uint64_t longest_ns);
+bool detector_is_busy(struct detector *detector);

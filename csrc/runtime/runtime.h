@@ -9,6 +9,7 @@
 #include "runtime/references.h"
 #include "store/store.h"
 
+struct channel_vm;
 struct heap_reading;
 struct weaving;
 
@@ -90,6 +91,9 @@ struct runtime {
 
     /* Names a section's frames, and gives each its place in the native stack: see weave.h. */
     void (*name)(void *workspace, struct vm *vm, struct vm_section section, struct weaving *weaving);
+
+    /* Gives a VM its walker in csrc/preload. May be NULL: each allocation under it then costs a probe. */
+    void (*introduce)(const struct vm *vm, struct channel_vm *introduced);
 
     const struct heap_reading *heaps; /* may be NULL */
     /* The symbol of its own allocator, and where that is in a file that was stripped of it. Both may be NULL.

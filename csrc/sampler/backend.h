@@ -17,6 +17,7 @@ struct session_parts {
     struct hotplug hotplug;
     int_list cpus;
     int epoll;
+    int wake; /* an eventfd, for the drain thread */
     pid_t drain_tid;
 };
 
@@ -63,5 +64,6 @@ int bpf_backend_add_plan(struct backend *backend, __u32 key, const struct captur
                          struct error *error);
 int bpf_backend_add_tracepoint(struct backend *backend, __u64 id, __u64 cookie, struct error *error);
 struct shared *bpf_backend_shared(struct backend *backend);
+struct allocations *bpf_backend_allocations(struct backend *backend);
 /* And this the perf back end. */
 void perf_backend_add_plan(struct backend *backend, size_t event, const struct capture_plan *plan);

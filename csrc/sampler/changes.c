@@ -269,6 +269,8 @@ void changes_apply(struct changes *changes, uint64_t until)
            changes->pending.items[changes->applied].time <= until) {
         struct change *change = &changes->pending.items[changes->applied++];
         if (!changes->skips_strangers || !is_of_stranger(&changes->drain->processes, change->record)) {
+            if (changes->before)
+                changes->before(changes->context, change);
             change_apply(&changes->drain->processes, change->record, change->time);
             follow_up(changes, change);
         }

@@ -20,6 +20,8 @@ struct changes {
     bool must_rescan, has_lost;
     /* The events see every process, but only the known ones and their children matter. */
     bool skips_strangers;
+    void (*before)(void *context, const struct change *change); /* it is applied; may be NULL */
+    void *context;
     __u64 spare[PERF_RECORD_MAX / 8];
 };
 

@@ -143,6 +143,17 @@ void intake_walk_still(struct drain *drain, struct process *process, struct raw_
     finish_walk(drain, process, sample, true);
 }
 
+uint32_t intake_row(struct drain *drain, struct process *process, struct raw_sample *sample)
+{
+    process->has_samples = true;
+    sample->is_read_late = sample->is_early = false;
+    if (sample->head.status == STATUS_WALKING) {
+        drain->counts.copied++;
+        finish_walk(drain, process, sample, false);
+    }
+    return find_row(drain, process, sample);
+}
+
 void intake_sample(struct drain *drain, struct process *process, struct raw_sample *sample)
 {
     struct sample_record *head = &sample->head;
@@ -161,13 +172,7 @@ void intake_sample(struct drain *drain, struct process *process, struct raw_samp
         drain->skipped++;
         return;
     }
-    process->has_samples = true;
-    sample->is_read_late = sample->is_early = false;
-    if (head->status == STATUS_WALKING) {
-        drain->counts.copied++;
-        finish_walk(drain, process, sample, false);
-    }
-    struct moment moment = {head->time, head->weight, find_row(drain, process, sample), head->cpu};
+    struct moment moment = {head->time, head->weight, intake_row(drain, process, sample), head->cpu};
     struct values values = sample->values;
     if (values.count) {
         values = values_settle(drain, process, sample, values);

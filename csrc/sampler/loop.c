@@ -167,7 +167,7 @@ static void *drain_thread(void *argument)
         int count = epoll_wait(parts->epoll, events, ARRAY_LENGTH(events), interval);
         for (int i = 0; i < count; i++) {
             if (events[i].data.u32 == WAKE_BY_THREAD)
-                eventfd_read(session->wake, &(eventfd_t){0});
+                eventfd_read(parts->wake, &(eventfd_t){0});
             someone_exited |= events[i].data.u32 == WAKE_FOR_EXIT;
             has_tick |= events[i].data.u32 == WAKE_FOR_TICK;
         }
@@ -178,7 +178,8 @@ static void *drain_thread(void *argument)
         if (has_tick && count == 1 && now < due)
             continue;
         /* Each mapping wakes us, and they come in bursts: take a burst in one go. */
-        if (now < rested && !someone_exited && !holds)
+        if (now < rested && !someone_exited && !holds &&
+            !parts->options.blocks) /* whose targets wait for us */
             nanosleep(&(struct timespec){.tv_nsec = (long)(rested - now)}, NULL);
         now = clock_ns(CLOCK_MONOTONIC);
         rested = now + (work(session) ? SHORTEST_REST_NS / 8 : SHORTEST_REST_NS);

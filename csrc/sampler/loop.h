@@ -25,7 +25,7 @@ struct session {
     pthread_t thread;
     bool has_thread;
     sem_t started;
-    int wake, ready; /* eventfds: to the drain thread, and from it */
+    int ready; /* an eventfd, from the drain thread */
     atomic_bool must_quit, ended, announced, has_files;
 };
 

@@ -22,6 +22,8 @@ struct session_options {
     bool probes, calls;      /* the latter: some make samples, and are not only scopes' */
     bool values, end_values; /* there are plans, and some for the ends of calls */
     unsigned scopes_of_probes;
+    /* Which blocks count, of processes that have the preloaded library. */
+    enum counted_blocks { BLOCKS_NONE, BLOCKS_ALL, BLOCKS_AT_PEAK, BLOCKS_UNFREED } blocks;
     unsigned with_address;                 /* a bit for each event */
     unsigned address_flags, mapping_flags; /* of enum value_flag */
     size_t max_labels;                     /* distinct values of each captured label, between two cuts */

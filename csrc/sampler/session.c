@@ -39,15 +39,15 @@ static int set_up(struct session *session, struct error *error)
     if (!drain_init(&parts->drain, &parts->options))
         return error_no_memory(error);
     struct epoll_event wanted = {.events = EPOLLIN, .data.u32 = WAKE_BY_THREAD};
-    if ((parts->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 || (session->wake = eventfd(0, EFD_CLOEXEC)) < 0 ||
+    if ((parts->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 || (parts->wake = eventfd(0, EFD_CLOEXEC)) < 0 ||
         (session->ready = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
-        epoll_ctl(parts->epoll, EPOLL_CTL_ADD, session->wake, &wanted) < 0)
+        epoll_ctl(parts->epoll, EPOLL_CTL_ADD, parts->wake, &wanted) < 0)
         return error_errno(error, "cannot set up a session");
     if (loop_start(session, error) < 0)
         return -1;
     struct backend *backend = NULL;
     int result = openers[parts->options.backend](&backend, parts, error);
-    parts->drain.vms.detector.wake = session->wake;
+    parts->drain.vms.detector.wake = parts->wake;
     if (result == 0 && parts->options.runtime && (errno = detector_start(&parts->drain.vms.detector)))
         result = error_errno(error, "cannot start a thread");
     if (result == 0 && parts->options.coroutines &&
@@ -70,7 +70,7 @@ struct session *session_open(const struct session_options *options, struct error
     }
     session->parts.options = *options;
     memcpy(session->parts.firing, options->events, sizeof options->events);
-    session->parts.epoll = session->wake = session->ready = -1;
+    session->parts.epoll = session->parts.wake = session->ready = -1;
     pthread_mutex_init(&session->lock, NULL);
     sem_init(&session->started, 0, 0);
     if (set_up(session, error) == 0)
@@ -87,7 +87,7 @@ void session_close(struct session *session)
     watcher_stop(session->watcher);
     if (session->has_thread) {
         session->must_quit = true;
-        eventfd_write(session->wake, 1);
+        eventfd_write(parts->wake, 1);
         pthread_join(session->thread, NULL);
     }
     detector_stop(&parts->drain.vms.detector);
@@ -99,7 +99,7 @@ void session_close(struct session *session)
     pending_drop(&parts->drain);
     drain_free(&parts->drain);
     file_close(&parts->epoll);
-    file_close(&session->wake);
+    file_close(&parts->wake);
     file_close(&session->ready);
     free(parts->cpus.items);
     sem_destroy(&session->started);
@@ -308,6 +308,18 @@ void session_count(struct session *session, struct session_counts *counts)
     pthread_mutex_lock(&session->lock);
     count(session, counts);
     pthread_mutex_unlock(&session->lock);
+}
+
+struct allocations_outcome session_settle_blocks(struct session *session)
+{
+    struct allocations_outcome outcome = {0};
+    pthread_mutex_lock(&session->lock);
+    if (session->parts.options.backend == BACKEND_BPF && bpf_backend_allocations(session->backend)) {
+        loop_catch_up(session);
+        outcome = allocations_settle(bpf_backend_allocations(session->backend));
+    }
+    pthread_mutex_unlock(&session->lock);
+    return outcome;
 }
 
 int session_fd(const struct session *session)

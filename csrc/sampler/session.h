@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "sampler/allocations/allocations.h"
 #include "sampler/inspect/inspect.h"
 #include "sampler/options.h"
 #include "sampler/totals.h"
@@ -46,6 +47,8 @@ void session_flush(struct session *session);
 struct totals *session_totals(struct session *session);
 /* Flushes, and starts new totals. `counts` are as of that moment. */
 bool session_cut(struct session *session, struct session_counts *counts);
+/* Of one that counts blocks, once it is disabled for good. It must never have been cut. */
+struct allocations_outcome session_settle_blocks(struct session *session);
 void session_count(struct session *session, struct session_counts *counts);
 
 /* Readable when samples are queued or the targets have exited, until session_poll. */

@@ -36,8 +36,8 @@ void unwinder_free(struct unwinder *unwinder)
     rulebook_free(&unwinder->book);
 }
 
-static struct rule_block *block_at(struct unwinder *unwinder, struct process *process,
-                                   const struct mapping *mapping, uint64_t address)
+struct rule_block *unwinder_block(struct unwinder *unwinder, struct process *process,
+                                  const struct mapping *mapping, uint64_t address)
 {
     if (unwinder->frame_pointers)
         return unwinder->forced;
@@ -92,7 +92,7 @@ static enum walk_status walk(struct unwinder *unwinder, struct process *process,
             block_address = address & ~(BLOCK_BYTES - 1);
             if (!(mapping = process_code_at(process, address)))
                 return STATUS_NO_MAPPING;
-            if (!(block = block_at(unwinder, process, mapping, address)))
+            if (!(block = unwinder_block(unwinder, process, mapping, address)))
                 return STATUS_NO_UNWIND_INFO;
             if (unwinder->upload)
                 unwinder->upload(unwinder->context, process, block_address, block, *count == first + 1);

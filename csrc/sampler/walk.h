@@ -19,6 +19,9 @@ struct unwinder {
 };
 
 bool unwinder_init(struct unwinder *unwinder, unsigned depth, bool frame_pointers);
+/* The rules around an address of a mapping; NULL only when memory runs out. */
+struct rule_block *unwinder_block(struct unwinder *unwinder, struct process *process,
+                                  const struct mapping *mapping, uint64_t address);
 /* Finishes the sample's walk. Its user frames are then the unwinder's, until the next call. */
 void unwinder_finish(struct unwinder *unwinder, struct process *process, struct raw_sample *sample);
 void unwinder_free(struct unwinder *unwinder);

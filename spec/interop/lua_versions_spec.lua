@@ -1,5 +1,7 @@
+local allocating = require "spec.support.allocating"
 local inspecting = require "spec.support.inspecting"
 local lua_replay = require "spec.support.lua_replay"
+local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
 local LUAS = assert(os.getenv "PROF_LUAS", "run this with `make test-interop`")
@@ -55,3 +57,18 @@ end
 inspecting.describe("Lua 5.5", LUAS .. "/lua-5.5/bin/lua")
 inspecting.describe("OpenResty's LuaJIT of 2026", LUAS .. "/openresty/bin/luajit")
 inspecting.describe("LuaJIT with 32-bit references", short_references .. "/src/luajit")
+
+describe("prof alloc", function()
+  it("has the frames of Lua 5.5 in each allocation", function()
+    allocating.expect_counted(LUAS .. "/lua-5.5/bin/lua", "lua/counted.lua", 100)
+  end)
+
+  for _, program in ipairs { LUAS .. "/openresty/bin/luajit", short_references .. "/src/luajit" } do
+    it("samples the allocator of " .. program:sub(#LUAS + 2), function()
+      local command = ("%s -joff %s/spec/fixtures/lua/counted.lua 300"):format(program, support.root)
+      local profile, said = allocating.run("--every 16k", command)
+      assert.not_matches("probed", said)
+      assert.is_true(sampling.weight(profile, ";main chunk;") > 450000 * 28) -- no table is smaller
+    end)
+  end
+end)

@@ -1,3 +1,4 @@
+local allocating = require "spec.support.allocating"
 local layouts = require "spec.layouts"
 local prof = require "prof"
 local python = require "spec.support.python"
@@ -14,6 +15,14 @@ for version in ("3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15"):gmatch "%S+
       python.specs("bpf", program)
     end)
     python.dump_spec(program)
+
+    it("has its frames in each allocation", function()
+      if version:find "t$" then -- whose objects are in a heap of its own
+        local _, said = allocating.run("", program .. " -Sc pass")
+        return assert.matches("heap of Python's own", said)
+      end
+      allocating.expect_counted(program, "python/counted.py", 100)
+    end)
 
     it("is read as its headers have it", function()
       local expected, found = {}, {}

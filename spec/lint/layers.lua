@@ -12,9 +12,9 @@ local layers = {
   "object",
   "store",
   "perf",
+  "preload",
   "base",
   "bpf",
-  "preload",
 }
 local depth = {}
 for index, name in ipairs(layers) do

@@ -1,3 +1,4 @@
+local allocating = require "spec.support.allocating"
 local lua_frames = require "spec.support.lua_frames"
 local prof = require "prof"
 local sampling = require "spec.support.sampling"
@@ -19,11 +20,8 @@ end
 
 -- The bytes by step, what prof said, and what the program printed.
 local function alloc(flags, command)
-  sampling.need "bpf"
-  local dir <close> = support.folder()
-  local out, said =
-    support.must(("%s alloc %s -o %s -- %s"):format(support.prof, flags, dir / "a.pb.gz", command))
-  local steps, blocks = by_step(assert(prof.load(dir / "a.pb.gz")))
+  local profile, said, out = allocating.run(flags, command)
+  local steps, blocks = by_step(profile)
   assert.equal(blocks, tonumber((said:match "([%d,]+) samples?, [^\n]*\n$":gsub(",", ""))))
   return steps, said, out
 end
@@ -95,13 +93,18 @@ describe("prof alloc #host", function()
     return support.fixture("probes/phases.c", compiler .. (flags or "")) .. " " .. words
   end
 
-  it("counts mapped pages once, and what there was at the peak", function()
-    local all = { by_leak = MIB, by_peak = 30000000, by_pages = 6 * MIB, by_part = 3 * PART }
-    all.by_small, all.by_growing, all.by_aligned = 5 * PART, 3 * PART, 2 * PART
-    assert.same(all, (alloc("", phases "1")))
-    assert.same({ by_leak = MIB, by_pages = 3 * MIB, by_part = 2 * PART }, (alloc("--unfreed", phases "1")))
-    assert.same({ by_leak = MIB, by_peak = 30000000 }, (alloc("--peak", phases "1")))
-  end)
+  for how, flag in pairs { preloaded = "", probed = "--no-preload " } do
+    it("counts mapped pages once, and what there was at the peak, " .. how, function()
+      local all = { by_leak = MIB, by_peak = 30000000, by_pages = 6 * MIB, by_part = 3 * PART }
+      all.by_small, all.by_growing, all.by_aligned = 5 * PART, 3 * PART, 2 * PART
+      assert.same(all, (alloc(flag, phases "1")))
+      assert.same(
+        { by_leak = MIB, by_pages = 3 * MIB, by_part = 2 * PART },
+        (alloc(flag .. "--unfreed", phases "1"))
+      )
+      assert.same({ by_leak = MIB, by_peak = 30000000 }, (alloc(flag .. "--peak", phases "1")))
+    end)
+  end
 
   it("lists the callers, and not the allocators", function()
     sampling.need "bpf"
@@ -141,7 +144,13 @@ describe("prof alloc #host", function()
     )
   end)
 
-  for _, case in ipairs { { "lua5.4" }, { "lua5.1" }, { "luajit -joff" }, { "lua5.4", 512 } } do
+  for _, case in ipairs {
+    { "lua5.4" },
+    { "lua5.1" },
+    { "luajit -joff" },
+    { "lua5.4", 512 },
+    { "luajit -joff", 512 },
+  } do
     local how = case[2] and ", from samples" or ""
     it(("blames a leak and not the garbage of %s, whose state is closed%s"):format(case[1], how), function()
       local steps = unfreed(case[2], case[1], "garbage", "2000")

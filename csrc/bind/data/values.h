@@ -13,6 +13,7 @@ void bind_push_value(lua_State *L, const struct value *value);
 void bind_set_values(lua_State *L, int names, struct values values);
 
 void bind_open_event_ring(lua_State *L);
+void bind_open_ledger(lua_State *L);
 void bind_open_map_ring(lua_State *L);
 void bind_open_memory(lua_State *L);
 /* core.system_calls() -> the numbers of those that the headers had, by name. */

@@ -1,4 +1,5 @@
 /* PUC-Rio Lua. */
+#include "preload/channel.h"
 #include "runtime/lua/details.h"
 #include "runtime/lua/heap.h"
 #include "runtime/lua/layouts.h"
@@ -51,6 +52,12 @@ static struct vm_section walk(void *workspace, const struct vm_place *place,
     return common_walk(&puc_dialect, workspace, place, settings, thread);
 }
 
+static void introduce(const struct vm *vm, struct channel_vm *introduced)
+{
+    (void)vm;
+    introduced->walker = WALKER_LUA;
+}
+
 const struct runtime lua_runtime = {
     .frame_kind = "lua",
     .instance_label = "lua_vm",
@@ -64,5 +71,6 @@ const struct runtime lua_runtime = {
     .walk_late = common_walk_late,
     .list_coroutines = chain_list_coroutines,
     .name = common_name,
+    .introduce = introduce,
     .heaps = &puc_heaps,
 };

@@ -18,7 +18,7 @@
 /* What a file's symbols say. */
 struct signs {
     struct code_range loop, old_loop;
-    uint64_t runtime, version;
+    uint64_t runtime, version, functions[CHANNEL_FUNCTIONS];
     unsigned minor; /* of a version that does not give its own, by the functions that it has */
     bool traces_references;
 };
@@ -44,6 +44,9 @@ static void read_functions(struct elf_section *table, struct signs *signs)
 {
     static const char *const newcomers[] = {
         [8] = "PyConfig_InitPythonConfig", [9] = "PyFrame_GetBack", [10] = "PyIter_Send"};
+    static const char *const called[] = {[FOR_OWN_STATE] = "PyGILState_GetThisThreadState",
+                                         [FOR_HOLDS_LOCK] = "PyGILState_Check",
+                                         [FOR_IS_ENDING] = "Py_IsFinalizing"};
     struct symbols symbols;
     struct symbol symbol;
     symbols_load(&symbols, table);
@@ -54,6 +57,10 @@ static void read_functions(struct elf_section *table, struct signs *signs)
             signs->loop = (struct code_range){symbol.start, symbol.size};
         else if (strcmp(symbol.name, OLD_LOOP_NAME) == 0)
             signs->old_loop = (struct code_range){symbol.start, symbol.size};
+        for (size_t at = 0; at < CHANNEL_FUNCTIONS; at++) { /* the last was private up to 3.12 */
+            if (strcmp(symbol.name + (at == FOR_IS_ENDING && *symbol.name == '_'), called[at]) == 0)
+                signs->functions[at] = symbol.start;
+        }
         signs->traces_references |= strcmp(symbol.name, "PyModule_Create2TraceRefs") == 0;
         for (unsigned minor = signs->minor; minor < ARRAY_LENGTH(newcomers); minor++)
             signs->minor =
@@ -124,5 +131,6 @@ struct vm_file *py_detect(struct file_search *search)
     settings->interpreters = (int64_t)(signs.runtime + settings->layout.interpreters - signs.loop.start);
     settings->code = (int64_t)(code.start - signs.loop.start);
     settings->code_size = code.size;
+    memcpy(build->functions, signs.functions, sizeof signs.functions);
     return &build->file;
 }

@@ -129,6 +129,16 @@ static void name(void *memory, struct vm *vm, struct vm_section section, struct 
     weaving->has_frames |= chain->has_functions;
 }
 
+static void introduce(const struct vm *vm, struct channel_vm *introduced)
+{
+    for (size_t i = 0; i < CHANNEL_FUNCTIONS; i++) {
+        if (!py_build_of(vm)->functions[i])
+            return;
+        introduced->functions[i] = py_build_of(vm)->functions[i] + vm->bias;
+    }
+    introduced->walker = WALKER_PYTHON;
+}
+
 const struct runtime python_runtime = {
     .frame_kind = "python",
     .instance_label = "python_vm",
@@ -141,4 +151,5 @@ const struct runtime python_runtime = {
     .walk = walk,
     .walk_late = walk_late,
     .name = name,
+    .introduce = introduce,
 };

@@ -5,12 +5,14 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "perf/dither.h"
 #include "perf/open.h"
 #include "process/tasks.h"
+#include "sampler/allocations/allocations.h"
 #include "sampler/backend.h"
 #include "sampler/bpf/probes.h"
 #include "sampler/bpf/ring.h"
@@ -30,7 +32,8 @@ struct bpf_backend {
     struct walkers walkers; /* the detector's */
     struct probes probes;
     struct kernel_probes kernel_probes;
-    int_list hooks; /* links, and the events of tracepoints */
+    struct allocations *allocations; /* may be NULL */
+    int_list hooks;                  /* links, and the events of tracepoints */
     size_t cgroup_count;
     uint64_t changes_at_sweep, dithered_at[MAX_SAMPLED_EVENTS];
     struct perf_event_attr opened_as[MAX_SAMPLED_EVENTS];
@@ -84,6 +87,13 @@ static int add(struct backend *backend, const struct subject *subject, struct er
     }
 }
 
+static enum probe_role role_of(const struct bpf_backend *self, unsigned source)
+{
+    return self->allocations && source - SOURCE_PROBE < MAX_PROBES
+               ? PROBE_ROLE_OF(self->probes.flags[source - SOURCE_PROBE])
+               : ROLE_OF_SAMPLES;
+}
+
 static void take_record(struct bpf_backend *self, const void *data, size_t size, uint64_t *time)
 {
     struct drain *drain = &self->parts->drain;
@@ -93,7 +103,12 @@ static void take_record(struct bpf_backend *self, const void *data, size_t size,
     if (decoded == DECODED_SAMPLE) {
         *time = sample->head.time;
         changes_apply(&self->parts->changes, *time);
-        intake_record(drain, sample);
+        if (role_of(self, sample->head.source))
+            allocations_take(self->allocations, role_of(self, sample->head.source), sample);
+        else
+            intake_record(drain, sample);
+    } else if (decoded == DECODED_END && role_of(self, end.head.source)) {
+        allocations_take_end(self->allocations, role_of(self, end.head.source), &end);
     } else if (decoded == DECODED_END) {
         pending_end(drain, &end);
     } else {
@@ -114,6 +129,8 @@ static uint64_t read_rings(struct backend *backend, uint64_t now)
     for (const void *data; (data = bpf_rings_next(self->rings, count, now, &size, &blocked));)
         take_record(self, data, size, &time);
     probes_keep_up(&self->probes, blocked ? time : now);
+    if (self->allocations && allocations_read(self->allocations, blocked ? time : now, !blocked))
+        eventfd_write(self->parts->wake, 1);
     return blocked ? time : now;
 }
 
@@ -139,6 +156,8 @@ static int enable(struct backend *backend, bool enabled, struct error *error)
     bool must_survey =
         enabled && self->parts->options.blocked && (self->must_survey || !self->programs.shared->enabled);
     self->programs.shared->enabled = enabled;
+    if (self->allocations)
+        allocations_enable(self->allocations, enabled);
     self->must_survey = false;
     for (size_t i = 0; i < self->parts->options.event_count; i++) {
         if (!event_set_enable(&backend->events[i], enabled))
@@ -258,6 +277,7 @@ static void close_backend(struct backend *backend)
     for (size_t i = 0; i < self->hooks.count; i++)
         file_close(&self->hooks.items[i]);
     free(self->hooks.items);
+    allocations_close(self->allocations);
     kernel_probes_close(&self->kernel_probes);
     probes_close(&self->probes);
     for (int i = 0; i < MAX_RINGS; i++)
@@ -331,6 +351,8 @@ int bpf_backend_open(struct backend **backend, struct session_parts *parts, stru
     probes_init(&self->probes, &self->programs, parts);
     if (bpf_programs_load(&self->programs, &parts->options, error) < 0)
         return -1;
+    if (parts->options.blocks && !(self->allocations = allocations_open(&parts->drain, &parts->changes)))
+        return error_no_memory(error);
     self->programs.shared->own_tid = (__u32)parts->drain_tid;
     uploader_init(&self->uploader, &self->programs, &parts->drain);
     parts->drain.vms.detector.prepare = load_walker;
@@ -368,4 +390,9 @@ int bpf_backend_add_plan(struct backend *backend, __u32 key, const struct captur
 struct shared *bpf_backend_shared(struct backend *backend)
 {
     return ((struct bpf_backend *)backend)->programs.shared;
+}
+
+struct allocations *bpf_backend_allocations(struct backend *backend)
+{
+    return ((struct bpf_backend *)backend)->allocations;
 }

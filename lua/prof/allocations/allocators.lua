@@ -141,7 +141,7 @@ local POOL = { { name = "[Python's own heap]", kind = "native" } }
 function allocators.pool_of(stack)
   for at = #stack, 1, -1 do
     local frame = stack[at]
-    if not (frame.module or ""):find "^libc[.-]" then
+    if frame.module ~= "preload.so" and not (frame.module or ""):find "^libc[.-]" then
       return (frame.kind == "python" or (frame.module or ""):find "^l?i?b?python%d") and POOL or nil
     end
   end

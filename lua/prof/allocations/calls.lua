@@ -4,6 +4,19 @@ local allocators = require "prof.allocations.allocators"
 
 local calls = {}
 
+---@class prof.Block
+---@field address integer? nil if it is not known
+---@field base integer? the address that an inner allocator gave it, by which it may be freed too
+---@field asked integer its own bytes
+---@field size integer the bytes that it stands for: more for a sample, and 0 if it does not count
+---@field stack prof.Stack
+---@field labels prof.Labels
+---@field began integer when its call did
+---@field ended integer
+---@field heap integer? that it can be destroyed with
+---@field is_mapping boolean?
+---@field is_collected boolean? a VM's collector decides when it is freed
+
 local PROT_WRITE, MAP_ANONYMOUS = 2, 0x20
 local MOST_UNSETTLED = 32
 

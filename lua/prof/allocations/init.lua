@@ -1,9 +1,8 @@
--- Follows a program's allocators from probes: what each stack allocated, held at the peak, or never freed.
+-- Follows a program's allocators: what each stack allocated, held at the peak, or never freed.
 
-local Collections = require "prof.allocations.collections"
-local Ledger = require "prof.allocations.ledger"
 local allocators = require "prof.allocations.allocators"
 local calls = require "prof.allocations.calls"
+local core = require "prof.core"
 local hidden_heaps = require "prof.allocations.hidden_heaps"
 local names = require "prof.names"
 local options = require "prof.util.options"
@@ -13,9 +12,11 @@ local runtime_stats = require "prof.profile.runtime_stats"
 
 local allocations = {}
 
+local LUA_GCCOLLECT = 2
+
 ---Bytes by stack, from the calls of malloc and its kin.
 ---@class prof.Allocations
----@field probes prof.Probe[] for the session, which must have no filter of its own that hides frees
+---@field probes prof.Probe[] for the session, which must keep its totals, and be neither filtered nor cut
 ---@field command string[]? the one to launch, which may differ from the one that was given
 ---@field warnings string[] comes to have a line for each kind of allocation that the probes cannot see
 ---@field untracked integer the bytes whose address is not known, so that their fate is not either
@@ -25,9 +26,11 @@ local allocations = {}
 ---@field package bytes prof.Profile
 ---@field package objects prof.Profile
 ---@field package threads table<integer, { latest: prof.Block[], frees: integer }>
----@field package processes table<integer, { ledger: prof.Ledger, collections: prof.Collections, heaps: table }>?
+---@field package ledgers table<integer, any>? by pid
+---@field package sites { stack: prof.Stack, labels: prof.Labels }[] of the ledgers' blocks
+---@field package site_of table<prof.Stack, table<prof.Labels, integer>>
+---@field package library prof.Preloaded?
 ---@field package settle fun(block: prof.Block)
----@field package roll_call fun(sample: prof.Sample)
 local Allocations = {}
 Allocations.__index = Allocations
 
@@ -36,7 +39,8 @@ Allocations.__index = Allocations
 ---@field unfreed boolean? only what is never freed
 ---@field peak boolean? only what each process had when it had most
 ---@field every integer? [sample](inspecting.md#sampling-by-bytes) one block in so many bytes
----@field command string[]? what is to be launched; with `every`, most calls then need no probe
+---@field command string[]? what is to be launched; most calls then [need no probe](inspecting.md#the-preloaded-library)
+---@field preload boolean? false probes each call all the same
 ---@field module string? that has the allocator
 ---@field where prof.Filter|prof.Test|nil sees each allocation, with its size as the weight
 
@@ -45,6 +49,7 @@ local schema = {
   peak = "boolean",
   every = options.range(1, 1 << 40),
   command = "table",
+  preload = "boolean",
   module = "string",
   where = "callable",
 }
@@ -52,44 +57,37 @@ local schema = {
 ---@param self prof.Allocations
 local function choose_probes(self)
   local given, warnings = self.given, self.warnings
-  local command, path
-  if given.every and given.command and not given.module then
-    command, path = preload.command(given.command, given.every)
+  local library, why
+  if given.preload ~= false and (given.command or given.every) then
+    library, why = preload.new(given, warnings)
   end
-  if given.every and not command then
-    warnings[1] = "each call is probed, which slows the target, since "
-      .. (path or given.module and "a module is named" or "prof has not launched it")
-  end
-  self.command = command or given.command
-  self.probes = command and preload.probes(path, self.processes ~= nil)
-    or allocators.probes(given.module, self.processes ~= nil)
+  warnings[1] = why and "each call is probed, which slows the target, since " .. why
+  self.library, self.command = library, library and library.command or given.command
+  self.probes = library and library:probes() or allocators.probes(given.module, self.ledgers ~= nil)
   self.probes[1].on_file = not given.module
       and function(name, file, found)
-        local obstacle = command and preload.obstacle(name, file)
-        local more = obstacle and { obstacle .. ", so its allocations are missing: leave out --every" }
-          or hidden_heaps(name, file, command and { malloc = true } or found)
+        local more = library and library:check(name, file) or hidden_heaps(name, file, found)
         table.move(more, 1, #more, #warnings + 1, warnings)
       end
     or nil
-  for at, name in ipairs(given.unfreed and { "lua_close", "lua_close", "lua_gc" } or {}) do
-    table.insert(
-      self.probes,
-      { name = name, symbols = { name }, returns = at > 1, stack = false, optional = true }
-    )
+  local is_counted = library and not given.every
+  for at, name in
+    ipairs(given.unfreed and { "lua_gc", "lua_close", not is_counted and "lua_close" or nil } or {})
+  do
+    local probe = { name = name, symbols = { name }, returns = at < 3, stack = false, optional = true }
+    probe.role = is_counted and (at == 1 and "collect" or "close") or nil
+    table.insert(self.probes, probe)
   end
 end
 
 ---@param self prof.Allocations
----@param block prof.Block
-local function count(self, block)
-  if block.size > 0 then
-    self.bytes:add(block.stack, block.size, block.labels, 1)
-    self.objects:add(
-      block.stack,
-      block.size == block.asked and 1 or block.size / block.asked,
-      block.labels,
-      1
-    )
+---@param site { stack: prof.Stack, labels: prof.Labels }
+---@param size integer
+---@param asked integer
+local function count(self, site, size, asked)
+  if size > 0 then
+    self.bytes:add(site.stack, size, site.labels, 1)
+    self.objects:add(site.stack, size == asked and 1 or size / asked, site.labels, 1)
   end
 end
 
@@ -108,16 +106,22 @@ function allocations.new(given)
   self.threads = names.memo(function()
     return { latest = {}, frees = 0 }
   end)
-  self.processes = (given.unfreed or given.peak)
+  self.ledgers = (given.unfreed or given.peak)
       and names.memo(function()
-        return { ledger = Ledger.new(), collections = Collections.new(given.command ~= nil), heaps = {} }
+        return core.ledger(given.peak, given.command ~= nil)
       end)
     or nil
+  self.sites = {}
+  self.site_of = names.memo(function(stack)
+    return names.memo(function(labels)
+      table.insert(self.sites, { stack = stack, labels = labels })
+      return #self.sites
+    end)
+  end)
   function self.settle(block)
     self.untracked = self.untracked + (block.address and 0 or block.size)
-    local _ = self.processes or count(self, block)
+    local _ = self.ledgers or count(self, block, block.size, block.asked)
   end
-  self.roll_call = preload.roll_call(self.warnings)
   choose_probes(self)
   return self
 end
@@ -127,19 +131,14 @@ end
 ---@param address integer
 ---@param run integer
 local function free(self, sample, address, run)
-  local process = self.processes and self.processes[sample.pid]
-  local _ = process and process.ledger:note_peak()
-  local block = process and process.ledger:free(address)
-  if process and block and block.is_collected then
-    process.collections:note_free(block, sample, run)
-  end
+  local _ = self.ledgers and self.ledgers[sample.pid]:free(address, sample.time, run, sample.tid)
 end
 
 ---@param self prof.Allocations
 ---@param sample prof.Sample
 ---@param block prof.Block
 local function take(self, sample, block)
-  local where, process = self.given.where, self.processes and self.processes[sample.pid]
+  local where, ledger = self.given.where, self.ledgers and self.ledgers[sample.pid]
   if block.size > 0 and where and not where(setmetatable({ weight = block.asked }, { __index = sample })) then
     block.size = 0
   end
@@ -147,15 +146,12 @@ local function take(self, sample, block)
   block.stack = block.is_mapping and allocators.pool_of(block.stack) or block.stack
   local latest = self.threads[sample.tid].latest
   local counts = calls.follow(latest, block, function(part)
-    local _ = process and process.ledger:withdraw(part)
+    local _ = ledger and ledger:find(part.address) == part.ended and ledger:withdraw(part.address)
   end, self.settle)
-  if process and counts then
-    process.ledger:add(block)
-  elseif process and process.ledger.blocks[latest[#latest].address] and block.address then
-    process.ledger.blocks[block.address] = latest[#latest]
-  end
-  if process and block.is_collected then
-    process.collections:note_allocation(block)
+  if ledger and counts then
+    ledger:add(block.size > 0 and self.site_of[block.stack][block.labels] or 0, block)
+  elseif ledger then
+    ledger:set_base(latest[#latest].address, block.address)
   end
 end
 
@@ -178,23 +174,24 @@ end
 ---@param how prof.Allocator
 local function add_call(self, sample, how)
   local block, replaced = calls.read(sample, how)
-  local thread, process = self.threads[sample.tid], self.processes and self.processes[sample.pid]
-  local old = process and replaced and process.ledger.blocks[replaced] or nil
+  local thread, ledger = self.threads[sample.tid], self.ledgers and self.ledgers[sample.pid]
+  local made, was_mapping
+  if ledger and replaced then
+    made, was_mapping = ledger:find(replaced)
+  end
   thread.frees = block and 0 or thread.frees + (replaced and replaced ~= 0 and 1 or 0)
   -- Another thread may have been given the old address before this call returned.
-  if old and old.ended <= sample.time and old.is_mapping == how.is_mapping then
+  if made and made <= sample.time and was_mapping == (how.is_mapping or false) then
     free(self, sample, replaced --[[@as integer]], thread.frees)
-  elseif process and how.is_mapping and replaced then -- of a file, or of an allocator's own pages
+  elseif ledger and how.is_mapping and replaced then -- of a file, or of an allocator's own pages
     return
   end
   local every = self.given.every
   if block and every and block.size < every then
     block.size = math.random(every) <= block.size and every or 0
   end
-  if block and how.heap and process then
-    local heap = sample.args[how.heap]
-    process.heaps[heap] = process.heaps[heap] or {}
-    block.heap = process.heaps[heap]
+  if block and how.heap then
+    block.heap = sample.args[how.heap]
   end
   return block and take(self, sample, block)
 end
@@ -203,22 +200,15 @@ end
 ---@param sample prof.Sample
 ---@param what string
 local function add_free(self, sample, what)
-  local args, process, thread =
-    sample.args or {}, self.processes and self.processes[sample.pid], self.threads[sample.tid]
+  local args, ledger = sample.args or {}, self.ledgers and self.ledgers[sample.pid]
   if what == "block" then
+    local thread = self.threads[sample.tid]
     thread.frees = thread.frees + (args[1] ~= 0 and 1 or 0)
-    return free(self, sample, args[1], thread.frees)
-  elseif not process then
-    return
-  end
-  process.ledger:note_peak()
-  if what == "pages" then
-    process.ledger:unmap(args[1], args[1] + args[2])
-  elseif process.heaps[args[1]] then
-    for _, block in ipairs(process.ledger:list()) do
-      local _ = block.heap == process.heaps[args[1]] and process.ledger:free(block.address)
-    end
-    process.heaps[args[1]] = nil
+    free(self, sample, args[1], thread.frees)
+  elseif ledger and what == "pages" then
+    ledger:unmap(args[1], args[2])
+  elseif ledger then
+    ledger:destroy_heap(args[1])
   end
 end
 
@@ -240,12 +230,12 @@ function Allocations:add(sample)
     take(self, sample, block)
   elseif probe == "prof_freed" then
     free(self, sample, args[1], args[2])
-  elseif probe == "prof_loaded" or probe == "__libc_start_main" then
-    self.roll_call(sample)
-  elseif probe == "lua_gc" and self.processes then
-    self.processes[sample.pid].collections:note_request(sample)
-  elseif probe == "lua_close" and self.processes then
-    self.processes[sample.pid].collections:close(sample.tid, sample.duration ~= nil)
+  elseif probe == "lua_gc" and self.ledgers and args[2] & 0xffffffff == LUA_GCCOLLECT then
+    self.ledgers[sample.pid]:note_collection(sample.time + sample.weight)
+  elseif probe == "lua_close" and self.ledgers then
+    self.ledgers[sample.pid]:note_closing(not sample.duration and sample.tid or nil)
+  elseif self.library then
+    self.library:add(sample)
   end
 end
 
@@ -257,7 +247,7 @@ local function stats_of(session, result)
   local stats = session:stats()
   stats.filtered, stats.samples, stats.status =
     (stats.filtered or 0) + (stats.samples or 0), 0, { complete = 0 }
-  for _, _, labels, blocks in result:stacks() do
+  for _, _, labels, blocks in result:tables():rows() do
     stats.samples, stats.filtered = stats.samples + blocks, stats.filtered - blocks
     local status = labels.status or "complete"
     stats.status[status] = (stats.status[status] or 0) + blocks
@@ -267,7 +257,7 @@ local function stats_of(session, result)
 end
 
 ---Bytes by stack, and `objects` as a second measure, with the session's statistics, whose samples are the blocks.
----Call it once, at the end.
+---Call it once, when the session has stopped.
 ---@param session prof.Sampler
 ---@return prof.Profile
 function Allocations:profile(session)
@@ -276,23 +266,24 @@ function Allocations:profile(session)
       self.settle(block)
     end
   end
-  for _, process in pairs(self.processes or {}) do
-    process.ledger:note_peak()
-    local collections = process.collections
-    for _, list in ipairs { process.ledger:list(self.given.peak), collections.closed } do
-      for _, block in ipairs(list) do
-        if self.given.unfreed and block.is_collected and collections:has_yet_to_judge(block) then
-          self.unjudged = self.unjudged + block.size
-        else
-          count(self, block)
-        end
-      end
-    end
+  for _, ledger in pairs(self.ledgers or {}) do
+    self.unjudged = self.unjudged
+      + ledger:each(function(site, size, asked)
+        count(self, self.sites[site], size, asked)
+      end)
   end
-  self.bytes:set_stats(stats_of(session, self.bytes))
-  self.objects:set_stats(stats_of(session, self.bytes))
-  self.bytes.start_time, self.bytes.duration = session.start_time, self.bytes:stats().elapsed
-  return self.bytes:add_measure(self.objects)
+  local bytes, objects = self.bytes, self.objects
+  self.unjudged = self.unjudged + (self.library and self.library:finish(session) or 0)
+  if self.library and not self.given.every then
+    bytes, objects = require "prof.allocations.counted"(session, bytes, objects)
+  else
+    objects = bytes:add_measure(objects)._others[1]
+  end
+  local stats = stats_of(session, bytes)
+  bytes:set_stats(stats)
+  objects:set_stats(require("prof.sampler.stats").since(stats))
+  bytes.start_time, bytes.duration = session.start_time, stats.elapsed
+  return bytes
 end
 
 return allocations

@@ -15,6 +15,7 @@ parser
   :option("--every", "Sample one block in so many bytes, such as 512k.")
   :argname("BYTES")
   :convert(cli.bytes)
+parser:flag("--no-preload", "Probe each call, and put no library in the command.")
 parser:option("--module", "The library that has the allocator."):argname "NAME"
 local args = recording.declare(parser):parse()
 
@@ -24,6 +25,8 @@ local blocks = prof.allocations {
   peak = args.peak,
   every = args.every,
   command = target.command,
+  -- Only a probe's sample has the values that are captured.
+  preload = not args.no_preload and (args.every ~= nil or not (target.scopes or target.capture)),
   module = args.module,
   where = target.where,
 }

@@ -80,6 +80,7 @@ function values.new(where, given, native)
   native.max_labels = given.max_labels or MAX_LABELS
   for _, probe in ipairs(self.probes) do
     native.probes, native.scopes = true, probe.scope or native.scopes
+    native.blocks = native.blocks or probe.blocks
     native.calls, native.values =
       native.calls or not probe.scope, native.values or probe.values[1] or probe.usdt
     for _, value in ipairs(probe.values) do

@@ -177,6 +177,7 @@ local function place_one(session, probe, number, waits)
   end
   local flags = { returns = probe.returns, no_stack = probe.stack == false, is_go = probe.is_go }
   flags.loops, flags.is_open, flags.trampoline = found.loops, found.is_open, found.trampoline
+  flags.role = wanted.role
   flags.values, flags.end_values, flags.by_thread, flags.scope =
     start ~= "", finish ~= "", wanted.to, wanted.scope
   if probe.kernel then

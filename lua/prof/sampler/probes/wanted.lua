@@ -26,6 +26,8 @@ local UNSAFE = { "spin_?%l*lock", "^_*bpf_", "^_*htab_", "^_*pv_", "^kvm_wait", 
 ---Probe each function of exactly these symbols instead, in every file that has one. Its samples have the first symbol
 ---@field symbols string[]? that names it as `probe`, and `name` is only for messages
 ---@field except string[]? libraries in which `symbols` are not looked for
+---@field role string? set by `prof.allocations` on its own probes, whose records make no samples
+---@field blocks string? likewise
 ---Is called once for each file that a target maps, except on a cgroup or the machine. It gets the path, one that
 ---can be opened during the call, and the session's `symbols` that the file defines, each with `true` or the reason why
 ---@field on_file (fun(path: string, file: string, found: table<string, true|string>))? it has no probe
@@ -59,6 +61,8 @@ local schema = {
   symbols = "table",
   except = "table",
   on_file = "function",
+  role = "string",
+  blocks = "string",
 }
 
 local scope_schema = { label = "string", probe = "string|table", value = "string", to = "string|table" }
