@@ -43,7 +43,8 @@ bool read_guess(void *into, size_t size, uint64_t address);
 INLINED bool page_is_readable(uint64_t address)
 {
     uint64_t key = address | (SMALLEST_PAGE - 1);
-    return RELAXED(known_pages[address / SMALLEST_PAGE % KNOWN_PAGES]) == key || page_check(address);
+    return address &&
+           (RELAXED(known_pages[address / SMALLEST_PAGE % KNOWN_PAGES]) == key || page_check(address));
 }
 
 /* For up to a page's worth. */

@@ -83,7 +83,10 @@ describe("prof alloc #host", function()
 
   it("follows a program to musl, which is its loader", function()
     local bare = support.fixture("probes/bare.c", "musl-gcc -O2 -fno-builtin")
-    assert.same({ churn = 111000 }, (alloc("", bare)))
+    local steps, said = alloc("", bare)
+    assert.same({ churn = 111000 }, steps)
+    assert.not_matches("probed", said)
+    assert.not_matches("missing", said)
     assert.same({ churn = 1000 }, (alloc("--unfreed --module libc", bare)))
   end)
 
@@ -132,7 +135,7 @@ describe("prof alloc #host", function()
 
   it("samples by probing each call where it cannot preload, and says why", function()
     local steps, said = alloc("--every 4k", phases("40", "-static"))
-    assert.matches("each call is probed, which slows the target, since %S+ does not load glibc", said)
+    assert.matches("each call is probed, which slows the target, since %S+ is linked statically", said)
     assert.near(1, steps.by_small / (40 * 5 * PART), 0.1)
     assert.matches(
       "calls its allocator's",

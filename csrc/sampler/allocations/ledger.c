@@ -133,7 +133,7 @@ void ledger_unmap(struct ledger *ledger, uint64_t start, uint64_t size)
     }
     block_list touched = {0};
     size_t cursor = 0;
-    for (struct table_slot *slot; (slot = table_next(&ledger->mappings, &cursor));) {
+    for (struct table_slot *slot; ledger->blocks.items && (slot = table_next(&ledger->mappings, &cursor));) {
         const struct block *block = &ledger->blocks.items[slot->value - 1];
         if (block->address < start + size && start < block->address + block->asked)
             ledger->has_failed |= !vector_push(&touched, *block);

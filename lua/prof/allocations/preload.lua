@@ -15,7 +15,8 @@ local preload = {}
 ---@field package given prof.AllocationOptions
 ---@field package warnings string[]
 ---@field package is_loaded table<integer, true> by pid, until its program starts
----@field package is_told table<string, true> by the names of programs
+---@field package doubted table<integer, string> by pid, a program that has started without it
+---@field package without table<string, integer> how many times each has
 ---@field package has_started boolean? any program
 ---@field package luajit string? a file that has one
 ---@field package is_hooked boolean? the library has found a state of a LuaJIT's
@@ -74,8 +75,8 @@ local function obstacle(self, path, file, has_shared)
   local facts, wanted = elf.facts(file), {}
   if not facts then
     return nil
-  elseif facts.is_static or (facts.interpreter or ""):find "/ld%-musl" then
-    return path .. " does not load glibc"
+  elseif facts.is_static then
+    return path .. " is linked statically"
   end
   for name in pairs(allocators.takes) do
     wanted[name] = true
@@ -155,8 +156,10 @@ function preload.new(given, warnings)
     return nil, "prof's preload.so is not installed"
   end
   path = path:find "^/" and path or require("prof.core").link_target "/proc/thread-self/cwd" .. "/" .. path
-  local self =
-    setmetatable({ path = path, given = given, warnings = warnings, is_loaded = {}, is_told = {} }, Preloaded)
+  local self = setmetatable(
+    { path = path, given = given, warnings = warnings, is_loaded = {}, doubted = {}, without = {} },
+    Preloaded
+  )
   local why = (path:find "[ :]" or command[1]:find "=") and "its path cannot be passed on"
     or obstacle_in(self, command)
   if why then
@@ -196,23 +199,24 @@ function Preloaded:check(path, file)
   local why, has_luajit = obstacle(self, path, file)
   self.luajit = self.luajit or has_luajit and path or nil
   return why and { MISSING:format(why) }
-    or hidden_heaps(path, file, { malloc = is_among(path, SHARED) or nil })
+    or hidden_heaps(path, file, is_among(path, SHARED) and { malloc = true } or {})
 end
 
----Takes the samples of programs that start, and tells of each that has lost the library.
+---Takes the samples that show whether each program has the library.
 ---@param sample prof.Sample
 function Preloaded:add(sample)
   local comm = sample.labels.comm --[[@as string]]
   if sample.probe == "prof_hooked" then
     self.is_hooked = true
+  elseif sample.probe == "prof_loaded" and self.doubted[sample.pid] == comm then -- musl loads it later
+    self.doubted[sample.pid], self.without[comm] = nil, self.without[comm] - 1
   elseif sample.probe == "prof_loaded" then
     self.is_loaded[sample.pid], self.has_started = true, true
   elseif sample.probe == "__libc_start_main" then
     -- The first is our own env.
-    if self.has_started and not (self.is_loaded[sample.pid] or self.is_told[comm]) then
-      self.is_told[comm] = true
-      table.insert(self.warnings, MISSING:format(comm .. " ran with another LD_PRELOAD"))
-    end
+    local is_without = self.has_started and not self.is_loaded[sample.pid]
+    self.doubted[sample.pid], self.without[comm] =
+      is_without and comm or nil, (self.without[comm] or 0) + (is_without and 1 or 0)
     self.is_loaded[sample.pid], self.has_started = nil, true
   end
 end
@@ -221,6 +225,11 @@ end
 ---@return integer unjudged the bytes of a Lua's that the C side has left out
 function Preloaded:finish(session)
   local unjudged, unreached = session.session:settle_blocks()
+  for _, comm in ipairs(names.sorted_keys(self.without)) do
+    if self.without[comm] > 0 then
+      table.insert(self.warnings, MISSING:format(comm .. " ran with another LD_PRELOAD"))
+    end
+  end
   if unreached > 0 then
     table.insert(self.warnings, MISSING:format "a process could not share memory with prof")
   end
