@@ -87,6 +87,7 @@ struct channel {
     _Alignas(64) _Atomic uint32_t state;
     _Atomic uint32_t owner; /* the pid */
     _Atomic uint32_t epoch; /* odd while the VMs change, or the rules are dropped */
+    _Atomic uint32_t age;   /* changes four times a second */
     uint32_t follows_frees, tells_times, depth, vm_count;
     uint64_t address_mask;
     struct channel_vm vms[MAX_VMS];

@@ -57,12 +57,6 @@ struct entry exact_begin_free(const void *block, size_t run)
     return block ? begin_giving_back(block, 3, run) : (struct entry){0};
 }
 
-void exact_end_free(struct entry *entry, bool is_freed)
-{
-    if (entry->channel)
-        entry_end(entry, is_freed ? ENTRY_FREED : ENTRY_VOID);
-}
-
 void exact_unmap(const void *start, size_t size)
 {
     pages_forget(start, size);

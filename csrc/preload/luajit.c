@@ -2,13 +2,14 @@
 
 #include <sys/mman.h>
 
-#include "preload/picks.h"
+#include "preload/counting.h"
 #include "preload/reading.h"
 
 /* A heap begins its first segment, and is followed by the main coroutine and the global state. */
 #define FIRST_SEGMENT (128 << 10)
 #define HEAP_OFFSET 16
 #define SEARCHED_WORDS 256
+#define GLOBAL_STATE_START 128 /* the bytes of it that have the allocator */
 #define NEARBY (1 << 20)
 #define COROUTINE_MARK 0x0106 /* its type, and that of the function that it pretends to be */
 #define CANDIDATES 16
@@ -40,30 +41,34 @@ static void destroy(const uint8_t *heap)
     }
 }
 
-static void *allocate(void *heap, void *block, size_t old_size, size_t size)
+/* It has the name of the one that it stands for, which stacks show. */
+static void *lj_alloc_f(void *heap, void *block, size_t old_size, size_t size)
 {
     if (SELDOM(!size && (uintptr_t)heap + RELAXED(pointer_offset) - (uintptr_t)block < old_size)) {
         destroy(heap); /* the state itself goes last */
         return NULL;
     }
-    bool was_inside = own.is_inside;
-    own.frees += block && !size;
-    picks_give_back(block);
-    own.is_inside = true;
-    void *result = RELAXED(real)(heap, block, old_size, size);
-    own.is_inside = was_inside;
-    if (size) {
-        own.frees = 0;
-        picks_take(result, size, RESIZED);
+    if (own.is_inside)
+        return RELAXED(real)(heap, block, old_size, size);
+    if (!size) {
+        giving_back(block);
+        own.is_inside = true;
+        RELAXED(real)(heap, block, old_size, 0);
+        own.is_inside = false;
+        return NULL;
     }
-    return result;
+    uint32_t site = taking(NULL);
+    struct entry entry = replacing(block);
+    void *moved = RELAXED(real)(heap, block, old_size, size);
+    exact_end_free(&entry, moved);
+    return taken(site, moved, size, RESIZED, NULL);
 }
 
 /* Whether a coroutine lies between two places, and refers to a global state that has the second. */
 static bool has_main_coroutine(uint64_t from, uint64_t pointer)
 {
     for (uint64_t at = from; at < pointer; at += 4) {
-        if ((uint32_t)pointer - int_at(at) <= 3 * 8 && /* references have 64 bits, or 32 */
+        if ((uint32_t)pointer - int_at(at) <= GLOBAL_STATE_START && /* references have 64 bits, or 32 */
             ((uint16_t)int_at(at - 7) == COROUTINE_MARK || (uint16_t)int_at(at - 3) == COROUTINE_MARK))
             return true;
     }
@@ -85,7 +90,7 @@ static void hook(uint64_t start)
             return;
         segments_offset = segments - heap;
         pointer_offset = at - heap;
-        *(_Atomic(allocator *) *)at = allocate;
+        *(_Atomic(allocator *) *)at = lj_alloc_f;
         prof_hooked();
         return;
     }

@@ -1,4 +1,4 @@
-/* Sampling LuaJIT's own allocator. A state calls that through a pointer, in whose place the library puts its
+/* LuaJIT's own allocator. A state calls that through a pointer, in whose place the library puts its
  * own. */
 #pragma once
 

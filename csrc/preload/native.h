@@ -12,6 +12,7 @@ struct step {
     uint64_t fp_slot, callers_fp;      /* the slot is 0 unless a caller needs what it holds */
     uint64_t fp;
     bool needs_fp, uses_fp, restores_fp;
+    bool is_generated; /* its code is, or a caller's */
 };
 
 /* Zeroed, it is ready. Its arrays are filled from the end, which has the root. */
@@ -38,6 +39,7 @@ struct view {
     const __u64 *regs, *frames, *stack_pointers;
     size_t count;
     uint64_t hash;
+    bool has_generated_code;
 };
 
 /* Walks from the caller of the function whose registers these are. False if it is to be left to the kernel.

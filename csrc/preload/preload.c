@@ -11,9 +11,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "preload/exact.h"
+#include "preload/counting.h"
 #include "preload/luajit.h"
-#include "preload/picks.h"
 
 #define FUNCTIONS(X)                                                                                         \
     X(free)                                                                                                  \
@@ -27,32 +26,16 @@
 FUNCTIONS(DECLARE)
 
 /* All at once, before there is a block: dlsym frees the text of an earlier failure, and so forgets that. */
-NOT_INLINED static void find_next(void)
-{
-    FUNCTIONS(FIND)
-}
+NOT_INLINED static void find_next(void){FUNCTIONS(FIND)}
 
 /* A library's constructor may call one before ours has run. */
 #define NEXT(name) (SELDOM(!next_##name) ? find_next() : (void)0, next_##name)
 
-/* The stack is taken first: a VM's own may be the very block that is about to move. */
-INLINED uint32_t taking(const void *caller)
+INLINED uint32_t entering(const void *caller)
 {
-    own.is_inside = true;
     if (SELDOM(luajit_candidate))
         luajit_look();
-    return picks_every ? 0 : site_here(caller);
-}
-
-INLINED void *taken(uint32_t site, void *block, size_t size, enum origin origin, const void *before)
-{
-    own.frees = 0;
-    if (picks_every)
-        picks_take(block, size, origin);
-    else
-        exact_take(site, block, size, origin, before);
-    own.is_inside = false;
-    return block;
+    return taking(caller);
 }
 
 /*
@@ -62,7 +45,7 @@ INLINED void *taken(uint32_t site, void *block, size_t size, enum origin origin,
 #define PASS_ON(name, caller, size, ...)                                                                     \
     if (own.is_inside)                                                                                       \
         return NEXT(name)(__VA_ARGS__);                                                                      \
-    uint32_t site = taking(caller);                                                                          \
+    uint32_t site = entering(caller);                                                                        \
     return taken(site, NEXT(name)(__VA_ARGS__), size, NEW, NULL)
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
@@ -100,23 +83,10 @@ EXPORTED int posix_memalign(void **block, size_t alignment, size_t size)
 {
     if (own.is_inside)
         return NEXT(posix_memalign)(block, alignment, size);
-    uint32_t site = taking(NULL);
+    uint32_t site = entering(NULL);
     int result = NEXT(posix_memalign)(block, alignment, size);
     taken(site, result ? NULL : *block, size, NEW, NULL);
     return result;
-}
-
-INLINED void giving_back(const void *block)
-{
-    own.frees += block != NULL;
-    if (picks_every) {
-        picks_give_back(block);
-    } else if (!own.is_inside) {
-        own.is_inside = true;
-        struct entry entry = exact_begin_free(block, own.frees);
-        exact_end_free(&entry, true);
-        own.is_inside = false;
-    }
 }
 
 EXPORTED void *realloc(void *volatile block, volatile size_t size)
@@ -130,12 +100,8 @@ EXPORTED void *realloc(void *volatile block, volatile size_t size)
         own.is_inside = false;
         return nothing;
     }
-    uint32_t site = taking(NULL);
-    if (picks_every || !block) {
-        picks_give_back(block);
-        return taken(site, NEXT(realloc)(block, size), size, RESIZED, NULL);
-    }
-    struct entry entry = exact_begin_free(block, 0);
+    uint32_t site = entering(NULL);
+    struct entry entry = replacing(block);
     void *moved = NEXT(realloc)(block, size);
     exact_end_free(&entry, moved);
     return taken(site, moved, size, RESIZED, NULL);
@@ -151,10 +117,10 @@ EXPORTED void *mmap(void *address, size_t size, int protection, int flags, int f
 {
     if (own.is_inside || !(flags & MAP_ANONYMOUS) || !(protection & PROT_WRITE))
         return NEXT(mmap)(address, size, protection, flags, fd, offset);
-    uint32_t site = taking(NULL);
+    uint32_t site = entering(NULL);
     void *block = NEXT(mmap)(address, size, protection, flags, fd, offset);
     taken(site, block == MAP_FAILED ? NULL : block, size, MAPPED, NULL);
-    if (picks_every && block != MAP_FAILED)
+    if (block != MAP_FAILED)
         luajit_note_mapping(block, size, flags, __builtin_return_address(0));
     return block;
 }
@@ -184,7 +150,7 @@ EXPORTED void *mremap(void *address, size_t old_size, size_t size, int flags, ..
     va_end(rest);
     if (own.is_inside || (picks_every && !picks_give_back(address)))
         return NEXT(mremap)(address, old_size, size, flags, place);
-    uint32_t site = taking(NULL);
+    uint32_t site = entering(NULL);
     void *block = NEXT(mremap)(address, old_size, size, flags, place);
     if (block != MAP_FAILED)
         return taken(site, block, size, MAPPED, address);

@@ -65,7 +65,7 @@ INLINED void visit_vms(struct workspace *workspace, struct look *look, bool is_s
         else if (vm->walker == WALKER_PYTHON)
             (is_sketch ? python_sketch : python_walk)(&workspace->python, vm, look);
         else
-            look->is_unsure = vm->place.flags & VM_ALWAYS_WALKED ||
+            look->is_unsure = vm->place.flags & VM_ALWAYS_WALKED || look->view.has_generated_code ||
                               look_passes_through(look, vm->place.interpreter, vm->place.interpreter_size);
     }
 }
@@ -122,7 +122,8 @@ static uint32_t walk(struct link *link, struct workspace *workspace, const __u64
     /* The kernel's walkers search what lies beyond a walk that is cut. */
     look.is_unsure = channel->epoch != workspace->epoch ||
                      (workspace->vm_count && status != STATUS_COMPLETE && status != STATUS_ZERO_RETURN);
-    look.hash = look.view.hash;
+    /* Generated code may soon be other code, with another name. */
+    look.hash = look.view.hash + (look.view.has_generated_code ? RELAXED(channel->age) : 0);
     visit_vms(workspace, &look, true);
     if (look.is_unsure)
         return 0;

@@ -288,7 +288,8 @@ local function warn(profile, has_table)
     )
   end
   if (stats.lost_by.ring or 0) > 0.05 * (stats.taken or math.huge) and stats.samples > 0 then
-    cli.say "so many samples were lost that the shares may be wrong: take fewer (-c, -F), or raise --buffer"
+    local remedy = (stats.hz or stats.period) and "take fewer (-c, -F), or raise --buffer" or "raise --buffer"
+    cli.say("so many samples were lost that the shares may be wrong: %s", remedy)
   end
   local has_clock, has_tracepoint = false, false
   for _, measure in ipairs(profile.types) do

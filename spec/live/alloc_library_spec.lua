@@ -40,6 +40,14 @@ describe("prof alloc, with its library,", function()
     }, alloc("", "alternate"))
   end)
 
+  it("crosses code that has only frame pointers", function()
+    local profile = allocating.run("", takers "-fno-omit-frame-pointer" .. " generated")
+    assert.same({ 300, 500 }, {
+      sampling.weight(profile, ";main;generated;[^;]+;by_left;take;malloc;$", { status = "complete" }),
+      (sampling.weight(profile, ";main;generated;[^;]+;by_right;take;malloc;$", { status = "complete" })),
+    })
+  end)
+
   it("names the functions of a Lua that come and go", function()
     allocating.expect_counted("lua5.4", "lua/counted.lua", support.guest and 10 or 150)
   end)
@@ -57,7 +65,27 @@ describe("prof alloc, with its library, #host", function()
 
   it("follows a child that no handler sees forked, and one that borrows its memory", function()
     assert.same({ ["by_left;take"] = 3, ["by_right;take"] = 5 }, alloc("", "children"))
-    assert.same({}, alloc("--no-follow", "children"))
+  end)
+
+  it("loses nothing of the threads that it is not to follow", function()
+    assert.same({}, alloc("--no-follow", "threads"))
+  end)
+
+  it("does not add a program's blocks to the peak of the next", function()
+    for _, flags in ipairs { "", "--no-preload", "--every 64k" } do
+      local profile = allocating.run("--peak " .. flags, takers() .. " first")
+      local first, second = sampling.weight(profile, ";by_first_"), sampling.weight(profile, ";by_second_")
+      assert.same({ 5 << 20, 0 }, { first, second }, flags)
+    end
+    assert.same({ by_first_program = 5 << 20, by_second_program = 3 << 20 }, alloc("--unfreed", "first"))
+  end)
+
+  it("counts the blocks of a LuaJIT that nobody foresaw", function()
+    local source = "local function grow() for _ = 1, 20000 do local _ = {} end end io.open '/dev/null' grow()"
+    local profile, said =
+      allocating.run("", "sh -c " .. support.quote(('l=lua; ${l}jit -joff -e "%s"'):format(source)))
+    assert.not_matches("LuaJIT", said)
+    assert.near(20000, select(2, sampling.weight(profile, ";grow;")), 10)
   end)
 
   it("does not walk a library by the rules of one that was there before", function()

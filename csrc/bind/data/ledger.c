@@ -85,6 +85,12 @@ static int destroy_heap(lua_State *L)
     return 0;
 }
 
+static int note_exec(lua_State *L)
+{
+    ledger_note_exec(check_ledger(L));
+    return 0;
+}
+
 static int note_closing(lua_State *L)
 {
     ledger_note_closing(check_ledger(L), (uint32_t)word(L, 2));
@@ -129,6 +135,7 @@ void bind_open_ledger(lua_State *L)
         {"free", free_block},
         {"unmap", unmap},
         {"destroy_heap", destroy_heap},
+        {"note_exec", note_exec},
         {"note_closing", note_closing},
         {"note_collection", note_collection},
         {"each", each},

@@ -15,6 +15,7 @@
 #include "sampler/allocations/lessons.h"
 
 #define WORDS_IN_A_TURN 1024 /* so that a thread that is waiting for rules has them soon */
+#define AGE_NS 250000000
 #define SHARED_MEMORY "/dev/zero (deleted)"
 #define WHOLE_COLLECTION 2 /* the second argument of the function that has ROLE_COLLECT */
 
@@ -238,18 +239,23 @@ static void before_change(void *context, const struct change *change)
     struct allocations *all = context;
     const struct perf_event_header *record = change->record;
     const pid_t *ids = (const pid_t *)(record + 1);
-    bool is_new_process = record->type == PERF_RECORD_FORK && ids[0] != ids[1];
-    bool is_name = record->type == PERF_RECORD_COMM && record->size >= sizeof *record + 2 * sizeof *ids;
+    size_t before_name = sizeof *record + 2 * sizeof *ids;
+    bool is_name = record->type == PERF_RECORD_COMM && record->size >= before_name;
     struct member *member = table_pointer(table_get(&all->members, (uint64_t)ids[0]));
-    if (is_new_process || (is_name && record->misc & PERF_RECORD_MISC_COMM_EXEC))
+    struct ledger *ledger = table_pointer(table_get(&all->ledgers, (uint64_t)ids[0]));
+    if (record->type == PERF_RECORD_FORK && ids[0] != ids[1]) { /* the pid has gone to a new process */
         dismiss(all, ids[0]);
-    else if (is_name || record->type == PERF_RECORD_MMAP2)
-        read_until(all, ids[0], change->time);
-    if (is_new_process)
         table_remove(&all->ledgers, (uint64_t)ids[0]);
-    else if (member && is_name && !(record->misc & PERF_RECORD_MISC_COMM_EXEC))
-        entries_rename_thread(&member->entries, ids[1], (const char *)(ids + 2),
-                              record->size - sizeof *record - 2 * sizeof *ids);
+    } else if (is_name && record->misc & PERF_RECORD_MISC_COMM_EXEC) {
+        dismiss(all, ids[0]);
+        if (ledger)
+            ledger_note_exec(ledger);
+    } else if (member && (is_name || record->type == PERF_RECORD_MMAP2)) {
+        read_until(all, ids[0], change->time);
+        if (is_name)
+            entries_rename_thread(&member->entries, ids[1], (const char *)(ids + 2),
+                                  record->size - before_name);
+    }
 }
 
 bool allocations_read(struct allocations *all, uint64_t time, bool has_all_records)
@@ -263,6 +269,8 @@ bool allocations_read(struct allocations *all, uint64_t time, bool has_all_recor
         uint64_t end = entries_end(&member->entries), turn = member->entries.tail + WORDS_IN_A_TURN;
         member->settled = has_all_records ? member->marked : member->settled;
         member->marked = end;
+        if (member->entries.channel->age != (uint32_t)(time / AGE_NS))
+            member->entries.channel->age = (uint32_t)(time / AGE_NS);
         if (!process || process->is_gone)
             (void)vector_push(&gone, member->entries.pid);
         else if (entries_read(&member->entries,

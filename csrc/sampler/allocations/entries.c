@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "runtime/registry.h"
 #include "sampler/intake.h"
 
@@ -105,6 +106,7 @@ static bool take_site(struct entries *entries, union entry_heading heading, cons
                                          .source = entries->source,
                                          .status = (__u8)site.status,
                                          .tid = thread->tid,
+                                         .time = clock_ns(CLOCK_MONOTONIC),
                                          .process.pid = (__u32)entries->pid,
                                          .cgroup = thread->cgroup,
                                          .uid = thread->uid,

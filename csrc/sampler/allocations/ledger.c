@@ -156,6 +156,18 @@ void ledger_destroy_heap(struct ledger *ledger, uint64_t heap)
     }
 }
 
+void ledger_note_exec(struct ledger *ledger)
+{
+    note_peak(ledger);
+    for (size_t i = 0; i < ledger->blocks.count; i++) {
+        if (ledger->is_for_peak && ledger->blocks.items[i].number)
+            release(ledger, i + 1);
+        ledger->blocks.items[i].heap = 0;
+    }
+    table_clear(&ledger->by_address);
+    table_clear(&ledger->mappings);
+}
+
 void ledger_note_closing(struct ledger *ledger, uint32_t tid)
 {
     if (ledger->is_for_peak)

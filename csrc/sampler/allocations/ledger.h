@@ -53,6 +53,8 @@ void ledger_free(struct ledger *ledger, struct release release);
 /* Frees pages, which may be a part of a mapping, or several. */
 void ledger_unmap(struct ledger *ledger, uint64_t start, uint64_t size);
 void ledger_destroy_heap(struct ledger *ledger, uint64_t heap);
+/* The old program's blocks were never freed, but are no part of the new one's peak. */
+void ledger_note_exec(struct ledger *ledger);
 /* A thread has begun to close a VM's state, or with 0 has ended. That frees all, but does not show that none
  * leaked. */
 void ledger_note_closing(struct ledger *ledger, uint32_t tid);

@@ -33,9 +33,11 @@ static bool note_file(struct lessons *lessons, const struct mapping *mapping)
             lessons->files.items[i].start == mapping->start)
             return true;
     }
-    return vector_push(&lessons->files,
-                       (struct taught_file){mapping->start, mapping->end, mapping->bias, mapping->image}) &&
-           image_ref(mapping->image);
+    if (!vector_push(&lessons->files,
+                     (struct taught_file){mapping->start, mapping->end, mapping->bias, mapping->image}))
+        return false;
+    image_ref(mapping->image);
+    return true;
 }
 
 void lessons_teach(struct lessons *lessons, struct channel *channel, struct unwinder *unwinder,
@@ -46,11 +48,11 @@ void lessons_teach(struct lessons *lessons, struct channel *channel, struct unwi
     struct channel_block *place = channel_block_of(channel, address);
     if (!place || place->key)
         return;
-    /* Generated code has only guesses for rules, which could lead the library to any address. */
     const struct mapping *mapping = process_code_at(process, address);
-    const struct rule_block *block = mapping && mapping->image && note_file(lessons, mapping)
-                                         ? unwinder_block(unwinder, process, mapping, address)
-                                         : NULL;
+    const struct rule_block *block =
+        mapping && note_file(lessons, mapping) ? unwinder_block(unwinder, process, mapping, address) : NULL;
+    if (block && !mapping->image && block != unwinder->generated.common) /* made from code that may change */
+        block = NULL;
     for (; lessons->rule_count < unwinder->book.rules.count; lessons->rule_count++)
         channel->rules[lessons->rule_count] = unwinder->book.rules.items[lessons->rule_count];
     uint32_t count = block ? block->count : 0;
@@ -65,12 +67,12 @@ void lessons_teach(struct lessons *lessons, struct channel *channel, struct unwi
 
 static bool is_code_replaced(const struct lessons *lessons, const struct process *process)
 {
-    for (size_t i = 0; i < process->mappings.count; i++) {
-        const struct mapping *mapping = &process->mappings.items[i];
-        for (size_t at = 0; at < lessons->files.count; at++) {
-            const struct taught_file *file = &lessons->files.items[at];
-            if (mapping->start < file->end && file->start < mapping->end &&
-                (mapping->image != file->image || mapping->bias != file->bias))
+    for (size_t at = 0; at < lessons->files.count; at++) {
+        const struct taught_file *file = &lessons->files.items[at];
+        for (size_t i = process_first_mapping_after(process, file->start);
+             i < process->mappings.count && process->mappings.items[i].start < file->end; i++) {
+            const struct mapping *mapping = &process->mappings.items[i];
+            if (mapping->image != file->image || (file->image && mapping->bias != file->bias))
                 return true;
         }
     }

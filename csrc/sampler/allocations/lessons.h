@@ -14,7 +14,7 @@ struct lessons {
 
 struct taught_file {
     uint64_t start, end, bias;
-    struct image *image;
+    struct image *image; /* NULL for generated code */
 };
 
 /* Gives the rules of the code around an address. */

@@ -11,8 +11,8 @@ local KNOWN = {
   { name = "tcmalloc", text = "TCMALLOC_", symbol = "^tc_" },
   { name = "mimalloc", text = "mimalloc: ", symbol = "^mi_" },
   { name = "Python", text = "(GIL) has been enabled to load module" }, -- a free-threaded one has no other
-  { name = "Python", text = "PYTHONMALLOC", remedy = " unless PYTHONMALLOC=malloc is set" },
-  { name = "PHP", text = "USE_ZEND_ALLOC", remedy = " unless USE_ZEND_ALLOC=0 is set" },
+  { name = "Python", text = "PYTHONMALLOC", remedy = "PYTHONMALLOC=malloc" },
+  { name = "PHP", text = "USE_ZEND_ALLOC", remedy = "USE_ZEND_ALLOC=0" },
   { name = "Go", text = "runtime: out of memory" },
   { name = "the JVM", text = "Java heap space" },
   { name = "V8", text = "JavaScript heap out of memory" },
@@ -30,23 +30,37 @@ local function has_symbol(found, pattern)
   return false
 end
 
+---@param setting string? NAME=VALUE
+---@param command string[]?
+---@return boolean
+local function is_launched_with(setting, command)
+  if not (setting and command) then
+    return false
+  end
+  local name, value = setting:match "(.*)=(.*)"
+  return os.getenv(name) == value or table.concat(command, " "):find(setting, 1, true) ~= nil
+end
+
 ---@param path string as the target knows it
 ---@param file string by which it can be read
 ---@param found table<string, true|string> the allocators in it, or why each has no probe
+---@param command string[]? that was launched
 ---@return string[] warnings
-return function(path, file, found)
+return function(path, file, found, command)
   local constants, unnamed, runtimes, warnings = elf.constants(file), {}, {}, {}
   for _, known in ipairs(KNOWN) do
     local is_there = constants:find(known.text, 1, true)
     if is_there and not known.symbol then
       local text = "%s keeps objects in a heap of %s's own, where they are not counted one by one%s"
-      runtimes[#runtimes + 1] = text:format(path, known.name, known.remedy or "")
+      local unless = known.remedy and (" unless %s is set"):format(known.remedy) or ""
+      runtimes[#runtimes + 1] = not is_launched_with(known.remedy, command)
+        and text:format(path, known.name, unless)
     elseif is_there and not has_symbol(found, known.symbol) then
       unnamed[#unnamed + 1] = UNNAMED:format(path, known.name)
     end
   end
   -- Python carries a mimalloc that it does not use by default.
-  warnings[1] = runtimes[1] or unnamed[1]
+  warnings[1] = runtimes[1] or runtimes[1] == nil and unnamed[1] or nil
   if not warnings[1] and not next(found) and (elf.facts(file) or {}).is_static then
     warnings[1] = path .. " is linked statically and has no symbol for malloc, so its allocations are missing"
   end

@@ -13,6 +13,8 @@ local runtime_stats = require "prof.profile.runtime_stats"
 local allocations = {}
 
 local LUA_GCCOLLECT = 2
+-- What the loaders of glibc and musl call before a new program can allocate; dlmopen calls the first with false.
+local EARLIEST = { "__libc_early_init", "__dls3" }
 
 ---Bytes by stack, from the calls of malloc and its kin.
 ---@class prof.Allocations
@@ -40,7 +42,7 @@ Allocations.__index = Allocations
 ---@field peak boolean? only what each process had when it had most
 ---@field every integer? [sample](inspecting.md#sampling-by-bytes) one block in so many bytes
 ---@field command string[]? what is to be launched; most calls then [need no probe](inspecting.md#the-preloaded-library)
----@field preload boolean? false probes each call all the same
+---@field preload boolean? false probes each call all the same, as a session with scopes or that does not `follow` must
 ---@field module string? that has the allocator
 ---@field where prof.Filter|prof.Test|nil sees each allocation, with its size as the weight
 
@@ -66,11 +68,14 @@ local function choose_probes(self)
   self.probes = library and library:probes() or allocators.probes(given.module, self.ledgers ~= nil)
   self.probes[1].on_file = not given.module
       and function(name, file, found)
-        local more = library and library:check(name, file) or hidden_heaps(name, file, found)
+        local more = library and library:check(name, file) or hidden_heaps(name, file, found, given.command)
         table.move(more, 1, #more, #warnings + 1, warnings)
       end
     or nil
   local is_counted = library and not given.every
+  if self.ledgers and not is_counted then
+    table.insert(self.probes, { name = "exec", symbols = EARLIEST, stack = false, optional = true })
+  end
   for at, name in
     ipairs(given.unfreed and { "lua_gc", "lua_close", not is_counted and "lua_close" or nil } or {})
   do
@@ -234,6 +239,8 @@ function Allocations:add(sample)
     self.ledgers[sample.pid]:note_collection(sample.time + sample.weight)
   elseif probe == "lua_close" and self.ledgers then
     self.ledgers[sample.pid]:note_closing(not sample.duration and sample.tid or nil)
+  elseif probe == EARLIEST[2] or probe == EARLIEST[1] and args[1] & 0xff ~= 0 then
+    local _ = self.ledgers and self.ledgers[sample.pid]:note_exec()
   elseif self.library then
     self.library:add(sample)
   end

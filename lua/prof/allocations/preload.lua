@@ -63,12 +63,11 @@ local function has_idle_mimalloc(file)
 end
 
 ---Why some of a file's allocations would not pass through the library.
----@param self prof.Preloaded
 ---@param path string as the target knows it
 ---@param file string by which it can be read
 ---@param has_shared boolean? the process has an allocator that defines `new` for itself
 ---@return string? why, boolean? has_luajit
-local function obstacle(self, path, file, has_shared)
+local function obstacle(path, file, has_shared)
   if is_among(path, allocators.SYSTEM) or is_among(path, SHARED) or path:find "/prof/preload%.so$" then
     return nil
   end
@@ -86,8 +85,8 @@ local function obstacle(self, path, file, has_shared)
   local found = symbolizer and handle and symbolizer:functions(handle, wanted) or {}
   local is_idle = found.mi_malloc and has_idle_mimalloc(file)
   for _, name in ipairs(names.sorted_keys(found)) do
-    -- A program's own `new` mostly calls malloc. The library comes to a LuaJIT's state too late to see every block.
-    local passes = name:find "^_Zn" or name == "reallocarray" or name == "lj_alloc_f" and self.given.every
+    -- A program's own `new` mostly calls malloc.
+    local passes = name:find "^_Zn" or name == "reallocarray" or name == "lj_alloc_f"
     if not (passes or is_idle and name:find "^mi_") then
       return ("%s has an allocator of its own (%s)"):format(path, name)
     end
@@ -129,7 +128,15 @@ local function obstacle_in(self, command)
       has_shared = has_shared or is_among(module.path, SHARED)
     end
     for _, module in ipairs(list) do
-      why = why or obstacle(self, module.path, module.file, has_shared)
+      if why then
+        return why
+      end
+      local has_luajit
+      why, has_luajit = obstacle(module.path, module.file, has_shared)
+      -- The library comes to a state too late to see every block.
+      if has_luajit and not self.given.every then
+        return module.path .. " has LuaJIT's own allocator (--every needs few probes)"
+      end
     end
   end
   return why
@@ -183,11 +190,12 @@ function Preloaded:probes()
   return {
     given.every and { name = "prof_allocated", module = path }
       or { name = "prof_bell", module = path, stack = false, role = "bell", blocks = held or "all" },
-    given.every and { name = "prof_hooked", module = path, stack = false }
-      or { name = "prof_stack", module = path, role = "stack" },
+    { name = "prof_hooked", module = path, stack = false },
     { name = "prof_loaded", module = path, stack = false },
     { name = "start", symbols = { "__libc_start_main" }, module = "libc", stack = false, optional = true },
-    given.every and held and { name = "prof_freed", module = path, stack = false } or nil,
+    not given.every and { name = "prof_stack", module = path, role = "stack" }
+      or held and { name = "prof_freed", module = path, stack = false }
+      or nil,
   }
 end
 
@@ -196,10 +204,10 @@ end
 ---@param file string by which it can be read
 ---@return string[] warnings
 function Preloaded:check(path, file)
-  local why, has_luajit = obstacle(self, path, file)
+  local why, has_luajit = obstacle(path, file)
   self.luajit = self.luajit or has_luajit and path or nil
   return why and { MISSING:format(why) }
-    or hidden_heaps(path, file, is_among(path, SHARED) and { malloc = true } or {})
+    or hidden_heaps(path, file, is_among(path, SHARED) and { malloc = true } or {}, self.given.command)
 end
 
 ---Takes the samples that show whether each program has the library.

@@ -20,13 +20,14 @@ parser:option("--module", "The library that has the allocator."):argname "NAME"
 local args = recording.declare(parser):parse()
 
 local target = recording.options(args) -- this checks the default output too
+-- Only a probe's sample has captured values, and a thread that is not followed cannot ask for prof.
+local needs_probes = target.scopes or target.capture or not target.follow
 local blocks = prof.allocations {
   unfreed = args.unfreed,
   peak = args.peak,
   every = args.every,
   command = target.command,
-  -- Only a probe's sample has the values that are captured.
-  preload = not args.no_preload and (args.every ~= nil or not (target.scopes or target.capture)),
+  preload = not args.no_preload and (args.every ~= nil or not needs_probes),
   module = args.module,
   where = target.where,
 }
@@ -53,10 +54,13 @@ for _, warning in ipairs(blocks.warnings) do
   cli.say("%s", warning)
 end
 local stats, follows_frees = profile:stats(), args.unfreed or args.peak
-if stats.lost_by.unfinished > 0 then
+local is_preloaded = blocks.command ~= target.command
+if stats.lost_by.unfinished > 0 and not is_preloaded then
   cli.say "some calls were not seen to return, as when 'new' throws, and are left out"
 end
-if follows_frees and stats.lost > stats.lost_by.unfinished then
+if is_preloaded and not args.every and stats.lost > stats.lost_by.unfinished then
+  cli.say "prof was stopped, or fell far behind, so the target went on without it: --every gives it less to do"
+elseif follows_frees and stats.lost > stats.lost_by.unfinished then
   cli.say "some calls were lost, so blocks that were freed may show here: try a larger --buffer"
 end
 if follows_frees and blocks.untracked > 0 then
