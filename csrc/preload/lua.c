@@ -143,6 +143,13 @@ INLINED struct callee read_callee(const struct vm_layout *layout, uint64_t call,
     return callee;
 }
 
+/* coroutine.wrap makes a closure for each coroutine, which would else have all its sites anew. */
+static bool wraps_coroutine(const struct vm_layout *layout, uint64_t closure)
+{
+    uint64_t tag = closure + layout->closure.c_function + 8 + PUC_VALUE_TAG; /* of its first upvalue */
+    return is_readable(tag, 1) && (byte_at(tag) & PUC_TYPE_BITS) == layout->state.tag;
+}
+
 /* A Lua function is its prototype, and a C function its closure too, by which it may have its name. */
 static void sketch_calls(struct vm_walk *walk, struct look *look)
 {
@@ -157,6 +164,8 @@ static void sketch_calls(struct vm_walk *walk, struct look *look)
         uint64_t place = callee.prototype ? word_at(call + at.pc) : callee.c_function;
         if (!depth && callee.prototype)
             place = sketch_running_pc(walk, callee.prototype, layout->state.pc ? 0 : place);
+        if (callee.c_function && wraps_coroutine(layout, callee.value))
+            callee.value = 0;
         uint32_t flags = int_at(call + at.flags);
         uint64_t kind = (uint64_t)(flags & told) << 1 | vm_any(flags & at.is_tail);
         uint64_t function = (callee.prototype ? callee.prototype : callee.value) + (kind << 47 | kind >> 17);

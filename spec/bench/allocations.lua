@@ -10,13 +10,21 @@ local PYTHON = [[
 import ast, glob
 for path in sorted(glob.glob("/usr/lib/python3*/[a-e]*.py")): ast.dump(ast.parse(open(path).read()))]]
 
+local COROUTINES = [[
+local cjson = require "cjson"
+for _ = 1, 30000 do
+  coroutine.wrap(function() coroutine.yield(cjson.encode(cjson.decode '{"abc":[1,2,"def"]}')) end)()
+  pcall(cjson.decode, "{bad")
+end]]
+
 local workloads = {
   {
     name = "luacheck",
-    line = "lua5.1 /usr/bin/luacheck -qqq --no-config --no-cache /usr/share/lua/5.1/luacheck/stages",
-    rounds = 50,
+    line = "lua5.1 /usr/bin/luacheck -qqq --no-config --no-cache /usr/share/lua/5.1/luacheck",
+    rounds = 8,
   },
-  { name = "python3", line = "/usr/bin/python3 work.py", variables = "PYTHONMALLOC=malloc", rounds = 20 },
+  { name = "python3", line = "/usr/bin/python3 work.py", variables = "PYTHONMALLOC=malloc", rounds = 10 },
+  { name = "coroutines", line = "lua5.4 work.lua", rounds = 30 },
 }
 
 local function seconds(folder, workload, rounds, outside, inside)
@@ -24,7 +32,7 @@ local function seconds(folder, workload, rounds, outside, inside)
   local timed = "a=$(date +%s%N); " .. loop .. "; echo took $(($(date +%s%N) - a))"
   local line = ("%s %s sh -c %s"):format(workload.variables or "", outside or "", support.quote(timed))
   local out, said = support.run_in(folder, line)
-  return assert(tonumber(out:match "took (%d+)"), said) / 1e9 / rounds, said
+  return assert(tonumber(out:match "took (%d+)"), said) / 1e9 / rounds
 end
 
 -- The greatest difference in points among the callers.
@@ -36,26 +44,38 @@ local function worst_difference(exact, sampled)
   return worst
 end
 
-print(
-  ("%-9s %7s %12s %7s %10s %14s"):format("", "alone", "--every 512k", "exact", "heaptrack", "worst share")
-)
+local COLUMNS = { "alone", "--every 512k", "exact", "--unfreed", "heaptrack" }
+
+print(("%-10s%14s%14s%14s%14s%14s   worst share"):format("", table.unpack(COLUMNS)))
 for _, workload in ipairs(workloads) do
   local folder <close> = support.folder()
   support.write(folder / "work.py", PYTHON)
+  support.write(folder / "work.lua", COROUTINES)
   local runs, worst = {}, 0
-  local exact, said = seconds(folder, workload, 1, "$prof alloc --buffer 1073741824 -o exact.pb.gz --")
-  local theirs = seconds(folder, workload, 1, "", "heaptrack -o theirs")
   for i = 1, 3 * measure.runs do
     local alone = seconds(folder, workload, workload.rounds)
     runs[i] = {
       alone = alone,
-      ratio = seconds(folder, workload, workload.rounds, "$prof alloc --every 512k -o some.pb.gz --") / alone,
+      ["--every 512k"] = seconds(
+        folder,
+        workload,
+        workload.rounds,
+        "$prof alloc --every 512k -o some.pb.gz --"
+      ) / alone,
+      exact = seconds(folder, workload, 1, "$prof alloc -o exact.pb.gz --") / alone,
+      ["--unfreed"] = seconds(folder, workload, 1, "$prof alloc --unfreed -o held.pb.gz --") / alone,
+      heaptrack = seconds(folder, workload, 1, "", "heaptrack -o theirs") / alone,
     }
     worst = math.max(worst, worst_difference(folder / "exact.pb.gz", folder / "some.pb.gz"))
   end
-  local alone, ratio = measure.median(runs, "alone"), measure.median(runs, "ratio")
-  local row = "%-9s %5.2f s %12.2f %7.1f %10.1f %7.1f points"
-  print(row:format(workload.name, alone, ratio, exact / alone, theirs / alone, worst))
-  print(("  sampled: %d samples"):format(assert(prof.load(folder / "some.pb.gz")):stats().samples))
-  print("  exact: " .. said:match "prof: ([^\n]*)\n$")
+  io.write(("%-10s"):format(workload.name))
+  for _, column in ipairs(COLUMNS) do
+    io.write(("%14.2f"):format(measure.median(runs, column)))
+  end
+  local function blocks(name)
+    return assert(prof.load(folder / name)):stats().samples
+  end
+  print(
+    ("   %.1f points, with %d samples of %d blocks"):format(worst, blocks "some.pb.gz", blocks "exact.pb.gz")
+  )
 end
