@@ -36,9 +36,6 @@ INLINED void giving_back(const void *block)
     if (picks_every) {
         picks_give_back(block);
     } else if (!own.is_inside) {
-        own.is_inside = true;
-        struct entry entry = exact_begin_free(block, own.frees);
-        exact_end_free(&entry, true);
-        own.is_inside = false;
+        exact_free(block);
     }
 }

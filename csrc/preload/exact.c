@@ -57,6 +57,14 @@ struct entry exact_begin_free(const void *block, size_t run)
     return block ? begin_giving_back(block, 3, run) : (struct entry){0};
 }
 
+void exact_free(const void *block)
+{
+    own.is_inside = true;
+    struct entry entry = exact_begin_free(block, own.frees);
+    exact_end_free(&entry, true);
+    own.is_inside = false;
+}
+
 void exact_unmap(const void *start, size_t size)
 {
     pages_forget(start, size);

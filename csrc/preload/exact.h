@@ -12,6 +12,7 @@ void exact_take(uint32_t site, const void *block, size_t size, enum origin origi
  * leaves its entry for `exact_end_free`, which is told whether the block did go.
  */
 struct entry exact_begin_free(const void *block, size_t run);
+void exact_free(const void *block);
 void exact_unmap(const void *start, size_t size);
 
 #pragma GCC visibility pop
