@@ -25,7 +25,7 @@ INLINED void *taken(uint32_t site, void *block, size_t size, enum origin origin,
 /* Between `taking` and the call, for a block that is being resized. The entry is for `exact_end_free`. */
 INLINED struct entry replacing(const void *block)
 {
-    if (picks_every)
+    if (RELAXED(picks_are_followed))
         picks_give_back(block);
     return picks_every || !block ? (struct entry){0} : exact_begin_free(block, 0);
 }
@@ -34,7 +34,8 @@ INLINED void giving_back(const void *block)
 {
     own.frees += block != NULL;
     if (picks_every) {
-        picks_give_back(block);
+        if (RELAXED(picks_are_followed))
+            picks_give_back(block);
     } else if (!own.is_inside) {
         exact_free(block);
     }

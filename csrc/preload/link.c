@@ -13,6 +13,11 @@
 _Atomic(struct since_fork *) since_fork;
 OF_THREAD struct membership membership;
 
+static bool bell_is_probed(void)
+{
+    return is_probed((uintptr_t)prof_bell);
+}
+
 static struct since_fork *find_process(void)
 {
     struct since_fork *process = since_fork, *other = NULL;

@@ -6,6 +6,7 @@
 #define OVERFLOWED 0x80
 
 size_t picks_every;
+atomic_bool picks_are_followed;
 OF_THREAD struct points points;
 _Atomic uint8_t picks_counts[1 << BUCKET_BITS];
 /* The addresses are inverted, or a leak checker would take the blocks to be held. */
@@ -67,7 +68,10 @@ void picks_consider(const void *block, size_t size, enum origin origin)
     for (; is_small && points.ahead < 0; weight += picks_every)
         draw_point();
     if (weight) {
-        remember(block);
+        if (!RELAXED(picks_are_followed) && is_probed((uintptr_t)prof_freed))
+            picks_are_followed = true;
+        if (origin == MAPPED || RELAXED(picks_are_followed))
+            remember(block);
         prof_allocated(block, size, weight, origin);
     }
 }

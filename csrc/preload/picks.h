@@ -13,6 +13,7 @@ extern OF_THREAD struct points {
     uint64_t rest;  /* from that to the end of its stretch */
     uint64_t noise; /* 0 before the first point is drawn */
 } points;
+extern atomic_bool picks_are_followed; /* by prof, to their frees. Mappings always are, for mremap. */
 /* Of the picked blocks that are not yet freed, in each bucket. It is what a free usually stops at. */
 extern _Atomic uint8_t picks_counts[1 << BUCKET_BITS];
 

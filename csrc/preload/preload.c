@@ -26,7 +26,10 @@
 FUNCTIONS(DECLARE)
 
 /* All at once, before there is a block: dlsym frees the text of an earlier failure, and so forgets that. */
-NOT_INLINED static void find_next(void){FUNCTIONS(FIND)}
+NOT_INLINED static void find_next(void)
+{
+    FUNCTIONS(FIND);
+}
 
 /* A library's constructor may call one before ours has run. */
 #define NEXT(name) (SELDOM(!next_##name) ? find_next() : (void)0, next_##name)
@@ -38,10 +41,7 @@ INLINED uint32_t entering(const void *caller)
     return taking(caller);
 }
 
-/*
- * An allocator that calls its own public functions gets here again, and that is still one block. What is
- * volatile stays out of the registers, where an interpreter may have left its place.
- */
+/* An allocator that calls its own public functions gets here again, and that is still one block. */
 #define PASS_ON(name, caller, size, ...)                                                                     \
     if (own.is_inside)                                                                                       \
         return NEXT(name)(__VA_ARGS__);                                                                      \
@@ -49,7 +49,7 @@ INLINED uint32_t entering(const void *caller)
     return taken(site, NEXT(name)(__VA_ARGS__), size, NEW, NULL)
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-EXPORTED void *malloc(volatile size_t size)
+EXPORTED void *malloc(size_t size)
 {
     PASS_ON(malloc, __builtin_return_address(0), size, size);
 }
@@ -89,6 +89,7 @@ EXPORTED int posix_memalign(void **block, size_t alignment, size_t size)
     return result;
 }
 
+/* What is volatile stays out of the registers, where a Lua may have left its place. */
 EXPORTED void *realloc(void *volatile block, volatile size_t size)
 {
     if (own.is_inside)

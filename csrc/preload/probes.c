@@ -12,8 +12,8 @@ PROBED(prof_freed);
 PROBED(prof_bell);
 PROBED(prof_stack);
 
-bool bell_is_probed(void)
+bool is_probed(uintptr_t function)
 {
     uint8_t first_of_no_op = UW_CALL_PUSH ? 0x90 : 0x1f;
-    return *(const volatile uint8_t *)(uintptr_t)prof_bell != first_of_no_op;
+    return *(const volatile uint8_t *)function != first_of_no_op;
 }

@@ -20,5 +20,5 @@ void prof_bell(struct channel *channel, size_t owner, size_t thread, size_t tick
  * frames. */
 void prof_stack(struct channel *channel, size_t owner, size_t site, uint64_t missing);
 
-/* Whether prof is there to hear the bell: a probe takes the place of the first instruction. */
-bool bell_is_probed(void);
+/* Whether prof is there to see one of those called: a probe takes the place of its first instruction. */
+bool is_probed(uintptr_t function);

@@ -76,8 +76,7 @@ static uint32_t new_site(struct link *link)
     return site ? site : ++link->last_site & LAST_SITE;
 }
 
-/* 0 if it is left to the kernel. A description may tell of a function for the only time, so it is sent
- * anyway. */
+/* 0 if it is left to the kernel. It is sent even so, since Python's walker describes a function only once. */
 NOT_INLINED static uint32_t describe(struct workspace *workspace, struct look *look)
 {
     const struct view *view = &look->view;
@@ -148,16 +147,15 @@ static uint32_t walk_somewhere(struct link *link, const __u64 *regs, uint64_t *m
     return site;
 }
 
-/* New code may lie where prof has given rules for other. The loader allocates between mapping and running it.
- */
+/* New code may lie where prof has given rules for other. The loader allocates before it runs any. */
 static void mind_loader(struct link *link, const void *caller)
 {
     static _Atomic uint64_t loader;
     uint32_t loads = RELAXED(link->loads);
     if (SELDOM(!RELAXED(loader))) {
         int saved = errno;
-        loader =
-            getauxval(AT_BASE) ? getauxval(AT_BASE) : LOADER_BYTES; /* it has none if it is the program */
+        /* It has no base if it is the program. */
+        loader = getauxval(AT_BASE) ? getauxval(AT_BASE) : LOADER_BYTES;
         errno = saved;
     }
     if (SELDOM((uintptr_t)caller - RELAXED(loader) < LOADER_BYTES))
