@@ -166,6 +166,17 @@ static bool is_likely_call(pid_t tid, const struct system_call *call)
                                                              : "socket:");
 }
 
+/*
+ * A wait's own mask of signals outlasts the stop, and one that it let in now would be handled before the call
+ * is made again, which would then wait for it in vain. The kernel shows the mask that it is yet to put back.
+ */
+static void put_mask_back(pid_t tid)
+{
+    uint64_t mask;
+    if (ptrace(PTRACE_GETSIGMASK, tid, table_pointer(sizeof mask), &mask) == 0)
+        ptrace(PTRACE_SETSIGMASK, tid, table_pointer(sizeof mask), &mask);
+}
+
 void call_restart(pid_t tid, const struct registers *registers, struct reader *reader, int signal)
 {
     struct system_call call = {.number = (long)registers->all[NUMBER_TO_CALL]};
@@ -175,7 +186,8 @@ void call_restart(pid_t tid, const struct registers *registers, struct reader *r
     struct registers again = *registers;
     again.all[UW_RESULT] = call.arguments[0];
     again.all[UW_PC] -= sizeof call_instruction;
-    registers_write(tid, &again);
+    if (registers_write(tid, &again))
+        put_mask_back(tid);
 }
 
 #endif

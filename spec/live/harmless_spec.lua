@@ -64,6 +64,10 @@ describe("a target of ptrace", function()
     assert.equal(0, (watch("interrupted " .. fewer(5000))))
   end)
 
+  it("handles no signal outside the wait that lets it in", function()
+    assert.equal(0, (watch("masked " .. (support.guest and 5000 or 1000))))
+  end)
+
   it("gets each signal once, as it was sent", function()
     assert.equal(0, (watch("signals " .. fewer(100000))))
   end)
