@@ -65,9 +65,9 @@ function sampling.options(backend, given)
   sampling.need(backend)
   given.backend, given.lines = backend, false
   given.hz = given.hz or not given.period and sampling.hz or nil
-  -- By default the perf back end's ring holds 34 samples, which a busy machine can keep the drain thread from for
-  -- too long. Only root may lock more.
-  if prof.system.identity().uid == 0 and (backend == "perf" or not support.guest) then
+  -- By default a ring holds few copies of stacks, and a busy machine can keep the drain thread from it for too long.
+  -- Only root may lock more.
+  if prof.system.identity().uid == 0 then
     given.buffer = given.buffer or 1 << 24
   end
   return given

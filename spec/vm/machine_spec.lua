@@ -181,7 +181,7 @@ describe("a user with no privileges", function()
     local function run(...)
       return as_nobody(table.unpack(table.move({ ... }, 1, select("#", ...), 8, { table.unpack(record) })))
     end
-    assert.matches(";main;worker;burn;spin %d", (run("--", sampling.lives(), "children", ms(25), "2")))
+    assert.matches(";main;worker;burn;spin %d", (run("--", sampling.lives(), "children", ms(200), "2")))
     local other <close> =
       sampling.spawn { "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "sleep", "600" }
     sampling.await(function()
