@@ -15,7 +15,8 @@ GLOBAL __u32 next_runtime(struct scratch *work)
     /* Any of them may lie in the part of the stack that was not walked. */
     if (vm < MAX_VMS && vm < work->info.vm_count &&
         (work->vms.innermost[vm] || work->record.status != STATUS_COMPLETE ||
-         work->info.vms[vm].flags & VM_ALWAYS_WALKED))
+         work->info.vms[vm].flags &
+             (work->vms.times_walked_on ? VM_ALWAYS_WALKED | VM_STEPS : VM_ALWAYS_WALKED)))
         return work->info.vms[vm].runtime;
     return MAX_RUNTIMES;
 }

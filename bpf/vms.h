@@ -13,6 +13,7 @@
 enum vm_flag {
     VM_WALKS_GENERATED_CODE = 1 << 0, /* frame pointers are no guide through it, so the native walk stops */
     VM_ALWAYS_WALKED = 1 << 1,        /* its walker wants every native frame, and so comes last */
+    VM_STEPS = 1 << 2,                /* its walker adds native frames, and so comes first */
 };
 
 /* One copy of a runtime's code in a process. */

@@ -128,7 +128,8 @@ static void set_vm_labels(lua_State *L, struct totals *totals, const struct labe
         snprintf(unit, sizeof unit, "%s",
                  (char *)((struct image *)totals->store.frames.items[id].origin)->names);
     pthread_mutex_unlock(&totals->lock);
-    bind_set_integer(L, runtime->instance_label, labels->instance);
+    if (runtime->instance_label)
+        bind_set_integer(L, runtime->instance_label, labels->instance);
     bind_set_string(L, "vm_state", states[labels->vm_state]);
     if (*unit)
         bind_set_string(L, runtime->unit_label, unit);

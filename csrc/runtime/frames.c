@@ -22,7 +22,7 @@ size_t frames_walk(struct vms *vms, struct process *process, const struct thread
     for (struct vm *vm = all->vms; vm < all->vms + all->count; vm++) {
         struct thread_view view = *thread;
         view.count = passes_through(thread, &vm->place) ? view.count : 0;
-        if (view.count || view.is_cut)
+        if (vm->file->runtime->walk && (view.count || view.is_cut))
             count = section_append(words, count, vm->place.number,
                                    vm->file->runtime->walk(vms->workspaces[vm->place.runtime], &vm->place,
                                                            &vm->settings, &view));
@@ -43,6 +43,40 @@ size_t frames_read_late(struct vms *vms, struct process *process, const struct t
                 runtime->walk_late(vms->workspaces[vm->place.runtime], vm, thread, is_blocked));
     }
     return count;
+}
+
+bool frames_step(struct vms *vms, struct process *process, struct sections_seen sections,
+                 struct stepping *stepping)
+{
+    struct process_vms *all = vms_of(process);
+    struct vm *vm = all->vms;
+    while (vm < all->vms + all->count && !(vm->place.flags & VM_STEPS))
+        vm++;
+    if (vm == all->vms + all->count)
+        return false;
+    if (!stepping->vm) {
+        struct vm_section begun = section_find(sections.words, sections.count, vm->place.number);
+        stepping->vm = vm->place.number;
+        if ((stepping->word_count = begun.count))
+            memcpy(stepping->words, begun.words, 8 * begun.count);
+    }
+    stepping->has_new_settings = false;
+    bool has_stepped = vm->file->runtime->step(vms->workspaces[vm->place.runtime], vm, stepping);
+    if (stepping->has_new_settings && vms->changed)
+        vms->changed(vms->context, process);
+    return has_stepped;
+}
+
+size_t frames_join_stepped(const struct stepping *stepping, struct sections_seen sections,
+                           __u64 words[MAX_RUNTIME_WORDS])
+{
+    /* Of two sections of one VM, the first counts. */
+    size_t count =
+        section_append(words, 0, stepping->vm, (struct vm_section){stepping->words, stepping->word_count});
+    size_t rest = sections.count < MAX_RUNTIME_WORDS - count ? sections.count : MAX_RUNTIME_WORDS - count;
+    if (rest)
+        memcpy(words + count, sections.words, 8 * rest);
+    return count + rest;
 }
 
 bool frames_mend(const struct process *process, struct sections_seen sections,

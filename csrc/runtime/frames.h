@@ -27,6 +27,12 @@ size_t frames_walk(struct vms *vms, struct process *process, const struct thread
 /* Reads the VMs that a thread was in, after its sample. Returns how many words of sections that makes. */
 size_t frames_read_late(struct vms *vms, struct process *process, const struct thread_view *thread,
                         bool is_blocked, __u64 words[MAX_RUNTIME_WORDS]);
+/* Has a VM take a walk through its generated code. False if the walk is in no such code. */
+bool frames_step(struct vms *vms, struct process *process, struct sections_seen sections,
+                 struct stepping *stepping);
+/* Lists the section that this has made, and then the others. Returns how many words that makes. */
+size_t frames_join_stepped(const struct stepping *stepping, struct sections_seen sections,
+                           __u64 words[MAX_RUNTIME_WORDS]);
 /* True if a VM knows better than the view's native frames. */
 bool frames_mend(const struct process *process, struct sections_seen sections,
                  const struct thread_view *thread, struct restart *restart);

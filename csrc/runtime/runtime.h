@@ -7,6 +7,7 @@
 #include "object/stack_copy.h"
 #include "process/process.h"
 #include "runtime/references.h"
+#include "runtime/stepping.h"
 #include "store/store.h"
 
 struct channel_vm;
@@ -75,13 +76,16 @@ struct runtime {
     bool (*attach)(struct vm *vm);
     void (*detach)(struct vm *vm);
 
-    /* Does what the BPF program does, for a thread that stands still. Safe in a signal handler. */
+    /* Does what the BPF program does, for a thread that stands still. Safe in a signal handler. May be NULL.
+     */
     struct vm_section (*walk)(void *workspace, const struct vm_place *place,
                               const struct vm_settings *settings, const struct thread_view *thread);
     /* For a thread that has run on since, unless it `is_blocked`: only what the view bears out. May be NULL.
      */
     struct vm_section (*walk_late)(void *workspace, struct vm *vm, const struct thread_view *thread,
                                    bool is_blocked);
+    /* Takes a native walk through its generated code, for VM_STEPS. False if the walk is in none of that. */
+    bool (*step)(void *workspace, struct vm *vm, struct stepping *stepping);
     /* True if the view's frames went astray in this VM's code, and the section knows better. May be NULL. */
     bool (*mend)(const struct vm *vm, struct vm_section section, const struct thread_view *thread,
                  struct restart *restart);

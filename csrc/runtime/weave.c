@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+enum fate { SHOWN, HIDDEN, REPLACED };
+
 void weave_begin(struct weaving *weaving, struct functions *functions, struct native_stack native)
 {
     functions_sweep(functions);
@@ -9,7 +11,7 @@ void weave_begin(struct weaving *weaving, struct functions *functions, struct na
     weaving->native = native;
     weaving->has_frames = weaving->can_change = false;
     weaving->count = 0;
-    memset(weaving->is_hidden, 0, native.count);
+    memset(weaving->fates, SHOWN, native.count);
 }
 
 struct store_frame weave_nameless(struct weaving *weaving, const char *name, const char *file, uint32_t line,
@@ -46,7 +48,13 @@ void weave_add(struct weaving *weaving, size_t under, struct store_frame frame)
 
 void weave_hide(struct weaving *weaving, size_t index)
 {
-    weaving->is_hidden[index] = true;
+    if (weaving->fates[index] == SHOWN)
+        weaving->fates[index] = HIDDEN;
+}
+
+void weave_replace(struct weaving *weaving, size_t index)
+{
+    weaving->fates[index] = REPLACED;
 }
 
 bool weave_is_in(const struct weaving *weaving, size_t index, const struct vm *vm)
@@ -59,7 +67,7 @@ static struct store_frame mark_vm_work(const struct weaving *weaving, size_t at)
 {
     struct store_frame frame = weaving->native.frames[at];
     const struct image *image = frame.origin;
-    if (weaving->is_hidden[at] && image && image->kind == IMAGE_ELF)
+    if (weaving->fates[at] == HIDDEN && image && image->kind == IMAGE_ELF)
         frame.detail = FRAME_VM_WORK;
     return frame;
 }
@@ -70,7 +78,8 @@ size_t weave_finish(const struct weaving *weaving, enum runtime_mode mode,
     bool keeps_all = mode == RUNTIME_FULL || !weaving->has_frames;
     size_t count = 0, next = 0;
     for (size_t at = weaving->native.count + 1; at-- > 0;) {
-        if (at < weaving->native.count && (keeps_all || (mode == RUNTIME_MIXED && !weaving->is_hidden[at])))
+        enum fate fate = at < weaving->native.count ? weaving->fates[at] : REPLACED;
+        if (fate != REPLACED && (keeps_all || (mode == RUNTIME_MIXED && fate == SHOWN)))
             woven[count++] = mark_vm_work(weaving, at);
         while (next < weaving->count && weaving->frames[next].under >= at)
             woven[count++] = weaving->frames[next++].frame;

@@ -68,8 +68,8 @@ struct weaving {
     struct placed_frame {
         struct store_frame frame;
         size_t under;
-    } frames[MAX_VM_FRAMES]; /* root first */
-    bool is_hidden[MAX_USER_FRAMES];
+    } frames[MAX_VM_FRAMES];        /* root first */
+    uint8_t fates[MAX_USER_FRAMES]; /* of the native frames: see weave.c */
 };
 
 /* A frame for a function; its origin is NULL if memory has run out. `file` is "" and lines 0 where not known.
@@ -85,6 +85,8 @@ struct store_frame weave_note(struct weaving *weaving, const char *reason);
 void weave_add(struct weaving *weaving, size_t under, struct store_frame frame);
 /* Says that a native frame is the VM's own work, which its frames stand for. */
 void weave_hide(struct weaving *weaving, size_t index);
+/* Says that it is generated code, of which nothing is to be said but the frames under it. */
+void weave_replace(struct weaving *weaving, size_t index);
 /* Whether a native frame lies in a VM's file. */
 bool weave_is_in(const struct weaving *weaving, size_t index, const struct vm *vm);
 

@@ -22,7 +22,8 @@ struct drain {
     struct functions functions;
     struct image *regex;    /* the function that stands for all of PCRE's compiled patterns */
     struct weaving weaving; /* of the sample being resolved */
-    __u64 late_sections[MAX_RUNTIME_WORDS];
+    __u64 late_sections[MAX_RUNTIME_WORDS], joined_sections[MAX_RUNTIME_WORDS];
+    struct stepping stepping;
     struct totals *totals;
     struct session_counts counts;
     VECTOR(struct cpu_stream) streams; /* by CPU */

@@ -99,13 +99,37 @@ static uint32_t find_row(struct drain *drain, struct process *process, struct ra
     return row;
 }
 
+static bool step_through_vm(struct unwinder *unwinder, struct process *process, struct raw_sample *sample)
+{
+    struct drain *drain = (struct drain *)((char *)unwinder - offsetof(struct drain, unwinder));
+    struct stepping *stepping = &drain->stepping;
+    struct sample_record *head = &sample->head;
+    stepping->state = &sample->state;
+    stepping->stack = &sample->stack;
+    stepping->time = head->time;
+    stepping->frames = unwinder->frames;
+    stepping->stack_pointers = unwinder->stack_pointers;
+    stepping->count = head->user_count;
+    stepping->depth = unwinder->depth;
+    vms_update(&drain->vms, process);
+    if (!frames_step(&drain->vms, process,
+                     (struct sections_seen){sample->runtime, head->runtime_count, false}, stepping))
+        return false;
+    head->user_count = (__u16)stepping->count;
+    head->status = stepping->status;
+    return true;
+}
+
 static void finish_walk(struct drain *drain, struct process *process, struct raw_sample *sample,
                         bool is_still)
 {
     struct sample_record *head = &sample->head;
     struct unwind_state first = sample->state;
     size_t walked = head->user_count;
+    drain->stepping.word_count = drain->stepping.vm = 0;
+    drain->unwinder.step = drain->options->runtime ? step_through_vm : NULL;
     unwinder_finish(&drain->unwinder, process, sample);
+    drain->unwinder.step = NULL;
     if (!drain->options->runtime)
         return;
     vms_notice(&drain->vms, process, sample->user, head->user_count);
@@ -135,6 +159,10 @@ static void finish_walk(struct drain *drain, struct process *process, struct raw
         head->user_count = (__u16)(walked + restart.kept);
         unwinder_finish(&drain->unwinder, process, sample);
         thread.count = head->user_count - walked;
+    }
+    if (drain->stepping.word_count) {
+        head->runtime_count = (__u16)frames_join_stepped(&drain->stepping, sections, drain->joined_sections);
+        sample->runtime = drain->joined_sections;
     }
 }
 

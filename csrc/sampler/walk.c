@@ -76,6 +76,11 @@ static void read_code(struct process *process, const struct mapping *mapping, st
         reader_read(&process->reader, state->regs[UW_PC], &state->code, sizeof state->code);
 }
 
+static enum walk_status judge_copy(const struct raw_sample *sample, enum walk_status status)
+{
+    return status == STATUS_UNREADABLE_MEMORY && !sample->head.copy_is_whole ? STATUS_SHORT_COPY : status;
+}
+
 static enum walk_status walk(struct unwinder *unwinder, struct process *process, struct raw_sample *sample)
 {
     struct unwind_state *state = &sample->state;
@@ -86,11 +91,20 @@ static enum walk_status walk(struct unwinder *unwinder, struct process *process,
     bool by_reading_code = false;
     while (*count < unwinder->depth) {
         uint64_t address = unwind_address(state);
+        bool is_new = !mapping || (address & ~(BLOCK_BYTES - 1)) != block_address;
+        if (is_new && (mapping = process_code_at(process, address)) && !mapping->image && unwinder->step &&
+            unwinder->step(unwinder, process, sample)) {
+            if (sample->head.status != STATUS_WALKING)
+                return judge_copy(sample, sample->head.status);
+            mapping = NULL;
+            by_reading_code = false;
+            continue;
+        }
         unwinder->stack_pointers[*count] = state->regs[UW_SP];
         unwinder->frames[(*count)++] = address;
-        if (!mapping || (address & ~(BLOCK_BYTES - 1)) != block_address) {
+        if (is_new) {
             block_address = address & ~(BLOCK_BYTES - 1);
-            if (!(mapping = process_code_at(process, address)))
+            if (!mapping)
                 return STATUS_NO_MAPPING;
             if (!(block = unwinder_block(unwinder, process, mapping, address)))
                 return STATUS_NO_UNWIND_INFO;
@@ -123,8 +137,7 @@ static enum walk_status walk(struct unwinder *unwinder, struct process *process,
         }
         enum walk_status status = unwind_step(state, &rule, &sample->stack);
         if (status != STATUS_WALKING)
-            return status == STATUS_UNREADABLE_MEMORY && !sample->head.copy_is_whole ? STATUS_SHORT_COPY
-                                                                                     : status;
+            return judge_copy(sample, status);
     }
     return STATUS_TRUNCATED;
 }

@@ -14,6 +14,9 @@ struct unwinder {
     void (*upload)(void *context, struct process *process, uint64_t address, struct rule_block *block,
                    bool missed);
     void *context;
+    /* Asked at generated code. True if it has added frames, and perhaps a status that ends the walk. May be
+     * NULL. */
+    bool (*step)(struct unwinder *unwinder, struct process *process, struct raw_sample *sample);
     __u64 frames[MAX_USER_FRAMES];
     __u64 stack_pointers[MAX_USER_FRAMES]; /* of the frames that were walked here */
 };

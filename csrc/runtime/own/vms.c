@@ -60,7 +60,8 @@ void own_vms_describe(struct own_vms *own, const struct process_vms *all)
         while (at < own->count && own->vms[at].place.number != vm->place.number)
             at++;
         const struct runtime *runtime = vm->file->runtime;
-        void *workspace = at == own->count && at < MAX_VMS ? calloc(1, runtime->workspace_size) : NULL;
+        void *workspace =
+            runtime->walk && at == own->count && at < MAX_VMS ? calloc(1, runtime->workspace_size) : NULL;
         if (workspace) {
             own->vms[at] = (struct own_vm){runtime, vm->place, vm->settings, workspace};
             own->count++;

@@ -26,10 +26,11 @@ static void describe(void *context, struct process *process)
     const struct process_vms *all = vms_of(process);
     struct process_entry entry = {.info.space = process->space};
     struct process_info *info = &entry.info;
-    for (size_t i = 0; i < 2 * all->count; i++) { /* twice over, since other walkers may find more frames */
-        const struct vm *vm = &all->vms[i < all->count ? i : i - all->count];
+    for (size_t i = 0; i < 3 * all->count; i++) { /* some walkers find frames that others want */
+        const struct vm *vm = &all->vms[i % all->count];
         struct vm_place place = vm->place;
-        if (!(place.flags & VM_ALWAYS_WALKED) == (i < all->count) &&
+        size_t round = place.flags & VM_STEPS ? 0 : place.flags & VM_ALWAYS_WALKED ? 2 : 1;
+        if (round == i / all->count &&
             (place.settings = place_settings(uploader, &vm->settings)) < MAX_VM_SETTINGS) {
             info->vms[info->vm_count++] = place;
             info->vm_flags |= place.flags;
