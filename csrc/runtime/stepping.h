@@ -7,6 +7,7 @@ struct stepping {
     struct unwind_state *state;
     struct stack_copy *stack;
     uint64_t time;
+    bool is_still; /* the thread has not run since */
     /* The VM adds to the native frames, leaf first, and sets the status if the walk ends with them. */
     __u64 *frames, *stack_pointers;
     size_t count, depth;

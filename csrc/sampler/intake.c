@@ -127,6 +127,7 @@ static void finish_walk(struct drain *drain, struct process *process, struct raw
     struct unwind_state first = sample->state;
     size_t walked = head->user_count;
     drain->stepping.word_count = drain->stepping.vm = 0;
+    drain->stepping.is_still = is_still;
     drain->unwinder.step = drain->options->runtime ? step_through_vm : NULL;
     unwinder_finish(&drain->unwinder, process, sample);
     drain->unwinder.step = NULL;

@@ -16,12 +16,12 @@ describe("a real Python program", function()
     it("has greenlets, and LuaJIT's frames among Python's, on the " .. backend .. " back end", function()
       local profile =
         sampling.record(backend, { command = { programs.BIN .. "python", python.fixture "green", "1" } })
-      python.expect(
+      sampling.expect_most(
         profile,
         ";alone;.*;spin;",
         "[gG]reenlet[^;]*;alone;[^%u]*sort[^;]*;alone%.<locals>%.<lambda>;spin;"
       )
-      python.expect(profile, ";with_lua;.*;spin;", ";with_lua;.*;middle;.*;spin;")
+      sampling.expect_most(profile, ";with_lua;.*;spin;", ";with_lua;.*;middle;.*;spin;")
     end)
   end
 end)

@@ -3,7 +3,7 @@ local python = require "spec.support.python"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
-local DEBIAN, expect = python.DEBIAN, python.expect
+local DEBIAN, expect = python.DEBIAN, sampling.expect_most
 
 describe("Python's frames", function()
   describe("on the BPF back end", function()

@@ -5,7 +5,7 @@ local prof = require "prof"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
-local assert, it = busted.assert, busted.it
+local assert, it, expect = busted.assert, busted.it, sampling.expect_most
 
 local python = {}
 
@@ -97,22 +97,6 @@ function python.start_up(program)
   start_ups[program] = start_ups[program] or 1.5 * tonumber((support.must { program, "-c", line }))
   return start_ups[program]
 end
-
--- Those of a profile's samples that show `marker` are there, and all but a few match `pattern`.
-local function expect(profile, marker, pattern, wanted)
-  local _, all = sampling.weight(profile, marker)
-  local _, good = sampling.weight(profile, pattern, wanted)
-  local example
-  for stack in profile:stacks() do
-    local path = sampling.path(stack)
-    example = path:find(marker) and not path:find(pattern) and path or example
-  end
-  assert(
-    all >= sampling.fewest(profile, 10) and good >= 0.95 * all - 1,
-    ("%d of %d: %s"):format(good, all, example)
-  )
-end
-python.expect = expect
 
 local function confirms(profile, program, scene)
   local share, count, message = python.confirmed(profile, program, scene)

@@ -206,6 +206,21 @@ function sampling.expect(profile, marker, pattern, may_miss)
   )
 end
 
+-- Those of a profile's samples that show `marker` are there, and all but a few match `pattern`.
+function sampling.expect_most(profile, marker, pattern, wanted)
+  local _, all = sampling.weight(profile, marker)
+  local _, good = sampling.weight(profile, pattern, wanted)
+  local example
+  for stack in profile:stacks() do
+    local path = sampling.path(stack)
+    example = path:find(marker) and not path:find(pattern) and path or example
+  end
+  assert(
+    all >= sampling.fewest(profile, 10) and good >= 0.95 * all - 1,
+    ("%d of %d: %s"):format(good, all, example)
+  )
+end
+
 -- Of all the CPUs, in hundredths of a second: the busy time that the kernel's tick has counted, and that which
 -- clocks have measured.
 local function busy_times()

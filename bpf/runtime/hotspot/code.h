@@ -169,6 +169,16 @@ HS_INLINE struct hs_known *hs_known_at(struct hs_walk *walk, __u64 key)
     return &walk->known[slot & (HS_KNOWN - 1)];
 }
 
+HS_INLINE void hs_remember(struct hs_walk *walk, struct hs_known *known, __u64 key)
+{
+    int is_new = known->key != key || known->identity != walk->found.identity;
+    walk->has_news |= is_new;
+    walk->found.since = is_new ? walk->read_at : known->since;
+    walk->found.key = key;
+    walk->found.seen = walk->now;
+    *known = walk->found;
+}
+
 /* Each of these two fills `found`, or returns 0. */
 HS_FUNCTION int hs_find_blob(struct hs_walk *walk, __u64 address)
 {
@@ -189,10 +199,7 @@ HS_FUNCTION int hs_find_blob(struct hs_walk *walk, __u64 address)
     if (heap == HS_MAX_HEAPS || !hs_read_header(walk, walk->found.address) ||
         !hs_describe_blob(walk, address))
         return 0;
-    walk->found.key = key;
-    walk->found.seen = walk->now;
-    walk->has_news |= known->key != key || known->identity != walk->found.identity;
-    *known = walk->found;
+    hs_remember(walk, known, key);
     return 1;
 }
 
@@ -237,13 +244,8 @@ HS_FUNCTION int hs_find_method(struct hs_walk *walk, __u64 method)
     __u64 key = hs_mix(~walk->number, method);
     struct hs_known *known = hs_known_at(walk, key);
     walk->found = *known;
-    if (known->key != key || walk->now - known->seen >= HS_FRESH_NS) {
-        if (!hs_describe_method(walk, method))
-            return 0;
-        walk->has_news |= known->key != key || known->identity != walk->found.identity;
-    }
-    walk->found.key = key;
-    walk->found.seen = walk->now;
-    *known = walk->found;
+    if ((known->key != key || walk->now - known->seen >= HS_FRESH_NS) && !hs_describe_method(walk, method))
+        return 0;
+    hs_remember(walk, known, key);
     return 1;
 }

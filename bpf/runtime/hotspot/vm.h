@@ -33,6 +33,7 @@ enum hs_kind {
     HS_STUB,     /* likewise a blob's */
     HS_PASSAGE,  /* code on the way from one frame to another */
     HS_FROZEN,   /* stands for a virtual thread's outer frames, which are in the heap */
+    HS_DOUBTFUL, /* what is there now may not be what was sampled */
     HS_UNKNOWN_VM,
 };
 
@@ -64,6 +65,7 @@ struct hs_code {
 /* A method, or the blob around an address. */
 struct hs_known {
     __u64 key, seen;
+    __u64 since;       /* when it was first read */
     __u64 address;     /* of the blob, or of the method's bytecode */
     __u32 identity;    /* 0 for a stub */
     __u32 size;        /* of the blob's frame, or of the bytecode */
@@ -81,9 +83,10 @@ struct hs_frame {
 struct hs_walk {
     /* Set before it begins. */
     struct hs_layout layout;
-    __u64 base, number, now;
-    __u32 depth; /* the index of the native frame at hand */
-    __u32 count; /* of entries */
+    __u64 base, number;
+    __u64 now, read_at; /* the sample's time, and this walk's */
+    __u32 depth;        /* the index of the native frame at hand */
+    __u32 count;        /* of entries */
 
     struct hs_code code;
     struct hs_frame frame, caller;
@@ -94,6 +97,7 @@ struct hs_walk {
     __u8 is_interrupted, is_sure, was_java, has_news;
     struct hs_known found; /* by the latest search */
     struct hs_entry entry;
+    __u64 entry_since;
     __u64 slots[10];
     __u8 header[HS_HEADER_BYTES + 8] __attribute__((aligned(8)));
     struct hs_entry entries[HS_MAX_ENTRIES];

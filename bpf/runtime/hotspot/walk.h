@@ -30,6 +30,7 @@ enum hs_way {
     HS_FROM_TOP,
     HS_FROM_PUSHED,
     HS_BY_LINK,
+    HS_BY_LINK_PAST_WORD, /* a stub has pushed one before it made its frame */
     HS_BY_SENDER,
     HS_BY_SCAN,
     /* The interpreter moves the return address about, and has the caller's stack pointer in r13 on the way
@@ -71,6 +72,7 @@ HS_INLINE void hs_begin(struct hs_walk *walk, const struct unwind_state *state)
 
 HS_INLINE void hs_set_entry(struct hs_walk *walk, enum hs_kind kind, __u64 address, __u64 place)
 {
+    walk->entry_since = kind == HS_INTERPRETED || kind == HS_COMPILED ? walk->found.since : 0;
     walk->entry = (struct hs_entry){address, address ? walk->found.identity : 0, (__u16)place,
                                     (__u16)(kind << HS_KIND_SHIFT | walk->depth)};
 }
@@ -114,6 +116,32 @@ HS_FUNCTION int hs_plan_interpreted(struct hs_walk *walk)
     return 0;
 }
 
+HS_INLINE int hs_follows_call(struct hs_walk *walk, __u64 pc)
+{
+    __u64 code = hs_load(walk, pc - 8, 8);
+    /* A direct one; then an indirect one with no displacement, one byte of it, or four, each with or without
+     * an index. */
+    return (code >> 24 & 0xff) == 0xe8 || (code >> 48 & 0xf8ff) == 0xd0ff ||
+           (code >> 48 & 0xf8ff) == 0x10ff || (code >> 40 & 0xf8ff) == 0x50ff ||
+           (code >> 32 & 0xffff) == 0x54ff || (code >> 16 & 0x78ff) == 0x10ff ||
+           (code >> 8 & 0xffff) == 0x94ff;
+}
+
+/* C1 pushes the two arguments of some stubs. Returns the bytes that the code at an address takes off again.
+ */
+HS_INLINE __u64 hs_popped_at(struct hs_walk *walk, __u64 pc)
+{
+    __u64 code = hs_load(walk, pc, 4), bytes = 0;
+    for (int i = 0; i < 2; i++) {
+        code >>= (code & 0xff) == 0x41 ? 8 : 0;
+        if ((code & 0xf8) != 0x58)
+            break;
+        code >>= 8;
+        bytes += 8;
+    }
+    return bytes;
+}
+
 /* How the instruction at hand says that the frame stands, or 0. `code` begins with the byte before it. */
 HS_INLINE __u64 hs_way_at_edge(__u64 code, int is_in_prologue)
 {
@@ -144,6 +172,8 @@ HS_FUNCTION int hs_plan_compiled(struct hs_walk *walk)
     __u64 edge = 0, ways = HS_WAYS(HS_BY_SIZE, HS_BY_SCAN);
     if (walk->is_interrupted) {
         __u64 code = hs_load(walk, walk->frame.pc - 1, 8);
+        if (!(walk->frame.sp & 15) && hs_popped_at(walk, walk->frame.pc) == 16)
+            walk->frame.sp += 16;
         edge = blob->part == HS_IN_STUBS ? HS_FROM_TOP : hs_way_at_edge(code, blob->part == HS_IN_PROLOGUE);
         ways = blob->part == HS_IN_PROLOGUE ? HS_WAYS(HS_FROM_TOP, HS_BY_SIZE, HS_FROM_PUSHED)
                                             : HS_WAYS(HS_BY_SIZE, HS_FROM_TOP, HS_BY_SCAN);
@@ -160,12 +190,12 @@ HS_FUNCTION int hs_plan_stub(struct hs_walk *walk)
 {
     if (!walk)
         return 0;
-    __u64 ways = HS_WAYS(HS_BY_LINK, HS_BY_SCAN, HS_BY_LINK | HS_TO_NATIVE), edge = 0;
+    __u64 ways = HS_WAYS(HS_BY_LINK, HS_BY_LINK_PAST_WORD, HS_BY_SCAN, HS_BY_LINK | HS_TO_NATIVE), edge = 0;
     hs_set_entry(walk, HS_STUB, walk->found.address, 0);
     if (walk->frame.pc - walk->code.call_return + HS_CALL_STUB_REACH < 2ULL * HS_CALL_STUB_REACH)
         hs_set_entry(walk, HS_PASSAGE, 0, 0), ways = HS_WAYS(HS_BY_LINK | HS_TO_NATIVE, HS_BY_LINK);
-    else if (walk->was_java) /* it returns to the barrier that thaws its callers, or to a foreign upcall */
-        ways = HS_WAYS(HS_BY_LINK, HS_BY_LINK | HS_TO_NATIVE);
+    else if (walk->was_java) /* it returns to a foreign upcall, or to the barrier that thaws its callers */
+        ways = hs_follows_call(walk, walk->frame.pc) ? HS_BY_LINK | HS_TO_NATIVE : HS_BY_SCAN;
     if (walk->is_interrupted) {
         edge = hs_way_at_edge(hs_load(walk, walk->frame.pc - 1, 8), 0);
         ways = HS_WAYS(HS_FROM_TOP, HS_IN_FROM_TOP, HS_IN_FROM_RAX, HS_FROM_TOP | HS_TO_NATIVE) | ways << 32;
@@ -212,6 +242,9 @@ HS_FUNCTION int hs_propose(struct hs_walk *walk, __u64 way)
         hs_take_saved(walk, fp + 8);
         if (fp - sp > HS_LARGEST_STUB_FRAME && walk->is_interrupted)
             return 0;
+    } else if (way == HS_BY_LINK_PAST_WORD) {
+        hs_read_stack(walk, walk->slots, 24, fp);
+        walk->caller = (struct hs_frame){walk->slots[2], fp + 24, walk->slots[0]};
     } else if (way == HS_BY_SIZE || way == HS_BY_SIZE_UNSAVED || way == HS_BY_SCAN) {
         hs_take_saved(walk, way == HS_BY_SCAN ? end + walk->scanned : end - 8);
         walk->caller.fp = way == HS_BY_SIZE_UNSAVED ? fp : walk->caller.fp;
@@ -228,23 +261,12 @@ HS_FUNCTION int hs_propose(struct hs_walk *walk, __u64 way)
     return hs_is_above(walk, walk->caller.sp) && !(walk->caller.sp & 7);
 }
 
-HS_INLINE int hs_follows_call(struct hs_walk *walk, __u64 pc)
-{
-    __u64 code = hs_load(walk, pc - 8, 8);
-    /* A direct one; then an indirect one with no displacement, one byte of it, or four, each with or without
-     * an index. */
-    return (code >> 24 & 0xff) == 0xe8 || (code >> 48 & 0xf8ff) == 0xd0ff ||
-           (code >> 48 & 0xf8ff) == 0x10ff || (code >> 40 & 0xf8ff) == 0x50ff ||
-           (code >> 32 & 0xffff) == 0x54ff || (code >> 16 & 0x78ff) == 0x10ff ||
-           (code >> 8 & 0xffff) == 0x94ff;
-}
-
 /* Whether the proposed caller could be one. */
 HS_FUNCTION int hs_is_caller(struct hs_walk *walk, __u64 way)
 {
     if (!walk)
         return 0;
-    const struct hs_frame *caller = &walk->caller;
+    struct hs_frame *caller = &walk->caller;
     if (way & HS_TO_NATIVE)
         return !hs_is_generated(walk, caller->pc) && hs_follows_call(walk, caller->pc);
     if (!hs_is_generated(walk, caller->pc))
@@ -263,7 +285,9 @@ HS_FUNCTION int hs_is_caller(struct hs_walk *walk, __u64 way)
     int may_jump = walk->found.original_pc >= 0 || (way == HS_BY_SIZE && !walk->entry.identity);
     if (!walk->found.identity)
         return hs_follows_call(walk, caller->pc) || (walk->entry.identity && way != HS_BY_SCAN);
-    return (may_jump || hs_follows_call(walk, caller->pc)) && walk->found.size &&
+    if (!walk->entry.identity && hs_popped_at(walk, caller->pc) == 16)
+        caller->sp += 16;
+    return (may_jump || hs_follows_call(walk, caller->pc)) && walk->found.size && !(caller->sp & 15) &&
            hs_is_generated(walk, hs_load_stack(walk, caller->sp + walk->found.size - 8));
 }
 

@@ -65,7 +65,7 @@ static __always_inline void walk_vm(struct scratch *work, __u32 vm, const struct
         walk->layout = *(const struct hs_layout *)given;
         walk->base = work->info.vms[vm].interpreter;
         walk->number = (__u64)work->record.process.pid << 32 | work->info.vms[vm].number;
-        walk->now = work->record.time;
+        walk->now = walk->read_at = work->record.time;
         walk->count = 0;
     }
     /* What is left undone, user space does from a copy of the stack. */

@@ -16,7 +16,9 @@ static void free_file(struct vm_file *file)
 static bool attach(struct vm *vm)
 {
     vm->place.flags = VM_WALKS_GENERATED_CODE | VM_STEPS;
-    return (vm->state = calloc(1, sizeof(struct hs_vm)));
+    if ((vm->state = calloc(1, sizeof(struct hs_vm))))
+        hs_prepare(vm);
+    return vm->state;
 }
 
 static void forget(struct hs_vm *own)
@@ -63,6 +65,9 @@ static size_t list_frames(struct hs_reader *reader, struct hs_vm *own, const str
         break;
     case HS_STUB:
         count = (frames[0] = hs_blobs_stub(own, reader, entry, weaving)).origin != NULL;
+        break;
+    case HS_DOUBTFUL:
+        frames[count++] = weave_note(weaving, "classes unloaded since the sample");
         break;
     case HS_FROZEN:
         frames[count++] = weave_note(weaving, "callers are in the heap");

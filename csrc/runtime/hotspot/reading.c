@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "base/clock.h"
+
 int hs_read(struct hs_walk *walk, void *into, size_t size, uint64_t address)
 {
     struct hs_reader *reader = (struct hs_reader *)walk;
@@ -43,12 +45,45 @@ void hs_turn_to(struct hs_reader *reader, struct vm *vm)
     reader->walk.number = (uint64_t)vm->process->pid << 32 | vm->place.number;
 }
 
+static void adopt_layout(struct vm *vm)
+{
+    struct hs_vm *own = vm->state;
+    own->state = HS_UNDERSTOOD;
+    memcpy(&vm->settings, &own->details.layout, sizeof own->details.layout);
+    hs_calm_since(&own->unloading, &own->details, vm);
+}
+
+void hs_prepare(struct vm *vm)
+{
+    struct hs_vm *own = vm->state;
+    uint64_t stub = 0;
+    if (hs_read_tables(vm, &own->details) == HS_UNDERSTOOD)
+        reader_read(&vm->process->reader, vm->place.interpreter + (uint64_t)own->details.layout.call_return,
+                    &stub, sizeof stub);
+    if (stub)
+        adopt_layout(vm);
+}
+
+/* What was first read well after the sample counts only if no class has been unloaded meanwhile. */
+static void cast_doubt(struct vm *vm, struct hs_walk *walk, size_t first, const bool *is_late, uint64_t time)
+{
+    struct hs_vm *own = vm->state;
+    if (!memchr(is_late + first, true, walk->count - first) ||
+        hs_calm_since(&own->unloading, &own->details, vm) <= time)
+        return;
+    for (size_t i = first; i < walk->count; i++) {
+        if (is_late[i])
+            walk->entries[i].frame =
+                (__u16)(HS_DOUBTFUL << HS_KIND_SHIFT | walk->entries[i].frame % (1 << HS_KIND_SHIFT));
+    }
+}
+
 /* False while there is no layout to walk by. */
 static bool learn_layout(struct vm *vm, struct stepping *stepping)
 {
     struct hs_vm *own = vm->state;
     if (own->state == HS_UNREAD && (own->state = hs_read_tables(vm, &own->details)) == HS_UNDERSTOOD) {
-        memcpy(&vm->settings, &own->details.layout, sizeof own->details.layout);
+        adopt_layout(vm);
         stepping->has_new_settings = true;
     }
     if (own->state == HS_NOT_UNDERSTOOD && !stepping->word_count) {
@@ -67,6 +102,7 @@ bool hs_step_through(struct hs_reader *reader, struct vm *vm, struct stepping *s
     hs_turn_to(reader, vm);
     reader->stack = stepping->stack;
     walk->now = stepping->time;
+    walk->read_at = clock_ns(CLOCK_MONOTONIC);
     walk->depth = (__u32)stepping->count;
     walk->count = (__u32)(stepping->word_count / HS_ENTRY_WORDS);
     hs_begin(walk, stepping->state);
@@ -74,6 +110,7 @@ bool hs_step_through(struct hs_reader *reader, struct vm *vm, struct stepping *s
         return false;
     size_t first = walk->count;
     int outcome = HS_SEEKING;
+    bool is_late[HS_MAX_ENTRIES];
     for (int i = 0; i < HS_MAX_STEPS && (outcome == HS_SEEKING || outcome == HS_STEPPED); i++) {
         uint64_t sp = walk->frame.sp;
         reader->lacks_stack &= outcome == HS_SEEKING && i;
@@ -81,8 +118,11 @@ bool hs_step_through(struct hs_reader *reader, struct vm *vm, struct stepping *s
         if (outcome == HS_STEPPED || outcome == HS_LOST) {
             stepping->stack_pointers[stepping->count] = sp;
             stepping->frames[stepping->count++] = walk->address;
+            is_late[walk->count - 1] =
+                !stepping->is_still && walk->entry_since > stepping->time + HS_FRESH_NS;
         }
     }
+    cast_doubt(vm, walk, first, is_late, stepping->time);
     memcpy(stepping->words + HS_ENTRY_WORDS * first, walk->entries + first,
            (walk->count - first) * sizeof *walk->entries);
     stepping->word_count = (size_t)HS_ENTRY_WORDS * walk->count;

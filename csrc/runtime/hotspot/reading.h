@@ -1,12 +1,13 @@
 /* The walker, compiled for user space. */
 #pragma once
 
-#include "runtime/hotspot/tables.h"
+#include "runtime/hotspot/unloading.h"
 
 /* What is kept of one process's VM. */
 struct hs_vm {
     enum hs_reading state;
     struct hs_details details;
+    struct hs_unloading unloading;
     struct table methods, blobs; /* see methods.h and blobs.h */
     size_t bytes;                /* that those take */
 };
@@ -23,6 +24,8 @@ struct hs_reader {
 int hs_read(struct hs_walk *walk, void *into, size_t size, uint64_t address);
 uint64_t hs_read_number(struct hs_reader *reader, uint64_t address, size_t size);
 
+/* Reads the tables of a VM that has been running, so that its first samples need no copy of the stack. */
+void hs_prepare(struct vm *vm);
 void hs_turn_to(struct hs_reader *reader, struct vm *vm);
 bool hs_step_through(struct hs_reader *reader, struct vm *vm, struct stepping *stepping);
 

@@ -76,6 +76,9 @@ static const struct wanted {
     {"AbstractInterpreter::_code", IN_LAYOUT(interpreter), false},
     {"StubRoutines::_call_stub_return_address", IN_LAYOUT(call_return), false},
     {"Abstract_VM_Version::_vm_major_version", IN_DETAILS(version), false},
+    {"PerfMemory::_start", IN_DETAILS(counters), false},
+    {"Universe::_collectedHeap", IN_DETAILS(heap), false},
+    {"CollectedHeap::_total_collections", IN_DETAILS(collections), false},
     {"GenericGrowableArray::_len", IN_LAYOUT(array_length), false},
     {"GrowableArrayBase::_len", IN_LAYOUT(array_length), false},
     {"GrowableArray<int>::_data", IN_LAYOUT(array_items), false},
@@ -136,7 +139,7 @@ static const struct wanted {
     {"Symbol::_hash_and_refcount", IN_LAYOUT(symbol_references), false},
 };
 
-#define VARIABLES 4 /* the first of those */
+#define VARIABLES 6 /* the first of those */
 
 struct reading {
     const struct vm *vm;

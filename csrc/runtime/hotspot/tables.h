@@ -7,7 +7,8 @@
 /* What only naming needs, beside what the walker does. A field that a version lacks is HS_ABSENT. */
 struct hs_details {
     struct hs_layout layout;
-    __s64 version;
+    __s64 version, counters, heap;
+    __u16 collections;
     __u16 blob_name, blob_data;
     __u16 places, places_end, scopes, scopes_offset, metadata;
     __u16 immutable_data, mutable_data, relocation_size;

@@ -1,0 +1,2 @@
+# Debian's JDK.
+TEST_PACKAGES += default-jdk-headless

@@ -1,0 +1,176 @@
+-- Holds a profile of Java to what the VM says of itself.
+
+local busted = require "busted"
+local prof = require "prof"
+local sampling = require "spec.support.sampling"
+local support = require "spec.support"
+
+local assert, it, expect = busted.assert, busted.it, sampling.expect_most
+
+local java = {}
+
+java.DEBIAN = "/usr/lib/jvm/default-java"
+
+-- The command that plays a scene on a JDK, with any flags for the VM.
+function java.command(home, scene, amount, ...)
+  local classes = support.fixture(
+    "java/Scenes.java",
+    java.DEBIAN .. '/bin/javac --release 11 -d "$OUT" "$IN" && touch "$OUT"'
+  )
+  local include = ("-I%s/include -I%s/include/linux"):format(java.DEBIAN, java.DEBIAN)
+  local library = support.fixture("java/across.c", "gcc -O2 -shared -fPIC " .. include)
+  local command = { home .. "/bin/java", ... }
+  return table.move(
+    { "-cp", classes, "Scenes", scene, tostring(amount), library },
+    1,
+    6,
+    #command + 1,
+    command
+  )
+end
+
+-- The fixture's own frames of a chain, "name:line;...". A native method has no line, and a VM may hide a lambda's class.
+local function own_part(chain)
+  local parts = {}
+  for name, line in chain:gmatch "([^;:]+):(-?%d+)" do
+    local is_own = name:find "^Scenes" and not name:find "%$%$Lambda" or name:find "^%[java"
+    parts[#parts + 1] = is_own and ("%s:%d"):format(name, math.max(line + 0, 0)) or nil
+  end
+  return table.concat(parts, ";")
+end
+
+local function whole_chain(stack)
+  local parts = {}
+  for _, frame in ipairs(stack) do
+    parts[#parts + 1] = frame.kind == "java" and ("%s:%d;"):format(frame.name, frame.line or 0) or nil
+  end
+  return table.concat(parts)
+end
+
+function java.chain(stack)
+  return own_part(whole_chain(stack))
+end
+
+-- Of the samples in the scene `mixed`: the share that are whole and have callers and lines that the VM confirms.
+function java.confirmed(profile, home)
+  local truth, all, good, example = {}, 0, 0, "none"
+  for told in support.must(java.command(home, "mixed", 0)):gmatch "[^\n]+" do
+    local chain = own_part(told)
+    for stop in chain:gmatch "():" do
+      truth[chain:sub(1, stop - 1)] = true
+    end
+  end
+  for stack, _, labels, count in profile:stacks() do
+    local chain = java.chain(stack)
+    if chain:find "Scenes%.mixed" or chain:find "%[java" then
+      local is_good = truth[chain:match "(.*):"] and labels.status == "complete"
+      all, good, example = all + count, good + (is_good and count or 0), is_good and example or chain
+    end
+  end
+  return good / all, all, ("%d of %d are not confirmed, such as %s"):format(all - good, all, example)
+end
+
+-- The shares of the scene `split`, in percent.
+function java.split(profile)
+  local half, three_tenths, fifth =
+    sampling.weight(profile, "%.half;"),
+    sampling.weight(profile, "%.threeTenths;"),
+    sampling.weight(profile, "%.fifth;")
+  local total = (half + three_tenths + fifth) / 100
+  return half / total, three_tenths / total, fifth / total
+end
+
+-- Of the samples in classes that came and went: how many have a name, and how many of those are another class's.
+function java.churned(profile)
+  local named, wrong = 0, 0
+  for stack, _, labels, count in profile:stacks() do
+    local path = sampling.path(stack)
+    local class = path:match "Made(%d+)%.applyAsInt"
+    local inner, method = path:match "Made(%d+)%.step(%d+)"
+    local depth = select(2, path:gsub("Scenes%.nest", "")) - 1
+    if class then
+      local has_depth = class % 7 == depth or path:find "%[java: " or labels.status ~= "complete"
+      local is_right = has_depth and (inner or class) == class and (method or class) == class
+      named, wrong = named + count, wrong + (is_right and 0 or count)
+    end
+  end
+  return named, wrong
+end
+
+function java.record(backend, home, scene, samples, ...)
+  return sampling.record(backend, { command = java.command(home, scene, samples / sampling.hz, ...) })
+end
+
+-- Starts the scene `waits`, and returns it with its threads' stacks.
+function java.start_waits(folder, home)
+  local words = java.command(home, "waits", 1)
+  local process = sampling.spawn { "sh", "-c", 'exec "$@" > ' .. folder / "out", "sh", table.unpack(words) }
+  local told = sampling.await(function()
+    return (prof.system.read(folder / "out") or ""):match "(.*)ready"
+  end, "the threads to wait")
+  local truth = {}
+  for chain in told:gmatch "[^\n]+" do
+    truth[#truth + 1] = chain:gsub(":%-%d", ":0")
+  end
+  return process, truth
+end
+
+-- Asserts that each of those is in a profile, but for the frames that the VM hides.
+function java.expect_waits(profile, truth)
+  local function shown(chain)
+    return (chain:gsub("[^;]*%$%$Lambda[^;]*;", ""):gsub("java%.lang%.Thread%.runWith[^;]*;", ""))
+  end
+  local seen = {}
+  for stack, _, labels in profile:stacks() do
+    seen[shown(whole_chain(stack))] = labels.status
+  end
+  assert.equal(3, #truth)
+  for _, chain in ipairs(truth) do
+    assert.equal("complete", seen[shown(chain)], chain)
+  end
+end
+
+local function confirms(profile, home)
+  local share, count, message = java.confirmed(profile, home)
+  assert(count >= 100 and share >= 0.97 - 2 / count, message)
+end
+
+-- Declares what holds of every version.
+function java.specs(backend, home)
+  it("has the chains and lines that the VM shows, through JNI in both directions", function()
+    local profile = java.record(backend, home, "mixed", 1500)
+    confirms(profile, home)
+    expect(
+      profile,
+      "Scenes%.back;",
+      ";Scenes%.across;Java_Scenes_across;call_back;.*JavaCalls.*;Scenes%.back;"
+    )
+    expect(profile, "Scenes%.mixed;", ";JavaMain;.*;Scenes%.main;Scenes%.mixed;")
+    expect(
+      profile,
+      "Compile::Compile",
+      ";%[compiler%];CompileBroker::compiler_thread_loop",
+      { vm_state = "compiler" }
+    )
+    assert.is_true(sampling.weight(profile, "Scenes%.mixed;", { vm_state = "compiled" }) > 0)
+  end)
+
+  it("never names a method after one that was unloaded", function()
+    local command = java.command(home, "churn", os.getenv "PROF_FUNCTIONS" or 1500)
+    local named, wrong = java.churned(sampling.record(backend, { command = command }))
+    assert.same({ true, 0 }, { named > 20, wrong })
+  end)
+end
+
+function java.dump_spec(home)
+  it("has the stacks of waiting threads in a dump", function()
+    sampling.need "ptrace"
+    local folder <close> = support.folder()
+    local process <close>, truth = java.start_waits(folder, home)
+    java.expect_waits(assert(prof.dump { pid = process.pid }), truth)
+  end)
+end
+
+java.confirms = confirms
+
+return java
