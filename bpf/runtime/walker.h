@@ -6,6 +6,8 @@
 
 #include "handover.h"
 
+#define NEWS_NS 4000000
+
 char program_license[] SEC("license") = "Dual MIT/GPL";
 
 /* Looks at the current task's VM of that index in `work->info.vms`, and may call `add_section`. */
@@ -23,6 +25,19 @@ static __always_inline int add_section(struct scratch *work, __u32 vm, const voi
         (struct section_header){work->info.vms[vm].number, count};
     bpf_probe_read_kernel(&work->vms.words[at + 1], 8 * count, words);
     work->vms.word_count += 1 + count;
+    return 1;
+}
+
+/*
+ * A new function must be read before it is freed, or its process ends. A young VM may have one in each
+ * sample, so this wakes the drain thread only now and then. Returns 1 if it does.
+ */
+static __always_inline int wake_for_news(struct scratch *work, __u64 *last)
+{
+    if (work->record.time - *last < NEWS_NS)
+        return 0;
+    *last = work->record.time;
+    work->is_urgent = 1;
     return 1;
 }
 

@@ -120,7 +120,8 @@ static bool is_attached_at(const struct weaving *weaving, const struct process_v
                            const struct vm_file *file)
 {
     for (size_t i = 0; i < all->count; i++) {
-        if (all->vms[i].file == file && weave_is_in(weaving, at, &all->vms[i]))
+        /* One that generates its interpreter may map parts of its file again. */
+        if (all->vms[i].file == file && (!file->interpreter.size || weave_is_in(weaving, at, &all->vms[i])))
             return true;
     }
     return false;

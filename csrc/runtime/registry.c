@@ -3,7 +3,7 @@
 #include "base/embed.h"
 
 /* Each has a folder of its name in csrc/runtime, which defines NAME_runtime, and one in bpf/runtime. */
-#define RUNTIMES(each) each(lua) each(luajit) each(python) each(hotspot)
+#define RUNTIMES(each) each(lua) each(luajit) each(python) each(hotspot) each(v8)
 
 #define DECLARE(name)                                                                                        \
     extern const struct runtime name##_runtime;                                                              \

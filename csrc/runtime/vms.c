@@ -10,6 +10,16 @@ struct process_vms *vms_of(const struct process *process)
     return process->vms ? process->vms : (struct process_vms *)&none;
 }
 
+bool vms_need_stop(const struct process *process)
+{
+    const struct process_vms *all = vms_of(process);
+    for (size_t i = 0; i < all->count; i++) {
+        if (!(all->vms[i].place.flags & VM_STEPS))
+            return true;
+    }
+    return false;
+}
+
 /* False while the search goes on. */
 static bool settle(struct vms *vms, struct findings *findings)
 {

@@ -35,5 +35,8 @@ bool vms_catch_up(struct vms *vms, struct processes *processes);
 /* The detector has been stopped. */
 void vms_free(struct vms *vms);
 
+/* Whether it has a VM that only a stopped thread shows exactly. One that steps needs only a copy of the
+ * stack. */
+bool vms_need_stop(const struct process *process);
 /* Empty, not NULL, for a process that has none. */
 struct process_vms *vms_of(const struct process *process);

@@ -1,5 +1,6 @@
 #include "runtime/weave.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 enum fate { SHOWN, HIDDEN, REPLACED };
@@ -33,6 +34,13 @@ struct store_frame weave_note(struct weaving *weaving, const char *reason)
     char name[96];
     snprintf(name, sizeof name, "[%s: %s]", weaving->frame_kind, reason);
     return weave_function(weaving, name, "", 0, 0);
+}
+
+struct store_frame weave_unread(struct weaving *weaving, int error)
+{
+    return weave_note(weaving, error == EPERM   ? "no permission to read names"
+                               : error == ESRCH ? "process ended before its names were read"
+                                                : "function collected before it was read");
 }
 
 void weave_add(struct weaving *weaving, size_t under, struct store_frame frame)

@@ -81,6 +81,8 @@ struct store_frame weave_nameless(struct weaving *weaving, const char *name, con
                                   struct function_detail detail);
 /* A frame that says why the true ones are missing. */
 struct store_frame weave_note(struct weaving *weaving, const char *reason);
+/* The same for a function whose name could not be read. `error` is that of the latest read that failed. */
+struct store_frame weave_unread(struct weaving *weaving, int error);
 /* Adds a frame, callers first, under the native one of that index; `native.count` is above the root. */
 void weave_add(struct weaving *weaving, size_t under, struct store_frame frame);
 /* Says that a native frame is the VM's own work, which its frames stand for. */

@@ -33,7 +33,8 @@ describe("Java's frames #host #x86_64", function()
   end)
 
   it("split time among inlined methods as they use it", function()
-    local half, three_tenths, fifth = java.split(java.record("bpf", DEBIAN, "split", 2000, "-XX:+UseG1GC"))
+    local half, three_tenths, fifth =
+      sampling.split(java.record("bpf", DEBIAN, "split", 2000, "-XX:+UseG1GC"))
     assert.near(50, half, 5)
     assert.near(30, three_tenths, 5)
     assert.near(20, fifth, 5)

@@ -70,16 +70,6 @@ function java.confirmed(profile, home)
   return good / all, all, ("%d of %d are not confirmed, such as %s"):format(all - good, all, example)
 end
 
--- The shares of the scene `split`, in percent.
-function java.split(profile)
-  local half, three_tenths, fifth =
-    sampling.weight(profile, "%.half;"),
-    sampling.weight(profile, "%.threeTenths;"),
-    sampling.weight(profile, "%.fifth;")
-  local total = (half + three_tenths + fifth) / 100
-  return half / total, three_tenths / total, fifth / total
-end
-
 -- Of the samples in classes that came and went: how many have a name, and how many of those are another class's.
 function java.churned(profile)
   local named, wrong = 0, 0

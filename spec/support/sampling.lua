@@ -206,6 +206,16 @@ function sampling.expect(profile, marker, pattern, may_miss)
   )
 end
 
+-- The shares of the functions half, threeTenths and fifth, in percent.
+function sampling.split(profile)
+  local half, three_tenths, fifth =
+    sampling.weight(profile, "[.;]half;"),
+    sampling.weight(profile, "[.;]threeTenths;"),
+    sampling.weight(profile, "[.;]fifth;")
+  local total = (half + three_tenths + fifth) / 100
+  return half / total, three_tenths / total, fifth / total
+end
+
 -- Those of a profile's samples that show `marker` are there, and all but a few match `pattern`.
 function sampling.expect_most(profile, marker, pattern, wanted)
   local _, all = sampling.weight(profile, marker)

@@ -9,6 +9,7 @@
 #define HS_INLINE static inline __attribute__((always_inline))
 #define HS_OPAQUE(value) __asm__ volatile("" : "+r"(value))
 #define HS_FREE_SEGMENT 0xff
+#define HS_UPCALL 0x6c6c61637075 /* "upcall", with which the name of such a stub begins */
 #define HS_MAX_HOPS 48
 #define HS_LARGEST_FRAME (1 << 20)
 /* Freeing what was on a stack and using its memory again takes a collection, and so takes longer than this.
@@ -152,6 +153,8 @@ HS_FUNCTION int hs_describe_blob(struct hs_walk *walk, __u64 address)
     found->original_pc = -1;
     found->part =
         (__s64)(address - code) < (__s16)hs_field(walk, layout->frame_complete) ? HS_IN_PROLOGUE : HS_IN_BODY;
+    if (!found->identity && (hs_load(walk, hs_field(walk, layout->blob_name), 6) | ' ') == HS_UPCALL)
+        found->part = HS_IN_UPCALL;
     if (!found->identity)
         return address >= code;
     if (address == hs_part(walk, found->address, layout->deoptimizer) ||

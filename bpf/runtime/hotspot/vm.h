@@ -17,7 +17,7 @@ struct hs_layout {
     __u16 heap_start, heap_end, heap_map, heap_shift;
     __u16 queue_start, queue_size;
     __u16 block_size, block_is_used;
-    __u16 header_size, frame_size, frame_complete, code;
+    __u16 blob_name, header_size, frame_size, frame_complete, code;
     __u16 compiled_size, compile_id, method, original_pc, deoptimizer, handle_deoptimizer, stubs;
     __u16 has_offsets; /* a blob's parts count from its start; else the first and those two are addresses */
     __u16 constant_part, constant_size, pool, name_index, bytecode_size;
@@ -29,13 +29,15 @@ _Static_assert(sizeof(struct hs_layout) <= sizeof(struct vm_settings), "the kern
 
 enum hs_kind {
     HS_INTERPRETED, /* the address is a method's, and the place its bytecode's */
-    HS_COMPILED, /* the address is a blob's, and the identity its compile id; the place is 1 at its edges */
-    HS_STUB,     /* likewise a blob's */
-    HS_PASSAGE,  /* code on the way from one frame to another */
-    HS_FROZEN,   /* stands for a virtual thread's outer frames, which are in the heap */
-    HS_DOUBTFUL, /* what is there now may not be what was sampled */
+    HS_COMPILED,    /* the address is a blob's, and the identity its compile id; the place is an hs_moment */
+    HS_STUB,        /* likewise a blob's */
+    HS_PASSAGE,     /* code on the way from one frame to another */
+    HS_FROZEN,      /* stands for a virtual thread's outer frames, which are in the heap */
+    HS_DOUBTFUL,    /* what is there now may not be what was sampled */
     HS_UNKNOWN_VM,
 };
+
+enum hs_moment { HS_AT_CALL, HS_INTERRUPTED, HS_AT_EDGE /* of its frame */ };
 
 /* One for each native frame in the code cache, innermost first. */
 struct hs_entry {
@@ -73,7 +75,7 @@ struct hs_known {
     __u32 part;
 };
 
-enum hs_part { HS_IN_BODY, HS_IN_PROLOGUE, HS_IN_STUBS };
+enum hs_part { HS_IN_BODY, HS_IN_PROLOGUE, HS_IN_STUBS, HS_IN_UPCALL };
 
 struct hs_frame {
     __u64 pc, sp, fp;

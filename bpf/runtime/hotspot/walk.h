@@ -12,7 +12,9 @@
 #define HS_R13 2
 #define HS_FIXED_FRAME 72 /* what an interpreted frame has below its frame pointer */
 #define HS_CALL_STUB_REACH 256
+#define HS_PUSHED_BYTES 32
 #define HS_SCANNED_BYTES 1024
+#define HS_SEARCHED_FRAME 1024
 #define HS_LARGEST_STUB_FRAME 4096
 
 /* The words of an interpreted frame. */
@@ -91,10 +93,32 @@ HS_INLINE void hs_note_callee(struct hs_walk *walk)
         hs_set_entry(walk, HS_PASSAGE, 0, 0);
 }
 
+#ifndef __bpf__
+/* A sleeper does not tell its frame pointer. The interpreter's frame is known by its links and its method. */
+HS_FUNCTION int hs_find_frame(struct hs_walk *walk)
+{
+    for (__u64 height = HS_FIXED_FRAME; walk && height < HS_SEARCHED_FRAME; height += 8) {
+        __u64 fp = walk->frame.sp + height;
+        hs_read_stack(walk, walk->slots, 8ULL * HS_SLOTS, fp - 8ULL * HS_LINK_SLOT);
+        if (walk->slots[HS_SENDER_SLOT] - fp - 16 < HS_LARGEST_STUB_FRAME &&
+            hs_is_generated(walk, walk->slots[HS_LINK_SLOT + 1]) &&
+            hs_find_method(walk, walk->slots[HS_METHOD_SLOT])) {
+            walk->frame.fp = fp;
+            break;
+        }
+    }
+    return 0;
+}
+#endif
+
 HS_FUNCTION int hs_plan_interpreted(struct hs_walk *walk)
 {
     if (!walk)
         return 0;
+#ifndef __bpf__
+    if (!walk->frame.fp)
+        hs_find_frame(walk);
+#endif
     __u64 fp = walk->frame.fp, built = fp - walk->frame.sp;
     if (walk->is_interrupted && built < HS_FIXED_FRAME) {
         hs_note_callee(walk);
@@ -182,7 +206,10 @@ HS_FUNCTION int hs_plan_compiled(struct hs_walk *walk)
     }
     walk->is_sure = walk->was_java;
     walk->ways = edge ? ways << 8 | edge : ways;
-    hs_set_entry(walk, HS_COMPILED, blob->address, edge || blob->part == HS_IN_PROLOGUE);
+    hs_set_entry(walk, HS_COMPILED, blob->address,
+                 edge || blob->part == HS_IN_PROLOGUE ? HS_AT_EDGE
+                 : walk->is_interrupted               ? HS_INTERRUPTED
+                                                      : HS_AT_CALL);
     return 0;
 }
 
@@ -190,16 +217,24 @@ HS_FUNCTION int hs_plan_stub(struct hs_walk *walk)
 {
     if (!walk)
         return 0;
-    __u64 ways = HS_WAYS(HS_BY_LINK, HS_BY_LINK_PAST_WORD, HS_BY_SCAN, HS_BY_LINK | HS_TO_NATIVE), edge = 0;
+    __u64 ways = HS_WAYS(HS_BY_LINK, HS_BY_LINK_PAST_WORD, HS_BY_SCAN, HS_BY_LINK | HS_TO_NATIVE);
+    __u64 edge = walk->is_interrupted ? hs_way_at_edge(hs_load(walk, walk->frame.pc - 1, 8), 0) : 0;
     hs_set_entry(walk, HS_STUB, walk->found.address, 0);
-    if (walk->frame.pc - walk->code.call_return + HS_CALL_STUB_REACH < 2ULL * HS_CALL_STUB_REACH)
-        hs_set_entry(walk, HS_PASSAGE, 0, 0), ways = HS_WAYS(HS_BY_LINK | HS_TO_NATIVE, HS_BY_LINK);
-    else if (walk->was_java) /* it returns to a foreign upcall, or to the barrier that thaws its callers */
-        ways = hs_follows_call(walk, walk->frame.pc) ? HS_BY_LINK | HS_TO_NATIVE : HS_BY_SCAN;
-    if (walk->is_interrupted) {
-        edge = hs_way_at_edge(hs_load(walk, walk->frame.pc - 1, 8), 0);
-        ways = HS_WAYS(HS_FROM_TOP, HS_IN_FROM_TOP, HS_IN_FROM_RAX, HS_FROM_TOP | HS_TO_NATIVE) | ways << 32;
+    if (walk->found.part == HS_IN_UPCALL) {
+        if (walk->is_interrupted && hs_load(walk, walk->frame.pc, 2) == 0x4855) /* push rbp, and then a mov */
+            edge = HS_FROM_TOP;
+        walk->ways = (edge ? edge : HS_BY_LINK) | HS_TO_NATIVE;
+        return 0;
     }
+    if (walk->frame.pc - walk->code.call_return + HS_CALL_STUB_REACH < 2ULL * HS_CALL_STUB_REACH) {
+        hs_set_entry(walk, HS_PASSAGE, 0, 0);
+        ways = HS_WAYS(HS_BY_LINK | HS_TO_NATIVE, HS_BY_LINK);
+    } else if (walk->was_java) { /* it returns to the barrier that thaws its callers */
+        hs_set_entry(walk, HS_FROZEN, 0, 0);
+        ways = HS_BY_SCAN;
+    }
+    if (walk->is_interrupted)
+        ways = HS_WAYS(HS_FROM_TOP, HS_IN_FROM_TOP, HS_IN_FROM_RAX, HS_FROM_TOP | HS_TO_NATIVE) | ways << 32;
     if (edge || (walk->size && !walk->was_java && (!walk->is_interrupted || walk->found.part == HS_IN_BODY)))
         ways = ways << 8 | (edge ? edge : HS_BY_SIZE);
     walk->ways = ways;
@@ -313,13 +348,13 @@ HS_FUNCTION int hs_step(struct hs_walk *walk)
     __u64 way = walk->ways & 0xff, kind = walk->entry.frame >> HS_KIND_SHIFT;
     if (!way || !hs_propose(walk, way & ~HS_TO_NATIVE) || !hs_is_caller(walk, way)) {
         walk->is_sure = 0;
-        if (way != HS_BY_SCAN || (walk->scanned += 8) > HS_SCANNED_BYTES)
+        /* A stub that has called out may have saved all registers, over many an old return address. */
+        __u32 most = kind == HS_STUB && !walk->is_interrupted ? HS_PUSHED_BYTES : HS_SCANNED_BYTES;
+        if (way != HS_BY_SCAN || (walk->scanned += 8) > most)
             walk->ways >>= 8;
         return walk->ways ? HS_SEEKING : hs_add_entry(walk, HS_LOST);
     }
-    if (kind == HS_STUB && walk->was_java)
-        hs_set_entry(walk, way & HS_TO_NATIVE ? HS_PASSAGE : HS_FROZEN, 0, 0);
-    else if (kind == HS_INTERPRETED && way >= HS_OUT_FROM_TOP)
+    if (kind == HS_INTERPRETED && way >= HS_OUT_FROM_TOP)
         hs_set_entry(walk, HS_PASSAGE, 0, 0);
     else if (kind == HS_INTERPRETED && way >= HS_IN_FROM_TOP)
         hs_note_callee(walk);

@@ -7,7 +7,6 @@
 #include "bpf/runtime/hotspot/walk.h"
 
 #define MOST_TURNS 10 /* each takes two of the 33 tail calls that the kernel allows */
-#define NEWS_NS 4000000
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -74,10 +73,6 @@ static __always_inline void walk_vm(struct scratch *work, __u32 vm, const struct
         return;
     if (walk->count)
         add_section(work, vm % MAX_VMS, walk->entries, (__u64)walk->count * HS_ENTRY_WORDS);
-    /* A new method must be read before it is unloaded, or its process ends. A young VM has little else. */
-    if (walk->has_news && walk->now - walk->last_news > NEWS_NS) {
-        work->is_urgent = 1;
+    if (walk->has_news && wake_for_news(work, &walk->last_news))
         walk->has_news = 0;
-        walk->last_news = walk->now;
-    }
 }

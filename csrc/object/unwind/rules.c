@@ -9,6 +9,7 @@
 #include "object/unwind/emulate.h"
 
 /* How far back to look for a sign that code without unwind entries keeps frame pointers. */
+#define SMALLEST_FRAMED_BODY (512 << 10)
 #define FRAME_POINTER_SEARCH (4 * BLOCK_BYTES)
 #define ENTRY_CODE_SIZE 128
 #define MAX_TAIL_GAP 32
@@ -137,6 +138,10 @@ static void paint_gap(struct canvas *canvas, struct rules *rules, const struct f
     uint64_t end = smaller(gap->end, canvas->start + BLOCK_BYTES);
     uint64_t size = code_size(object, gap);
     bool is_body = size > MAX_STUB_GAP + object->plt.size && !object->is_vdso;
+    if (rules->has_framed_body && size > SMALLEST_FRAMED_BODY) {
+        paint(canvas, start, end, frame_pointer);
+        return;
+    }
     if (is_body && may_follow_frame_pointers(rules, gap, end - 1))
         paint(canvas, start, end, frame_pointer);
     uint8_t code[MAX_INSTRUCTION_SIZE] = {0};

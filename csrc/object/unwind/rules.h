@@ -25,6 +25,8 @@ struct rules {
     struct table blocks;
     struct go_table *go;
     bool looked_for_go;
+    bool has_framed_body; /* its one vast stretch with no entries keeps frame pointers, and no calling
+                             convention */
     uint32_t kernel_number, kernel_epoch; /* what the kernel calls this file, likewise */
     struct inferred inferred;
     struct table ways_out;    /* by address: 1 if a search from there found none, else 2 */

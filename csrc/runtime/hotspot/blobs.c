@@ -4,11 +4,16 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "object/code/code.h"
+#include "object/code/flow.h"
+#include "runtime/hotspot/natives.h"
 #include "runtime/hotspot/numbers.h"
 
 #define LARGEST_PLACES (4 << 20)
 #define LONGEST_SCOPE 15 /* its first three numbers */
 #define LONGEST_STUB_NAME 64
+#define FOLLOWED_BYTES 256
+#define MAX_FOLLOWED 8 /* pieces of that size */
 #define BLOB_OVERHEAD 128
 
 /* A method's own bytecode, or that of one that it has inlined. */
@@ -23,12 +28,12 @@ struct place {
     uint32_t end, scope;
 };
 
-/* A compiled method, or a stub. */
+/* A compiled method. */
 struct blob {
-    struct store_frame stub; /* holds its image */
     const struct hs_method *method;
     uint64_t method_address, code, scopes_address, metadata;
     VECTOR(struct place) places;
+    struct table followed;        /* 1 + the index of a place, by an address that leads to it */
     struct table scopes, inlined; /* by their offsets, and by their numbers */
 };
 
@@ -39,7 +44,7 @@ static void free_blob(struct blob *blob)
         free(table_pointer(slot->value));
     table_clear(&blob->scopes);
     table_clear(&blob->inlined);
-    image_unref(blob->stub.origin);
+    table_clear(&blob->followed);
     free(blob->places.items);
     free(blob);
 }
@@ -87,22 +92,12 @@ static void read_compiled(const struct hs_details *details, struct hs_reader *re
     read_places(details, reader, base + start, end - start, blob);
 }
 
-static void name_stub(const struct hs_details *details, struct hs_reader *reader, struct weaving *weaving,
-                      struct blob *blob)
-{
-    char text[LONGEST_STUB_NAME] = "", name[LONGEST_STUB_NAME + 16];
-    reader_read(reader->reader, hs_blob_field(reader, details->blob_name), text, sizeof text - 1);
-    snprintf(name, sizeof name, "[stub %s]", text);
-    if (*text && (blob->stub = weave_function(weaving, name, "", 0, 0)).origin)
-        image_ref(blob->stub.origin);
-}
-
 /* The VM frees compiled code before the methods that it has inlined, and may first forget its own. */
 static bool is_still_there(const struct hs_vm *vm, struct hs_reader *reader, const struct hs_entry *entry,
                            const struct blob *blob)
 {
     return hs_read_blob(reader, entry->address) == entry->identity &&
-           (!entry->identity || hs_blob_field(reader, vm->details.layout.method) == blob->method_address);
+           hs_blob_field(reader, vm->details.layout.method) == blob->method_address;
 }
 
 static struct blob *find_blob(struct hs_vm *vm, struct hs_reader *reader, const struct hs_entry *entry,
@@ -112,13 +107,9 @@ static struct blob *find_blob(struct hs_vm *vm, struct hs_reader *reader, const 
     struct blob *blob = table_pointer(table_get(&vm->blobs, key));
     if (blob || hs_read_blob(reader, entry->address) != entry->identity || !(blob = calloc(1, sizeof *blob)))
         return blob;
-    if (entry->identity) {
-        read_compiled(&vm->details, reader, entry->address, blob);
-        blob->method = hs_methods_get(vm, reader, blob->method_address, 0, weaving);
-    } else {
-        name_stub(&vm->details, reader, weaving, blob);
-    }
-    if ((!blob->method && !blob->stub.origin) || !is_still_there(vm, reader, entry, blob) ||
+    read_compiled(&vm->details, reader, entry->address, blob);
+    blob->method = hs_methods_get(vm, reader, blob->method_address, 0, weaving);
+    if (!blob->method || !is_still_there(vm, reader, entry, blob) ||
         !table_put(&vm->blobs, key, (uintptr_t)blob)) {
         free_blob(blob);
         return NULL;
@@ -127,8 +118,8 @@ static struct blob *find_blob(struct hs_vm *vm, struct hs_reader *reader, const 
     return blob;
 }
 
-/* That of the first place that ends after an address, or else of the last; 0 if there is none. */
-static uint32_t scope_near(const struct blob *blob, uint64_t address)
+/* The index of the first place that ends after an address, or else of the last. There must be one. */
+static size_t place_after(const struct blob *blob, uint64_t address)
 {
     size_t low = 0, high = blob->places.count;
     while (low + 1 < high) {
@@ -138,7 +129,40 @@ static uint32_t scope_near(const struct blob *blob, uint64_t address)
         else
             low = middle + 1;
     }
-    return high ? blob->places.items[low].scope : 0;
+    return low;
+}
+
+/* What lies next in memory may be another branch altogether, so this goes by the jumps that are always taken.
+ */
+static size_t follow_code(struct hs_reader *reader, const struct blob *blob, uint64_t address)
+{
+    uint8_t code[FOLLOWED_BYTES];
+    for (int i = 0; i < MAX_FOLLOWED && !hs_read(&reader->walk, code, sizeof code, address); i++) {
+        uint64_t end = blob->code + blob->places.items[place_after(blob, address)].end, at = address;
+        struct flow flow = {.kind = FLOW_NEXT};
+        while (at - address < sizeof code - MAX_INSTRUCTION_SIZE && at != end && flow.kind != FLOW_JUMP) {
+            if (!flow_decode(code + (at - address), MAX_INSTRUCTION_SIZE, at, &flow) ||
+                flow.kind == FLOW_RETURN || flow.kind == FLOW_TRAP ||
+                (flow.kind == FLOW_JUMP && flow.is_indirect))
+                return blob->places.count;
+            at = at < end && at + flow.size > end ? end : at + flow.size;
+        }
+        if (at == end)
+            return place_after(blob, end - 1);
+        address = flow.kind == FLOW_JUMP ? flow.target : at;
+    }
+    return blob->places.count;
+}
+
+/* The index of the place that the code comes to next; their count if it comes to none. */
+static size_t place_reached(struct hs_vm *vm, struct hs_reader *reader, struct blob *blob, uint64_t address)
+{
+    uint64_t known = table_get(&blob->followed, address);
+    if (!known) {
+        table_put(&blob->followed, address, known = 1 + follow_code(reader, blob, address));
+        vm->bytes += 2 * sizeof(struct table_slot);
+    }
+    return known - 1;
 }
 
 struct scope_search {
@@ -192,30 +216,85 @@ static const struct scope *find_scope(const struct scope_search *search, uint32_
     return scope;
 }
 
-size_t hs_blobs_frames(struct hs_vm *vm, struct hs_reader *reader, const struct hs_entry *entry,
-                       uint64_t address, struct weaving *weaving, struct store_frame frames[HS_MAX_INLINED])
+/* Fills `frames`, innermost first. Returns 0 if they cannot be read. */
+static size_t list_place(const struct scope_search *search, size_t place,
+                         struct store_frame frames[HS_MAX_INLINED])
 {
-    struct scope_search search = {vm, reader, entry, find_blob(vm, reader, entry, weaving), weaving};
-    if (!search.blob || !search.blob->method)
-        return 0;
-    uint32_t offset = entry->place ? 0 : scope_near(search.blob, address);
-    const struct scope *scope = offset ? find_scope(&search, offset, HS_MAX_INLINED) : NULL;
     size_t count = 0;
-    for (; scope && count < HS_MAX_INLINED; scope = scope->caller)
+    if (place >= search->blob->places.count) {
+        frames[0] = search->blob->method->frame;
+        return 1;
+    }
+    for (const struct scope *scope =
+             find_scope(search, search->blob->places.items[place].scope, HS_MAX_INLINED);
+         scope && count < HS_MAX_INLINED; scope = scope->caller)
         frames[count++] = scope->frame;
-    if (count)
-        return count;
-    if (offset)
-        frames[count++] = weave_note(weaving, "inlined methods could not be read");
-    frames[count++] = search.blob->method->frame;
     return count;
 }
 
-struct store_frame hs_blobs_stub(struct hs_vm *vm, struct hs_reader *reader, const struct hs_entry *entry,
-                                 struct weaving *weaving)
+/* A call that needs no safepoint has no place, and is taken to be in what the places around it have in
+ * common. */
+static size_t list_between(const struct scope_search *search, size_t before, size_t after,
+                           struct store_frame frames[HS_MAX_INLINED])
 {
-    const struct blob *blob = find_blob(vm, reader, entry, weaving);
-    return !blob ? (struct store_frame){0} : blob->method ? blob->method->frame : blob->stub;
+    struct store_frame others[HS_MAX_INLINED];
+    size_t count = list_place(search, after, frames), other_count = list_place(search, before, others),
+           shared = 1;
+    if (!count || !other_count)
+        return 0;
+    while (shared < count && shared < other_count &&
+           frames[count - shared].address == others[other_count - shared].address &&
+           frames[count - shared - 1].origin == others[other_count - shared - 1].origin)
+        shared++;
+    memmove(frames, frames + count - shared, shared * sizeof *frames);
+    return shared;
+}
+
+size_t hs_blobs_frames(struct hs_vm *vm, struct hs_reader *reader, const struct hs_entry *entry,
+                       uint64_t address, struct weaving *weaving, struct store_frame frames[HS_MAX_INLINED])
+{
+    struct blob *blob = find_blob(vm, reader, entry, weaving);
+    struct scope_search search = {vm, reader, entry, blob, weaving};
+    if (!blob)
+        return 0;
+    size_t count, next = blob->places.count ? place_after(blob, address) : 0;
+    if (!blob->places.count || entry->place == HS_AT_EDGE)
+        count = list_place(&search, blob->places.count, frames);
+    else if (entry->place == HS_INTERRUPTED)
+        count = list_place(&search, place_reached(vm, reader, blob, address), frames);
+    else if (blob->code + blob->places.items[next].end == address + 1)
+        count = list_place(&search, next, frames);
+    else
+        count = list_between(&search, next - 1, place_reached(vm, reader, blob, address + 1), frames);
+    if (count)
+        return count;
+    frames[count++] = weave_note(weaving, "inlined methods could not be read");
+    frames[count++] = blob->method->frame;
+    return count;
+}
+
+struct store_frame hs_blobs_stub(struct vm *vm, struct hs_reader *reader, const struct hs_entry *entry,
+                                 uint64_t address, struct weaving *weaving)
+{
+    struct hs_vm *own = vm->state;
+    if (entry->identity) {
+        const struct blob *blob = find_blob(own, reader, entry, weaving);
+        return blob ? blob->method->frame : (struct store_frame){0};
+    }
+    struct store_frame frame = {table_pointer(table_get(&own->stubs, address)), 0, 0};
+    if (frame.origin || hs_read_blob(reader, entry->address) != 0)
+        return frame;
+    char text[LONGEST_STUB_NAME] = "", name[LONGEST_STUB_NAME + 16];
+    uint64_t of_blob = hs_blob_field(reader, own->details.layout.blob_name),
+             own_name = hs_routine_name(vm, reader, address);
+    reader_read(reader->reader, own_name ? own_name : of_blob, text, sizeof text - 1);
+    snprintf(name, sizeof name, "[stub %s]", text);
+    if (*text && (frame = weave_function(weaving, name, "", 0, 0)).origin &&
+        table_put(&own->stubs, address, (uintptr_t)frame.origin)) {
+        image_ref(frame.origin);
+        own->bytes += 2 * sizeof(struct table_slot);
+    }
+    return frame;
 }
 
 void hs_blobs_clear(struct hs_vm *vm)
@@ -223,5 +302,9 @@ void hs_blobs_clear(struct hs_vm *vm)
     size_t cursor = 0;
     for (struct table_slot *slot; (slot = table_next(&vm->blobs, &cursor));)
         free_blob(table_pointer(slot->value));
+    cursor = 0;
+    for (struct table_slot *slot; (slot = table_next(&vm->stubs, &cursor));)
+        image_unref(table_pointer(slot->value));
     table_clear(&vm->blobs);
+    table_clear(&vm->stubs);
 }

@@ -1,9 +1,8 @@
 /* HotSpot, the JVM of OpenJDK. */
-#include <errno.h>
 #include <stdlib.h>
 
 #include "runtime/hotspot/blobs.h"
-#include "runtime/hotspot/threads.h"
+#include "runtime/hotspot/natives.h"
 
 #define MAX_BYTES (64 << 20)
 
@@ -31,6 +30,7 @@ static void forget(struct hs_vm *own)
 static void detach(struct vm *vm)
 {
     forget(vm->state);
+    free(((struct hs_vm *)vm->state)->routines.items);
     free(vm->state);
 }
 
@@ -39,18 +39,12 @@ static bool step(void *workspace, struct vm *vm, struct stepping *stepping)
     return hs_step_through(workspace, vm, stepping);
 }
 
-static const char *why_unread(const struct hs_reader *reader)
-{
-    return reader->error == EPERM   ? "no permission to read names"
-           : reader->error == ESRCH ? "process ended before its names were read"
-                                    : "method unloaded before it was read";
-}
-
 /* Fills `frames`, innermost first. */
-static size_t list_frames(struct hs_reader *reader, struct hs_vm *own, const struct hs_entry *entry,
+static size_t list_frames(struct hs_reader *reader, struct vm *vm, const struct hs_entry *entry,
                           uint64_t address, struct weaving *weaving,
                           struct store_frame frames[HS_MAX_INLINED])
 {
+    struct hs_vm *own = vm->state;
     size_t count = 0;
     switch (entry->frame >> HS_KIND_SHIFT) {
     case HS_INTERPRETED: {
@@ -64,7 +58,7 @@ static size_t list_frames(struct hs_reader *reader, struct hs_vm *own, const str
         count = hs_blobs_frames(own, reader, entry, address, weaving, frames);
         break;
     case HS_STUB:
-        count = (frames[0] = hs_blobs_stub(own, reader, entry, weaving)).origin != NULL;
+        count = (frames[0] = hs_blobs_stub(vm, reader, entry, address, weaving)).origin != NULL;
         break;
     case HS_DOUBTFUL:
         frames[count++] = weave_note(weaving, "classes unloaded since the sample");
@@ -76,7 +70,7 @@ static size_t list_frames(struct hs_reader *reader, struct hs_vm *own, const str
         return 0;
     }
     if (!count)
-        frames[count++] = weave_note(weaving, why_unread(reader));
+        frames[count++] = weave_unread(weaving, reader->error);
     return count;
 }
 
@@ -101,7 +95,7 @@ static void name(void *workspace, struct vm *vm, struct vm_section section, stru
             return;
         }
         weave_replace(weaving, innermost = at);
-        for (size_t count = list_frames(reader, own, &entry, weaving->native.addresses[at], weaving, frames);
+        for (size_t count = list_frames(reader, vm, &entry, weaving->native.addresses[at], weaving, frames);
              count;)
             weave_add(weaving, at, frames[--count]);
         state = kind == HS_INTERPRETED ? STATE_INTERPRETED : kind == HS_COMPILED ? STATE_COMPILED : state;

@@ -3,11 +3,18 @@
 
 #include "runtime/hotspot/unloading.h"
 
+struct hs_routine {
+    uint64_t name, start, end;
+};
+
 /* What is kept of one process's VM. */
 struct hs_vm {
     enum hs_reading state;
     struct hs_details details;
     struct hs_unloading unloading;
+    VECTOR(struct hs_routine) routines; /* see natives.h */
+    uint64_t first_routine;
+    struct table stubs;          /* their images, by address */
     struct table methods, blobs; /* see methods.h and blobs.h */
     size_t bytes;                /* that those take */
 };

@@ -91,7 +91,7 @@ static const struct wanted {
     {"StubQueue::_buffer_limit", IN_LAYOUT(queue_size), false},
     {"HeapBlock", IN_LAYOUT(block_size), false},
     {"HeapBlock::Header::_used", IN_LAYOUT(block_is_used), false},
-    {"CodeBlob::_name", IN_DETAILS(blob_name), false},
+    {"CodeBlob::_name", IN_LAYOUT(blob_name), false},
     {"CodeBlob::_header_size", IN_LAYOUT(header_size), false},
     {"CodeBlob::_frame_size", IN_LAYOUT(frame_size), false},
     {"CodeBlob::_frame_complete_offset", IN_LAYOUT(frame_complete), false},

@@ -9,7 +9,7 @@ struct hs_details {
     struct hs_layout layout;
     __s64 version, counters, heap;
     __u16 collections;
-    __u16 blob_name, blob_data;
+    __u16 blob_data;
     __u16 places, places_end, scopes, scopes_offset, metadata;
     __u16 immutable_data, mutable_data, relocation_size;
     __u16 place_size, place_offset, place_scope;
@@ -41,8 +41,9 @@ enum hs_export {
 struct hs_build {
     struct vm_file file;
     uint64_t exports[HS_EXPORTS]; /* file addresses */
-    /* See threads.h. They are read when they are first wanted. */
-    bool has_workers;
+    /* See natives.h. They are read when they are first wanted. */
+    bool has_symbols;
+    uint64_t routines;
     struct code_range compiler;
     range_list collectors;
 };

@@ -1,7 +1,5 @@
 #include "runtime/python/chain.h"
 
-#include <errno.h>
-
 struct pairing {
     struct py_chain *chain;
     struct weaving *weaving;
@@ -76,18 +74,11 @@ static void add_link(struct py_chain *chain, struct store_frame frame)
         chain->links[chain->count++].frame = frame;
 }
 
-static const char *why_unread(const struct py_reading *reading)
-{
-    return reading->error == EPERM   ? "no permission to read names"
-           : reading->error == ESRCH ? "process ended before its names were read"
-                                     : "function collected before it was read";
-}
-
 static void add_frame(struct pairing *pairing, struct py_reading *reading, struct vm *vm,
                       struct py_item *item)
 {
     const struct py_code *code = py_codes_get(vm, reading, item, pairing->weaving);
-    struct store_frame frame = code ? code->frame : weave_note(pairing->weaving, why_unread(reading));
+    struct store_frame frame = code ? code->frame : weave_unread(pairing->weaving, reading->error);
     if (code && item->place)
         frame.address = py_lines_find(&code->lines, item->place - 1);
     pairing->weaving->can_change |= !code;

@@ -177,7 +177,7 @@ static int set_rate(struct backend *backend, bool must_reopen, struct error *err
 static bool is_left_to_tracer(struct perf_backend *self, const struct process *process,
                               const struct sample_record *head)
 {
-    uint64_t since = self->tracer && process && vms_of(process)->count
+    uint64_t since = self->tracer && process && vms_need_stop(process)
                          ? tracer_adopt(self->tracer, process->pid, (pid_t)head->tid)
                          : 0;
     return since && head->time >= since;
@@ -316,7 +316,7 @@ static void describe(void *context, struct process *process)
         own_walk_describe(self->own.walk, vms_of(process));
     size_t cursor = 0;
     for (struct table_slot *slot;
-         self->tracer && vms_of(process)->count && (slot = table_next(&process->threads, &cursor));) {
+         self->tracer && vms_need_stop(process) && (slot = table_next(&process->threads, &cursor));) {
         const struct thread *thread = table_pointer(slot->value);
         if (thread->attachment || (thread->is_heir && self->parts->options.follow))
             tracer_adopt(self->tracer, process->pid, (pid_t)slot->key);

@@ -137,7 +137,7 @@ static void sample(struct tracer *tracer, struct tracee *tracee, enum place plac
 static bool is_wanted(struct tracer *tracer, const struct tracee *tracee)
 {
     const struct process *process = processes_find(&tracer->parts->drain.processes, tracee->traced->pid);
-    return !is_helper(tracer) || (process && vms_of(process)->count);
+    return !is_helper(tracer) || (process && vms_need_stop(process));
 }
 
 bool look(struct tracer *tracer, struct tracee *tracee, double periods)

@@ -15,6 +15,16 @@ static bool must_walk_at_once(const struct tracee *tracee, const struct process 
            (depth > LONGEST_CAPTURE - 2 * BLOCK_BYTES && depth < LONGEST_MAIN_STACK);
 }
 
+/* A VM can step through code that it has generated since the mappings were read. */
+static bool has_crossed_unknown_code(const struct process *process, const struct raw_sample *sample)
+{
+    for (size_t i = 0; sample->head.status == STATUS_COMPLETE && i < sample->head.user_count; i++) {
+        if (!process_mapping_at(process, sample->user[i]))
+            return true;
+    }
+    return false;
+}
+
 void samples_take(struct tracer *tracer, struct tracee *tracee, const __u64 *regs, __u64 known)
 {
     struct drain *drain = &tracer->parts->drain;
@@ -33,6 +43,8 @@ void samples_take(struct tracer *tracer, struct tracee *tracee, const __u64 *reg
         capture_lazily(capture, &process->reader, top);
         intake_walk_still(drain, process, &capture->sample);
         capture_end(capture);
+        if (has_crossed_unknown_code(process, &capture->sample))
+            space_read(tracer, tracee);
     } else {
         capture_stack(capture, &process->reader, top);
     }

@@ -8,8 +8,15 @@ local MAX_MODULES = 4
 
 local DEBUG_FILES =
   "install debug packages (-dbgsym, -debuginfo), set DEBUGINFOD_URLS, or give --debug-dir to record or symbolize"
-local JIT_MAPS =
-  "run node with --perf-basic-prof, or java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"
+
+---How a runtime is made to write a map and to keep frame pointers, by patterns of its programs and libraries.
+local JIT_FLAGS = {
+  { "node", "^l?i?b?node", "--perf-basic-prof --interpreted-frames-native-stack" },
+  { "java", "^libjvm%.", "-XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit" },
+  { "ruby", "^l?i?b?ruby", "--yjit-perf" },
+  { "php", "^l?i?b?php", "-d opcache.jit_debug=16" },
+  { ".NET", "^libcoreclr%.", "DOTNET_PerfMapEnabled=1 DOTNET_EnableWriteXorExecute=0" },
+}
 
 ---For each reason that the user can mend: how to say it, and the remedy.
 ---@type table<string, string[]>
@@ -19,7 +26,7 @@ local remedies = {
   ["debug file of another build"] = { "a debug file of another build", "get the one that was built with it" },
   ["file changed"] = { "the file changed before it was read", "record again, and leave it in place" },
   ["kernel symbols hidden"] = { "hidden symbols", "run as root, or set kernel.kptr_restrict=0" },
-  ["no JIT map"] = { "no map of generated code", JIT_MAPS },
+  ["no JIT map"] = { "no map of generated code" },
   ["not in the JIT map"] = { "code that its map leaves out", "have the runtime write its map again, later" },
   ["JIT map of another process"] = {
     "a map left by another process or user",
@@ -124,6 +131,23 @@ local function list_modules(weights, total)
   return words[1] and table.concat(words, ", ") .. others, table.move(modules, 1, #words, 1, {})
 end
 
+---For the runtimes that a profile shows, or else for all.
+---@param profile prof.Profile
+---@return string
+local function jit_flags(profile)
+  local seen, all = {}, {}
+  for _, runtime in ipairs(JIT_FLAGS) do
+    all[#all + 1] = ("%s with %s"):format(runtime[1], runtime[3])
+    for _, frame in ipairs(profile._store.frames) do
+      if (frame.module or ""):find(runtime[2]) then
+        seen[#seen + 1] = all[#all]
+        break
+      end
+    end
+  end
+  return "run " .. table.concat(seen[1] and seen or all, ", or ")
+end
+
 ---@param profile prof.Profile
 ---@param names_packages boolean?
 ---@return string[]
@@ -136,7 +160,8 @@ return function(profile, names_packages)
       frames[i] = examples[module]
     end
     local packages = frames[1] and require "prof.symbolizer.packages"(frames)
-    lines[#lines + 1] = words and ("%s: %s; %s"):format(words, remedy[1], packages or remedy[2])
+    local cure = packages or remedy[2] or jit_flags(profile)
+    lines[#lines + 1] = words and ("%s: %s; %s"):format(words, remedy[1], cure)
   end
   table.sort(lines)
   return lines

@@ -1,4 +1,4 @@
-#include "runtime/hotspot/threads.h"
+#include "runtime/hotspot/natives.h"
 
 #include <fnmatch.h>
 
@@ -11,7 +11,9 @@ static const char *const collectors[] = {
     "_ZN??VM_ParallelGC*4doitEv", "_ZN??VM_G1Pause*4doitEv",       "_ZN??VM_[XZ]Operation4doitEv",
 };
 
-static void list_workers(struct hs_build *build, struct object *object)
+#define MAX_ROUTINES 4096
+
+static void read_symbols(struct hs_build *build, struct object *object)
 {
     struct sections *file = sections_open(object);
     struct symbols symbols;
@@ -30,17 +32,23 @@ static void list_workers(struct hs_build *build, struct object *object)
                 break;
         }
     }
+    bool is_of_thread;
+    for (size_t cursor = 0;
+         symbols_next_variable(sections_find(file, ".symtab"), &cursor, &symbol, &is_of_thread);) {
+        if (strcmp(symbol.name, "_ZN12StubCodeDesc5_listE") == 0)
+            build->routines = symbol.start;
+    }
     symbols_free(&symbols);
     if (file)
         sections_close(file);
-    build->has_workers = true;
+    build->has_symbols = true;
 }
 
 enum vm_state hs_mark_work(struct vm *vm, struct weaving *weaving)
 {
     struct hs_build *build = (struct hs_build *)vm->file;
-    if (!build->has_workers)
-        list_workers(build, vm->image->rules.object);
+    if (!build->has_symbols)
+        read_symbols(build, vm->image->rules.object);
     for (size_t at = weaving->native.count; at-- > 0;) {
         uint64_t address = weaving->native.frames[at].address;
         bool is_compiler = range_has(build->compiler, address);
@@ -51,4 +59,37 @@ enum vm_state hs_mark_work(struct vm *vm, struct weaving *weaving)
         }
     }
     return STATE_NONE;
+}
+
+/* The VM adds to the front of its list, and frees none. */
+static void read_routines(struct hs_vm *own, struct hs_reader *reader, uint64_t list)
+{
+    uint64_t first = hs_read_number(reader, list, 8);
+    struct {
+        uint64_t next, group;
+        struct hs_routine routine;
+    } link = {.next = first};
+    if (first == own->first_routine)
+        return;
+    own->first_routine = first;
+    own->routines.count = 0;
+    while (link.next && own->routines.count < MAX_ROUTINES &&
+           !hs_read(&reader->walk, &link, sizeof link, link.next) &&
+           vector_push(&own->routines, link.routine)) {
+    }
+}
+
+uint64_t hs_routine_name(struct vm *vm, struct hs_reader *reader, uint64_t address)
+{
+    struct hs_build *build = (struct hs_build *)vm->file;
+    struct hs_vm *own = vm->state;
+    if (!build->has_symbols)
+        read_symbols(build, vm->image->rules.object);
+    if (build->routines)
+        read_routines(own, reader, build->routines + vm->bias);
+    for (size_t i = 0; i < own->routines.count; i++) {
+        if (address >= own->routines.items[i].start && address < own->routines.items[i].end)
+            return own->routines.items[i].name;
+    }
+    return 0;
 }
