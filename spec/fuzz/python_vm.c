@@ -98,13 +98,7 @@ static void walk(const struct py_layout *layout, const uint8_t *data, size_t siz
     static uint32_t number;
     workspace = workspace ? workspace : calloc(1, python_runtime.workspace_size);
     lay_out(layout);
-    for (size_t at = 1; at + 4 <= size; at += 4) {
-        size_t place = (data[at] | (size_t)data[at + 1] << 8) % (sizeof memory - 8);
-        if (data[at + 2] & 1)
-            put(0, place & ~7UL, AT(data[at + 3] % PARTS) + (data[at + 2] & 0xf8));
-        else
-            memory[place] = data[at + 3];
-    }
+    input_damage(memory, sizeof memory, BASE, PARTS, data, size);
     struct saved_part part = {BASE, sizeof memory, memory};
     struct process process = {.reader = {.pid = NO_SUCH_PID, .parts = &part, .part_count = 1}};
     struct py_build build = {{&python_runtime, {0, 1}, NULL}, {(int64_t)AT(RUNTIME), 0, 1, *layout}, NULL};

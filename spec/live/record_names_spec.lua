@@ -82,14 +82,20 @@ describe("a recording names generated code", function()
 
   for _, flag in ipairs { "--perf-basic-prof", "--perf-prof" } do
     it("of node " .. flag .. " #host", function()
-      assert.is_true(share(record(("node %s %s"):format(flag, fixture "hot.js")), "jit", "hotLoop") > 0.3)
+      assert.is_true(
+        share(record(("node %s %s"):format(flag, fixture "hot.js"), { runtime = false }), "jit", "hotLoop")
+          > 0.3
+      )
     end)
   end
 
   it("of the JVM, which writes its map as it exits #host", function()
     local classes = support.fixture("symbols/Hot.java", 'javac -d "$OUT" "$IN"')
     local flags = "-XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"
-    assert.is_true(share(record(("java %s -cp %s Hot"):format(flags, classes)), "jit", "Hot%.hotLoop") > 0.3)
+    assert.is_true(
+      share(record(("java %s -cp %s Hot"):format(flags, classes), { runtime = false }), "jit", "Hot%.hotLoop")
+        > 0.3
+    )
   end)
 end)
 

@@ -187,7 +187,7 @@ HS_FUNCTION int hs_find_blob(struct hs_walk *walk, __u64 address)
 {
     if (!walk)
         return 0;
-    __u64 key = hs_mix(walk->number, address);
+    __u64 key = hs_mix(hs_mix(0, walk->number), address);
     struct hs_known *known = hs_known_at(walk, key);
     walk->found = *known;
     if (known->key == key &&
@@ -244,7 +244,7 @@ HS_FUNCTION int hs_find_method(struct hs_walk *walk, __u64 method)
 {
     if (!walk || method & 7)
         return 0;
-    __u64 key = hs_mix(~walk->number, method);
+    __u64 key = hs_mix(hs_mix(1, ~walk->number), method);
     struct hs_known *known = hs_known_at(walk, key);
     walk->found = *known;
     if ((known->key != key || walk->now - known->seen >= HS_FRESH_NS) && !hs_describe_method(walk, method))

@@ -96,7 +96,7 @@ V8_FUNCTION int v8_add_frame(struct v8_walk *walk)
         !v8_is_object(slots[V8_CONTEXT_SLOT]) || !v8_is_object(slots[V8_CLOSURE_SLOT]))
         return 0;
     __u64 shared = v8_load(walk, slots[V8_CLOSURE_SLOT] - 1 + walk->layout.shared, 8);
-    __u64 key = v8_mix(walk->number, shared), place = key >> 20;
+    __u64 key = v8_mix(v8_mix(0, walk->number), shared), place = key >> 20;
     V8_OPAQUE(place);
     struct v8_known *known = &walk->known[place & (V8_KNOWN - 1)];
     if (known->key != key || walk->now - known->seen >= V8_FRESH_NS) {
