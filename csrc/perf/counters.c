@@ -15,7 +15,7 @@
 /* A group cannot be read while a child holds only a part of it, as one does in the middle of fork and exit.
  */
 #define READ_ATTEMPTS 1000
-#define OPEN_ATTEMPTS 30
+#define OPEN_ATTEMPTS 300 /* on a busy machine most of them can fail */
 
 static size_t page_size(void)
 {

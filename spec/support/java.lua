@@ -127,22 +127,26 @@ end
 
 -- Declares what holds of every version.
 function java.specs(backend, home)
-  it("has the chains and lines that the VM shows, through JNI in both directions", function()
-    local profile = java.record(backend, home, "mixed", 1500)
+  it("has the chains and lines that the VM shows", function()
+    local profile = sampling.take(backend, { command = java.command(home, "mixed", 1000) }, 1500)
     confirms(profile, home)
-    expect(
-      profile,
-      "Scenes%.back;",
-      ";Scenes%.across;Java_Scenes_across;call_back;.*JavaCalls.*;Scenes%.back;"
-    )
     expect(profile, "Scenes%.mixed;", ";JavaMain;.*;Scenes%.main;Scenes%.mixed;")
     expect(
       profile,
-      "Compile::Compile",
+      "CompileBroker::invoke",
       ";%[compiler%];CompileBroker::compiler_thread_loop",
       { vm_state = "compiler" }
     )
     assert.is_true(sampling.weight(profile, "Scenes%.mixed;", { vm_state = "compiled" }) > 0)
+  end)
+
+  it("goes through JNI in both directions", function()
+    local profile = sampling.take(backend, { command = java.command(home, "across", 1000) }, 700)
+    expect(
+      profile,
+      "Scenes%.back;",
+      ";Scenes%.main;Scenes%.across;Java_Scenes_across;call_back;.*JavaCalls.*;Scenes%.back;"
+    )
   end)
 
   it("never names a method after one that was unloaded", function()

@@ -31,14 +31,14 @@ function javascript.chain(stack)
 end
 
 -- Of the samples in the scene `mixed`: the share that are whole, and have functions that the VM confirms, and either
--- its lines for their calls or none.
+-- its lines for their calls or their first.
 function javascript.confirmed(profile, node)
   local truth, lines, all, good, example = {}, {}, 0, 0, "none"
   for chain in support.must(javascript.command(node, "mixed", 0)):gmatch "[^\n]+" do
     local path = ""
     for name, line in chain:match "play:.*":gmatch "([^;]+):(%d+)" do
       path = path .. name .. ";"
-      truth[path], lines[path .. line], lines[path .. 0] = true, true, true
+      truth[path], lines[path .. line], lines[path .. name:match "%d+$"] = true, true, true
     end
   end
   for stack, _, labels, count in profile:stacks() do
@@ -102,11 +102,16 @@ end
 -- Declares what holds of every version, on a back end that reads it at the sample.
 function javascript.specs(backend, node)
   it("has the chains and lines that the VM shows, through builtins and an addon", function()
-    local profile = javascript.record(backend, node, "mixed", 1000)
+    local profile = sampling.take(backend, { command = javascript.command(node, "mixed", 1000) }, 1200)
     javascript.confirms(profile, node)
     expect(profile, ";back;", ";mixed;.*;call_back;napi_call_function;.*;back;")
     expect(profile, ";compare;", ";mixed;sort;compare;")
     assert.is_true(sampling.weight(profile, ";mixed;", { vm_state = "compiled" }) > 0)
+  end)
+
+  it("has the inlined callers of code that awaits its deoptimization", function()
+    local command = javascript.command(node, "deoptimized", 1000, "--allow-natives-syntax")
+    expect(sampling.take(backend, { command = command }, 300), ";innermost;", ";outer;middle;innermost;")
   end)
 
   it("never names a function after an earlier one at its address", function()

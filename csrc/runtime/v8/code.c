@@ -185,10 +185,14 @@ const struct v8_place *v8_code_place(const struct v8_naming *naming, uint64_t pc
     if (v8_type(reader, details) == reader->constants->bytecode_type)
         head.kind = V8_BASELINE;
     else if ((code = find_optimized(naming, found, details)))
-        head = (struct v8_place){V8_OPTIMIZED, code->function,
-                                 list_frames(naming, code, details, pc - is_return - found.start, frames)};
+        head = (struct v8_place){V8_OPTIMIZED, code->function, 0};
     else if (found.object)
         head.kind = other_kind(reader, found.object);
+    if (code) {
+        uint64_t offset =
+            is_return ? v8_exits_original(reader, details, pc - found.start) - 1 : pc - found.start;
+        head.count = list_frames(naming, code, details, offset, frames);
+    }
     if (reader->is_shaken || v8_code_print(reader, pc) != print)
         return &none;
     if (!(place = malloc(sizeof *place + head.count * sizeof *frames)) ||

@@ -10,6 +10,7 @@
 #define ITEMS 16
 #define EXITS_AFTER_INLININGS 4
 #define EXIT_ITEMS 3
+#define EXIT_SIZE 4
 #define JUMP_SIZE 6
 
 /* Each step is a byte and its numbers. A byte past the last stands for so many steps of an earlier list. */
@@ -63,6 +64,19 @@ static void add_jumps(const uint8_t *code, size_t size, const struct exit_items 
                                                                 (uint32_t)v8_small(exit->steps)}))
             return;
     }
+}
+
+/* TurboFan's exits lie in a row, in the order of their items. */
+uint64_t v8_exits_original(struct v8_reader *reader, uint64_t details, uint64_t offset)
+{
+    int64_t inlinings = reader->constants->inlinings,
+            first = v8_small(v8_item(reader, details, inlinings + 1));
+    if (first <= 0 || offset < (uint64_t)first)
+        return offset;
+    int64_t index = (int64_t)(offset - (uint64_t)first) / EXIT_SIZE;
+    int64_t original =
+        v8_small(v8_item(reader, details, inlinings + EXITS_AFTER_INLININGS + EXIT_ITEMS * index + 2));
+    return original > 0 && original <= first ? (uint64_t)original : offset;
 }
 
 void v8_exits_read(struct v8_reader *reader, uint64_t code, uint64_t start, uint64_t details,

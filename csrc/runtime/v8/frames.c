@@ -6,6 +6,7 @@ struct pass {
     struct vm *vm;
     struct v8_leaf leaf;
     enum vm_state state;
+    size_t last_in_flux; /* the latest frame that had no entry; one note serves a run of them */
 };
 
 static bool is_generated(const struct weaving *weaving, size_t at)
@@ -79,7 +80,7 @@ static void add_function(struct pass *pass, size_t at, const struct v8_entry *en
         weave_add(weaving, at + 1,
                   entry->flags & V8_UNCONFIRMED ? weave_note(weaving, "had moved on")
                                                 : weave_unread(weaving, pass->naming->reader->error));
-    } else {
+    } else if (!function->is_glue) {
         uint32_t offset = at ? entry->offset : pass->leaf.offset;
         weave_add(weaving, at + 1,
                   v8_function_frame(function, entry->offset && function->script
@@ -114,8 +115,10 @@ static void name_frame(struct pass *pass, size_t at, const struct v8_entry *entr
         add_optimized(pass, at + 1, own);
     else if (own && own->kind == V8_PATTERN)
         weave_add(weaving, at + 1, weave_function(weaving, "[regular expression]", "", 0, 0));
-    else if (own && own->kind != V8_NO_CODE && own->kind != V8_OTHER_CODE && !entry && at)
+    else if (own && own->kind != V8_NO_CODE && own->kind != V8_OTHER_CODE && !entry && at &&
+             pass->last_in_flux != at + 1)
         weave_add(weaving, at + 1, weave_note(weaving, "frames in flux"));
+    pass->last_in_flux = entry ? 0 : at;
     if (own && (entry || own->kind != V8_NO_CODE))
         weave_replace(weaving, at);
     else if (!own)
@@ -137,7 +140,7 @@ void v8_name_frames(const struct v8_naming *naming, struct vm *vm, struct vm_sec
 {
     struct weaving *weaving = naming->weaving;
     const struct native_stack *native = &weaving->native;
-    struct pass pass = {naming, weaving, vm, {0}, STATE_NONE};
+    struct pass pass = {naming, weaving, vm, {0}, STATE_NONE, 0};
     if (section.count < V8_LEAF_WORDS) {
         if (weaving->absence)
             note_absence(&pass);

@@ -50,6 +50,10 @@ static const struct v8_script *find_script(const struct v8_naming *naming, uint6
     uint64_t source = v8_word(reader, address, constants->script_source);
     uint32_t length = v8_string_length(reader, source);
     v8_string_text(reader, v8_word(reader, address, constants->script_name), name);
+    if (!*name) /* a comment in it may give one */
+        v8_string_text(reader,
+                       v8_word(reader, address, constants->script_lines + (constants->major < 11 ? 48 : 56)),
+                       name);
     uint64_t key =
         hash_bytes(v8_word(reader, address, reader->walk.layout.script_id) | length, name, strlen(name));
     struct v8_script *script = table_pointer(table_get(&naming->vm->scripts, key));
@@ -130,7 +134,10 @@ static bool read_function(const struct v8_naming *naming, uint64_t shared, struc
     uint32_t line = line_at(function->script, function->start);
     const char *file = !function->script ? "" : *function->script->name ? function->script->name : "[eval]";
     function->number = function->script ? hash_mix((uintptr_t)function->script, literal) : shared;
-    function->frame = weave_function(naming->weaving, *name ? name : "(anonymous)", file, 0, line);
+    function->is_glue = !function->script && !*name;
+    function->frame = strncmp(file, "wasm://", strlen("wasm://")) == 0
+                          ? weave_function(naming->weaving, "[WebAssembly]", "", 0, 0)
+                          : weave_function(naming->weaving, *name ? name : "(anonymous)", file, line, line);
     return function->frame.origin && !reader->is_shaken;
 }
 

@@ -24,6 +24,7 @@ struct v8_function {
     uint32_t identity;
     uint64_t number;                /* the same wherever the collector has moved it */
     const struct v8_script *script; /* NULL for a builtin */
+    bool is_glue; /* a builtin with no name, such as the one that resumes an async function */
     int32_t start, end;
     v8_runs runs; /* of its bytecode; V8 makes them only when it needs them */
     uint32_t bytecode_size, times_asked;
@@ -33,7 +34,7 @@ struct v8_function {
 struct v8_function *v8_functions_get(const struct v8_naming *naming, uint64_t shared, uint32_t identity);
 /* The same for whichever is there now, or is wrapped by what is there. */
 struct v8_function *v8_functions_at(const struct v8_naming *naming, uint64_t object);
-/* With no line unless the place lies in the function. */
+/* At its first line, unless the place lies in the function. */
 struct store_frame v8_function_frame(const struct v8_function *function, int32_t source);
 /* Where in the source the interpreter is, by an offset as its frame has it; -1 if that is not known. */
 int32_t v8_function_place(const struct v8_naming *naming, struct v8_function *function, uint32_t offset);
