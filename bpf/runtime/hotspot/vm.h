@@ -1,6 +1,7 @@
 /* What the walker of HotSpot is told, and what it writes. */
 #pragma once
 
+#include "bpf/runtime/window.h"
 #include "wire.h"
 
 #define HS_MAX_HEAPS 4
@@ -101,6 +102,7 @@ struct hs_walk {
     struct hs_entry entry;
     __u64 entry_since;
     __u64 slots[10];
+    struct stack_window window; /* the kernel's */
     __u8 header[HS_HEADER_BYTES + 8] __attribute__((aligned(8)));
     struct hs_entry entries[HS_MAX_ENTRIES];
     __u64 last_news;

@@ -3,7 +3,7 @@
 
 #define HS_FUNCTION GLOBAL
 #define hs_read(walk, into, size, address) bpf_probe_read_user(into, size, (void *)(address))
-#define hs_read_stack hs_read
+#define hs_read_stack(walk, into, size, address) window_read(&(walk)->window, into, size, address)
 #include "bpf/runtime/hotspot/walk.h"
 
 #define MOST_TURNS 10 /* each takes two of the 33 tail calls that the kernel allows */
@@ -65,7 +65,7 @@ static __always_inline void walk_vm(struct scratch *work, __u32 vm, const struct
         walk->base = work->info.vms[vm].interpreter;
         walk->number = (__u64)work->record.process.pid << 32 | work->info.vms[vm].number;
         walk->now = walk->read_at = work->record.time;
-        walk->count = 0;
+        walk->count = walk->window.address = 0;
     }
     /* What is left undone, user space does from a copy of the stack. */
     if (walk->layout.heaps && work->record.status == STATUS_WALKING &&

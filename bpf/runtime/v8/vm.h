@@ -1,9 +1,10 @@
 /* What the walker of V8 is told, and what it writes. */
 #pragma once
 
+#include "bpf/runtime/window.h"
 #include "wire.h"
 
-#define V8_KNOWN 4096
+#define V8_KNOWN 8192
 #define V8_SHARED_BYTES 128 /* hold the fields of a shared function */
 #define V8_NO_FRAME 0xffff
 #define V8_LARGEST_FRAME (1 << 20)
@@ -41,9 +42,11 @@ struct v8_entry {
 #define V8_ENTRY_WORDS 3
 #define V8_MAX_ENTRIES ((MAX_SECTION_WORDS - V8_LEAF_WORDS) / V8_ENTRY_WORDS)
 
+/* A shared function, or a call of one. */
 struct v8_known {
     __u64 key, seen;
-    __u64 identity;
+    __u64 shared;
+    __u32 identity, print;
 };
 
 /* All of a walk's state lives here, so the verifier has few paths to tell apart. */
@@ -56,8 +59,10 @@ struct v8_walk {
     __u32 frame;
 
     __u32 count, identity, has_news;
+    struct v8_known found;
     __u64 shared_map, last_news;
     __u64 slots[5];
+    struct stack_window window; /* the kernel's */
     __u8 fields[V8_SHARED_BYTES] __attribute__((aligned(8)));
     struct v8_leaf leaf;
     struct v8_entry entries[V8_MAX_ENTRIES];

@@ -85,6 +85,32 @@ V8_INLINE void v8_begin(struct v8_walk *walk, const __u64 *regs)
     walk->count = 0;
 }
 
+V8_INLINE struct v8_known *v8_known_at(struct v8_walk *walk, __u64 key)
+{
+    __u64 place = key >> 20;
+    V8_OPAQUE(place);
+    return &walk->known[place & (V8_KNOWN - 1)];
+}
+
+/* Fills `found`, or returns 0. */
+V8_FUNCTION int v8_find_shared(struct v8_walk *walk, __u64 closure)
+{
+    if (!walk)
+        return 0;
+    __u64 shared = v8_load(walk, closure - 1 + walk->layout.shared, 8);
+    __u64 key = v8_mix(v8_mix(0, walk->number), shared);
+    struct v8_known *known = v8_known_at(walk, key);
+    if (known->key != key || walk->now - known->seen >= V8_FRESH_NS) {
+        if (!v8_identify(walk, shared))
+            return 0;
+        walk->has_news |= known->key != key || known->identity != walk->identity;
+        *known = (struct v8_known){key, 0, shared, walk->identity, 0};
+    }
+    known->seen = walk->now;
+    walk->found = *known;
+    return 1;
+}
+
 /* Returns 1 if there is no room for more. */
 V8_FUNCTION int v8_add_frame(struct v8_walk *walk)
 {
@@ -95,31 +121,27 @@ V8_FUNCTION int v8_add_frame(struct v8_walk *walk)
         v8_read_stack(walk, slots, 8ULL * V8_SLOTS, walk->fp - 8ULL * V8_SLOTS) ||
         !v8_is_object(slots[V8_CONTEXT_SLOT]) || !v8_is_object(slots[V8_CLOSURE_SLOT]))
         return 0;
-    __u64 shared = v8_load(walk, slots[V8_CLOSURE_SLOT] - 1 + walk->layout.shared, 8);
-    __u64 key = v8_mix(v8_mix(0, walk->number), shared), place = key >> 20;
-    V8_OPAQUE(place);
-    struct v8_known *known = &walk->known[place & (V8_KNOWN - 1)];
-    if (known->key != key || walk->now - known->seen >= V8_FRESH_NS) {
-        if (!v8_identify(walk, shared))
+    int has_bytecode =
+        height >= 8ULL * V8_SLOTS && v8_is_object(slots[V8_BYTECODE_SLOT]) && !(__u32)slots[V8_OFFSET_SLOT];
+    /* A caller's code or bytecode tells its function even if another closure has taken the address of its
+     * own. */
+    __u64 key = v8_mix(v8_mix(v8_mix(v8_mix(1, walk->number), walk->pc), slots[V8_CLOSURE_SLOT]),
+                       has_bytecode ? slots[V8_BYTECODE_SLOT] : 0);
+    struct v8_known *call = v8_known_at(walk, key);
+    if (!count || call->key != key || walk->now - call->seen >= V8_FRESH_NS) {
+        if (!v8_find_shared(walk, slots[V8_CLOSURE_SLOT]))
             return 0;
-        walk->has_news |= known->key != key || known->identity != walk->identity;
-        *known = (struct v8_known){key, 0, walk->identity};
+        *call = (struct v8_known){key, 0, walk->found.shared, walk->found.identity, v8_print(walk, walk->pc)};
     }
-    known->seen = walk->now;
+    call->seen = walk->now;
     V8_OPAQUE(count);
     if (count >= V8_MAX_ENTRIES) {
         walk->entries[V8_MAX_ENTRIES - 1].flags |= V8_TOO_DEEP;
         return 1;
     }
-    int has_bytecode =
-        height >= 8ULL * V8_SLOTS && v8_is_object(slots[V8_BYTECODE_SLOT]) && !(__u32)slots[V8_OFFSET_SLOT];
-    walk->entries[count] = (struct v8_entry){shared,
-                                             (__u32)known->identity,
-                                             (__u32)walk->fp,
-                                             has_bytecode ? (slots[V8_OFFSET_SLOT] >> 32) % (1 << 30) : 0,
-                                             0,
-                                             (__u16)walk->frame,
-                                             v8_print(walk, walk->pc)};
+    __u32 offset = has_bytecode ? (slots[V8_OFFSET_SLOT] >> 32) % (1 << 30) : 0;
+    walk->entries[count] = (struct v8_entry){
+        call->shared, call->identity, (__u32)walk->fp, offset, 0, (__u16)walk->frame, (__u16)call->print};
     walk->count++;
     return 0;
 }

@@ -3,7 +3,7 @@
 
 #define V8_FUNCTION GLOBAL
 #define v8_read(walk, into, size, address) bpf_probe_read_user(into, size, (void *)(address))
-#define v8_read_stack v8_read
+#define v8_read_stack(walk, into, size, address) window_read(&(walk)->window, into, size, address)
 #include "bpf/runtime/v8/walk.h"
 
 #define SEARCHED_WORDS 512
@@ -46,7 +46,8 @@ static long add_walked(__u64 index, struct turn *turn)
 static long find_link(__u32 index, struct turn *turn)
 {
     struct v8_walk *walk = turn->walk;
-    __u64 link = v8_load(walk, walk->sp + 8ULL * index, 8);
+    __u64 link = 0;
+    v8_read_stack(walk, &link, 8, walk->sp + 8ULL * index);
     if (link & 7 || link - walk->sp > V8_LARGEST_FRAME || link <= walk->sp + 8ULL * index)
         return 0;
     __u64 next = v8_load(walk, link, 8);
@@ -61,7 +62,7 @@ static long add_linked(__u32 index __attribute__((unused)), struct turn *turn)
 {
     struct v8_walk *walk = turn->walk;
     if (walk->fp - walk->sp > V8_LARGEST_FRAME || v8_add_frame(walk) ||
-        v8_read(walk, walk->slots, 16, walk->fp))
+        v8_read_stack(walk, walk->slots, 16, walk->fp))
         return 1;
     walk->sp = walk->fp + 16;
     walk->fp = walk->slots[0];
@@ -101,6 +102,7 @@ static __always_inline void walk_vm(struct scratch *work, __u32 vm, const struct
     walk->layout = *(const struct v8_layout *)given;
     walk->number = (__u64)work->record.process.pid << 32 | work->info.vms[vm].number;
     walk->now = work->record.time;
+    walk->window.address = 0;
     walk_thread(work, walk);
     add_section(work, vm % MAX_VMS, &walk->leaf, V8_LEAF_WORDS + (__u64)walk->count * V8_ENTRY_WORDS);
     if (walk->has_news && wake_for_news(work, &walk->last_news))
