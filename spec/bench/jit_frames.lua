@@ -1,5 +1,5 @@
--- Java and JavaScript frames at 999 Hz on the BPF back end, beside async-profiler and `node --cpu-prof`: what they cost a
--- target, and how whole and alike they are in real programs. The runs take the versions of the VM in turn.
+-- Java and JavaScript frames at 999 Hz on the BPF back end, beside async-profiler and `node --cpu-prof`: what they cost
+-- a target, and how whole and alike they are in real programs. The runs take the versions of the VM in turn.
 
 local java = require "spec.support.java"
 local javascript = require "spec.support.javascript"
@@ -21,9 +21,9 @@ local JAVA = {
     JITS .. "/openjdk-25/lib/jvm",
   },
   program = "%s/bin/java",
-  peer = ("-agentpath:%s/linux-x64/libasyncProfiler.so=start,interval=1ms,collapsed,ann,dot,quiet,file=%%s/peer"):format(
-    PROGRAMS
-  ),
+  peer = "-agentpath:"
+    .. PROGRAMS
+    .. "/linux-x64/libasyncProfiler.so=start,interval=1ms,collapsed,ann,dot,quiet,file=%s/peer",
   gaps = "-cp "
     .. support.fixture("bench/Gaps.java", java.DEBIAN .. '/bin/javac --release 11 -d "$OUT" "$IN"')
     .. " Gaps 2",
@@ -64,8 +64,8 @@ local shop = support.fixture(
   "bench/Shop.java",
   ('%s/bin/javac --release 11 -cp %s -d "$OUT" "$IN"'):format(java.DEBIAN, jars)
 )
-local TSC = "%s/node_modules/typescript/lib/tsc.js --noEmit --strict --target es2020 --moduleResolution node --lib es2020,dom "
-  .. "%s/node_modules/rxjs/src/index.ts"
+local TSC = "%s/node_modules/typescript/lib/tsc.js --noEmit --strict --target es2020 "
+  .. "--moduleResolution node --lib es2020,dom %s/node_modules/rxjs/src/index.ts"
 
 -- Each has its VM, its arguments with FOLDER for a scratch folder, and whether it is a server.
 local WORKLOADS = {

@@ -101,7 +101,8 @@ static void walk(const struct py_layout *layout, const uint8_t *data, size_t siz
     input_damage(memory, sizeof memory, BASE, PARTS, data, size);
     struct saved_part part = {BASE, sizeof memory, memory};
     struct process process = {.reader = {.pid = NO_SUCH_PID, .parts = &part, .part_count = 1}};
-    struct py_build build = {{&python_runtime, {0, 1}, NULL}, {(int64_t)AT(RUNTIME), 0, 1, *layout}, NULL};
+    struct py_build build = {
+        {&python_runtime, {0, 1}, NULL}, {(int64_t)AT(RUNTIME), 0, 1, *layout}, {0}, NULL};
     struct vm vm = {
         &build.file, &process,
         &(struct image){.kind = IMAGE_UNREADABLE, .rules.object = &(struct object){.name = "python"}},

@@ -1,7 +1,10 @@
 -- The verifier takes each BPF program, with each VM's walker. `make test-clang` runs this with other compilers.
 
+local java = require "spec.support.java"
+local javascript = require "spec.support.javascript"
 local prof = require "prof"
 local sampling = require "spec.support.sampling"
+local support = require "spec.support"
 
 local LUA = "local stop = os.clock() + 0.4 while os.clock() < stop do io.open('/dev/null'):close() end"
 local PYTHON =
@@ -38,4 +41,18 @@ describe("BPF programs load, and name the frames of", function()
       end)
     end
   end
+
+  -- A guest sees them where they lie by default, in the checkout.
+  local jits = os.getenv "PROF_JITS" or support.root .. "/build/cache/jits"
+
+  it("java", function()
+    local profile = java.record("bpf", jits .. "/openjdk-21/lib/jvm", "split", 600)
+    local _, samples = sampling.weight(profile, "Scenes%.main;Scenes%.split;", { status = "complete" })
+    local stats = profile:stats()
+    assert(samples > stats.copied, "user space did the walking")
+  end)
+
+  it("node", function()
+    sampling.expect(javascript.record("bpf", jits .. "/nodejs-22/bin/node", "split", 400), ";half;", ";play;")
+  end)
 end)

@@ -19,7 +19,7 @@ CLANGS ?= clang-19 clang-22
 
 .PHONY: test-clang
 test-clang: $(addprefix test-with-,$(CLANGS))
-test-with-%: all drivers
+test-with-%: all drivers $(addprefix $(PROF_JITS)/,openjdk-21 nodejs-22)
 	@$(call apt_install,$(TEST_PACKAGES) $*)
 	$(Q)mkdir -p $(BUILD)/$* && cp -a -u $(BUILD)/csrc $(BUILD)/system_calls.h $(BUILD)/$*
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/$* CC='$(CC)' CLANG=$* all

@@ -78,8 +78,9 @@ describe("JavaScript's frames #host #x86_64", function()
 
   it("are a probe's callers", function()
     sampling.need "bpf"
-    local source =
-      "function ask() { return process.ppid; }\nsetTimeout(function later() { for (let i = 0; i < 10; i++) ask(); }, 300); setTimeout(() => {}, 900)"
+    local source = "function ask() { return process.ppid; }\n"
+      .. "setTimeout(function later() { for (let i = 0; i < 10; i++) ask(); }, 300);"
+      .. "setTimeout(() => {}, 900)"
     local calls = assert(prof.record { command = { NODE, "-e", source }, probes = { "getppid" } })
     assert.equal(10, select(2, sampling.weight(calls, ";later;ask;.*getppid;$")))
   end)

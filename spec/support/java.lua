@@ -29,7 +29,7 @@ function java.command(home, scene, amount, ...)
   )
 end
 
--- The fixture's own frames of a chain, "name:line;...". A native method has no line, and a VM may hide a lambda's class.
+-- The fixture's own frames of a chain, "name:line;...". A native method has no line, and lambdas may be hidden.
 local function own_part(chain)
   local parts = {}
   for name, line in chain:gmatch "([^;:]+):(-?%d+)" do

@@ -144,7 +144,8 @@ struct vm_file *v8_detect(struct file_search *search)
     struct elf_section *table = sections_find(search->file, ".dynsym");
     struct cursor names =
         section_bytes(table ? sections_at(table->file, table->link) : NULL, 0, LONGEST_NAMES);
-    bool is_there = !names.failed && memmem(names.at, (size_t)(names.end - names.at), sign, sizeof sign);
+    bool is_there =
+        table && !names.failed && memmem(names.at, (size_t)(names.end - names.at), sign, sizeof sign);
     struct v8_build *build = is_there ? calloc(1, sizeof *build) : NULL;
     if (!build)
         return NULL;
