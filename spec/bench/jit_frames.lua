@@ -85,13 +85,13 @@ local function home_of(vm, run)
   return vm.homes[(run - 1) % #vm.homes + 1]
 end
 
--- Runs a workload "launched", "attached" or under its "peer", and returns the profile.
+-- Runs a workload "launched", "attached", under its "peer" or under "both", and returns the profiles, the peer's first.
 local function play(workload, run, how)
   local _, vm, arguments, is_server = table.unpack(workload)
   local folder <close> = support.folder()
   local line = ("exec %s %s %s >/dev/null 2>&1"):format(
     vm.program:format(home_of(vm, run)),
-    how == "peer" and vm.peer:format(folder / "") or "",
+    (how == "peer" or how == "both") and vm.peer:format(folder / "") or "",
     arguments:gsub("FOLDER", folder / "")
   )
   local load =
@@ -99,8 +99,10 @@ local function play(workload, run, how)
   local _ <close> = is_server
       and sampling.spawn { "sh", "-c", load:format(folder / "port", SECONDS, folder / "port") }
     or nil
-  if how == "launched" then
-    return assert(prof.record { command = { "sh", "-c", line }, hz = 999, backend = "bpf", lines = false })
+  if how == "launched" or how == "both" then
+    local profile =
+      assert(prof.record { command = { "sh", "-c", line }, hz = 999, backend = "bpf", lines = false })
+    return how == "both" and assert(prof.load(folder / "peer")) or profile, profile
   end
   local process <close> = sampling.spawn { "sh", "-c", line }
   if how == "peer" then
@@ -140,12 +142,13 @@ local function span(runs, field)
 end
 
 print(
-  ("%-10s %12s %12s %14s %16s %18s"):format(
+  ("%-10s %12s %12s %14s %16s %10s %18s"):format(
     "",
     "worst whole",
     "worst named",
     "BPF a sample",
-    "top ten shared",
+    "top ten: one run",
+    "two runs",
     "peer with itself"
   )
 )
@@ -161,18 +164,27 @@ for _, workload in ipairs(WORKLOADS) do
         bpf = stats.kernel_time / stats.samples / 1e3,
       }
       if how == "launched" and run <= #vm.homes then
-        local theirs = top_ten(vm, play(workload, run, "peer"))
+        local alone, beside, ours = top_ten(vm, (play(workload, run, "peer"))), play(workload, run, "both")
         tens[run] = {
-          ours = shared(top_ten(vm, profile), theirs),
-          own = shared(top_ten(vm, play(workload, run, "peer")), theirs),
+          same = shared(top_ten(vm, ours), top_ten(vm, beside)),
+          apart = shared(top_ten(vm, profile), alone),
+          own = shared(top_ten(vm, beside), alone),
         }
       end
     end
   end
   local whole, named = select(2, measure.median(runs, "whole")), select(2, measure.median(runs, "named"))
-  local row = "%-10s %11.1f%% %11.1f%% %11.1f us %16s %18s"
+  local row = "%-10s %11.1f%% %11.1f%% %11.1f us %16s %10s %18s"
   print(
-    row:format(workload[1], whole, named, measure.median(runs, "bpf"), span(tens, "ours"), span(tens, "own"))
+    row:format(
+      workload[1],
+      whole,
+      named,
+      measure.median(runs, "bpf"),
+      span(tens, "same"),
+      span(tens, "apart"),
+      span(tens, "own")
+    )
   )
 end
 
