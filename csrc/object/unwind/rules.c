@@ -139,7 +139,8 @@ static void paint_gap(struct canvas *canvas, struct rules *rules, const struct f
     uint64_t size = code_size(object, gap);
     bool is_body = size > MAX_STUB_GAP + object->plt.size && !object->is_vdso;
     if (rules->has_framed_body && size > SMALLEST_FRAMED_BODY) {
-        paint(canvas, start, end, frame_pointer);
+        paint(canvas, start, end,
+              (struct unwind_rule){.kind = RULE_FRAME_POINTER, .status = STATUS_JIT_CODE});
         return;
     }
     if (is_body && may_follow_frame_pointers(rules, gap, end - 1))

@@ -1,6 +1,7 @@
 /* V8, as node has it. */
 #include <stdlib.h>
 
+#include "preload/channel.h"
 #include "runtime/v8/frames.h"
 
 #define MAX_BYTES (64 << 20)
@@ -71,6 +72,13 @@ static void name(void *workspace, struct vm *vm, struct vm_section section, stru
     v8_name_frames(&(struct v8_naming){own, workspace, weaving}, vm, section);
 }
 
+/* It has no walker there, but only a stack with generated code or builtins needs one. */
+static void introduce(const struct vm *vm, struct channel_vm *introduced)
+{
+    (void)vm;
+    introduced->place.flags = 0;
+}
+
 const struct runtime v8_runtime = {
     .frame_kind = "javascript",
     .workspace_size = sizeof(struct v8_reader),
@@ -82,4 +90,5 @@ const struct runtime v8_runtime = {
     .walk = walk,
     .walk_late = walk_late,
     .name = name,
+    .introduce = introduce,
 };
