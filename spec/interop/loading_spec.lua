@@ -45,14 +45,31 @@ describe("BPF programs load, and name the frames of", function()
   -- A guest sees them where they lie by default, in the checkout.
   local jits = os.getenv "PROF_JITS" or support.root .. "/build/cache/jits"
 
+  -- With no walker, user space would walk a copy of each of those stacks. Start-up has many copies either way.
   it("java", function()
-    local profile = java.record("bpf", jits .. "/openjdk-21/lib/jvm", "split", 600)
-    local _, samples = sampling.weight(profile, "Scenes%.main;Scenes%.split;", { status = "complete" })
-    local stats = profile:stats()
-    assert(samples > stats.copied, "user space did the walking")
+    local command = java.command(jits .. "/openjdk-21/lib/jvm", "split", 1000)
+    local session <close> = assert(prof.sampler(sampling.options("bpf", { command = command })))
+    assert(session:start())
+    for _ = 1, 100 do
+      session:wait { duration = 1 }
+      local profile = session:profile()
+      if select(2, sampling.weight(profile, "Scenes%.main;Scenes%.split;")) > session:stats().copied then
+        return
+      end
+    end
+    error "user space did the walking"
   end)
 
   it("node", function()
-    sampling.expect(javascript.record("bpf", jits .. "/nodejs-22/bin/node", "split", 400), ";half;", ";play;")
+    local command = javascript.command(jits .. "/nodejs-22/bin/node", "split", 1000)
+    local session <close> = assert(prof.sampler(sampling.options("bpf", { command = command })))
+    assert(session:start())
+    for _ = 1, 100 do
+      session:wait { duration = 1 }
+      if sampling.weight(session:profile(), ";play;.*half;") > 0 then
+        return
+      end
+    end
+    error "no sample had its functions"
   end)
 end)

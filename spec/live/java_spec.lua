@@ -70,15 +70,11 @@ describe("Java's frames #host #x86_64", function()
   end
 
   it("are a probe's callers", function()
-    sampling.need "bpf"
-    local command = java.command(DEBIAN, "mixed", 0)
-    local calls = assert(prof.record {
-      command = { "sh", "-c", 'exec "$@" > /dev/null', "sh", table.unpack(command) },
-      event = "syscalls:sys_enter_write",
-    })
-    assert.is_true(
-      sampling.weight(calls, ";Scenes%.back;Scenes%.burn;Scenes%.tell;.*writeBytes;.*write;$") > 0
-    )
+    local words = java.command(DEBIAN, "writes", 1000)
+    local command = { "sh", "-c", 'exec "$@" > /dev/null', "sh", table.unpack(words) }
+    local calls =
+      sampling.take("bpf", { command = command, event = "syscalls:sys_enter_write", period = 1 }, 5000)
+    assert.is_true(sampling.weight(calls, ";Scenes%.main;Scenes%.tell;.*writeBytes;.*write;$") > 0)
   end)
 
   it("are left out with runtime = false", function()
