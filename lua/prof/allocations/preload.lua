@@ -145,7 +145,8 @@ end
 ---That is how prof comes by the memory that the library shares with it.
 ---@return boolean
 local function may_open_mappings()
-  local first, last = (system.read "/proc/self/maps" or ""):match "^0*(%x+)-0*(%x+)"
+  local maps = "\n" .. (system.read "/proc/self/maps" or "")
+  local first, last = maps:match "\n0*(%x+)%-0*(%x+) [^\n/]*/" -- only a file's has a link
   local file <close> = first and io.open(("/proc/self/map_files/%s-%s"):format(first, last))
   return file ~= nil
 end
