@@ -15,10 +15,11 @@ local check_open, survived = life.check_open, life.survived
 
 ---@param self prof.Sampler
 ---@param counts table
+---@param now integer? when the counts were taken
 ---@return table counts
-local function with_times(self, counts)
+local function with_times(self, counts, now)
   counts.elapsed, counts.lua_time =
-    self.elapsed + (self.started and system.now() - self.started or 0), self.lua_time
+    self.elapsed + (self.started and (now or system.now()) - self.started or 0), self.lua_time
   return counts
 end
 
@@ -102,7 +103,7 @@ function results.profile(self, method, given)
   local result, into = prepare(self, contents)
   local now = system.now() -- naming the frames takes a while
   local counts =
-    with_times(self, survived(self, pcall(self.delivery.collect, self.delivery, into, method == "cut")))
+    with_times(self, survived(self, pcall(self.delivery.collect, self.delivery, into, method == "cut")), now)
   local rejected, at_cut = self.delivery.rejected, self.at_cut
   local shared = describe(self, stats.since(counts, at_cut.counts), stats.since(rejected, at_cut.rejected))
   -- A sample of the tracer's, which the perf back end employs too, can stand for several periods.
