@@ -1,6 +1,6 @@
 /*
- * A JVM's memory. A sound stack of a compiled frame and an interpreted one is laid out, and then the input's
- * pairs of a place and a value damage that. The same bytes also pass for a section.
+ * A JVM's memory. A sound stack of compiled and interpreted frames, with more in a chunk, is laid out, and
+ * then the input's pairs of a place and a value damage that. The same bytes also pass for a section.
  */
 #include "input.h"
 
@@ -10,8 +10,24 @@
 extern const struct runtime hotspot_runtime;
 
 #define BASE 0x100000
-/* Each has 256 bytes. The code cache is from BLOB to INTERPRETER. */
-enum { STACK, VARIABLES, HEAP, MAP, BLOB, CODE, INTERPRETER, METHOD, CONSTANTS, POOL, SYMBOL, PARTS };
+#define SOUND_FRAMES 10
+/* Each has 256 bytes. The code cache is from BLOB to INTERPRETER, whose second half is a stub. */
+enum {
+    STACK,
+    VARIABLES,
+    HEAP,
+    MAP,
+    BLOB,
+    CODE,
+    INTERPRETER,
+    METHOD,
+    CONSTANTS,
+    POOL,
+    SYMBOL,
+    OFFSETS,
+    CHUNK,
+    PARTS
+};
 #define AT(part) (BASE + 256ULL * (part))
 
 static uint8_t memory[BLOCK_BYTES];
@@ -76,7 +92,7 @@ static void lay_out(void)
         {VARIABLES, 32, AT(VARIABLES) + 40},
         {VARIABLES, 40, AT(HEAP)},
         {VARIABLES, 48, AT(INTERPRETER)},
-        {VARIABLES, 56, 256},
+        {VARIABLES, 56, 128},
         {HEAP, 0, AT(BLOB)},
         {HEAP, 8, AT(METHOD)},
         {HEAP, 16, AT(MAP)},
@@ -109,6 +125,30 @@ static void lay_out(void)
         {STACK, 88, AT(STACK) + 112},
         {STACK, 96, AT(STACK) + 128},
         {STACK, 104, AT(CODE) + 40},
+        {STACK, 120, AT(INTERPRETER) + 200},
+        {STACK, 152, AT(CHUNK)},
+        {STACK, 160, AT(STACK) + 248},
+        {STACK, 168, AT(INTERPRETER) + 8},
+        {STACK, 224, AT(METHOD)},
+        {INTERPRETER, 8, 1},
+        {INTERPRETER, 16, AT(SYMBOL) + 6},
+        {INTERPRETER, 24, 5ULL << 32},
+        {OFFSETS, 8UL * HS_CHUNK_OWNER, 8},
+        {OFFSETS, 8UL * HS_CHUNK_PARENT, 16},
+        {OFFSETS, 8UL * HS_CHUNK_SP, 24},
+        {OFFSETS, 8UL * HS_CHUNK_BOTTOM, 28},
+        {OFFSETS, 8UL * HS_CHUNK_STACK, 32},
+        {OFFSETS, 8UL * HS_ENTRY_RETURN, AT(INTERPRETER) + 200},
+        {OFFSETS, 8UL * HS_THAW, AT(INTERPRETER) + 128},
+        {CHUNK, 0, AT(CHUNK)}, /* it is its own continuation */
+        {CHUNK, 8, AT(CHUNK)},
+        {CHUNK, 24, 2 | 17ULL << 32},
+        {CHUNK, 32, 12},
+        {CHUNK, 40, AT(INTERPRETER) + 8},
+        {CHUNK, 72, 2},
+        {CHUNK, 104, AT(METHOD)},
+        {CHUNK, 120, 2},
+        {CHUNK, 136, AT(CODE) + 40},
     };
     memset(memory, 0, sizeof memory);
     for (size_t i = 0; i < ARRAY_LENGTH(words); i++)
@@ -125,7 +165,7 @@ static void name(void *workspace, struct vm *vm, struct vm_section section, cons
                 (struct native_stack){stepping->frames, frames, stepping->count, true, NULL, 0});
     weaving.frame_kind = "java";
     hotspot_runtime.name(workspace, vm, section, &weaving);
-    if (weave_finish(&weaving, RUNTIME_MIXED, woven) < 4 && must_fit)
+    if (weave_finish(&weaving, RUNTIME_MIXED, woven) < SOUND_FRAMES && must_fit)
         abort();
     functions_free(&functions);
 }
@@ -144,6 +184,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct hs_build build = {.file.runtime = &hotspot_runtime, .has_symbols = true, .routines = AT(MAP) + 8};
     struct hs_vm *own = calloc(1, sizeof *own);
     *own = (struct hs_vm){.state = HS_UNDERSTOOD, .details = details};
+    for (int i = 0; i < HS_VARIABLES; i++)
+        own->details.layout.variables[i] = (__s32)AT(OFFSETS) + 8 * i;
     own->details.major += size > 1 && *data & 2 ? 4 : 0;
     struct vm vm = {&build.file, &process, .place.number = ++number, .state = own};
     struct unwind_state state = {

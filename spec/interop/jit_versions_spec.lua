@@ -14,12 +14,28 @@ for _, version in ipairs { 11, 21, 25 } do
     java.dump_spec(home)
 
     if version >= 21 then
-      it("says where a virtual thread's callers are missing", function()
-        local profile = java.record("bpf", home, "virtual", 600)
-        sampling.expect(profile, "%.yielding;", "ForkJoinWorkerThread%.run;.*Continuation%.run;")
-        assert.is_true(sampling.weight(profile, ";%[java: callers are in the heap%];.*yielding;") > 0)
-        assert.equal(0, (sampling.weight(profile, "Continuation%.run;Scenes")))
-      end)
+      for _, case in ipairs {
+        { "bpf", "-XX:+UseG1GC" },
+        { "bpf", "-Xint" },
+        { "bpf", "-XX:-UseCompressedOops" },
+        { "ptrace", "-XX:+UseG1GC" },
+      } do
+        it(
+          ("has the callers that a virtual thread keeps in the heap, on %s with %s"):format(case[1], case[2]),
+          function()
+            local counts = java.virtual_callers(case[1], home, case[2])
+            assert(counts.right >= 20 and counts.right >= 0.9 * counts.all - 2, counts.message)
+            assert(counts.wrong <= 0.01 * counts.all + 1, counts.message)
+          end
+        )
+      end
+
+      for _, case in ipairs { { "perf", "-XX:+UseG1GC" }, { "bpf", "-XX:+UseZGC" } } do
+        it(("says where those are missing, on %s with %s"):format(case[1], case[2]), function()
+          local counts = java.virtual_callers(case[1], home, case[2])
+          assert(counts.all >= 20 and counts.wrong <= 0.01 * counts.all + 1, counts.message)
+        end)
+      end
     end
   end)
 end

@@ -87,6 +87,30 @@ function java.churned(profile)
   return named, wrong
 end
 
+-- Of the samples below the scene `virtual`'s recursion: how many have all of it, and how many lack some and do not say so.
+function java.virtual_callers(backend, home, flag)
+  local profile = sampling.take(backend, { command = java.command(home, "virtual", 1000, flag) }, 2500)
+  local all, right, wrong, example = 0, 0, 0, "none"
+  for stack, _, labels, count in profile:stacks() do
+    local path = sampling.path(stack)
+    local depth = path:match "Scenes%.below(%d+);Scenes%.yielding;"
+    if path:find "Scenes%.yielding;" then
+      all = all + count
+      if
+        tostring(select(2, path:gsub("Scenes%.descend;", "")) - 1) == depth
+        and select(2, path:gsub("Scenes%.yielding;", "")) == 1
+        and path:find "ForkJoinWorkerThread%.run;.*%.enterSpecial;[^;]*Continuation%.enter;.*VirtualThread%.run;"
+      then
+        right = right + count
+      elseif not path:find "%[java: " and labels.status == "complete" then
+        wrong, example = wrong + count, path
+      end
+    end
+  end
+  local message = ("of %d, %d are right and %d wrong, such as %s"):format(all, right, wrong, example)
+  return { all = all, right = right, wrong = wrong, message = message }
+end
+
 function java.record(backend, home, scene, samples, ...)
   return sampling.record(backend, { command = java.command(home, scene, samples / sampling.hz, ...) })
 end

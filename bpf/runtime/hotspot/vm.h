@@ -10,10 +10,29 @@
 #define HS_KNOWN_VMS 16
 #define HS_MAX_STEPS 8192
 
+/* What a virtual thread's frames are found by. The first six hold offsets in objects. */
+enum hs_variable {
+    HS_TAIL,
+    HS_CHUNK_OWNER,
+    HS_CHUNK_PARENT,
+    HS_CHUNK_SP,
+    HS_CHUNK_BOTTOM,
+    HS_CHUNK_STACK,
+    HS_ENTRY_RETURN,
+    HS_YIELD_BLOB,
+    HS_THAW,
+    HS_IS_COMPRESSED,
+    HS_HEAP_BASE,
+    HS_HEAP_SHIFT,
+    HS_ZGC_SHIFT, /* only this one may be missing */
+    HS_VARIABLES
+};
+
 /* Offsets of fields, and sizes, as the VM gives them. */
 struct hs_layout {
     /* Variables. They count from the VM's place, and so are the same in every process. */
     __s64 heaps, interpreter, call_return;
+    __s32 variables[HS_VARIABLES]; /* 0 if they are missing */
     __u16 array_length, array_items;
     __u16 heap_start, heap_end, heap_map, heap_shift;
     __u16 queue_start, queue_size;
@@ -33,7 +52,7 @@ enum hs_kind {
     HS_COMPILED,    /* the address is a blob's, and the identity its compile id; the place is an hs_moment */
     HS_STUB,        /* likewise a blob's */
     HS_PASSAGE,     /* code on the way from one frame to another */
-    HS_FROZEN,      /* stands for a virtual thread's outer frames, which are in the heap */
+    HS_FROZEN,      /* stands for those of a virtual thread's frames in the heap that were not read */
     HS_DOUBTFUL,    /* what is there now may not be what was sampled */
     HS_UNKNOWN_VM,
 };
@@ -82,6 +101,15 @@ struct hs_frame {
     __u64 pc, sp, fp;
 };
 
+/* A walk among a virtual thread's frames in the heap. */
+struct hs_frozen {
+    __u64 continuation, chunk; /* the latter is 0 while the walk is on the stack */
+    __u64 sp, own_sp, end;     /* an interpreted callee moves the first below the second */
+    __u64 tops[2], running;    /* the method or blob that was interrupted */
+    __u64 may_be_twice;
+    __u64 entry; /* where the outermost returns to */
+};
+
 /* All of a walk's state lives here, so the verifier has few paths to tell apart. */
 struct hs_walk {
     /* Set before it begins. */
@@ -90,14 +118,16 @@ struct hs_walk {
     __u64 now, read_at; /* the sample's time, and this walk's */
     __u32 depth;        /* the index of the native frame at hand */
     __u32 count;        /* of entries */
+    __u64 is_still;     /* the thread has not run since the sample */
 
     struct hs_code code;
     struct hs_frame frame, caller;
+    struct hs_frozen frozen;
     __u64 address;       /* that stands for the frame that a step has left */
     __u64 rax, rbx, r13; /* if it was interrupted */
     __u64 ways;          /* that are yet to be tried, a byte each */
     __u32 size, scanned;
-    __u8 is_interrupted, is_sure, was_java, has_news;
+    __u8 is_interrupted, is_sure, was_java, is_thawing, has_news;
     struct hs_known found; /* by the latest search */
     struct hs_entry entry;
     __u64 entry_since;

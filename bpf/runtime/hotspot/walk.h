@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "bpf/runtime/hotspot/code.h"
+#include "bpf/runtime/hotspot/frozen.h"
 
 #define HS_RAX 10
 #define HS_RBX 5
@@ -14,17 +14,9 @@
 #define HS_CALL_STUB_REACH 256
 #define HS_PUSHED_BYTES 32
 #define HS_SCANNED_BYTES 1024
+#define HS_THAWED_BYTES 16384
 #define HS_SEARCHED_FRAME 1024
 #define HS_LARGEST_STUB_FRAME 4096
-
-/* The words of an interpreted frame. */
-enum hs_slot {
-    HS_BYTECODE_SLOT = 0,
-    HS_METHOD_SLOT = 5,
-    HS_SENDER_SLOT = 7,
-    HS_LINK_SLOT = 8,
-    HS_SLOTS = 10
-};
 
 enum hs_way {
     HS_BY_SIZE = 1,
@@ -46,19 +38,10 @@ enum hs_way {
     HS_TO_NATIVE = 0x40, /* added to one of them */
 };
 
-enum hs_outcome { HS_SEEKING, HS_STEPPED, HS_LEFT, HS_LOST, HS_FULL };
-
 #define HS_EIGHT_WAYS(a, b, c, d, e, f, g, h, ...)                                                           \
     ((__u64)(a) | (b) << 8 | (c) << 16 | (__u64)(d) << 24 | (__u64)(e) << 32 | (__u64)(f) << 40 |            \
      (__u64)(g) << 48 | (__u64)(h) << 56)
 #define HS_WAYS(...) HS_EIGHT_WAYS(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0, 0)
-
-HS_INLINE __u64 hs_load_stack(struct hs_walk *walk __attribute__((unused)), __u64 address)
-{
-    __u64 word = 0;
-    hs_read_stack(walk, &word, 8, address);
-    return word;
-}
 
 HS_INLINE void hs_begin(struct hs_walk *walk, const struct unwind_state *state)
 {
@@ -68,15 +51,8 @@ HS_INLINE void hs_begin(struct hs_walk *walk, const struct unwind_state *state)
     walk->rax = state->regs[HS_RAX];
     walk->rbx = state->regs[HS_RBX];
     walk->r13 = state->regs[HS_R13];
-    walk->ways = walk->was_java = 0;
+    walk->ways = walk->was_java = walk->frozen.chunk = 0;
     hs_find_code(walk);
-}
-
-HS_INLINE void hs_set_entry(struct hs_walk *walk, enum hs_kind kind, __u64 address, __u64 place)
-{
-    walk->entry_since = kind == HS_INTERPRETED || kind == HS_COMPILED ? walk->found.since : 0;
-    walk->entry = (struct hs_entry){address, address ? walk->found.identity : 0, (__u16)place,
-                                    (__u16)(kind << HS_KIND_SHIFT | walk->depth)};
 }
 
 HS_INLINE int hs_is_above(const struct hs_walk *walk, __u64 address)
@@ -232,6 +208,9 @@ HS_FUNCTION int hs_plan_stub(struct hs_walk *walk)
     } else if (walk->was_java) { /* it returns to the barrier that thaws its callers */
         hs_set_entry(walk, HS_FROZEN, 0, 0);
         ways = HS_BY_SCAN;
+    } else if ((walk->is_thawing = hs_is_thawing(walk))) { /* it may have made room, over old frames */
+        walk->ways = HS_WAYS(HS_BY_LINK, HS_BY_SCAN);
+        return 0;
     }
     if (walk->is_interrupted)
         ways = HS_WAYS(HS_FROM_TOP, HS_IN_FROM_TOP, HS_IN_FROM_RAX, HS_FROM_TOP | HS_TO_NATIVE) | ways << 32;
@@ -247,7 +226,7 @@ HS_FUNCTION int hs_plan(struct hs_walk *walk)
     if (!walk)
         return 0;
     walk->address = walk->frame.pc - !walk->is_interrupted;
-    walk->is_sure = walk->scanned = walk->size = 0;
+    walk->is_sure = walk->is_thawing = walk->scanned = walk->size = 0;
     hs_set_entry(walk, HS_PASSAGE, 0, 0);
     if (hs_is_interpreter(walk, walk->frame.pc))
         return hs_plan_interpreted(walk);
@@ -306,6 +285,8 @@ HS_FUNCTION int hs_is_caller(struct hs_walk *walk, __u64 way)
         return !hs_is_generated(walk, caller->pc) && hs_follows_call(walk, caller->pc);
     if (!hs_is_generated(walk, caller->pc))
         return 0;
+    if (walk->is_thawing)
+        return hs_find_tail(walk) != 0;
     if (walk->is_sure)
         return caller->sp > walk->frame.sp;
     __u64 below = caller->fp - caller->sp;
@@ -326,40 +307,32 @@ HS_FUNCTION int hs_is_caller(struct hs_walk *walk, __u64 way)
            hs_is_generated(walk, hs_load_stack(walk, caller->sp + walk->found.size - 8));
 }
 
-HS_INLINE int hs_add_entry(struct hs_walk *walk, enum hs_outcome outcome)
-{
-    __u64 count = walk->count;
-    HS_OPAQUE(count);
-    if (count >= HS_MAX_ENTRIES)
-        return HS_FULL;
-    walk->entries[count] = walk->entry;
-    walk->count++;
-    walk->depth++;
-    return outcome;
-}
-
 /* Tries one way. After HS_STEPPED and HS_LOST there is a new entry, for the native frame at `address`. */
 HS_FUNCTION int hs_step(struct hs_walk *walk)
 {
     if (!walk || !hs_is_generated(walk, walk->frame.pc))
         return HS_LEFT;
+    if (walk->frozen.chunk)
+        return hs_step_frozen(walk);
     if (!walk->ways)
         hs_plan(walk);
     __u64 way = walk->ways & 0xff, kind = walk->entry.frame >> HS_KIND_SHIFT;
     if (!way || !hs_propose(walk, way & ~HS_TO_NATIVE) || !hs_is_caller(walk, way)) {
         walk->is_sure = 0;
         /* A stub that has called out may have saved all registers, over many an old return address. */
-        __u32 most = kind == HS_STUB && !walk->is_interrupted ? HS_PUSHED_BYTES : HS_SCANNED_BYTES;
+        __u32 most = walk->is_thawing                           ? HS_THAWED_BYTES
+                     : kind == HS_STUB && !walk->is_interrupted ? HS_PUSHED_BYTES
+                                                                : HS_SCANNED_BYTES;
         if (way != HS_BY_SCAN || (walk->scanned += 8) > most)
             walk->ways >>= 8;
         return walk->ways ? HS_SEEKING : hs_add_entry(walk, HS_LOST);
     }
+    if (kind == HS_FROZEN && hs_find_frozen(walk))
+        return HS_SEEKING;
     if (kind == HS_INTERPRETED && way >= HS_OUT_FROM_TOP)
         hs_set_entry(walk, HS_PASSAGE, 0, 0);
     else if (kind == HS_INTERPRETED && way >= HS_IN_FROM_TOP)
         hs_note_callee(walk);
-    walk->was_java = kind == HS_INTERPRETED || kind == HS_COMPILED;
-    walk->frame = walk->caller;
-    walk->ways = walk->is_interrupted = 0;
-    return hs_add_entry(walk, HS_STEPPED);
+    hs_note_top(walk);
+    return hs_leave(walk);
 }

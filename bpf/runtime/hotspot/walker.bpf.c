@@ -66,6 +66,7 @@ static __always_inline void walk_vm(struct scratch *work, __u32 vm, const struct
         walk->number = (__u64)work->record.process.pid << 32 | work->info.vms[vm].number;
         walk->now = walk->read_at = work->record.time;
         walk->count = walk->window.address = 0;
+        walk->is_still = 1;
     }
     /* What is left undone, user space does from a copy of the stack. */
     if (walk->layout.heaps && work->record.status == STATUS_WALKING &&

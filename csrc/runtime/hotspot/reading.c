@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "runtime/hotspot/chunks.h"
 
 int hs_read(struct hs_walk *walk, void *into, size_t size, uint64_t address)
 {
@@ -49,6 +50,7 @@ static void adopt_layout(struct vm *vm)
 {
     struct hs_vm *own = vm->state;
     own->state = HS_UNDERSTOOD;
+    hs_find_chunk_variables(vm, &own->details);
     memcpy(&vm->settings, &own->details.layout, sizeof own->details.layout);
     hs_calm_since(&own->unloading, &own->details, vm);
 }
@@ -102,6 +104,7 @@ bool hs_step_through(struct hs_reader *reader, struct vm *vm, struct stepping *s
     hs_turn_to(reader, vm);
     reader->stack = stepping->stack;
     walk->now = stepping->time;
+    walk->is_still = stepping->is_still;
     walk->read_at = clock_ns(CLOCK_MONOTONIC);
     walk->depth = (__u32)stepping->count;
     walk->count = (__u32)(stepping->word_count / HS_ENTRY_WORDS);
