@@ -84,18 +84,8 @@ end
 -- Launches a scene for so many samples.
 function python.record(backend, program, scene, samples, given)
   given = given or {}
-  given.command =
-    { program, python.SCENES, scene, tostring(samples / sampling.hz + python.start_up(program)) }
+  given.command = { program, python.SCENES, scene, tostring(samples / sampling.hz) }
   return sampling.record(backend, given)
-end
-
-local start_ups = {}
-
--- The CPU time before a scene begins, which in a guest is seconds.
-function python.start_up(program)
-  local line = "import ctypes, functools, threading, time; print(time.process_time())"
-  start_ups[program] = start_ups[program] or 1.5 * tonumber((support.must { program, "-c", line }))
-  return start_ups[program]
 end
 
 local function confirms(profile, program, scene)
