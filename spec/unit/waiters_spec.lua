@@ -23,6 +23,25 @@ describe("the function that waited", function()
       kernel,
     },
     serve = { "main", script, "host_function", libc, kernel },
+    ["Shop.take"] = {
+      "main",
+      native("Shop.take", { kind = "java", file = "Shop.java" }),
+      native("java.lang.Object.wait", { kind = "java", file = "java/lang/Object.java" }),
+      "Parker::park",
+      libc,
+    },
+    ["java.lang.Object.wait"] = {
+      native("java.lang.Object.wait", { kind = "java", file = "java/lang/Object.java" }),
+      "Parker::park",
+    },
+    get = {
+      native("get", { kind = "python", file = "/usr/lib/python3/dist-packages/pool.py" }),
+      native("wait", { kind = "python", file = "/usr/lib/python3.11/threading.py" }),
+    },
+    load = {
+      native("load", { kind = "javascript", file = "/srv/shop.js" }),
+      native("readFileSync", { kind = "javascript", file = "node:fs" }),
+    },
     anything = { libc, kernel },
     worker_thread = { native("worker_thread", { kind = "kernel" }), kernel },
   } do

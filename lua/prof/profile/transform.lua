@@ -146,8 +146,8 @@ function transform:focus(which)
   return measures.copy(self, { stack = from_match, recount = true })
 end
 
----Ends each blocked stack at the program's function that waited: a script's if there is one, or else the innermost that
----is neither the kernel's nor a standard library's.
+---Ends each blocked stack at the program's function that waited: the innermost that is neither the kernel's nor a
+---standard library's. A VM's frames come before native ones.
 ---@return prof.Profile
 function transform:waiters()
   local tables = self:tables()

@@ -35,10 +35,11 @@ end
 ---@param frame prof.Frame
 ---@return integer
 local function worth(frame)
+  local kind = names.kind(frame)
   if frame.kind == "kernel" then
     return frame.name:find "schedule" and 0 or 1
-  elseif names.kind(frame).is_script then
-    return frame.file and 4 or 2
+  elseif kind.is_vm then
+    return not frame.file and 2 or matches(frame.file, kind.library or {}) and 4 or 5
   end
   local is_system = matches(frame.module, SYSTEM_MODULES)
     or matches(frame.short_name or frame.name, SYSTEM_NAMES)
