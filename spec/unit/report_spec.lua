@@ -70,7 +70,11 @@ total%    total  function
     local out = report(profiles.example(), "--source", "parse", "--source-dir", dir.path)
     assert.matches("10  int parse%(%) {\n10.0%% +50.0%% +11      return peek%(%);\n", out)
     support.must { "mkfifo", dir / "site.lua" }
-    assert.matches("not found", (report(profiles.example(), "--source", "handler", "--source-dir", dir.path)))
+    local function with(folder)
+      return (report(profiles.example(), "--source", "handler", "--source-dir", folder))
+    end
+    assert.matches("not found in --source-dir", with(dir.path), 1, true)
+    assert.matches("is no folder", with "/dev/null")
   end)
 
   it("prints no control sequence from a name", function()

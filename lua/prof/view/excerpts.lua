@@ -17,10 +17,11 @@ end
 
 ---@param path string
 ---@param text string[]?
+---@param folder string?
 ---@return string? why it is left out
-local function objection(path, text)
+local function objection(path, text, folder)
   if not text then
-    return "not found; try --source-dir"
+    return source_file.absence(folder)
   end
   local is_code = IS_CODE[path:lower():match "%.([%w+]+)$"]
     or path:find "/c%+%+/"
@@ -47,7 +48,7 @@ return function(profile, paths, frames, folder)
     local excerpt, text, modified = { path = printable(path), text = {} }, nil, nil
     if wanted[path] and bytes < MOST_BYTES then
       text, modified = source_file.read(path, folder)
-      excerpt.remark = objection(path, text)
+      excerpt.remark = objection(path, text, folder)
     else
       excerpt.remark = "its text was left out"
     end

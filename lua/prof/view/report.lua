@@ -208,7 +208,9 @@ function report.source(profile, name, folder)
     local heading = ("%s in %s%s"):format(
       chosen.name,
       path,
-      has_changed and " (changed since the recording)" or source and "" or " (not found; try --source-dir)"
+      has_changed and " (changed since the recording)"
+        or source and ""
+        or (" (%s)"):format(source_file.absence(folder))
     )
     parts[#parts + 1] = printable(heading)
       .. "\n"

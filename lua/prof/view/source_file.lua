@@ -31,6 +31,17 @@ function source_file.read(path, folder)
   end
 end
 
+---What to say of a file that `read` has not found.
+---@param folder string?
+---@return string
+function source_file.absence(folder)
+  if not folder then
+    return "not found; try --source-dir"
+  end
+  return (files.status(folder) or {}).kind == "folder" and "not found in --source-dir"
+    or "not found; --source-dir is no folder, and an archive must be unpacked"
+end
+
 ---Makes a function that gives the text of a frame's line, unindented, or "". It reads each file once.
 ---@param folder string?
 ---@return fun(frame: prof.Frame): string

@@ -56,10 +56,11 @@ local function not_found(probe, list)
       options.hint(probe.usdt, usdt.names(list))
     )
   end
-  return ("cannot probe %s: no such function is in %s%s; it may be inlined, stripped, or in %s"):format(
+  return ("cannot probe %s: no such function is in %s%s; it may be inlined, stripped, %s, or in %s"):format(
     probe.name,
     list[1] and list[1].path or "the target",
     list[2] and " or its libraries" or "",
+    "not native code (a script's function or a Java method)",
     "a library or program that is loaded later (name it as the module)"
   )
 end
