@@ -87,7 +87,7 @@ function java.churned(profile)
   return named, wrong
 end
 
--- Of the samples below the scene `virtual`'s recursion: how many have all of it, and how many lack some and do not say so.
+-- Of the samples below the recursion of the scene `virtual`: how many have all of it, and how many silently lack some.
 function java.virtual_callers(backend, home, flag)
   local profile = sampling.take(backend, { command = java.command(home, "virtual", 1000, flag) }, 2500)
   local all, right, wrong, example = 0, 0, 0, "none"
