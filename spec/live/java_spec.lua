@@ -1,5 +1,4 @@
 local java = require "spec.support.java"
-local prof = require "prof"
 local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
