@@ -66,6 +66,29 @@ describe("a script that is slower than its samples #host", function()
     assert.same({ seen, stats.taken }, { stats.samples, seen + stats.lost })
   end)
 
+  it("is not held up by what came between a deadline that its filter missed and the stop", function()
+    local seen = 0
+    local function where()
+      seen = seen + 1
+      assert(seen <= 200, "past the deadline")
+      return slow_step() or true
+    end
+    local session <close> = start { hz = 10000, where = where }
+    local function await_backlog()
+      local taken = session:stats().taken
+      sampling.await(function()
+        return session:stats().taken > taken + 1000
+      end, "a backlog")
+    end
+    await_backlog()
+    session:wait { duration = 0 }
+    await_backlog()
+    assert(session:stop())
+    session:profile()
+    local stats = session:stats()
+    assert.equal(stats.taken, seen + stats.lost)
+  end)
+
   it("ends at Ctrl-C", function()
     sampling.need "bpf"
     local dir <close> = support.folder()

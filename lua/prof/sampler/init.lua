@@ -207,7 +207,11 @@ end
 function Sampler:stop()
   check_open(self, "stop")
   self.exit_status = self.exit_status or self.child and self.child:wait()
-  return switch(self, false, false)
+  local ok, message, errno = switch(self, false, false)
+  if ok and self.has_overrun then -- what has come since would take the filter many times as long as it took to come
+    self:wait { duration = 0 }
+  end
+  return ok, message, errno
 end
 
 ---Stops sampling, ends a launched command, and returns its exit status: 0 if it ended only because it was asked to,

@@ -21,6 +21,7 @@ local system = require "prof.system"
 ---@field stopped integer? when it last stopped, unless it is running
 ---@field elapsed integer of earlier runs
 ---@field lua_time integer
+---@field has_overrun boolean? the latest wait gave up samples that the filter had no time for
 ---@field at_cut { counts: table?, rejected: table? }
 ---@field has_mixed_rates boolean? since the last cut
 ---@field scopes prof.Scopes

@@ -54,6 +54,7 @@ end
 ---@return prof.Sample[]? batch, boolean? is_over
 local function run(self, deadline, wants_samples, is_overdue)
   local began = system.now "thread"
+  self.has_overrun = false
   while live[self] do
     local is_gone, during = self.session:poll(), self.given.during and self.child
     local _ = during and self.running and during:wait() and self:stop() -- or a backlog might never end
@@ -67,7 +68,7 @@ local function run(self, deadline, wants_samples, is_overdue)
       return nil, false
     elseif is_behind and is_overdue and live[self] and is_overdue() then
       self.delivery:skip()
-      is_behind = false
+      is_behind, self.has_overrun = false, not wants_samples
     end
     if not is_behind and (is_over or now >= deadline or not live[self]) then
       self.exit_status = self.exit_status or is_gone and self.given.command and self.child:wait(true) or nil
