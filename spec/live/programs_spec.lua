@@ -67,12 +67,9 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
 
     it("xz is whole #pages", function()
       local folder <close> = support.folder()
-      support.must(
-        ("cat /usr/bin/* 2>/dev/null | head -c %d > %s"):format(
-          support.guest and 3e5 or 1.2e6,
-          folder / "big"
-        )
-      )
+      -- The work is fixed, so it must give enough samples on a fast machine too.
+      local bytes = support.guest and 1e6 or 3e6
+      support.must(("cat /usr/bin/* 2>/dev/null | head -c %d > %s"):format(bytes, folder / "big"))
       local profile = sampling.record(backend, { command = { "xz", "-6", folder / "big" } })
       expect_whole(profile)
       assert.is_nil(roots(profile)["liblzma.so.5.4.1"])
@@ -97,7 +94,7 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
         "-s",
         socket,
         "-n",
-        "100000",
+        "300000",
         "-P",
         "32",
         "-r",

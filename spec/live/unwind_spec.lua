@@ -160,7 +160,9 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
     for _, linker in ipairs { "bfd", "lld #host", "mold #host" } do
       it("are whole in the PLT of " .. linker, function()
         local program = sampling.shapes("-fuse-ld=" .. linker:match "%a+")
-        expect(record("plt", program, { samples = 200 }), ";labs", MAIN .. "plt;labs", 0)
+        -- Some CPUs give as little as 4% of the samples to the stub and the function.
+        local samples = support.guest and 200 or 800
+        expect(record("plt", program, { samples = samples }), ";labs", MAIN .. "plt;labs", 0)
       end)
     end
 

@@ -160,7 +160,7 @@ function python.specs(backend, program)
   it("never names a function after an earlier one at its address", function()
     local folder <close> = support.folder()
     local count = os.getenv "PROF_FUNCTIONS" or support.guest and "1500" or "2000"
-    local command = { program, python.fixture "churn", count, folder / "log" }
+    local command = { program, python.fixture "churn", count, 600 / sampling.hz .. "", folder / "log" }
     local session <close> = assert(prof.sampler(sampling.options(backend, { command = command })))
     assert(session:start())
     local seen = {}
