@@ -219,7 +219,10 @@ describe("prof heap #host", function()
       return inspecting.sums(assert(prof.heap { pid = process.pid }, seed))["[unknown]"]
     end, "damage")
     for _ = 1, 5 do
-      assert.is_true(stats().heaps >= 1, seed) -- nonsense can pass for another
+      local found = stats()
+      assert.is_true(found.heaps >= 1, seed) -- nonsense can pass for another
+      -- One stop cannot tell damage from a value that is half written.
+      assert.is_true(found.faults == 0 or found.is_cut or found.stops ~= 1, seed)
       assert(prof.dump { pid = process.pid }, seed)
       assert(prof.record { pid = process.pid, wall = true, coroutines = true, duration = 0.05, quiet = true })
     end

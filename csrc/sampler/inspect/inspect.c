@@ -188,6 +188,23 @@ static int take_snapshot(struct inspector *self, uint64_t patience, struct error
 }
 
 /*
+ * Even the interpreter writes a value and its type in two steps, and a stop between them looks like damage.
+ * Real damage is still there at a second stop.
+ */
+static int take_heaps(struct inspector *self, struct error *error)
+{
+    int result = take_snapshot(self, PATIENCE_NS, error);
+    bool may_be_torn = false;
+    for (size_t i = 0; i < self->result->heaps.count; i++) {
+        const struct heap_report *report = &self->result->heaps.items[i];
+        may_be_torn |= report->totals.faults && !report->is_cut;
+    }
+    if (result < 0 || !may_be_torn || !self->still.stops || !live_thread(self->result->pid))
+        return result;
+    return take_snapshot(self, PATIENCE_NS, error);
+}
+
+/*
  * Waiting for a stop between two changes would show threads in the interpreter more often than they are. So
  * the first stop stands, unless such a one finds more coroutines than can have been running at the first.
  */
@@ -266,7 +283,7 @@ int inspect(struct inspection *inspection, struct drain *drain, struct error *er
     self->copy.fd = -1;
     pages_forget(&self->pages);
     host_init(&self->host);
-    int result = inspection->wants_paths ? take_snapshot(self, PATIENCE_NS, error) : take_dump(self, error);
+    int result = inspection->wants_paths ? take_heaps(self, error) : take_dump(self, error);
     if (result == 0)
         result = finish(self, error);
     threads_free(&self->looks);
