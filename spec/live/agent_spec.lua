@@ -154,7 +154,7 @@ describe("prof agent #host", function()
     reload("interval = = 1", "keeping the old configuration: .*agent.lua:1:")
     reload("hz = -1", "keeping the old configuration: [^\n]*'hz'")
     await_health(dir, "failed_reloads_total", 2)
-    local only_light = "where = function(sample) return sample.stack[#sample.stack].name == 'light' end"
+    local only_light = "where = function(s) return #s.stack > 0 and s.stack[#s.stack].name == 'light' end"
     reload("interval = 3600, hz = 999, labels = { v = 2 }, " .. only_light, "reloaded")
     local function cpu_ticks()
       return tonumber(support.read(("/proc/%d/stat"):format(target.pid)):match(("%S+ "):rep(13) .. "(%d+)"))

@@ -111,7 +111,7 @@ describe("the output of real perf script #host", function()
     for _, options in ipairs { "", "-F +srcline", "-F comm,ip,sym,srcline --full-source-path" } do
       local found
       for stack in assert(prof.load(script(dir, options))):stacks() do
-        found = stack[#stack].name == "spin" and stack or found
+        found = #stack > 0 and stack[#stack].name == "spin" and stack or found
       end
       local spin = found[#found]
       assert.same({ "main", "add" }, { found[#found - 2].name, found[#found - 1].name }, options)

@@ -166,7 +166,10 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
       local profile = ways.launched(support.fixture("stacks/library_work.c", "musl-gcc -O2 -static -s"))
       local frames = {}
       for stack in profile:stacks() do
-        frames[stack[#stack].address] = stack[#stack].kind == "native" and stack[#stack].name or nil
+        local leaf = stack[#stack]
+        if leaf and leaf.kind == "native" then
+          frames[leaf.address] = leaf.name
+        end
       end
       local addresses, functions, seen = 0, 0, {}
       for _, name in pairs(frames) do
