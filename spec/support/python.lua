@@ -101,7 +101,8 @@ function python.specs(backend, program)
     confirms(profile, program, "mixed")
     expect(profile, ";key;", ";mixed;[^%u]*sort[^;]*;key;")
     expect(profile, ";compare;", ";mixed;.*ffi.*;qsort.*ffi.*;compare;")
-    expect(profile, ";worker;", ";mixed;[^%u]*boss;[^%u]*worker;")
+    -- While it is being closed, CPython does not put a coroutine under the one that awaits it.
+    expect(profile, ";worker;.*fifth;", ";mixed;[^%u]*boss;[^%u]*worker;")
   end)
 
   it("has them when attached", function()
