@@ -50,6 +50,12 @@ for _, vm in ipairs {
     flags = linked(short_references, "src", "luajit"),
     compiles = true,
   },
+  {
+    name = "LuaJIT's interpreter with 32-bit references",
+    version = "jit",
+    flags = linked(short_references, "src", "luajit"),
+    every = "1",
+  },
 } do
   lua_replay.describe(vm)
 end

@@ -1,6 +1,6 @@
 -- Holds a Lua's walker to its debug interface, on images of spec/fixtures/replay/scenes.lua. A VM is a table of its
 -- `name`, its `version`, the `flags` that link a host with it, and whether it `compiles` or `is_linked_in`. It may
--- list the scenes in which its debug interface `misnames` functions.
+-- list the scenes in which its debug interface `misnames` functions, and have an image saved at `every` so many steps.
 
 local busted = require "busted"
 local lua_truth = require "spec.support.lua_truth"
@@ -117,7 +117,7 @@ local function describe_vm(vm)
           support.skip "only on x86-64 can a program step itself"
         end
         local folder <close> = support.folder()
-        local scenes = replay.scenes(save(vm, folder / "images", EVERY, SEED))
+        local scenes = replay.scenes(save(vm, folder / "images", vm.every or EVERY, SEED))
         local share, is_in_trace = judge_steps(scenes, vm), false
         for _, stack in ipairs(scenes.loops.stacks.led) do
           is_in_trace = is_in_trace or stack.where:find "^generated" and not stack.chain.is_marked

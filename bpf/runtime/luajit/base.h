@@ -61,25 +61,43 @@ VM_INLINE int vm_jit_try_base(struct vm_walk *walk, __u64 base, __u64 pc)
     return vm_jit_try_returning(walk, base, pc) || vm_jit_try_running(walk, base, pc);
 }
 
+/*
+ * Takes the base under a frame, if that frame's caller is to go on in a continuation. One of those is a small
+ * number or a place in the interpreter: with 32-bit references, an offset into it.
+ */
+VM_FUNCTION int vm_jit_try_continuing(struct vm_walk *walk, __u64 frame, __u64 distance)
+{
+    if (!walk || !vm_jit_is_slot(walk, frame) || !vm_jit_read_frame(walk, frame))
+        return 0;
+    __u64 word = walk->frame.continuation, size = walk->info.interpreter_size;
+    return (word < size || word - walk->info.interpreter < size) &&
+           vm_jit_try_running(walk, frame - distance, walk->frame.pc);
+}
+
 /* Negative if that is a frame, but not the one. */
-VM_INLINE int vm_jit_try_frame_at(struct vm_walk *walk, __u64 frame, __u64 distance)
+VM_INLINE int vm_jit_try_frame_at(struct vm_walk *walk, __u64 frame, __u64 link)
 {
     if (!vm_jit_is_slot(walk, frame) || !vm_jit_read_frame(walk, frame))
         return 0;
-    if (walk->frame.link - distance - 1 < JIT_LINK_KIND)
-        return vm_jit_try_returning(walk, frame, walk->frame.link) != 0;
-    return vm_jit_try_running(walk, frame - distance, walk->frame.pc) ? 1 : -1; /* a continuation's */
+    /* A frame's own link is as it was, or has its kind's lowest bit flipped, or has no kind. */
+    __u64 own = walk->frame.link, kind = link & JIT_LINK_KIND;
+    if (kind ? (own ^ link) <= 1 : own - link - 1 < JIT_LINK_KIND)
+        return vm_jit_try_returning(walk, frame, own) != 0;
+    return vm_jit_try_continuing(walk, frame, link - kind) ? 1 : -1;
 }
 
 /*
  * A caller that is not Lua leaves a distance in place of a pc. On the way back the interpreter changes that
- * link's kind, and then moves the base by it. Results may have overwritten the frame's own copy.
+ * link's kind, and then moves the base by it. Results may have overwritten the frame's own copy. Two frames
+ * can have the same distance, so a link with no kind is first taken for that of a base that has moved.
  */
 VM_INLINE int vm_jit_try_distance(struct vm_walk *walk, __u64 base, __u64 link)
 {
     __u64 distance = link & ~(__u64)JIT_LINK_KIND;
-    int verdict = distance ? vm_jit_try_frame_at(walk, base, distance) : 0;
-    return (verdict < 0 ? vm_jit_try_frame_at(walk, base + distance, distance) : verdict) > 0;
+    if (distance && link == distance && vm_jit_try_continuing(walk, base + distance, distance))
+        return 1;
+    int verdict = distance ? vm_jit_try_frame_at(walk, base, link) : 0;
+    return (verdict < 0 ? vm_jit_try_frame_at(walk, base + distance, link) : verdict) > 0;
 }
 
 /* Just after C has called the interpreter, and before that returns, its C frame has no Lua frames. */
