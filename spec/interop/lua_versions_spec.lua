@@ -74,7 +74,7 @@ describe("prof alloc", function()
       local command = ("%s -joff %s/spec/fixtures/lua/counted.lua 300"):format(program, support.root)
       local profile, said = allocating.run("--every 16k", command)
       assert.not_matches("probed", said)
-      assert.is_true(sampling.weight(profile, ";main chunk;") > 450000 * 28) -- no table is smaller
+      assert.is_true(allocating.in_lua(profile) > 450000 * 28) -- no table is smaller
     end)
   end
 end)

@@ -158,7 +158,7 @@ describe("prof alloc, with its library, #host", function()
     assert.not_matches("LuaJIT", said)
     local exact = sampling.weight(allocating.run("", command), ";main chunk;")
     assert.is_true(exact > 20000 * 4000)
-    assert.near(1, sampling.weight(profile, ";main chunk;") / exact, 0.03)
+    assert.near(1, allocating.in_lua(profile) / exact, 0.03)
   end)
 
   it("leaves no heap of a LuaJIT behind when its state is closed", function()

@@ -16,6 +16,17 @@ function allocating.run(flags, command)
   return assert(prof.load(dir / "a.pb.gz")), said, out
 end
 
+-- The bytes of a script's. With `--every` the target does not wait for its VM to be found, and on a busy machine
+-- the first blocks have a note in place of their frames.
+function allocating.in_lua(profile)
+  local bytes = 0
+  for stack, weight in profile:stacks() do
+    local path = sampling.path(stack)
+    bytes = bytes + ((path:find ";main chunk;" or path:find ";%[lua: ") and weight or 0)
+  end
+  return bytes
+end
+
 -- For the fixtures called `counted`: each function has as many blocks as its name tells.
 function allocating.expect_counted(interpreter, script, count)
   local profile, said =
