@@ -55,11 +55,12 @@ describe("a sample in the kernel", function()
       support.build .. "/counting/bin/prof",
       support.write(dir / "count.lua", SCRIPT),
       "env",
+      "-i", -- where the stack and the heap lie moves these counts by two fifths
       "-C",
       dir.path,
       "setpriv",
       "--reuid=54321",
-      "setarch", -- where the stack and the heap lie moves these counts by a fifth
+      "setarch",
       "-R",
       dir / program:match "[^/]*$",
       ...,
