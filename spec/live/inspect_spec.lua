@@ -288,7 +288,7 @@ describe("the option coroutines", function()
     sampling.await(function()
       return session:stats().looks >= 1
     end, "a look")
-    session:wait { duration = 0.1 }
+    session:wait { duration = 0.4 }
     assert(session:stop())
     local profile = session:profile()
     assert.near(1, sampling.weight(profile, "", { coroutine = true }) / profile.duration, 0.3)

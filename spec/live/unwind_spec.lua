@@ -160,9 +160,12 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
     for _, linker in ipairs { "bfd", "lld #host", "mold #host" } do
       it("are whole in the PLT of " .. linker, function()
         local program = sampling.shapes("-fuse-ld=" .. linker:match "%a+")
-        -- Some CPUs give as little as 4% of the samples to the stub and the function.
-        local samples = support.guest and 200 or 800
-        expect(record("plt", program, { samples = samples }), ";labs", MAIN .. "plt;labs", 0)
+        -- Some CPUs give as little as 1% of the samples to the stub and the function.
+        local profile, samples = nil, 200
+        repeat
+          profile, samples = record("plt", program, { samples = samples }), 4 * samples
+        until select(2, sampling.weight(profile, ";labs")) >= sampling.fewest(profile, 20) or samples > 12800
+        expect(profile, ";labs", MAIN .. "plt;labs", 0)
       end)
     end
 
