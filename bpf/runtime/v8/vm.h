@@ -17,7 +17,7 @@ struct v8_layout {
 
 /* A section begins with what tells where a leaf that has no frame was called from. */
 struct v8_leaf {
-    __u64 top;              /* the word at the stack pointer */
+    __u64 top;              /* the word at the stack pointer, or the link register */
     __u32 offset;           /* of the bytecode, if the interpreter was running */
     __u16 print, top_print; /* of the code at the pc, and at `top` */
 };

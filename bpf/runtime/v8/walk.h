@@ -9,7 +9,7 @@
 
 #define V8_INLINE static inline __attribute__((always_inline))
 #define V8_OPAQUE(value) __asm__ volatile("" : "+r"(value))
-#define V8_OFFSET_REGISTER 8 /* r9 */
+#define V8_OFFSET_REGISTER (UW_CALL_PUSH ? 8 : 19) /* r9, or x19 */
 /* Moving or freeing a shared function and using its memory again takes a full collection, and so longer. */
 #define V8_FRESH_NS 2000000
 
@@ -25,7 +25,7 @@ enum v8_slot {
 
 V8_INLINE int v8_is_object(__u64 word)
 {
-    return (word & 7) == 1 && word >> 12 && !(word >> 47);
+    return (word & 7) == 1 && word >> 12 && !(word >> 48);
 }
 
 V8_INLINE __u64 v8_load(struct v8_walk *walk __attribute__((unused)), __u64 address, __u32 size)
@@ -78,10 +78,11 @@ V8_FUNCTION int v8_identify(struct v8_walk *walk, __u64 shared)
 
 V8_INLINE void v8_begin(struct v8_walk *walk, const __u64 *regs)
 {
-    __u64 top = 0;
-    v8_read_stack(walk, &top, 8, regs[UW_SP]);
+    __u64 top = regs[UW_AUX];
+    if (UW_CALL_PUSH)
+        v8_read_stack(walk, &top, 8, regs[UW_SP]);
     walk->leaf = (struct v8_leaf){top, (__u32)regs[V8_OFFSET_REGISTER], v8_print(walk, regs[UW_PC]),
-                                  top >> 16 && !(top >> 47) ? v8_print(walk, top) : 0};
+                                  top >> 16 && !(top >> 48) ? v8_print(walk, top) : 0};
     walk->count = 0;
 }
 

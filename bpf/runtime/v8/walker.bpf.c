@@ -66,7 +66,7 @@ static long add_linked(__u32 index __attribute__((unused)), struct turn *turn)
         return 1;
     walk->sp = walk->fp + 16;
     walk->fp = walk->slots[0];
-    walk->pc = walk->slots[1];
+    walk->pc = walk->slots[1] & turn->work->state.address_mask;
     return 0;
 }
 

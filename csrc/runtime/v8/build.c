@@ -152,8 +152,7 @@ struct vm_file *v8_detect(struct file_search *search)
     struct v8_constants *all = &build->constants;
     read_constants(table, all);
     build->file.interpreter.start = search->code->address;
-    build->file.problem = !UW_CALL_PUSH            ? "V8 is walked only on x86-64"
-                          : !complete(all)         ? "unknown version of V8"
+    build->file.problem = !complete(all)           ? "unknown version of V8"
                           : all->small_shift != 31 ? "V8 was built with compressed pointers"
                                                    : NULL;
     build->layout = (struct v8_layout){.shared = (__u16)all->shared,

@@ -189,8 +189,8 @@ const struct v8_place *v8_code_place(const struct v8_naming *naming, uint64_t pc
     else if (found.object)
         head.kind = other_kind(reader, found.object);
     if (code) {
-        uint64_t offset =
-            is_return ? v8_exits_original(reader, details, pc - found.start) - 1 : pc - found.start;
+        uint64_t offset = is_return ? v8_exits_original(reader, details, found.start, pc - found.start) - 1
+                                    : pc - found.start;
         head.count = list_frames(naming, code, details, offset, frames);
     }
     if (reader->is_shaken || v8_code_print(reader, pc) != print)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/cursor.h"
+#include "object/code/flow.h"
 
 #define OLDEST 13 /* the first that node runs with Maglev on */
 #define LARGEST_CODE (4 << 20)
@@ -11,7 +12,8 @@
 #define EXITS_AFTER_INLININGS 4
 #define EXIT_ITEMS 3
 #define EXIT_SIZE 4
-#define JUMP_SIZE 6
+#define LONG_JUMP 0x0f
+#define LANDING_PAD 0xd503241f /* on arm64 it may come before each exit of a call */
 
 /* Each step is a byte and its numbers. A byte past the last stands for so many steps of an earlier list. */
 enum { LAST_INTERPRETED = 1, FIRST_BEGIN = 14, LAST_BEGIN = 15, AS_BEFORE = 44, STEPS };
@@ -54,26 +56,34 @@ static int compare_with_items(const void *pc, const void *item)
 static void add_jumps(const uint8_t *code, size_t size, const struct exit_items *items, size_t count,
                       struct v8_exits *exits)
 {
-    for (size_t at = 0; at + JUMP_SIZE <= size; at++) {
-        if (code[at] != 0x0f || code[at + 1] >> 4 != 8)
+    struct flow flow;
+    for (size_t at = 0; at < size; at += UW_CALL_PUSH ? 1 : 4) {
+        /* Tables lie among the instructions, so on x86-64 only a long jump's first byte is a place to decode.
+         */
+        if ((UW_CALL_PUSH && code[at] != LONG_JUMP) || !flow_decode(code + at, size - at, at, &flow) ||
+            flow.kind != FLOW_BRANCH)
             continue;
-        int64_t target =
-            (int64_t)(at + JUMP_SIZE) + cursor_signed(&(struct cursor){code + at + 2, code + size, false}, 4);
+        int64_t target = (int64_t)flow.target;
         const struct exit_items *exit = bsearch(&target, items, count, sizeof *items, compare_with_items);
-        if (exit && !vector_push(&exits->list, (struct v8_exit){(uint32_t)(at + JUMP_SIZE),
+        if (exit && !vector_push(&exits->list, (struct v8_exit){(uint32_t)(at + flow.size),
                                                                 (uint32_t)v8_small(exit->steps)}))
             return;
     }
 }
 
-/* TurboFan's exits lie in a row, in the order of their items. */
-uint64_t v8_exits_original(struct v8_reader *reader, uint64_t details, uint64_t offset)
+/* TurboFan's exits lie in a row, in the order of their items: those of checks, and then those of calls. */
+uint64_t v8_exits_original(struct v8_reader *reader, uint64_t details, uint64_t start, uint64_t offset)
 {
     int64_t inlinings = reader->constants->inlinings,
             first = v8_small(v8_item(reader, details, inlinings + 1));
     if (first <= 0 || offset < (uint64_t)first)
         return offset;
     int64_t index = (int64_t)(offset - (uint64_t)first) / EXIT_SIZE;
+    int64_t checks = v8_small(v8_item(reader, details, inlinings + 2));
+    uint32_t code = 0;
+    v8_read(&reader->walk, &code, sizeof code, start + offset);
+    if (!UW_CALL_PUSH && (code & ~0xc0U) == LANDING_PAD)
+        index = checks + (index - checks) / 2;
     int64_t original =
         v8_small(v8_item(reader, details, inlinings + EXITS_AFTER_INLININGS + EXIT_ITEMS * index + 2));
     return original > 0 && original <= first ? (uint64_t)original : offset;

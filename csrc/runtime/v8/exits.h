@@ -24,7 +24,7 @@ struct v8_exit_frame {
 
 /* The offset that a call returned to, before the code was marked for deoptimizing and it was sent to an exit.
  */
-uint64_t v8_exits_original(struct v8_reader *reader, uint64_t details, uint64_t offset);
+uint64_t v8_exits_original(struct v8_reader *reader, uint64_t details, uint64_t start, uint64_t offset);
 /* Leaves them empty if they are not understood. `details` are the code's data for deoptimizing. */
 void v8_exits_read(struct v8_reader *reader, uint64_t code, uint64_t start, uint64_t details,
                    struct v8_exits *exits);
