@@ -7,10 +7,11 @@
 enum hs_slot {
     HS_BYTECODE_SLOT = 0,
     HS_LOCALS_SLOT = 1,
-    HS_METHOD_SLOT = 5,
-    HS_SENDER_SLOT = 7,
-    HS_LINK_SLOT = 8,
-    HS_SLOTS = 10
+    HS_METHOD_SLOT = UW_CALL_PUSH ? 5 : 6,
+    HS_CALLING_SLOT, /* 0 unless it is calling another method */
+    HS_SENDER_SLOT,
+    HS_LINK_SLOT,
+    HS_SLOTS = HS_LINK_SLOT + 2
 };
 
 enum hs_outcome { HS_SEEKING, HS_STEPPED, HS_LEFT, HS_LOST, HS_FULL };

@@ -43,6 +43,7 @@ struct hs_layout {
     __u16 constant_part, constant_size, pool, name_index, bytecode_size;
     __u16 pool_size, holder, class_name;
     __u16 symbol_length, symbol_text, symbol_references;
+    __u16 has_sender_in_x19; /* on arm64, where it was in x13 */
 };
 
 _Static_assert(sizeof(struct hs_layout) <= sizeof(struct vm_settings), "the kernel's table holds it");
@@ -101,6 +102,12 @@ struct hs_frame {
     __u64 pc, sp, fp;
 };
 
+/* Those of an interrupted frame, by what the interpreter may have in them. */
+struct hs_registers {
+    __u64 link, callee, bytecode;
+    __u64 sp_in, sp_out; /* the caller's stack pointer, as a method is entered and left */
+};
+
 /* A walk among a virtual thread's frames in the heap. */
 struct hs_frozen {
     __u64 continuation, chunk; /* the latter is 0 while the walk is on the stack */
@@ -123,15 +130,15 @@ struct hs_walk {
     struct hs_code code;
     struct hs_frame frame, caller;
     struct hs_frozen frozen;
-    __u64 address;       /* that stands for the frame that a step has left */
-    __u64 rax, rbx, r13; /* if it was interrupted */
-    __u64 ways;          /* that are yet to be tried, a byte each */
+    __u64 address; /* that stands for the frame that a step has left */
+    struct hs_registers registers;
+    __u64 ways; /* that are yet to be tried, a byte each */
     __u32 size, scanned;
-    __u8 is_interrupted, is_sure, was_java, is_thawing, has_news;
+    __u8 is_interrupted, is_sure, is_calling, was_java, is_thawing, has_news;
     struct hs_known found; /* by the latest search */
     struct hs_entry entry;
     __u64 entry_since;
-    __u64 slots[10];
+    __u64 slots[11];
     struct stack_window window; /* the kernel's */
     __u8 header[HS_HEADER_BYTES + 8] __attribute__((aligned(8)));
     struct hs_entry entries[HS_MAX_ENTRIES];

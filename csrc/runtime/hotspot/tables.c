@@ -7,6 +7,7 @@
 
 #define OLDEST 11
 #define NEWEST 25
+#define FIRST_WITH_X19 20
 #define MAX_ROWS_OF_TABLE 4096
 #define LONGEST_NAME 64
 #define PREFIX "gHotSpotVM"
@@ -52,7 +53,6 @@ struct vm_file *hs_detect(struct file_search *search)
         return NULL;
     }
     build->file.interpreter.start = search->code->address;
-    build->file.problem = UW_CALL_PUSH ? NULL : "HotSpot is walked only on x86-64";
     return &build->file;
 }
 
@@ -251,6 +251,7 @@ enum hs_reading hs_read_tables(const struct vm *vm, struct hs_details *details)
     *details = reading->found.details;
     details->major =
         is_whole ? (uint32_t)load(reading, vm->place.interpreter + (uint64_t)details->version, 4) : 0;
+    details->layout.has_sender_in_x19 = details->major >= FIRST_WITH_X19;
     free(reading);
     /* The tables do not say how frames and scopes are encoded, so a later version is not taken on trust. */
     return has_failed                                             ? HS_UNREAD
