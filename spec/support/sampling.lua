@@ -115,10 +115,18 @@ function sampling.running(command)
   return process
 end
 
--- Records a target that does not end by itself, until there are that many samples.
-function sampling.take(backend, given, count)
+-- Records a target that does not end by itself, until there are that many samples. With a `marker`, they count from
+-- when one has shown that.
+function sampling.take(backend, given, count, marker)
   local session <close> = assert(prof.sampler(sampling.options(backend, given)))
   assert(session:start())
+  if marker then
+    sampling.await(function()
+      prof.system.wait(0.2)
+      return sampling.weight(session:cut(), marker) > 0
+    end, marker)
+    count = count + session:stats().samples
+  end
   sampling.await(function()
     return session:stats().samples >= count
   end, "samples")

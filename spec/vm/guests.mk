@@ -7,6 +7,7 @@ GUEST_SPECS = $(if $(filter command line,$(origin SPECS)),$(SPECS),spec/vm spec/
 GUEST_PACKAGES += $(filter-out make clang,$(BUILD_PACKAGES)) libstdc++-12-dev busybox-static base-passwd bash dash \
 	coreutils debianutils diffutils findutils grep sed mawk gzip tar xz-utils util-linux mount procps binutils \
 	lua-busted
+GUEST_PACKAGES_arm64 = default-jre-headless nodejs
 CROSS = $(if $(filter x86_64,$(shell uname -m)),aarch64,x86-64)-linux-gnu
 VM_PACKAGES = cpio xz-utils gcc g++ gcc-$(CROSS) g++-$(CROSS)
 
@@ -31,7 +32,7 @@ deps-vm:
 	@$(call apt_install,$(BUILD_PACKAGES) $(VM_PACKAGES))
 
 guest-packages:
-	@echo $(GUEST_PACKAGES)
+	@echo $(GUEST_PACKAGES) $(GUEST_PACKAGES_$(GUEST_ARCH))
 
 test-vm: $(addprefix test-vm-,$(GUESTS))
 test-vm-%: deps-vm
