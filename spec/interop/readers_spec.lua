@@ -151,10 +151,12 @@ describe("perf record", function()
     local stalled = ("sh -c 'kill -STOP $PPID; %s; kill -CONT $PPID; %s'"):format(WORK, WORK)
     local out =
       run(dir, "perf record -q -m 8 --call-graph dwarf -o data -- " .. stalled .. "; perf report -i data -D")
-    local lost = 0
-    for count in out:gmatch "PERF_RECORD_LOST: id:%d+: lost:(%d+)" do
-      lost = lost + count
+    -- A ring tells of a loss with its next record. Where none comes, only perf's last reading of the event has it.
+    local sums = { [""] = 0, _SAMPLES = 0 }
+    for kind, count in out:gmatch "PERF_RECORD_LOST([_%u]*): id:%d+: lost[^:\n]*:(%d+)" do
+      sums[kind] = sums[kind] + count
     end
+    local lost = math.max(sums[""], sums._SAMPLES)
     assert.is_true(lost > 0)
     assert.near(lost, assert(prof.load(dir / "data")):stats().lost, lost / 2)
   end)
