@@ -5,6 +5,7 @@
  */
 #include "input.h"
 
+#include "runtime/v8/baseline.h"
 #include "runtime/v8/code.h"
 #include "runtime/v8/exits.h"
 
@@ -28,6 +29,7 @@ enum {
     RUNS,
     INLININGS,
     STEPS,
+    BASELINE,
     PARTS
 };
 enum {
@@ -141,6 +143,11 @@ static void lay_out(void)
         {STEPS, 0, MAP(BYTES_TYPE)},
         {STEPS, 8, SMALL(9)},
         {STEPS, 16, 0x000e00010202000e},
+        {BASELINE, 8, OBJECT(BYTECODE)},
+        {BASELINE, 16, OBJECT(BASELINE) + 32},
+        {BASELINE, 32, MAP(BYTES_TYPE)},
+        {BASELINE, 40, SMALL(9)},
+        {BASELINE, 48, 0x0202020202020202},
     };
     memset(memory, 0, sizeof memory);
     for (size_t i = 0; i < ARRAY_LENGTH(words); i++)
@@ -179,7 +186,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     input_damage(memory, sizeof memory, BASE, PARTS, data, size);
     struct saved_part part = {BASE, sizeof memory, memory};
     struct process process = {.reader = {.pid = NO_SUCH_PID, .parts = &part, .part_count = 1}};
-    struct v8_build build = {.file.runtime = &v8_runtime, .constants = constants, .layout = layout};
+    struct v8_build build = {.file.runtime = &v8_runtime,
+                             .constants = constants,
+                             .layout = layout,
+                             .has_sizes = true,
+                             .sizes = {4, {1, 1, 2, 1, 1, 1, 3, 1, 1, 1, 5, 1}}};
     struct vm vm = {&build.file, &process, &(struct image){.kind = IMAGE_UNREADABLE},
                     .place.number = ++number};
     __u64 regs[UW_REGISTERS] = {[UW_SP] = BASE, [UW_PC] = AT(STREAM) + 40 + (size > 1 ? *data : 0)};
@@ -202,6 +213,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct v8_exits exits = {{&(struct v8_exit){1, size ? *data % 16U : 0}, 1, 1}, (uint8_t *)words, size};
     v8_exits_frames(&exits, 0, frames, ARRAY_LENGTH(frames));
     free(words);
+    if (!v8_baseline_offset(workspace, &build.sizes, OBJECT(BASELINE), 3) && size < 2)
+        abort();
     v8_runtime.detach(&vm);
     return 0;
 }

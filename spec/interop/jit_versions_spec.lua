@@ -47,6 +47,7 @@ for _, version in ipairs { 18, 22, 24, 26 } do
     describe("on the BPF back end", function()
       javascript.specs("bpf", node)
     end)
+    javascript.lines_spec(node)
     javascript.dump_spec(node)
 
     it("names a compiled pattern", function()

@@ -11,6 +11,7 @@ describe("JavaScript's frames #host #x86_64", function()
       javascript.specs(backend, NODE)
     end)
   end
+  javascript.lines_spec(NODE)
   javascript.dump_spec(NODE)
 
   it("are borne out by their frames on the perf back end, or left out", function()

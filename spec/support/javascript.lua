@@ -121,6 +121,22 @@ function javascript.specs(backend, node)
   end)
 end
 
+function javascript.lines_spec(node)
+  it("has the lines of baseline code, once the VM has those of the bytecode", function()
+    local flags =
+      { "--max-optimized-bytecode-size=0", "--always-sparkplug", "--no-enable-lazy-source-positions" }
+    local command = javascript.command(node, "mixed", 1000, table.unpack(flags))
+    local profile = sampling.take("bpf", { command = command }, 600, ";mixed;")
+    javascript.confirms(profile, node)
+    local all, at_start = 0, 0
+    for stack, _, _, count in profile:stacks() do
+      local start, line = javascript.chain(stack):match ";mixed:(%d+):(%d+);"
+      all, at_start = all + (line and count or 0), at_start + (line and line == start and count or 0)
+    end
+    assert(all >= 100 and at_start <= 0.05 * all, ("%d of %d have no line"):format(at_start, all))
+  end)
+end
+
 function javascript.dump_spec(node)
   it("has the stack of a waiting thread in a dump", function()
     sampling.need "ptrace"

@@ -122,7 +122,7 @@ function sampling.take(backend, given, count, marker)
   assert(session:start())
   if marker then
     sampling.await(function()
-      prof.system.wait(0.2)
+      assert(not session:wait { duration = 0.2 }, "the target has ended")
       return sampling.weight(session:cut(), marker) > 0
     end, marker)
     count = count + session:stats().samples

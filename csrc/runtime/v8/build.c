@@ -130,6 +130,30 @@ bool v8_is_collector(struct v8_build *build, struct object *object, uint64_t add
     return range_has(build->collector, address);
 }
 
+static void find_sizes(struct elf_section *table, struct v8_sizes *sizes)
+{
+    struct symbol symbol;
+    bool is_of_thread;
+    for (size_t cursor = 0; !sizes->count && symbols_next_variable(table, &cursor, &symbol, &is_of_thread);) {
+        if (symbol.size <= sizeof sizes->bytes &&
+            strcmp(symbol.name, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE") == 0 &&
+            object_read(table->file->object, symbol.start, sizes->bytes, symbol.size) > 0)
+            sizes->count = symbol.size / V8_WIDTHS;
+    }
+}
+
+const struct v8_sizes *v8_sizes_of(struct v8_build *build, struct object *object)
+{
+    struct sections *file = build->has_sizes ? NULL : sections_open(object);
+    if (file) {
+        find_sizes(sections_find(file, ".dynsym"), &build->sizes);
+        find_sizes(sections_find(file, ".symtab"), &build->sizes);
+        sections_close(file);
+    }
+    build->has_sizes = true;
+    return &build->sizes;
+}
+
 bool v8_is_builtin(struct v8_build *build, struct object *object, uint64_t address)
 {
     uint64_t known = table_get(&build->has_rules, address);

@@ -19,12 +19,21 @@ struct v8_constants {
         trusted_bytes_type;
 };
 
+#define V8_WIDTHS 3
+
+/* Of each bytecode, for each width of its operands. */
+struct v8_sizes {
+    size_t count; /* of bytecodes; 0 if the build does not tell */
+    uint8_t bytes[V8_WIDTHS * 256];
+};
+
 struct v8_build {
     struct vm_file file;
     struct v8_constants constants;
     struct v8_layout layout;
     /* These are found out as they are wanted. */
-    bool has_collector;
+    bool has_collector, has_sizes;
+    struct v8_sizes sizes;
     struct code_range collector;
     struct table has_rules; /* by file address: 1 if it has no unwind entry, as builtins have none; else 2 */
 };
@@ -35,6 +44,7 @@ static inline struct v8_build *v8_build_of(const struct vm *vm)
 }
 
 struct vm_file *v8_detect(struct file_search *search);
+const struct v8_sizes *v8_sizes_of(struct v8_build *build, struct object *object);
 /* Both take a file address. */
 bool v8_is_collector(struct v8_build *build, struct object *object, uint64_t address);
 bool v8_is_builtin(struct v8_build *build, struct object *object, uint64_t address);

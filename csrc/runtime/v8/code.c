@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "runtime/v8/baseline.h"
 #include "runtime/v8/exits.h"
 
 #define OVERHEAD 96
@@ -171,7 +172,7 @@ static enum v8_code_kind other_kind(struct v8_reader *reader, uint64_t object)
 const struct v8_place *v8_code_place(const struct v8_naming *naming, uint64_t pc, bool is_return,
                                      uint16_t print, const struct v8_function *function)
 {
-    static const struct v8_place none = {V8_NO_CODE, NULL, 0};
+    static const struct v8_place none = {V8_NO_CODE, 0, NULL, 0};
     struct v8_reader *reader = naming->reader;
     uint64_t key = hash_mix(hash_mix(function ? function->number : 0, pc), 2U * print + is_return);
     struct v8_place *place = table_pointer(table_get(&naming->vm->places, key)), head = none;
@@ -185,9 +186,11 @@ const struct v8_place *v8_code_place(const struct v8_naming *naming, uint64_t pc
     if (v8_type(reader, details) == reader->constants->bytecode_type)
         head.kind = V8_BASELINE;
     else if ((code = find_optimized(naming, found, details)))
-        head = (struct v8_place){V8_OPTIMIZED, code->function, 0};
+        head = (struct v8_place){V8_OPTIMIZED, 0, code->function, 0};
     else if (found.object)
         head.kind = other_kind(reader, found.object);
+    if (head.kind == V8_BASELINE && function && details == v8_bytecode(reader, function->shared))
+        head.offset = v8_baseline_offset(reader, naming->sizes, found.object, pc - is_return - found.start);
     if (code) {
         uint64_t offset = is_return ? v8_exits_original(reader, details, found.start, pc - found.start) - 1
                                     : pc - found.start;

@@ -7,6 +7,7 @@
 
 struct v8_place {
     enum v8_code_kind { V8_NO_CODE, V8_BASELINE, V8_OPTIMIZED, V8_PATTERN, V8_OTHER_CODE } kind;
+    uint32_t offset; /* of the bytecode, if this is baseline code of the sample's function; else 0 */
     /* Of optimized code. */
     const struct v8_function *function;
     size_t count;

@@ -81,9 +81,12 @@ static void add_function(struct pass *pass, size_t at, const struct v8_entry *en
                   entry->flags & V8_UNCONFIRMED ? weave_note(weaving, "had moved on")
                                                 : weave_unread(weaving, pass->naming->reader->error));
     } else if (!function->is_glue) {
-        uint32_t offset = at ? entry->offset : pass->leaf.offset;
+        const struct v8_place *baseline = own && own->offset ? own : caller;
+        uint32_t offset = !entry->offset ? (baseline ? baseline->offset : 0)
+                          : at           ? entry->offset
+                                         : pass->leaf.offset;
         weave_add(weaving, at + 1,
-                  v8_function_frame(function, entry->offset && function->script
+                  v8_function_frame(function, offset && function->script
                                                   ? v8_function_place(pass->naming, function, offset)
                                                   : -1));
         pass->state = !function->script ? STATE_C : entry->offset ? STATE_INTERPRETED : STATE_COMPILED;

@@ -16,6 +16,7 @@ struct v8_naming {
     struct v8_vm *vm;
     struct v8_reader *reader;
     struct weaving *weaving;
+    const struct v8_sizes *sizes;
 };
 
 struct v8_function {

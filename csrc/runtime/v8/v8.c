@@ -69,7 +69,8 @@ static void name(void *workspace, struct vm *vm, struct vm_section section, stru
     if (own->bytes > MAX_BYTES)
         forget(own);
     v8_turn_to(workspace, vm);
-    v8_name_frames(&(struct v8_naming){own, workspace, weaving}, vm, section);
+    const struct v8_sizes *sizes = v8_sizes_of(v8_build_of(vm), vm->image->rules.object);
+    v8_name_frames(&(struct v8_naming){own, workspace, weaving, sizes}, vm, section);
 }
 
 /* It has no walker there, but only a stack with generated code or builtins needs one. */
