@@ -36,7 +36,7 @@ describe("Lua frames in", function()
     local command = { "env", "-C", folder.path, ROOT .. "/usr/bin/tarantool", FIXTURES .. "store.lua", "2" }
     local profile = sampling.record("bpf", { command = command })
     lua_frames.expect_named(profile, 0.97)
-    expect(profile, ";fiber_loop;.*;put;.*;box_process1;")
+    expect(profile, ";fiber_loop;.*;put;.*;box_replace;.*memtx_space_execute_replace;")
     expect(profile, ";fiber_loop;.*;get;[%a.]*decode;")
   end)
 end)

@@ -5,7 +5,7 @@ local sampling = require "spec.support.sampling"
 describe("a real Python program", function()
   for _, program in ipairs(programs.list) do
     it("is whole and named, and has py-spy's hottest functions: " .. program.name, function()
-      local profile, shared, both = programs.attached(program, "bpf", 3)
+      local profile, shared, both = programs.attached(program, "bpf", 6)
       local whole, named = programs.quality(profile)
       assert(whole >= 0.98 and named >= 0.98, ("%.3f whole, %.3f named"):format(whole, named))
       assert(shared >= 5, both)

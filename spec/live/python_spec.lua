@@ -125,7 +125,7 @@ describe("Python #host", function()
         function()
           local profile = sampling.record(
             backend,
-            { command = { support.fixture("python/host.c", FLAGS .. libraries), "0.4" } }
+            { command = { support.fixture("python/host.c", FLAGS .. libraries), "0.8" } }
           )
           expect(
             profile,
