@@ -37,6 +37,7 @@ static const struct wanted {
     {"class_Code__instruction_start__*", AT(code_start), true},
     {"class_Code__instruction_size__*", AT(code_size), true},
     {"class_Code__flags__*", AT(code_flags), true},
+    {"CodeKindBaseline", AT(baseline_kind), true},
     {"class_InstructionStream__instruction_start__*", AT(stream_start), true},
     {"DeoptimizationDataLiteralArrayIndex", AT(literals), true},
     {"DeoptimizationDataOptimizationIdIndex", AT(optimization), true},

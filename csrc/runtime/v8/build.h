@@ -13,7 +13,7 @@ struct v8_constants {
     int32_t script_source, script_name, script_lines;
     int32_t first_local, local_count;
     int32_t bytecode, bytecode_wrapper;
-    int32_t code_stream, code_start, code_size, code_flags, code_details, stream_start;
+    int32_t code_stream, code_start, code_size, code_flags, code_details, stream_start, baseline_kind;
     int32_t literals, optimization, optimized, inlinings;
     int32_t shared_type, script_type, scope_type, bytecode_type, code_type, stream_type, bytes_type,
         trusted_bytes_type;

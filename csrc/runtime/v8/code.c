@@ -89,6 +89,15 @@ static void read_inlined(struct v8_reader *reader, uint64_t array, struct code *
     free(bytes);
 }
 
+/* Its kind is the one after baseline code's. */
+static bool is_maglevs(struct v8_reader *reader, uint64_t object)
+{
+    const struct v8_constants *constants = reader->constants;
+    return constants->major >= FIRST_WITH_MAGLEV && constants->baseline_kind != V8_ABSENT &&
+           (int32_t)(v8_word(reader, object, constants->code_flags) & KIND_BITS) ==
+               constants->baseline_kind + 1;
+}
+
 /* `details` are its data for deoptimizing. NULL if they are none. */
 static struct code *find_optimized(const struct v8_naming *naming, struct found_code found, uint64_t details)
 {
@@ -101,9 +110,12 @@ static struct code *find_optimized(const struct v8_naming *naming, struct found_
     if (!function || !(code = calloc(1, sizeof *code)))
         return code;
     code->function = function;
-    v8_runs_read(reader, v8_word(reader, found.object, constants->code_details + 8), &code->runs);
+    /* Where Maglev has runs at all, they give a loop that it has peeled the line of its head. */
+    if (!is_maglevs(reader, found.object))
+        v8_runs_read(reader, v8_word(reader, found.object, constants->code_details + 8), &code->runs);
     read_inlined(reader, v8_item(reader, details, constants->inlinings), code);
-    if ((code->needs_exits = !code->runs.count && v8_small(v8_item(reader, details, INLINED_COUNT)) > 0))
+    code->needs_exits = !code->runs.count && v8_small(v8_item(reader, details, INLINED_COUNT)) > 0;
+    if (!code->runs.count)
         v8_exits_read(reader, found.object, found.start, details, &code->exits);
     if (reader->is_shaken || details != v8_word(reader, found.object, constants->code_details) ||
         !table_put(&naming->vm->codes, key, (uintptr_t)code)) {
@@ -139,9 +151,9 @@ static size_t list_frames(const struct v8_naming *naming, struct code *code, uin
 {
     struct v8_reader *reader = naming->reader;
     struct v8_position position = v8_runs_find(&code->runs, offset);
-    size_t count = 0;
-    if (code->needs_exits)
-        return list_exit(naming, code, details, offset, frames);
+    size_t count = list_exit(naming, code, details, offset, frames);
+    if (count || code->needs_exits)
+        return count;
     while (position.inlining >= 0) {
         if ((size_t)position.inlining >= code->inlined_count || count + 1 == V8_MAX_INLINED)
             return 0;

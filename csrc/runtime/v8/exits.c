@@ -5,7 +5,6 @@
 #include "base/cursor.h"
 #include "object/code/flow.h"
 
-#define OLDEST 13 /* the first that node runs with Maglev on */
 #define LARGEST_CODE (4 << 20)
 #define MAX_EXITS 65536
 #define ITEMS 16
@@ -97,8 +96,8 @@ void v8_exits_read(struct v8_reader *reader, uint64_t code, uint64_t start, uint
              all = size + (sizes >> 32);
     uint64_t first = (uint64_t)constants->inlinings + EXITS_AFTER_INLININGS;
     uint64_t count = ((uint64_t)v8_small(v8_word(reader, details, 8)) - first) / EXIT_ITEMS;
-    if (constants->major < OLDEST || constants->code_size == V8_ABSENT || all > LARGEST_CODE || !count ||
-        count > MAX_EXITS)
+    if (constants->major < FIRST_WITH_MAGLEV || constants->code_size == V8_ABSENT || all > LARGEST_CODE ||
+        !count || count > MAX_EXITS)
         return;
     uint8_t *bytes = malloc(all + 1);
     struct exit_items *items = malloc(count * sizeof *items);

@@ -1,10 +1,12 @@
 /*
- * Maglev, the quicker of V8's two optimizers, keeps no places in the source. But each exit by which its code
- * can be deoptimized lists the frames that the interpreter would then need.
+ * Maglev, the quicker of V8's two optimizers, keeps no true places in the source. But each exit by which its
+ * code can be deoptimized lists the frames that the interpreter would then need.
  */
 #pragma once
 
 #include "runtime/v8/reading.h"
+
+#define FIRST_WITH_MAGLEV 13 /* that node runs with it on */
 
 struct v8_exit {
     uint32_t end;   /* of the call or the jump that leads to it */

@@ -31,11 +31,11 @@ void v8_runs_read(struct v8_reader *reader, uint64_t table, v8_runs *runs)
     size_t size;
     uint8_t *bytes = v8_bytes(reader, table, &size);
     uint64_t packed = 0;
-    uint32_t start = 0;
+    int64_t start = -1; /* which stands for the function's entry */
     for (struct cursor in = cursor_over(bytes ? bytes : (uint8_t *)"", size); in.at < in.end;) {
         start += next_step(&in, reader->constants->major);
         packed += next_difference(&in);
-        if (!vector_push(runs, (struct v8_run){start, v8_position_of(packed)}))
+        if (!vector_push(runs, (struct v8_run){start < 0 ? 0 : (uint32_t)start, v8_position_of(packed)}))
             break;
     }
     free(bytes);
