@@ -1,7 +1,6 @@
 local allocating = require "spec.support.allocating"
 local inspecting = require "spec.support.inspecting"
 local lua_replay = require "spec.support.lua_replay"
-local sampling = require "spec.support.sampling"
 local support = require "spec.support"
 
 local LUAS = assert(os.getenv "PROF_LUAS", "run this with `make test-interop`")

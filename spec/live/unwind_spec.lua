@@ -161,7 +161,8 @@ for _, backend in ipairs { "bpf", "perf", "ptrace" } do
       it("are whole in the PLT of " .. linker, function()
         local program = sampling.shapes("-fuse-ld=" .. linker:match "%a+")
         -- Some CPUs give as little as 1% of the samples to the stub and the function.
-        local profile, samples = nil, 200
+        local profile
+        local samples = 200
         repeat
           profile, samples = record("plt", program, { samples = samples }), 4 * samples
         until select(2, sampling.weight(profile, ";labs")) >= sampling.fewest(profile, 20) or samples > 12800

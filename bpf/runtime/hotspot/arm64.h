@@ -4,11 +4,12 @@
 #include "bpf/runtime/hotspot/ways.h"
 
 #define HS_RETURN 0xd65f03c0
-#define HS_PUSH_LINK 0xa9bf7bfd /* stp x29, x30, [sp, #-16]! */
-#define HS_POP_LINK 0xa8c17bfd  /* ldp x29, x30, [sp], #16 */
-#define HS_SET_LINK 0x910003fd  /* mov x29, sp */
-#define HS_EXPRESSIONS 20       /* the register of the interpreter's own stack */
-#define HS_LOOK_AHEAD 8         /* instructions, more than lie between a frame's end and its return */
+#define HS_PUSH_LINK 0xa9bf7bfd    /* stp x29, x30, [sp, #-16]! */
+#define HS_POP_LINK 0xa8c17bfd     /* ldp x29, x30, [sp], #16 */
+#define HS_RESTORE_LINK 0xa9407bfd /* ldp x29, x30, [sp, #0] */
+#define HS_SET_LINK 0x910003fd     /* mov x29, sp */
+#define HS_EXPRESSIONS 20          /* the register of the interpreter's own stack */
+#define HS_LOOK_AHEAD 8            /* instructions, more than lie between a frame's end and its return */
 #define HS_SMALL_STUB 256
 #define HS_RETURN_ENTRY 16 /* the bytes in which the interpreter notes that its call has ended */
 
@@ -37,9 +38,8 @@ HS_INLINE int hs_follows_call(struct hs_walk *walk, __u64 pc)
 HS_INLINE __u64 hs_popped_at(struct hs_walk *walk, __u64 pc)
 {
     __u64 code = hs_load(walk, pc, 4);
-    return code != HS_POP_LINK && ((code & 0xffff83e0) == 0xa8c103e0 || (code & 0xffffffe0) == 0xf84107e0)
-               ? 16
-               : 0;
+    int pops_two = (code & 0xffff83e0) == 0xa8c103e0, pops_one = (code & 0xffffffe0) == 0xf84107e0;
+    return code != HS_POP_LINK && (pops_two || pops_one) ? 16 : 0;
 }
 
 /* Those have no frame, and begin by saving a few registers. Returns the bytes that they take. */
@@ -86,10 +86,9 @@ HS_FUNCTION int hs_way_at_edge(struct hs_walk *walk, int is_in_prologue)
         return HS_FROM_TOP;
     if (code == HS_POP_LINK || code == HS_SET_LINK || (subtracts && is_in_prologue))
         return HS_FROM_PUSHED;
-    int is_unsaved =
-        hs_saves_link(code) || ((code & 0xffc003ff) == 0x910003ff && next != HS_POP_LINK && !at &&
-                                (hs_load(walk, walk->frame.pc - 4, 4) & 0xffc07fff) == 0xa9407bfd);
-    if (is_unsaved && walk->size)
+    int adds = (code & 0xffc003ff) == 0x910003ff;
+    int has_restored = adds && !at && (hs_load(walk, walk->frame.pc - 4, 4) & 0xffc07fff) == HS_RESTORE_LINK;
+    if ((hs_saves_link(code) || has_restored) && walk->size)
         return HS_BY_SIZE_UNSAVED;
     __u64 pushed = walk->size ? 0 : hs_pushed_by_stub(walk);
     walk->frame.sp += pushed;

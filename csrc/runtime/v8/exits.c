@@ -78,11 +78,12 @@ uint64_t v8_exits_original(struct v8_reader *reader, uint64_t details, uint64_t 
     if (first <= 0 || offset < (uint64_t)first)
         return offset;
     int64_t index = (int64_t)(offset - (uint64_t)first) / EXIT_SIZE;
-    int64_t checks = v8_small(v8_item(reader, details, inlinings + 2));
     uint32_t code = 0;
-    v8_read(&reader->walk, &code, sizeof code, start + offset);
-    if (!UW_CALL_PUSH && (code & ~0xc0U) == LANDING_PAD)
+    if (!UW_CALL_PUSH && !v8_read(&reader->walk, &code, sizeof code, start + offset) &&
+        (code & ~0xc0U) == LANDING_PAD) {
+        int64_t checks = v8_small(v8_item(reader, details, inlinings + 2));
         index = checks + (index - checks) / 2;
+    }
     int64_t original =
         v8_small(v8_item(reader, details, inlinings + EXITS_AFTER_INLININGS + EXIT_ITEMS * index + 2));
     return original > 0 && original <= first ? (uint64_t)original : offset;
