@@ -52,7 +52,7 @@ describe("on a hybrid processor", function()
       for has = 0, 1 do
         local _ <close> = hybrid(has)
         for cpu = 0, 1 do
-          local given = { event = "misses", period = 50, command = faults_on(cpu) }
+          local given = { event = "misses", period = 10, command = faults_on(cpu) }
           assert.near(
             cpu == has and 1000 or 0,
             sampling.weight(sampling.record(backend, given), ";touch_pages;"),
