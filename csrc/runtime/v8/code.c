@@ -151,7 +151,7 @@ static size_t list_frames(const struct v8_naming *naming, struct code *code, uin
 {
     struct v8_reader *reader = naming->reader;
     struct v8_position position = v8_runs_find(&code->runs, offset);
-    size_t count = list_exit(naming, code, details, offset, frames);
+    size_t count = code->exits.list.count ? list_exit(naming, code, details, offset, frames) : 0;
     if (count || code->needs_exits)
         return count;
     while (position.inlining >= 0) {
